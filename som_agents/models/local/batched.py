@@ -1,0 +1,118 @@
+"""Runs many replies in each forward pass, and computes a prefix that they share only once."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AttentionInterface
+
+from som_agents.models.local.attention import KeyValueStore, Pass, Span, attend
+from som_agents.models.local.generation import Generation
+from som_agents.models.local.prefixes import Node, PrefixTree
+from som_agents.models.local.sampling import Logits
+
+# Architectures in which tokens meet only in plain causal attention. The tests check each one.
+ARCHITECTURES = frozenset(
+    {"gemma", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
+)
+MAX_REPLIES = 64
+# Enough to keep the hardware busy, and few enough that arrivals and cancellations are noticed soon.
+CPU_ROWS, GPU_ROWS = 256, 2048
+
+
+def can_batch(config: Any) -> bool:
+    layer_types = getattr(config, "layer_types", None) or ()
+    rope_type = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
+    return (
+        config.model_type in ARCHITECTURES
+        and not getattr(config, "sliding_window", None)
+        and not getattr(config, "use_bidirectional_attention", False)
+        and all(kind == "full_attention" for kind in layer_types)
+        and rope_type in ("default", "linear", "llama3", "yarn")  # The others depend on the total length.
+    )
+
+
+@dataclass
+class _Plan:
+    """The tokens of the next pass, one for each row."""
+
+    tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    rows: dict[Node, int] = field(default_factory=dict)
+
+    def add(self, path: list[Node], start: int) -> None:
+        first_row = len(self.tokens)
+        for position in range(start, len(path)):
+            self.rows[path[position]] = len(self.tokens)
+            self.tokens.append(path[position].token)
+            self.positions.append(position)
+        slots = np.array([node.slot for node in path], np.int64)
+        self.spans.append(Span(range(first_row, len(self.tokens)), slots))
+
+
+class BatchedRunner:
+    def __init__(self, model: Any) -> None:
+        AttentionInterface.register("som_batched", attend)
+        model.set_attn_implementation("som_batched")
+        self._model = model
+        self._device = model.device
+        self._store = KeyValueStore(model.config, model.dtype, self._device)
+        self._max_rows = CPU_ROWS if self._device.type == "cpu" else GPU_ROWS
+        self.reset()
+
+    def reset(self) -> None:
+        self._tree = PrefixTree()
+        self._paths: dict[Generation, list[Node]] = {}
+
+    def admit(self, generation: Generation) -> bool:
+        wanted = int(generation.request.cache_mb * 2**20 / self._store.bytes_per_slot)
+        self._tree.capacity = max(self._tree.capacity, wanted)
+        if self._paths:
+            unread = sum(len(g.tokens) - len(path) for g, path in self._paths.items())
+            needed = self._tree.slots_in_use + unread + len(generation.tokens)
+            if len(self._paths) >= MAX_REPLIES or needed > self._tree.capacity:
+                return False
+        self._paths[generation] = []
+        self._reuse(generation)  # Now, before other replies can evict it.
+        return True
+
+    def release(self, generation: Generation) -> None:
+        self._tree.release(self._paths.pop(generation))
+
+    def step(self) -> list[tuple[Generation, Logits]]:
+        plan = _Plan()
+        # Replies under way go first, so that a long prompt never stalls them. The rest keep their order.
+        for generation in sorted(self._paths, key=lambda g: len(self._paths[g]) < g.prompt_length):
+            if len(plan.tokens) < self._max_rows:
+                self._schedule(generation, plan)
+        ready = {g: plan.rows[path[-1]] for g, path in self._paths.items() if len(path) == len(g.tokens)}
+        self._store.reserve(self._tree.slots, self._tree.capacity)
+        output = self._model(
+            input_ids=torch.tensor([plan.tokens], device=self._device),
+            position_ids=torch.tensor([plan.positions], device=self._device),
+            logits_to_keep=torch.tensor(list(ready.values()), dtype=torch.long, device=self._device),
+            use_cache=False,
+            som_pass=Pass(plan.spans, self._store),
+        )
+        return list(zip(ready, output.logits[0].float().cpu().numpy(), strict=True))
+
+    def _reuse(self, generation: Generation) -> None:
+        """Follows the tree as far as it knows the tokens, short of the last, whose logits are needed."""
+        path, tokens = self._paths[generation], generation.tokens
+        while len(path) < len(tokens) - 1 and self._tree.follow(path, tokens[len(path)]):
+            generation.cached_tokens += len(path) <= generation.prompt_length
+
+    def _schedule(self, generation: Generation, plan: _Plan) -> None:
+        # Tokens planned for this very pass count as known: each layer stores all keys before it attends.
+        self._reuse(generation)
+        path, tokens = self._paths[generation], generation.tokens
+        start = len(path)
+        if self._tree.follow(path, tokens[start]):
+            if path[-1] in plan.rows:
+                return
+        else:
+            for token in tokens[start : start + self._max_rows - len(plan.tokens)]:
+                self._tree.grow(path, token)
+        plan.add(path, start)

@@ -1,0 +1,65 @@
+"""Holds a reply to a JSON schema or a regular expression, with llguidance."""
+
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer
+from numpy.typing import NDArray
+
+from som_agents.games.errors import BadInput, SomError
+from som_agents.models.local.request import Options
+
+
+def grammar_of(options: Options) -> str | None:
+    if options.regex is not None:
+        return LLMatcher.grammar_from_regex(options.regex)
+    match options.response_format:
+        case None | {"type": "text"}:
+            return None
+        case {"type": "json_object"}:
+            schema = {"type": "object"}
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            pass
+        case _:
+            raise BadInput('response_format must be {"type": "json_schema", "json_schema": {"schema": {…}}}.')
+    try:
+        # Given the choice, small models pad with white space until they run out of tokens.
+        return LLMatcher.grammar_from_json_schema(
+            schema, overrides={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+        )
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"The schema is not JSON: {error}") from error
+
+
+class Constraint:
+    def __init__(self, grammar: str, tokenizer: LLTokenizer) -> None:
+        self._matcher = LLMatcher(tokenizer, grammar, log_level=0)
+        if self._matcher.is_error():
+            raise BadInput(f"The schema or regex cannot be enforced: {self._matcher.get_error().strip()}")
+
+    @property
+    def complete(self) -> bool:
+        return self._matcher.is_stopped()
+
+    def allowed(self) -> NDArray[np.bool_]:
+        mask = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8) != 0
+        self._check()
+        return mask
+
+    def forced(self) -> list[int]:
+        """The next tokens that leave the model no choice.
+
+        llguidance holds back forced text that could merge with what follows, such as the quote that opens
+        a string, so the model sees the token boundaries that it was trained on.
+        """
+        if tokens := self._matcher.compute_ff_tokens():
+            return tokens
+        allowed = np.flatnonzero(self.allowed())
+        return [int(allowed[0])] if len(allowed) == 1 else []
+
+    def accept(self, token: int) -> None:
+        self._matcher.consume_token(token)
+        self._check()
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            reason = self._matcher.get_error().strip().partition("\n")[0]
+            raise SomError(f"The schema or regex could not be followed: {reason}")

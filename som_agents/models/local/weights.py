@@ -1,0 +1,58 @@
+"""Loads a model and its tokenizer from a folder, quietly, onto a device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import logging
+
+from som_agents.games.errors import BadInput, SomError
+from som_agents.models.local.linear import pack_linear_layers
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.empty(0, device=name).device  # Proves that it exists, and names "cuda" as "cuda:0".
+    except Exception as error:
+        raise BadInput(f"torch cannot use the device {name!r} here. Leave it out, or try 'cpu'.") from error
+    return device
+
+
+def load(folder: Path, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+    with _quiet():
+        tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
+        model: Any
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=_precision(device), use_safetensors=True, output_loading_info=True, **safely
+        )
+    # transformers would fill the gaps with random numbers.
+    if missing := sorted(report["missing_keys"]):
+        raise SomError(f"{folder} lacks weights such as {missing[0]}. Choose a causal language model.")
+    model.requires_grad_(False).to(device)
+    if device.type == "cpu":
+        pack_linear_layers(model)
+    return model, tokenizer
+
+
+def _precision(device: torch.device) -> torch.dtype:
+    # float16 overflows in models that were trained in bfloat16.
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity(logging.ERROR)
+    hook = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(verbosity)

@@ -1,0 +1,134 @@
+"""The one thread that loads and runs every local model, so that models never compete for the cores."""
+
+import atexit
+import ctypes
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
+
+from som_agents.games.errors import SomError
+from som_agents.models.local.request import Request
+
+if TYPE_CHECKING:
+    from som_agents.models.local.engine import Engine
+
+GATHER_SECONDS = 0.004
+EXIT_SECONDS = 2.0
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._inbox: SimpleQueue[Request | None] = SimpleQueue()
+        self._engines: dict[tuple[Path, str], Engine] = {}
+        self._by_name: dict[tuple[str, str | None], Engine] = {}
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._importing = threading.Lock()
+        self._awaiting_network = False
+
+    def submit(self, request: Request) -> None:
+        self._inbox.put(request)
+        if self._thread is None and self._starting.acquire(blocking=False):
+            self._thread = threading.Thread(target=self._run, name="som-local", daemon=True)
+            self._thread.start()
+            atexit.register(self._close)
+
+    def _run(self) -> None:
+        with self._importing, suppress(Exception):  # A failure comes up again, for each caller, in _load.
+            import torch  # noqa: F401
+        while True:
+            self._admit(list(self._arrivals()))
+            for engine in self._engines.values():
+                engine.step()
+
+    def _arrivals(self) -> Iterator[Request]:
+        if not any(engine.busy for engine in self._engines.values()):
+            if first := self._inbox.get():
+                yield first
+            time.sleep(GATHER_SECONDS)  # Calls come in bursts, and one pass for all is cheaper.
+        yield from self._waiting()
+
+    def _waiting(self) -> Iterator[Request]:
+        with suppress(Empty):
+            while request := self._inbox.get_nowait():
+                yield request
+
+    def _admit(self, requests: list[Request]) -> None:
+        failures: dict[tuple[str, str | None], Exception] = {}
+        for request in requests:
+            name = (request.model, request.device)
+            if request.future.cancelled():
+                continue
+            if name not in self._by_name and name not in failures:
+                try:
+                    self._by_name[name] = self._load(*name)
+                except Exception as error:
+                    failures[name] = _explained(error, request.model)
+                # Calls that came meanwhile join the first batch, or share the failure without a new attempt.
+                requests.extend(self._waiting())
+            if name in failures:
+                request.fail(failures[name])
+            else:
+                self._by_name[name].add(request)
+
+    def _load(self, model: str, device: str | None) -> "Engine":
+        from som_agents.models.local.files import model_folder
+
+        self._awaiting_network = True
+        try:
+            folder = model_folder(model)
+        finally:
+            self._awaiting_network = False
+
+        from som_agents.models.local.engine import Engine
+        from som_agents.models.local.weights import choose_device, load
+
+        place = choose_device(device)
+        key = (folder, str(place))
+        if key not in self._engines:
+            self._engines[key] = Engine(*load(folder, place))
+        return self._engines[key]
+
+    def _close(self) -> None:
+        """Ends the thread first: Python aborts if it shuts down while a daemon thread is inside torch."""
+        if self._thread is None or not self._thread.is_alive() or self._awaiting_network:
+            return
+        with self._importing:  # torch's start-up also aborts on an exception.
+            # A flag would not be seen during an import, a load or a long pass.
+            thread_id = ctypes.c_ulong(self._thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread_id, ctypes.py_object(SystemExit))
+        self._inbox.put(None)
+        self._thread.join(EXIT_SECONDS)
+
+
+def _explained(error: Exception, model: str) -> Exception:
+    if isinstance(error, SomError):
+        return error
+    reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+    explained = SomError(
+        f"Could not load {model!r}: {reason.rstrip('.')}. "
+        "A local model must be a causal language model that transformers runs without custom code."
+    )
+    explained.__cause__ = error
+    return explained
+
+
+_worker = Worker()
+
+
+def submit(request: Request) -> None:
+    _worker.submit(request)
+
+
+def _replace_worker() -> None:
+    global _worker
+    _worker = Worker()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_worker)  # A thread does not survive a fork.
