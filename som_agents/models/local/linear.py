@@ -1,10 +1,30 @@
-"""Linear layers whose weights are laid out once for the CPU's matrix kernels."""
+"""Linear layers whose weights are laid out once for the matrix kernels of x86 CPUs. Sums stay in float32."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
 
+# float16 holds a bfloat16 weight exactly, unless it is so near zero that it rounds by this much.
+SUBNORMAL_ROUNDING = 2**-25
 
-class PackedLinear(nn.Module):
+
+class HalfStoredLinear(nn.Module):
+    """Keeps 16-bit weights in 16 bits. A pass of few tokens is bound by reading them, so it speeds up."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._packed = torch.ops.quantized.linear_prepack_fp16(layer.weight, layer.bias)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not inputs.numel():  # A pass that ends no prompt asks for no logits.
+            return inputs
+        outputs: Tensor = torch.ops.quantized.linear_dynamic_fp16(inputs, self._packed)
+        return outputs
+
+
+class OneDnnLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 16)
@@ -16,7 +36,23 @@ class PackedLinear(nn.Module):
 
 
 def pack_linear_layers(model: nn.Module) -> None:
-    for parent in list(model.modules()):
-        for name, layer in list(parent.named_children()):
-            if type(layer) is nn.Linear:
-                setattr(parent, name, PackedLinear(layer))
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return
+    names = [name for name, layer in model.named_modules() if type(layer) is nn.Linear]
+    threads = torch.get_num_threads()
+    with ThreadPoolExecutor(threads) as pool:
+        # A few at a time, because Python finishes all queued work before it exits.
+        for start in range(0, len(names), 4 * threads):
+            some = names[start : start + 4 * threads]
+            for name, layer in zip(some, pool.map(_packed, map(model.get_submodule, some)), strict=True):
+                model.set_submodule(name, layer)
+
+
+def _packed(layer: nn.Module) -> nn.Module:
+    assert isinstance(layer, nn.Linear)
+    rounding = layer.weight.half().float().sub_(layer.weight).abs_().max()
+    kinds = [HalfStoredLinear, OneDnnLinear] if rounding <= SUBNORMAL_ROUNDING else [OneDnnLinear]
+    for kind in kinds:
+        with suppress(AttributeError, RuntimeError):  # Not every build of torch has these kernels.
+            return kind(layer)
+    return layer

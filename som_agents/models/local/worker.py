@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 GATHER_SECONDS = 0.004
 EXIT_SECONDS = 2.0
 
+# OpenMP reads these when torch is imported. By default its idle threads spin for so long that two processes
+# on the same cores each run over ten times slower, not two.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("KMP_BLOCKTIME", "1")
+
 
 class Worker:
     def __init__(self) -> None:
