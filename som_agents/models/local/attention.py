@@ -113,11 +113,11 @@ class Pass:
         stored[self._written] = torch.stack([key, value]).permute(2, 0, 1, 3)
         # Query heads that share a key head become extra rows of it, so that keys are not repeated.
         heads, _, width = key.shape
-        query = query.unflatten(0, (heads, -1)).transpose(1, 2)
+        query = torch.unflatten(query, 0, (heads, -1)).transpose(1, 2)
         output = query.new_empty(query.shape)
         for rows, slots, mask in self._groups:
             fetched = torch.index_select(stored, 0, slots, out=self._store.scratch[: len(slots)])
-            keys, values = fetched.permute(1, 2, 0, 3).split(1)
+            keys, values = fetched.permute(1, 2, 0, 3).chunk(2)
             queries = query.index_select(1, rows).view(1, heads, -1, width)
             attended = scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
             output[:, rows] = attended.reshape(heads, len(rows), -1, width)

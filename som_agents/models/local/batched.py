@@ -8,7 +8,9 @@ import torch
 from transformers import AttentionInterface
 
 from som_agents.models.local.attention import KeyValueStore, Pass, Span, attend
+from som_agents.models.local.fused import fuse_layers
 from som_agents.models.local.generation import Generation
+from som_agents.models.local.linear import pack_linear_layers
 from som_agents.models.local.prefixes import Node, PrefixTree
 from som_agents.models.local.sampling import Logits
 
@@ -60,6 +62,9 @@ class BatchedRunner:
         self._device = model.device
         self._store = KeyValueStore(model.config, model.dtype, self._device)
         self._max_rows = CPU_ROWS if self._device.type == "cpu" else GPU_ROWS
+        fuse_layers(model)
+        if self._device.type == "cpu":
+            pack_linear_layers(model)
         self.reset()
 
     def reset(self) -> None:

@@ -40,7 +40,7 @@ class Constraint:
         return self._matcher.is_stopped()
 
     def allowed(self) -> NDArray[np.bool_]:
-        mask = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8) != 0
+        mask = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8).astype(np.bool_)
         self._check()
         return mask
 

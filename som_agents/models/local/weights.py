@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, P
 from transformers.utils import logging
 
 from som_agents.games.errors import BadInput, SomError
-from som_agents.models.local.linear import pack_linear_layers
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -27,16 +27,14 @@ def load(folder: Path, device: torch.device) -> tuple[PreTrainedModel, PreTraine
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     with _quiet():
         tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
-        model: Any
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder, dtype=_precision(device), use_safetensors=True, output_loading_info=True, **safely
         )
+    model, report = loaded
     # transformers would fill the gaps with random numbers.
     if missing := sorted(report["missing_keys"]):
         raise SomError(f"{folder} lacks weights such as {missing[0]}. Choose a causal language model.")
     model.requires_grad_(False).to(device)
-    if device.type == "cpu":
-        pack_linear_layers(model)
     return model, tokenizer
 
 
@@ -49,7 +47,7 @@ def _precision(device: torch.device) -> torch.dtype:
 @contextmanager
 def _quiet() -> Iterator[None]:
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)
+    logging.set_verbosity(ERROR)
     hook = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
     try:
         yield

@@ -5,6 +5,7 @@ import ctypes
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -42,6 +43,9 @@ class Worker:
         if self._thread is None and self._starting.acquire(blocking=False):
             self._thread = threading.Thread(target=self._run, name="som-local", daemon=True)
             self._thread.start()
+            # The first finalizer registers the exit hook for all of them. If torch's were the first, and
+            # its import ended during exit, the hook would never run and each would print a traceback.
+            weakref.finalize(self, lambda: None)
             atexit.register(self._close)
 
     def _run(self) -> None:

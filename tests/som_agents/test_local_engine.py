@@ -1,0 +1,187 @@
+"""The engine, pass by pass, on tiny models with random weights. The reference is an uncached forward pass."""
+
+import copy
+import random
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from som_agents.models.local.batched import ARCHITECTURES
+from som_agents.models.local.engine import Engine
+from som_agents.models.local.request import Options, Request
+from som_agents.models.local.sampling import Sampler
+
+SIZES = {
+    "vocab_size": 264,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 512,
+    "initializer_range": 0.3,
+    "pad_token_id": None,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
+LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}
+SPECIAL: dict[str, dict[str, Any]] = {
+    "gpt2": {},
+    "gpt_neox": {},
+    "mistral": GROUPED | {"sliding_window": None},
+}
+UNBATCHED: list[tuple[str, dict[str, Any]]] = [
+    ("mistral", GROUPED | {"sliding_window": 8}),
+    ("qwen2", GROUPED | {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
+    ("gemma3_text", GROUPED | {"sliding_window": 8}),
+    ("phi3", GROUPED | {"rope_parameters": LONGROPE, "original_max_position_embeddings": 39}),
+    ("bloom", {}),
+    ("mamba", {}),
+]
+PROMPTS = ["Rules first, then the history. " + end for end in ("Seat 1", "Seat 2 or 3", "Seat 1", "S")] + [
+    "Hi"
+]
+
+
+def byte_tokenizer() -> Any:
+    symbols = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "<end>"]
+    tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(symbols)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>")
+
+
+class Rig:
+    def __init__(self, architecture: str = "llama", settings: dict[str, Any] = GROUPED) -> None:
+        with torch.random.fork_rng():
+            torch.manual_seed(0)
+            config = AutoConfig.for_model(architecture, **copy.deepcopy(SIZES | settings))
+            self.model: Any = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+            for vector in (weights for weights in self.model.parameters() if weights.dim() == 1):
+                vector += 0.2 * torch.randn_like(vector)  # Norms and biases all start out alike.
+        self.reference = copy.deepcopy(self.model)
+        self.tokenizer = byte_tokenizer()
+        self.passes: list[int] = []
+        self.model.get_input_embeddings().register_forward_pre_hook(
+            lambda _, inputs: self.passes.append(inputs[0].numel())
+        )
+        self.engine = Engine(self.model, self.tokenizer)
+
+    def ask(self, prompt: str, cache_mb: float = 1, **options: Any) -> Request:
+        chosen = Options(**{"temperature": 0, "top_p": 1, "max_tokens": 5} | options)
+        request = Request("tiny", None, cache_mb, [{"role": "user", "content": prompt}], chosen)
+        self.engine.add(request)
+        return request
+
+    def run(self) -> None:
+        while self.engine.busy:
+            self.engine.step()
+
+    def check(self, request: Request) -> None:
+        self.run()
+        reply = request.future.result(0)
+        tokens = self.tokenizer.encode(request.messages[0]["content"])
+        assert reply.entropies
+        for entropy in reply.entropies:
+            logits = self.reference(torch.tensor([tokens]), use_cache=False).logits[0, -1]
+            assert entropy == pytest.approx(float(torch.special.entr(logits.softmax(-1)).sum()), abs=2e-4)
+            tokens.append(int(logits.argmax()))
+        assert reply.text == self.tokenizer.decode(tokens[reply.input_tokens :], skip_special_tokens=True)
+
+
+@pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
+def test_batched_architectures_give_the_reference_logits(architecture: str) -> None:
+    rig = Rig(architecture, SPECIAL.get(architecture, GROUPED))
+    for request in [rig.ask(prompt) for prompt in PROMPTS]:
+        rig.check(request)
+    assert rig.passes[0] == len({prompt[: end + 1] for prompt in PROMPTS for end in range(len(prompt))})
+    assert len(rig.passes) <= 5
+
+
+@pytest.mark.parametrize(("architecture", "settings"), UNBATCHED)
+def test_other_architectures_give_the_reference_logits(architecture: str, settings: dict[str, Any]) -> None:
+    rig = Rig(architecture, settings)
+    for request in [rig.ask(prompt) for prompt in PROMPTS]:
+        rig.check(request)
+
+
+@pytest.mark.parametrize("cache_mb", [0, 0.2, 5])
+def test_arrivals_cancellations_and_evictions_never_change_a_reply(cache_mb: float) -> None:
+    rig, dice = Rig(), random.Random(0)
+    pieces = ["a", "b", "round " * 4, "history " * 18]
+    requests = []
+    for _ in range(50):
+        requests.append(rig.ask("".join(dice.choices(pieces, k=dice.randint(1, 3))), cache_mb))
+        if dice.random() < 0.2:
+            dice.choice(requests[-3:]).future.cancel()
+        for _ in range(dice.randint(0, 2)):
+            rig.engine.step()
+    for request in requests:
+        if not request.future.cancelled():
+            rig.check(request)
+
+
+def test_the_least_recently_used_prompt_is_evicted() -> None:
+    rig = Rig()
+    room_for_200_tokens = 200 * 256 / 2**20
+    reused = []
+    for letter in "abacab":
+        request = rig.ask(letter * 100, room_for_200_tokens, max_tokens=1)
+        rig.run()
+        reused.append(request.future.result(0).cached_tokens)
+    assert reused == [0, 0, 99, 0, 99, 0]
+
+
+def test_forced_tokens_cost_no_pass_of_their_own() -> None:
+    rig = Rig()
+    request = rig.ask("Go", regex="first [0-9], then [0-9], the end", max_tokens=99)
+    rig.run()
+    assert request.future.result(0).text.endswith(", the end")
+    assert rig.passes == [len("Gofirst "), len("0, then ")]
+
+
+def test_a_cancelled_call_gets_no_further_pass() -> None:
+    rig = Rig()
+    request = rig.ask("Go", regex="[a-z]{400}", max_tokens=400)
+    rig.engine.step()
+    request.future.cancel()
+    rig.run()
+    assert len(rig.passes) == 1
+
+
+def test_a_reply_is_cut_at_the_end_of_the_context() -> None:
+    rig = Rig("gpt2", {})
+    request = rig.ask("x" * 510, regex="[a-z]{9}")
+    rig.run()
+    reply = request.future.result(0)
+    assert (reply.output_tokens, reply.finish_reason) == (2, "length")
+
+
+def test_a_failed_pass_leaves_nothing_half_written() -> None:
+    def run_out_of_memory(*_: object) -> None:
+        raise MemoryError
+
+    rig = Rig()
+    fault = rig.model.model.layers[1].register_forward_pre_hook(run_out_of_memory)
+    failed = rig.ask(PROMPTS[0])
+    rig.run()
+    assert isinstance(failed.future.exception(0), MemoryError)
+    fault.remove()
+    rig.check(rig.ask(PROMPTS[0]))
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p", "weights"),
+    [(1, 1, [2, 10, 3, 5]), (1, 0.7, [0, 10, 0, 5]), (0.5, 1, [4, 100, 9, 25]), (0, 1, [0, 1, 0, 0])],
+)
+def test_draws_follow_the_temperature_and_the_nucleus(
+    temperature: float, top_p: float, weights: list[int]
+) -> None:
+    sampler = Sampler(Options(temperature=temperature, top_p=top_p, max_tokens=1, seed=-1))
+    logits = np.log(np.array([2, 10, 3, 5, 50], np.float32))
+    draws = [sampler.draw(logits, np.arange(5) < 4) for _ in range(3000)]
+    assert np.bincount(draws, minlength=4) / 3000 == pytest.approx(np.divide(weights, sum(weights)), abs=0.03)
