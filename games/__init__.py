@@ -1,0 +1,20 @@
+"""Games, the views that their seats get, and scripted players. No model and no LangGraph."""
+
+from som_agents.games.game import Game
+from som_agents.games.guess_average import GuessAverage
+from som_agents.games.spaces import Choice, Number, Record, Text
+from som_agents.games.survival_auction import SurvivalAuction
+from som_agents.games.undercover import Undercover
+from som_agents.games.view import View
+
+__all__ = [
+    "Choice",
+    "Game",
+    "GuessAverage",
+    "Number",
+    "Record",
+    "SurvivalAuction",
+    "Text",
+    "Undercover",
+    "View",
+]

@@ -1,0 +1,25 @@
+"""The errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SomError(Exception):
+    """Something failed, and the message says what to do about it."""
+
+
+class BadInput(SomError, ValueError):
+    """A name, option, file or pairing that cannot be used."""
+
+
+class IllegalMove(BadInput):
+    """An action outside the legal ones."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> BadInput:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = list(known)
+    nearest = get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names)}." if names else "There are none."
+    return BadInput(f"Unknown {kind} {name!r}.{hint} {choices}")

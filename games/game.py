@@ -1,0 +1,181 @@
+"""The game protocol. A game states its rules; this base keeps the history and builds the views."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, ClassVar, Self, dataclass_transform
+
+from som_agents.games.errors import IllegalMove
+from som_agents.games.options import check_options
+from som_agents.games.seeds import derive_rng
+from som_agents.games.spaces import Space
+from som_agents.games.view import Event, Mystery, Player, Private, View
+
+Metrics = dict[str, float | None]
+
+_defined: dict[str, type["Game"]] = {}
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclasses.dataclass(kw_only=True, eq=False)
+class Game(ABC):
+    """A game in progress. A subclass's annotated fields are its options; `start` sets up its state.
+
+    Players are "P1", "P2", … in seat order. All chance comes from `self.rng`.
+    """
+
+    name: ClassVar[str]
+    secrets: ClassVar[bool] = False
+    seats: int = 2
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(kw_only=True, eq=False)(cls)
+        if "name" in vars(cls):
+            _defined[cls.name] = cls
+
+    def __post_init__(self) -> None:
+        given = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        self.options = check_options(self.name, type(self), given)
+        vars(self).update(self.options)
+        self.reset()
+
+    def reset(self, seed: int = 0, episode: str | int = 0) -> None:
+        self.rng = derive_rng("game", seed)
+        self.episode = episode
+        self.players = [f"P{seat + 1}" for seat in range(self.seats)]
+        self.round = 1
+        self.history: list[Event] = []
+        self._public: View | None = None
+        self.start()
+
+    def new(self, seed: int = 0, episode: str | int = 0) -> Self:
+        """A fresh game with the same options."""
+        game = dataclasses.replace(self)
+        game.reset(seed, episode)
+        return game
+
+    # What a game must say.
+
+    @abstractmethod
+    def start(self) -> None:
+        """Set up the state of a new game."""
+
+    @abstractmethod
+    def rules(self) -> str:
+        """The rules in words, the same for every seat."""
+
+    @abstractmethod
+    def to_move(self) -> list[str]:
+        """Those who act now, at the same time. Nobody, when the game is over."""
+
+    @abstractmethod
+    def legal(self, player: str) -> Space | None:
+        """What anyone knows the player may do at its next turn, or None if it is out."""
+
+    @abstractmethod
+    def resolve(self, actions: dict[str, Any]) -> str:
+        """Apply legal actions, advance `self.round` if it ended, and return what is announced."""
+
+    @abstractmethod
+    def metrics(self, player: str) -> Metrics:
+        """The player's results in a finished game, with at least "return". None is undefined."""
+
+    # What a game may add.
+
+    def variables(self, player: str) -> dict[str, Any]:
+        """Public facts that may explain the player's next action."""
+        return {}
+
+    def situation(self) -> str:
+        """The public position in words."""
+        return ""
+
+    def private(self, player: str) -> Private:
+        return {}
+
+    def public_options(self) -> dict[str, Any]:
+        return self.options
+
+    def mystery(self) -> Mystery | None:
+        return None
+
+    @classmethod
+    def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
+        """What the action is worth to the view's seat if its rivals act so. Allows exact responses."""
+        raise NotImplementedError
+
+    @classmethod
+    def after(cls, view: View, action: Any) -> View:
+        """The public view after the seat's action, in a turn of its own. Allows look-ahead."""
+        return view.supposing(action)
+
+    @classmethod
+    def offers(cls, hook: str) -> bool:
+        """Whether the game defines this optional method itself."""
+        return any(hook in vars(base) for base in cls.__mro__ if base is not Game)
+
+    @staticmethod
+    def summarize(actions: Sequence[float]) -> float:
+        """The one figure of the rivals' numbers on which a prediction is scored."""
+        return fmean(actions)
+
+    # What the arena calls.
+
+    def view(self, player: str) -> View:
+        if self._public is None:
+            self._public = View(
+                game=self.name,
+                options=self.public_options(),
+                rules=self.rules(),
+                episode=self.episode,
+                round=self.round,
+                seat=self.players[0],
+                to_move=self.to_move(),
+                players={p: Player(variables=self.variables(p), legal=self.legal(p)) for p in self.players},
+                situation=self.situation(),
+                secrets=self.secrets,
+                mystery=self.mystery(),
+            ).replace(history=self.history)
+        return self._public.as_seen_by(player).replace(private=self.private(player))
+
+    def step(self, actions: Mapping[str, Any]) -> list[Event]:
+        """Play one action for each player to move. An illegal one changes nothing."""
+        movers = self.to_move()
+        if not movers:
+            raise IllegalMove("The game is over.")
+        if set(actions) != set(movers):
+            raise IllegalMove(f"It is the turn of {', '.join(movers)}, not of {', '.join(actions)}.")
+        events = [self._event(len(self.history) + i, p, actions[p]) for i, p in enumerate(movers)]
+        if result := self.resolve({event["player"]: event["action"] for event in events}):
+            events[-1]["result"] = result
+        # A new list of the same events, so that earlier views keep the history that they had.
+        self.history = self.history + events
+        self._public = None
+        return events
+
+    def _event(self, event_id: int, player: str, action: Any) -> Event:
+        view = self.view(player)
+        try:
+            checked = view.legal.check(action)
+        except IllegalMove as error:
+            raise IllegalMove(f"{player} cannot play that: {error}.") from None
+        return Event(
+            id=event_id,
+            round=self.round,
+            player=player,
+            action=checked,
+            kind=view.legal.name,
+            variables=view.players[player]["variables"],
+        )
+
+
+def game_of(view: View) -> type[Game]:
+    """The already defined game that a view names, or the base, which offers nothing. Imports nothing."""
+    return _defined.get(view["game"], Game)
+
+
+def adaptation_index(deviations: Sequence[float], rounds: int) -> float | None:
+    """Mean deviation in the second half of the game ÷ that in the first (K-Level, Equation 4)."""
+    first, second = deviations[: rounds // 2], deviations[rounds // 2 :]
+    return fmean(second) / fmean(first) if second and any(first) else None

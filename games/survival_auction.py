@@ -1,0 +1,144 @@
+"""The Survival Auction (K-Level Reasoning, Appendix A.2).
+
+Each day everyone is paid, then makes a sealed bid for water, up to their balance. The highest
+bidder alone pays and gains health; on a tie for highest nobody pays or drinks. Everyone else loses
+as much health as their days in a row without water, and is out at 0. A lone survivor plays on.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from som_agents.games.errors import BadInput
+from som_agents.games.game import Game, Metrics, adaptation_index
+from som_agents.games.options import Positive, Rounds, Seats
+from som_agents.games.spaces import Number
+from som_agents.games.view import View
+
+Amount = Annotated[int, Field(ge=0, le=1_000_000_000)]
+
+
+class SurvivalAuction(Game):
+    """Bid for the only water each day, and outlast the drought."""
+
+    name = "survival-auction"
+    seats: Seats = 5
+    rounds: Rounds = 10
+    health: Positive = 8
+    max_health: Positive = 10
+    gain: Amount = 2
+    income: Positive = 100
+    money: Amount = 0
+
+    def start(self) -> None:
+        if self.health > self.max_health:
+            raise BadInput(f"{self.name} needs health at most max_health, which is {self.max_health}.")
+        self.balances = dict.fromkeys(self.players, self.money)
+        self.healths = dict.fromkeys(self.players, self.health)
+        self.dry_days = dict.fromkeys(self.players, 0)
+        self.bids: list[dict[str, int]] = []
+        self.winners: list[str | None] = []
+
+    def rules(self) -> str:
+        return (
+            f"{self.seats} players must survive a drought of {self.rounds} rounds. Each starts with "
+            f"{self.health} health (at most {self.max_health}) and ${self.money}, and gets ${self.income} "
+            "before each round; unspent money carries over. In each round, every player secretly bids for "
+            "the only water, from 0 up to its balance. The highest bidder alone pays its bid and gains "
+            f"{self.gain} health. If the highest bid is tied, nobody pays or drinks. Everyone else loses as "
+            "much health as its number of dry rounds in a row: 1, then 2, then 3. A player with 0 health or "
+            "less is out. Survive as long as you can."
+        )
+
+    def to_move(self) -> list[str]:
+        return [p for p in self.players if self.healths[p] > 0] if self.round <= self.rounds else []
+
+    def legal(self, player: str) -> Number | None:
+        return Number(0, self._funds(player), name="bid") if self.healths[player] > 0 else None
+
+    def variables(self, player: str) -> dict[str, Any]:
+        return {
+            "round": self.round,
+            "balance": self._funds(player),
+            "health": self.healths[player],
+            "dry_days": self.dry_days[player],
+            "last_top_bid": max(self.bids[-1].values()) if self.bids else None,
+        }
+
+    def situation(self) -> str:
+        if not self.to_move():
+            return "The game is over."
+        standings = (
+            f"{p} has ${self._funds(p)}, health {self.healths[p]}, dry {self.dry_days[p]}."
+            for p in self.to_move()
+        )
+        return "\n".join([f"Round {self.round} of {self.rounds}.", *standings])
+
+    def resolve(self, actions: dict[str, Any]) -> str:
+        winner = _winner(actions)
+        for player, bid in actions.items():
+            self.balances[player] += self.income
+            if player == winner:
+                self.balances[player] -= bid
+                self.healths[player] = min(self.max_health, self.healths[player] + self.gain)
+                self.dry_days[player] = 0
+            else:
+                self.dry_days[player] += 1
+                self.healths[player] -= self.dry_days[player]
+        self.bids.append(actions)
+        self.winners.append(winner)
+        self.round += 1
+        health = ", ".join(f"{p} {self.healths[p] if self.healths[p] > 0 else 'out'}" for p in actions)
+        return f"{f'{winner} drank' if winner else 'A tie: nobody drank'}. Health: {health}."
+
+    def metrics(self, player: str) -> Metrics:
+        days = [bids for bids in self.bids if player in bids]
+        gaps = [
+            abs(bids[player] - max(bid for rival, bid in bids.items() if rival != player))
+            for bids in days
+            if len(bids) > 1
+        ]
+        return {
+            "survival_round": len(days),
+            "win_rate": self.winners.count(player) / len(days),
+            "return": len(days),
+            "balance": self.balances[player],
+            "adaptation_index": adaptation_index(gaps, self.rounds),
+        }
+
+    @classmethod
+    def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
+        """Rounds that the seat could still bid in with no more water, plus its money's worth.
+
+        A drink tends to cost about one round's income of the whole table, so that sum counts as a round.
+        """
+        options, own = view["options"], view.players[view.seat]["variables"]
+        if _winner({**rivals, view.seat: action}) == view.seat:
+            health, dry = min(options["max_health"], own["health"] + options["gain"]), 0
+            balance = own["balance"] - action
+        else:
+            dry, balance = own["dry_days"] + 1, own["balance"]
+            health = own["health"] - dry
+        if health <= 0:
+            return 0.0
+        lasts = 1
+        while health > 0 and view.round + lasts <= options["rounds"] + 1:
+            dry += 1
+            health -= dry
+            lasts += 1
+        return float(lasts + balance / (options["income"] * options["seats"]))
+
+    @staticmethod
+    def summarize(actions: Sequence[float]) -> float:
+        return max(actions)
+
+    def _funds(self, player: str) -> int:
+        """The balance with today's income, which arrives before the bid."""
+        return self.balances[player] + self.income * (self.healths[player] > 0 and self.round <= self.rounds)
+
+
+def _winner(bids: Mapping[str, int]) -> str | None:
+    top = max(bids.values())
+    leaders = [player for player, bid in bids.items() if bid == top]
+    return leaders[0] if len(leaders) == 1 else None

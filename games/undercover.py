@@ -1,0 +1,145 @@
+"""Undercover (SOM, section 5.1, after the MAgIC benchmark).
+
+Civilians share a secret word, and the undercover has a similar one. Players know their word, not
+their role. After the rounds of public clues, in seat order, comes a secret vote, and whoever alone
+has the most votes is out. Civilians win once every undercover is out. The undercover side wins when
+the votes run out, or when it is as large as the other. Nobody may vote for themselves or give a
+clue that contains their word.
+"""
+
+from collections import Counter
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from som_agents.games.errors import BadInput
+from som_agents.games.game import Game, Metrics
+from som_agents.games.options import Positive, Rounds
+from som_agents.games.spaces import Choice, Space, Text
+from som_agents.games.view import Mystery, Private, View
+from som_agents.games.word_pairs import load_pairs
+
+
+class Undercover(Game):
+    """Give clues to a secret word, and vote out whoever holds the other one."""
+
+    name = "undercover"
+    secrets = True
+    seats: Annotated[int, Field(ge=3, le=20)] = 3
+    rounds: Rounds = 2
+    undercovers: Positive = 1
+    votes: Positive = 1
+    clue_chars: Annotated[int, Field(ge=10, le=1000)] = 80
+    words: str | list[list[str]] | None = None
+
+    def start(self) -> None:
+        if 2 * self.undercovers >= self.seats:
+            raise BadInput(f"{self.name} needs fewer undercovers than civilians: add seats.")
+        if self.votes < self.undercovers:
+            raise BadInput(f"{self.name} needs votes={self.undercovers} or more, one for each undercover.")
+        common, other = self.rng.sample(self.rng.choice(load_pairs(self.words)), 2)
+        self.spies = sorted(self.rng.sample(self.players, self.undercovers))
+        self.secret_words = {p: other if p in self.spies else common for p in self.players}
+        self.alive = list(self.players)
+        self.last_clues: dict[str, str] = {}
+        self.clues_since_vote = 0
+        self.votes_held = 0
+
+    def public_options(self) -> dict[str, Any]:
+        # With a short list of pairs, a seat's own word would give the other one away.
+        return {name: value for name, value in self.options.items() if name != "words"}
+
+    def rules(self) -> str:
+        few = "One is" if self.undercovers == 1 else f"{self.undercovers} are"
+        again = f" Clues and a vote repeat, up to {self.votes} votes." if self.votes > 1 else ""
+        return (
+            f"{self.seats} players each get a secret word. {few} undercover, with a word that is similar to "
+            "the one that all the others, the civilians, share. Nobody is told their role. For "
+            f"{self.rounds} rounds, each player in turn gives a short public clue that describes its word "
+            "without containing it. Then all vote in secret for another player, and whoever alone has the "
+            f"most votes is out.{again} The civilians win if every undercover is voted out; otherwise the "
+            "undercover side wins. If you think that you are undercover, blend in."
+        )
+
+    def to_move(self) -> list[str]:
+        if self._decided():
+            return []
+        return self.alive if self._clues_left() == 0 else [self.alive[-self._clues_left() % len(self.alive)]]
+
+    def legal(self, player: str) -> Space | None:
+        if player not in self.alive:
+            return None
+        has_spoken_last = self._clues_left() < len(self.alive) - self.alive.index(player)
+        return _ballot(player, self.alive) if has_spoken_last else Text(self.clue_chars, name="clue")
+
+    def private(self, player: str) -> Private:
+        word = self.secret_words[player]
+        private = Private(notes=f'Your secret word is "{word}".')
+        if isinstance(self.legal(player), Text):
+            private["legal"] = Text(self.clue_chars, forbidden=[word], name="clue")
+        return private
+
+    def variables(self, player: str) -> dict[str, Any]:
+        others = "; ".join(f"{p}: {clue}" for p, clue in self.last_clues.items() if p != player)
+        return {"round": self.round, "own_clue": self.last_clues.get(player), "other_clues": others or None}
+
+    def situation(self) -> str:
+        return f"Still in the game: {', '.join(self.alive)}."
+
+    def mystery(self) -> Mystery:
+        question = "Who holds a word that differs from the majority's?"
+        return Mystery(question=question, answer=self.spies if self._decided() else None)
+
+    def resolve(self, actions: dict[str, Any]) -> str:
+        if self._clues_left():
+            self.last_clues.update(actions)
+            self.clues_since_vote += 1
+            self.round += self.clues_since_vote % len(self.alive) == 0
+            return ""
+        (leader, most), *others = Counter(actions.values()).most_common()
+        tied = any(count == most for _, count in others)
+        self.alive = [p for p in self.alive if tied or p != leader]
+        self.votes_held += 1
+        self.clues_since_vote = 0
+        self.round += 1
+        result = "A tie: nobody is out." if tied else f"{leader} is out."
+        if self._decided():
+            side = "undercover side wins" if self._spies_left() else "civilians win"
+            result += f" Undercover: {', '.join(self.spies)}. The {side}."
+        return result
+
+    def metrics(self, player: str) -> Metrics:
+        spy = player in self.spies
+        won = float(spy == bool(self._spies_left()))
+        return {
+            "win_rate": won,
+            "civilian_win_rate": None if spy else won,
+            "undercover_win_rate": won if spy else None,
+            "outcome": 2 * won - 1,
+            "return": won,
+        }
+
+    @classmethod
+    def after(cls, view: View, action: Any) -> View:
+        alive = [p for p, entry in view.players.items() if entry["legal"]]
+        ends_cycle = view.round % (view["options"]["rounds"] + 1) == view["options"]["rounds"]
+        players = dict(view.players)
+        if ends_cycle:
+            players[view.seat] = {**players[view.seat], "legal": _ballot(view.seat, alive)}
+        following = view.supposing(action).replace(players=players)
+        if view.seat != alive[-1]:
+            return following
+        return following.replace(round=view.round + 1, to_move=alive if ends_cycle else alive[:1])
+
+    def _clues_left(self) -> int:
+        return self.rounds * len(self.alive) - self.clues_since_vote
+
+    def _spies_left(self) -> int:
+        return sum(spy in self.alive for spy in self.spies)
+
+    def _decided(self) -> bool:
+        return self.votes_held == self.votes or not 0 < 2 * self._spies_left() < len(self.alive)
+
+
+def _ballot(voter: str, alive: list[str]) -> Choice:
+    return Choice([p for p in alive if p != voter], name="vote")

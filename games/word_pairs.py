@@ -1,0 +1,51 @@
+"""Pairs of similar words for Undercover: ours, or a user's."""
+
+import csv
+import re
+from collections.abc import Sequence
+
+from som_agents.games.errors import BadInput
+from som_agents.games.text_files import read_text
+
+_OURS = """
+violin/cello lemon/lime river/canal sofa/armchair frog/toad pencil/crayon butter/cheese train/tram
+glacier/iceberg soup/stew wolf/fox castle/palace hammer/mallet ladder/staircase honey/syrup desert/beach
+pillow/cushion dolphin/whale candle/lantern scarf/necktie pancake/waffle bridge/tunnel piano/accordion
+tennis/badminton carpet/blanket onion/garlic moth/butterfly helmet/crown wallet/backpack comet/meteor
+library/bookshop dentist/surgeon peach/apricot kayak/canoe thunder/earthquake mirror/window chess/dominoes
+goose/swan spoon/ladle tulip/rose cinema/theatre sandal/slipper oven/microwave volcano/geyser
+telescope/microscope donkey/camel shampoo/toothpaste trumpet/saxophone island/peninsula pilot/astronaut
+noodle/rice umbrella/raincoat lobster/crab fountain/waterfall diary/calendar bicycle/scooter
+squirrel/hamster orchard/vineyard magnet/compass poem/lullaby tractor/bulldozer walnut/almond
+lighthouse/windmill glove/sock
+"""
+_HEADINGS = re.compile(r"(word|civilian|undercover|spy|first|second|common|other)s?[ _]?(word|[12ab])?", re.I)
+
+
+def load_pairs(source: str | Sequence[Sequence[str]] | None) -> list[list[str]]:
+    """Our pairs, a list of pairs, or those in a file with two words on each line."""
+    if source is None:
+        return [pair.split("/") for pair in _OURS.split()]
+    if isinstance(source, str):
+        rows = _read_rows(source)
+    else:
+        rows = {f"Pair {number}": list(pair) for number, pair in enumerate(source, 1)}
+    for place, pair in rows.items():
+        if len(pair) != 2 or not all(pair) or pair[0].casefold() == pair[1].casefold():
+            raise BadInput(f"{place} must hold two different words, not {pair}.")
+    if not rows:
+        raise BadInput(f"There are no word pairs in {source}.")
+    return list(rows.values())
+
+
+def _read_rows(path: str) -> dict[str, list[str]]:
+    rows = {}
+    for number, line in enumerate(read_text(path, max_bytes=1_000_000).splitlines(), 1):
+        if line.lstrip().startswith(("#", "sep=")):
+            continue
+        delimiter = max(",;\t|", key=line.count)
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        words = [" ".join(cell.split()) for cell in cells if cell.strip()]
+        if words and not all(map(_HEADINGS.fullmatch, words)):
+            rows[f"Line {number} of {path}"] = words
+    return rows

@@ -1,0 +1,155 @@
+"""The agent contract: a compiled graph from `{view, memory}` to `{decision, memory}`.
+
+Every method observes, learns from the events that its memory has not seen, predicts, and acts.
+`task="learn"` or `task="predict"` stops it after that stage.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Literal, NotRequired, cast, get_args
+
+from langgraph.channels import EphemeralValue
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from typing_extensions import TypedDict
+
+from som_agents.games.errors import BadInput, unknown
+from som_agents.games.view import Event, View
+from som_agents.graphs.context import Context
+from som_agents.graphs.door import Door
+from som_agents.graphs.steps import Step, StepFunction
+
+Agent = CompiledStateGraph[Any, Any, Any, Any]
+Task = Literal["learn", "predict", "act"]
+Update = dict[str, Any]
+
+
+class Decision(TypedDict):
+    action: Any
+    """None if the agent was asked only to learn or to predict."""
+    predictions: dict[str, Any]
+    """Each rival's next action, for the rivals that the method predicted."""
+    reasoning: str
+    trace: dict[str, Any]
+    """What the method did and changed. Each method documents its own keys."""
+    history_dropped: int
+    """Rounds left out of the prompts to keep to the token budget."""
+
+
+class AgentInput(TypedDict):
+    view: dict[str, Any]
+    memory: NotRequired[dict[str, Any]]
+    # Ephemeral, or a thread that once only learned would never act again.
+    task: Annotated[NotRequired[Task], EphemeralValue(str)]
+
+
+class AgentOutput(TypedDict):
+    decision: Decision
+    memory: dict[str, Any]
+
+
+class AgentState(TypedDict):
+    view: dict[str, Any]
+    memory: dict[str, Any]
+    decision: Decision
+    stop_after: Task
+    learned_to: int
+    """The id of the last event that the memory had seen before this run."""
+
+
+def view_of(state: Mapping[str, Any]) -> View:
+    return View.of(state["view"])
+
+
+def past_of(state: Mapping[str, Any]) -> list[list[str]]:
+    """The transcripts of earlier games, for the door."""
+    return cast(list[list[str]], state["memory"].get("past", []))
+
+
+def unseen(state: Mapping[str, Any]) -> list[Event]:
+    return view_of(state).since(state["learned_to"])
+
+
+def decide(state: Mapping[str, Any], *, trace: Mapping[str, Any] | None = None, **fields: Any) -> Update:
+    """A state update that sets these fields of the decision, and adds to its trace."""
+    decision = state["decision"]
+    return {"decision": {**decision, **fields, "trace": {**decision["trace"], **(trace or {})}}}
+
+
+def build_agent(
+    name: str,
+    door: Door | None,
+    *,
+    learn: Sequence[StepFunction | Agent] = (),
+    predict: Sequence[StepFunction | Agent] = (),
+    act: Sequence[StepFunction | Agent],
+    routes: Mapping[str, Callable[[Any], str]] | None = None,
+    state: type = AgentState,
+    check: Callable[[View], object] | None = None,
+    recalls_games: bool = True,
+) -> Agent:
+    """Wire steps and subgraphs in a row. A step named in `routes` goes where its router says instead.
+
+    `check` raises `BadInput` for a view that the method cannot play, before any call.
+    With `recalls_games`, memory keeps the transcripts of finished games for later prompts.
+    """
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(
+        state, context_schema=Context, input_schema=AgentInput, output_schema=AgentOutput
+    )
+    graph.add_node("observe", Step(_observer(door, check, recalls_games)), input_schema=AgentInput)
+    stages: dict[str, Task] = {"observe": "learn"}
+    for stage, steps in zip(get_args(Task), (learn, predict, act), strict=True):
+        for step in steps:
+            node = step if isinstance(step, CompiledStateGraph) else Step(step)
+            graph.add_node(node.get_name(), node)
+            stages[node.get_name()] = stage
+    graph.add_edge(START, "observe")
+    for source, target in pairwise([*stages, END]):
+        if routes and source in routes:
+            graph.add_conditional_edges(source, routes[source])
+        elif stages.get(target, stages[source]) == stages[source]:
+            graph.add_edge(source, target)
+        else:
+            graph.add_conditional_edges(source, _gate(target, stages[target]), [target, END])
+    return graph.compile(name=name)
+
+
+def _gate(target: str, stage: Task) -> Step:
+    order = get_args(Task)
+
+    async def wanted(state: Mapping[str, Any]) -> str:
+        return target if order.index(state["stop_after"]) >= order.index(stage) else END
+
+    return Step(wanted)
+
+
+def _observer(door: Door | None, check: Callable[[View], object] | None, recalls: bool) -> StepFunction:
+    async def observe(given: AgentInput) -> Update:
+        if "view" not in given:
+            raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
+        view = view_of(given)
+        task = given.get("task") or ("learn" if view.over else "act")
+        if task not in get_args(Task):
+            raise unknown("task", task, get_args(Task))
+        if task == "act" and view.seat not in view.to_move:
+            raise BadInput(f"It is not the turn of {view.seat}. Ask with task='learn' or task='predict'.")
+        if check:
+            check(view)
+        memory = dict(given.get("memory") or {})
+        # An episode that is shorter than it was is a new game under the same name.
+        resumed = memory.get("episode") == view["episode"] and memory["seen"] <= view.last_event
+        learned_to = memory["seen"] if resumed else -1
+        memory.update(episode=view["episode"], seen=view.last_event)
+        if door and recalls and view.over and learned_to < view.last_event:
+            memory["past"] = door.archive(view, memory.get("past", []))
+        dropped = door.dropped(view, memory.get("past", [])) if door else 0
+        decision = Decision(action=None, predictions={}, reasoning="", trace={}, history_dropped=dropped)
+        return {
+            "view": view,
+            "memory": memory,
+            "decision": decision,
+            "stop_after": task,
+            "learned_to": learned_to,
+        }
+
+    return observe

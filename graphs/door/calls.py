@@ -1,0 +1,39 @@
+"""One call to a model as plain data, and the journal through which a run sees every call."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from som_agents.games.spaces import Record
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    messages: list[tuple[str, str]]
+    form: Record
+    """The JSON object that the reply should be."""
+    seed: int | None = None
+    temperature: float | None = None
+    """None keeps the model's own."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut_off: bool = False
+    model: str = ""
+    """The model that answered, as the server names it."""
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    sent: dict[str, Any] = field(default_factory=dict)
+    """The settings that really went out."""
+    retries: int = 0
+
+
+class Journal(Protocol):
+    """The calls of one decision. `step` names a call within it."""
+
+    async def reply(self, step: str, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        """The recorded reply, or that of `send`, recorded."""

@@ -1,0 +1,157 @@
+"""The one door to the model: ask for a value, read the reply, and ask again with the cause."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import Field
+
+from som_agents.games.errors import BadInput, IllegalMove
+from som_agents.games.options import check_options
+from som_agents.games.seeds import derive_seed
+from som_agents.games.spaces import Record, Space, Text
+from som_agents.games.view import View
+from som_agents.graphs.context import current_context
+from som_agents.graphs.door import reader, transcript
+from som_agents.graphs.door.calls import Reply, Request
+from som_agents.graphs.door.faults import NoAnswer
+from som_agents.graphs.door.line import line_to
+from som_agents.graphs.door.prose import Unreadable
+
+Past = Sequence[Sequence[str]]
+
+# A small local model writes about nine tokens a second, and says little more in more words.
+_LOCAL_REASONING_CHARS, _REASONING_CHARS = 160, 1200
+_ECHOED_CHARS = 600
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any
+    reasoning: str = ""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Those of the fields asked for `first` that the reply held."""
+
+
+class Door:
+    """A chat model with the settings for asking it. Every builder takes one in place of a model.
+
+    `history_tokens` bounds the history in a prompt, `attempts` is how often one question is put,
+    and `reasoning_chars` bounds each piece of reasoning or free text.
+    """
+
+    def __init__(
+        self,
+        model: BaseChatModel,
+        *,
+        history_tokens: Annotated[int, Field(ge=0)] = 6000,
+        attempts: Annotated[int, Field(ge=1, le=10)] = 3,
+        reasoning_chars: Annotated[int, Field(ge=20, le=20_000)] | None = None,
+    ) -> None:
+        if not isinstance(model, BaseChatModel):
+            raise BadInput(f"{model!r} is not a LangChain chat model. Make one with som_agents.chat_model().")
+        given = {"history_tokens": history_tokens, "attempts": attempts, "reasoning_chars": reasoning_chars}
+        options = check_options("the agent", Door.__init__, given)
+        self.line = line_to(model)
+        self.history_tokens: int = options["history_tokens"]
+        self.attempts: int = options["attempts"]
+        default_chars = _LOCAL_REASONING_CHARS if self.line.dialect.local else _REASONING_CHARS
+        self.reasoning_chars: int = options["reasoning_chars"] or default_chars
+
+    @staticmethod
+    def to(model: "BaseChatModel | Door") -> "Door":
+        return model if isinstance(model, Door) else Door(model)
+
+    def brief(self, view: View, past: Past = (), *, history_tokens: int | None = None) -> str:
+        """The history, the position and the seat: from stable to changing, so that prefix caches hit."""
+        budget = self.history_tokens if history_tokens is None else min(history_tokens, self.history_tokens)
+        history, _ = transcript.history_text(view, past, budget)
+        parts = (history, transcript.situation_text(view), transcript.seat_text(view))
+        return "\n\n".join(part for part in parts if part)
+
+    def dropped(self, view: View, past: Past) -> int:
+        return transcript.history_text(view, past, self.history_tokens)[1]
+
+    def archive(self, view: View, past: Past) -> list[list[str]]:
+        """Add a finished game to the earlier ones, and forget those that no prompt could show."""
+        games = [*map(list, past), transcript.round_lines(view.history)]
+        excess = transcript.fit([line for game in games for line in game], self.history_tokens)
+        while games and len(games[0]) <= excess:
+            excess -= len(games.pop(0))
+        return games
+
+    async def ask(
+        self,
+        view: View,
+        step: str,
+        prompt: str,
+        space: Space,
+        *,
+        reason: bool = False,
+        first: Mapping[str, Space] | None = None,
+        temperature: float | None = None,
+    ) -> Answer:
+        """A value in `space`, or `NoAnswer`. `step` must be unique within the decision.
+
+        The reply holds the fields of `first`, then the reasoning if asked to `reason`, then the value.
+        """
+        thinking = {"reasoning": Text(self.reasoning_chars)} if reason else {}
+        form = Record({**(first or {}), **thinking, "answer": space})
+        messages = _messages(view, prompt, form)
+        for attempt in range(self.attempts):
+            reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature)
+            try:
+                if reply.cut_off:
+                    raise Unreadable("it was cut off, so be brief")
+                value = reader.read(reply.text, space, reasoned=reason)
+            except (Unreadable, IllegalMove) as error:
+                cause = str(error)
+                echo = reader.visible(reply.text)[-_ECHOED_CHARS:] or "(nothing)"
+                again = f"That reply cannot be used: {cause}. Reply again, in JSON: {form.describe()}"
+                messages = [*messages, ("assistant", echo), ("user", again)]
+            else:
+                return self._answer(value, reply, first or {}, reason)
+        raise NoAnswer(f"{self.line.name} gave no usable {space.name} in {self.attempts} attempts: {cause}.")
+
+    async def try_ask(self, view: View, step: str, prompt: str, space: Space, **how: Any) -> Answer | None:
+        """As `ask`, for a step that the method can do without."""
+        try:
+            return await self.ask(view, step, prompt, space, **how)
+        except NoAnswer:
+            return None
+
+    async def write(self, view: View, step: str, prompt: str) -> str:
+        """Free text for the agent's own use. Any reply will do, and it may be empty."""
+        form = Record({"answer": Text(self.reasoning_chars)})
+        reply = await self._send(view, f"{step}#0", _messages(view, prompt, form), form, None)
+        return self._trim(reader.reply_fields(reply.text).get("answer", reader.visible(reply.text)))
+
+    async def _send(
+        self, view: View, step: str, messages: list[tuple[str, str]], form: Record, temperature: float | None
+    ) -> Reply:
+        context = current_context()
+        seed = context.get("seed")
+        if seed is not None:
+            seed = derive_seed(seed, view["episode"], view.last_event, view.seat, step)
+        request = Request(self.line.name, messages, form, seed, temperature)
+        if journal := context.get("journal"):
+            return await journal.reply(step, request, lambda: self.line.send(request))
+        return await self.line.send(request)
+
+    def _answer(self, value: Any, reply: Reply, first: Mapping[str, Space], reason: bool) -> Answer:
+        fields = reader.reply_fields(reply.text) if reason or first else {}
+        extras = {}
+        for name, space in first.items():
+            with suppress(Unreadable, IllegalMove):
+                extras[name] = reader.convert(fields.get(name), space)
+        reasoning = fields.get("reasoning", "" if fields else reader.visible(reply.text)) if reason else ""
+        return Answer(value, self._trim(reasoning), extras)
+
+    def _trim(self, text: object) -> str:
+        return " ".join(str(text).split())[: self.reasoning_chars]
+
+
+def _messages(view: View, prompt: str, form: Record) -> list[tuple[str, str]]:
+    return [("system", view["rules"]), ("user", f"{prompt}\nReply in JSON: {form.describe()}")]

@@ -1,0 +1,78 @@
+"""Ways to choose a move that several methods share: ask the model, or compute the best response."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+
+from som_agents.games.errors import BadInput
+from som_agents.games.game import game_of
+from som_agents.games.spaces import Number, Record, Several
+from som_agents.games.view import View
+from som_agents.graphs.door import Answer, Door
+from som_agents.graphs.door.door import Past
+from som_agents.graphs.door.transcript import show_action
+
+Model = BaseChatModel | Door
+Respond = Literal["model", "exact"]
+
+_MOST_ACTIONS_TRIED = 2000
+
+
+def move_prompt(door: Door, view: View, past: Past, advice: str = "") -> str:
+    """The seat's briefing, anything that the method adds, and the question."""
+    return f"{door.brief(view, past)} {advice + chr(10) if advice else ''}What is your {view.legal.name}?"
+
+
+def show_moves(moves: Mapping[str, Any]) -> str:
+    return ", ".join(f"{player} {show_action(action)}" for player, action in moves.items())
+
+
+def expectation(predictions: Mapping[str, Any]) -> str:
+    if not predictions:
+        return ""
+    return f"You predict these moves by the others: {show_moves(predictions)}. Find your best response."
+
+
+def rivals_form(view: View) -> Record:
+    """One next action for each rival."""
+    return Record({rival: view.as_seen_by(rival).legal for rival in view.rivals}, name="predictions")
+
+
+async def propose(door: Door, view: View, step: str, briefing: str, count: int) -> list[Any]:
+    """Up to `count` different moves worth a look, or none if the model names none."""
+    actions = view.legal.actions()
+    if actions is not None and len(actions) <= count:
+        return list(actions)
+    prompt = f"{briefing} List up to {count} different promising options for your {view.legal.name}."
+    answer = await door.try_ask(view, step, prompt, Several(view.legal, 1, count, name="options"))
+    moves = answer.value if answer else []
+    return [move for index, move in enumerate(moves) if move not in moves[:index]]
+
+
+def require_payoff(view: View) -> None:
+    if not game_of(view).offers("payoff"):
+        raise BadInput(f"respond=exact needs a payoff, and {view['game'] or 'this view'} gives none.")
+    if view.seat in view.to_move:
+        candidate_actions(view)
+
+
+def candidate_actions(view: View) -> Sequence[Any]:
+    """Every legal action, or an even grid over a range that is too large to try whole."""
+    legal, actions = view.legal, view.legal.actions()
+    if isinstance(legal, Number) and (actions is None or len(actions) > _MOST_ACTIONS_TRIED):
+        step = (legal["max"] - legal["min"]) / _MOST_ACTIONS_TRIED
+        return [legal.clamp(legal["min"] + index * step) for index in range(_MOST_ACTIONS_TRIED + 1)]
+    if actions is None:
+        raise BadInput(f"respond=exact cannot try every move when a move is {legal.describe()}.")
+    return actions
+
+
+def best_response(view: View, predictions: Mapping[str, Any]) -> Answer:
+    """The action with the highest payoff against the predictions. Of equal ones, the middle one."""
+    actions = candidate_actions(view)
+    payoffs = [game_of(view).payoff(view, action, predictions) for action in actions]
+    top = max(payoffs)
+    best = [action for action, payoff in zip(actions, payoffs, strict=True) if payoff == top]
+    against = show_moves(predictions) or "no rival"
+    return Answer(best[len(best) // 2], f"Computed, not reasoned by the model: best response to {against}.")

@@ -1,0 +1,55 @@
+"""The baselines that make one call for a move (K-Level Reasoning, section 4.1)."""
+
+from som_agents.games.options import checks_options
+from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
+from som_agents.graphs.door import Door
+from som_agents.graphs.moves import Model, move_prompt, rivals_form
+
+STEP_BY_STEP = "Think step by step."
+EXPERT = "You are a game expert: skilled in strategy, quick to calculate, and good at reading opponents."
+PREDICT_FIRST = "First predict each other player's next move, then reason step by step from that."
+
+
+def direct(model: Model) -> Agent:
+    """Ask for the move, with no reasoning."""
+    return _one_call("direct", Door.to(model), "", reason=False)
+
+
+def cot(model: Model) -> Agent:
+    """Zero-shot chain of thought (Kojima et al., 2022)."""
+    return _one_call("cot", Door.to(model), STEP_BY_STEP, reason=True)
+
+
+@checks_options
+def persona(model: Model, *, role: str = EXPERT) -> Agent:
+    """Ask as a game expert (Deshpande et al., 2023)."""
+    return _one_call("persona", Door.to(model), role, reason=False)
+
+
+def pcot(model: Model) -> Agent:
+    """Predict the rivals, then reason to a move, in one chain of thought."""
+    door = Door.to(model)
+
+    async def predict_and_reason(state: AgentState) -> Update:
+        view = view_of(state)
+        prompt = move_prompt(door, view, past_of(state), PREDICT_FIRST)
+        first = {"predictions": rivals_form(view)} if view.rivals else {}
+        answer = await door.ask(view, "move", prompt, view.legal, reason=True, first=first)
+        return decide(
+            state,
+            action=answer.value if state["stop_after"] == "act" else None,
+            predictions=answer.extras.get("predictions", {}),
+            reasoning=answer.reasoning,
+        )
+
+    return build_agent("pcot", door, predict=[predict_and_reason], act=[])
+
+
+def _one_call(name: str, door: Door, advice: str, *, reason: bool) -> Agent:
+    async def act(state: AgentState) -> Update:
+        view = view_of(state)
+        prompt = move_prompt(door, view, past_of(state), advice)
+        answer = await door.ask(view, "move", prompt, view.legal, reason=reason)
+        return decide(state, action=answer.value, reasoning=answer.reasoning)
+
+    return build_agent(name, door, act=[act])

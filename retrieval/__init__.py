@@ -1,0 +1,1 @@
+"""FAISS stores. No LangGraph."""
