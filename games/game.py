@@ -46,6 +46,8 @@ class Game(ABC):
         self.players = [f"P{seat + 1}" for seat in range(self.seats)]
         self.round = 1
         self.history: list[Event] = []
+        self.action_kinds: dict[str, str] = {}
+        """For each name of an action played so far, its kind of space: {"bid": "number"}."""
         self._public: View | None = None
         self.start()
 
@@ -160,6 +162,7 @@ class Game(ABC):
             checked = view.legal.check(action)
         except IllegalMove as error:
             raise IllegalMove(f"{player} cannot play that: {error}.") from None
+        self.action_kinds[view.legal.name] = view.legal["kind"]
         return Event(
             id=event_id,
             round=self.round,

@@ -70,8 +70,7 @@ class SurvivalAuction(Game):
         if not self.to_move():
             return "The game is over."
         standings = (
-            f"{p} has ${self._funds(p)}, health {self.healths[p]}, dry {self.dry_days[p]}."
-            for p in self.to_move()
+            f"{p} has ${self._funds(p)}, health {self.healths[p]}, dry {self.dry_days[p]}." for p in self.to_move()
         )
         return "\n".join([f"Round {self.round} of {self.rounds}.", *standings])
 

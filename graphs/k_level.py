@@ -183,9 +183,7 @@ def _after(view: View, line: list[list[Any]]) -> View:
 def _moves(state: KLevelState, level: int, line: list[list[Any]], seat: str) -> dict[str, Any]:
     """What the others play at a level, after a line."""
     positions = state["levels"][str(level)] if level else []
-    return {
-        p["seat"]: p["action"] for p in positions if p["line"] == line and p["seat"] != seat and "action" in p
-    }
+    return {p["seat"]: p["action"] for p in positions if p["line"] == line and p["seat"] != seat and "action" in p}
 
 
 def _outlook(state: KLevelState, level: int, position: Position) -> str:

@@ -36,9 +36,7 @@ def self_refine(model: Model, *, revisions: Annotated[int, Field(ge=1, le=10)] =
         view, drafts = view_of(state), state["decision"]["trace"]["drafts"]
         prompt = f"{door.brief(view, past_of(state))} {drafted(state)} {CRITICISE}"
         text = await door.write(view, f"feedback/{len(drafts)}", prompt)
-        return decide(
-            state, trace={"drafts": [*drafts, {"action": state["decision"]["action"], "feedback": text}]}
-        )
+        return decide(state, trace={"drafts": [*drafts, {"action": state["decision"]["action"], "feedback": text}]})
 
     async def refine(state: AgentState) -> Update:
         view, drafts = view_of(state), state["decision"]["trace"]["drafts"]

@@ -52,9 +52,7 @@ def tot(model: moves.Model, *, depth: Width = 2, breadth: Width = 3, keep: Width
     async def children(state: TreeState, step: str, node: Node) -> list[Node]:
         view, so_far = view_of(state), briefing(state, node)
         if len(tree(state)) + 1 < depth:
-            texts = await together(
-                door.write(view, f"{step}/{i}", f"{so_far} {THINK}") for i in range(breadth)
-            )
+            texts = await together(door.write(view, f"{step}/{i}", f"{so_far} {THINK}") for i in range(breadth))
             return [Node(thoughts=[*node["thoughts"], text]) for text in dict.fromkeys(texts)]
         options = await moves.propose(door, view, step, so_far, breadth)
         if not options:
@@ -79,21 +77,15 @@ def tot(model: moves.Model, *, depth: Width = 2, breadth: Width = 3, keep: Width
         level, nodes = len(tree(state)), state["frontier"]
         if len(nodes) == 1:
             return {}
-        return {
-            "frontier": await together(rate(state, f"evaluate/{level}/{i}", n) for i, n in enumerate(nodes))
-        }
+        return {"frontier": await together(rate(state, f"evaluate/{level}/{i}", n) for i, n in enumerate(nodes))}
 
     async def search(state: TreeState) -> Update:
         best = sorted(state["frontier"], key=lambda node: -node.get("score", 0))[:keep]
         trace = {"tree": [*tree(state), state["frontier"]]}
-        chosen = decide(
-            state, action=best[0].get("move"), reasoning=" ".join(best[0]["thoughts"]), trace=trace
-        )
+        chosen = decide(state, action=best[0].get("move"), reasoning=" ".join(best[0]["thoughts"]), trace=trace)
         return {"frontier": best, **chosen}
 
     def deeper(state: TreeState) -> Literal["propose", "__end__"]:
         return "propose" if len(tree(state)) < depth else "__end__"
 
-    return build_agent(
-        "tot", door, act=[propose, evaluate, search], routes={"search": deeper}, state=TreeState
-    )
+    return build_agent("tot", door, act=[propose, evaluate, search], routes={"search": deeper}, state=TreeState)

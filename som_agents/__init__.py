@@ -1,0 +1,45 @@
+"""LLM agents that model their opponents, as LangGraph graphs.
+
+Games and views are in `som_agents.games`, and the methods' builders in `som_agents.graphs`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from som_agents.api import aplay, arun, chat_model, estimate, make_agent, play, run
+    from som_agents.arena.runner import RunIncomplete
+    from som_agents.games.errors import BadInput, SomError
+    from som_agents.results import Results
+
+__all__ = [
+    "BadInput",
+    "Results",
+    "RunIncomplete",
+    "SomError",
+    "aplay",
+    "arun",
+    "chat_model",
+    "estimate",
+    "make_agent",
+    "play",
+    "run",
+]
+
+_HOMES = {
+    "BadInput": "games.errors",
+    "SomError": "games.errors",
+    "Results": "results",
+    "RunIncomplete": "arena.runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `som-agents --help` does not wait for LangGraph.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -16,6 +16,7 @@ class Request:
     seed: int | None = None
     temperature: float | None = None
     """None keeps the model's own."""
+    entropy: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Reply:
     sent: dict[str, Any] = field(default_factory=dict)
     """The settings that really went out."""
     retries: int = 0
+    entropy: float | None = None
+    entropy_source: str | None = None
 
 
 class Journal(Protocol):

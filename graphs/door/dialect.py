@@ -12,6 +12,7 @@ from som_agents.graphs.door.schema import json_schema
 log = logging.getLogger("som_agents")
 
 _SAMPLING = ("temperature", "top_p")
+_MOST_TOP_LOGPROBS = 20
 _LIMIT_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
 
 
@@ -28,9 +29,7 @@ class Dialect:
         self.token_limit: int | None = getattr(model, self._limit_field) if self._limit_field else None
 
     def secrets(self) -> list[str]:
-        keys = (
-            value.get_secret_value() for value in vars(self.model).values() if isinstance(value, SecretStr)
-        )
+        keys = (value.get_secret_value() for value in vars(self.model).values() if isinstance(value, SecretStr))
         return [key for key in keys if len(key) >= 8]
 
     def reject(self, setting: str, cause: str) -> None:
@@ -48,15 +47,15 @@ class Dialect:
         if self.openai or self.local:
             schema = {"name": "reply", "strict": True, "schema": json_schema(request.form)}
             wanted["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if self.openai and request.entropy and "logprobs" not in self.rejected:
+            wanted |= {"logprobs": True, "top_logprobs": _MOST_TOP_LOGPROBS}
         if self.openai:
             wanted["max_completion_tokens"] = token_limit
             # Ollama and others know only the old name, which OpenAI's reasoning models reject.
             wanted["max_tokens"] = token_limit if self.base_url else None
         elif self._limit_field:
             wanted[self._limit_field] = token_limit
-        return {
-            name: value for name, value in wanted.items() if value is not None and name not in self.rejected
-        }
+        return {name: value for name, value in wanted.items() if value is not None and name not in self.rejected}
 
     def bind(self, settings: dict[str, Any]) -> tuple[BaseChatModel, dict[str, Any]]:
         """A copy of the model that shares its connections, and the arguments of its call."""
@@ -70,6 +69,7 @@ class Dialect:
             raw = {name: settings[name] for name in ("response_format", "max_tokens") if name in settings}
             update["extra_body"] = {**(getattr(self.model, "extra_body", None) or {}), **raw}
             update["max_tokens"] = settings.get("max_completion_tokens")
+            update |= {name: settings[name] for name in ("logprobs", "top_logprobs") if name in settings}
         elif self._limit_field in settings:
             update[self._limit_field] = settings[self._limit_field]
         if "seed" in settings or "seed" in self.rejected:

@@ -13,6 +13,7 @@ from som_agents.games.errors import SomError
 from som_agents.graphs.door import faults
 from som_agents.graphs.door.calls import Reply, Request
 from som_agents.graphs.door.dialect import Dialect
+from som_agents.graphs.door.entropy import reply_entropy
 from som_agents.graphs.door.faults import CallFailed, ModelUnusable
 from som_agents.graphs.steps import call, pause
 
@@ -36,7 +37,8 @@ def line_to(model: BaseChatModel) -> "Line":
 class Line:
     def __init__(self, model: BaseChatModel) -> None:
         known_as = getattr(model, "model_name", None) or getattr(model, "model", None)
-        self.name = model.name or str(known_as or model._llm_type)
+        where = "local:" if known_as and model._llm_type == "som-local" else ""
+        self.name = model.name or f"{where}{known_as or model._llm_type}"
         self.dialect = Dialect(model, self.name)
         self._reached = False
 
@@ -67,6 +69,7 @@ class Line:
                     if token_limit and growths < TOKEN_LIMIT_STEPS:
                         token_limit, growths = token_limit * TOKEN_LIMIT_GROWTH, growths + 1
                     continue
+            entropy, source = reply_entropy(message) if request.entropy else (None, None)
             return Reply(
                 # A lone surrogate, which JSON allows, could be neither stored nor sent again.
                 text=message.text.encode(errors="replace").decode(),
@@ -77,6 +80,8 @@ class Line:
                 output_tokens=tokens["output_tokens"],
                 sent={name: True if name == "response_format" else v for name, v in settings.items()},
                 retries=failures,
+                entropy=entropy,
+                entropy_source=source,
             )
 
     def _adapt(self, error: Exception, settings: dict[str, Any]) -> bool:
@@ -105,9 +110,7 @@ class Line:
             ) from None
         asked = faults.retry_after(error)
         if failures >= TRIES or (asked or 0) > LONGEST_RETRY_AFTER:
-            why = (
-                f"failed {failures} times in a row" if failures >= TRIES else f"asks us to wait {asked:.0f} s"
-            )
+            why = f"failed {failures} times in a row" if failures >= TRIES else f"asks us to wait {asked:.0f} s"
             raise CallFailed(f"{self.name} {why} ({cause}). Try again later.") from None
         wait = max(asked or 0, min(LONGEST_WAIT, FIRST_WAIT * 2 ** (failures - 1)) * _jitter.uniform(0.5, 1))
         log.warning("%s: %s. Retrying in %.1f s (try %d of %d).", self.name, cause, wait, failures + 1, TRIES)

@@ -43,17 +43,13 @@ _COMMITMENT = re.compile(
     rf"|^(?:final |chosen )?{_NOUN} ?[:=]",
     re.M,
 )
-_HEDGE = re.compile(
-    r"\b(?:if|unless|suppose|whether|when|should|last round|yesterday|previously)\b[^.,;:!?\n]*$"
-)
+_HEDGE = re.compile(r"\b(?:if|unless|suppose|whether|when|should|last round|yesterday|previously)\b[^.,;:!?\n]*$")
 _LOOKING_BACK = re.compile(r"\b(?:last (?:round|time)|yesterday|previously|earlier),? ?$")
 _FILLER = (
     r"(?:[\s:=\"'`<>]|\b(?:a|an|the|number|value|bid|of|for|with|on|to|at|in|my|is|be|cell|position|square"
     r"|column|option|move|mark|exactly|about|around|approximately)\b)*?"
 )
-_ALTERNATIVE = (
-    r"(?: ?(?:dollars|points))?[\"']? ?(?:,? ?(?:or|and/or)(?: maybe| perhaps| possibly)?|to|through|[-~/])"
-)
+_ALTERNATIVE = r"(?: ?(?:dollars|points))?[\"']? ?(?:,? ?(?:or|and/or)(?: maybe| perhaps| possibly)?|to|through|[-~/])"
 _ARITHMETIC = re.compile(r" ?[x×*+/÷-] ?\$?\d|% of")
 
 
@@ -99,9 +95,7 @@ def read_prose(reply: str, space: Space) -> Any:
             return value
     if len(lone_values) == 1 and bare[0]:
         return spelling.value(bare[0][1])
-    if found := re.search(
-        rf"(?:^|[.,;!] )({spelling.pattern}) (?:is my (?:final )?{_NOUN}|it is)\b", text, re.M
-    ):
+    if found := re.search(rf"(?:^|[.,;!] )({spelling.pattern}) (?:is my (?:final )?{_NOUN}|it is)\b", text, re.M):
         return spelling.value(found[1])
     raise Unreadable("it gives no clear answer")
 

@@ -68,9 +68,7 @@ def convert(value: Any, space: Space) -> Any:
     """A JSON value as a legal one. It may spell a number or an option as text."""
     if isinstance(space, Record) and isinstance(value, Mapping):
         given = _lower_keys(value)
-        present = {
-            name: field for name, field in space["fields"].items() if given.get(name.lower()) is not None
-        }
+        present = {name: field for name, field in space["fields"].items() if given.get(name.lower()) is not None}
         value = {name: convert(given[name.lower()], field) for name, field in present.items()}
     elif isinstance(space, Several):
         value = [convert(item, space["item"]) for item in (value if isinstance(value, list) else [value])]

@@ -1,0 +1,1 @@
+"""Plans experiments and plays their matches."""

@@ -13,9 +13,7 @@ def bid(game, bids):
 def test_agrees_with_the_authors_engine():
     for case in cases("survival_auction_cases.jsonl"):
         game = SurvivalAuction()
-        for bids, winners, balances, healths in zip(
-            *map(case.get, ("bids", "winners", "balance", "hp")), strict=True
-        ):
+        for bids, winners, balances, healths in zip(*map(case.get, ("bids", "winners", "balance", "hp")), strict=True):
             bid(game, bids)
             assert [seat for seat, p in enumerate(game.players) if p == game.winners[-1]] == winners
             for player, amount, balance, health in zip(game.players, bids, balances, healths, strict=True):

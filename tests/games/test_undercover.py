@@ -28,9 +28,7 @@ def civilians(game):
 def test_two_rounds_of_clues_in_seat_order_then_one_vote():
     game = play_out(Undercover())
     assert [(e["round"], e["player"], e["kind"]) for e in game.history] == [
-        (number, player, kind)
-        for number, kind in enumerate(["clue", "clue", "vote"], 1)
-        for player in game.players
+        (number, player, kind) for number, kind in enumerate(["clue", "clue", "vote"], 1) for player in game.players
     ]
 
 

@@ -22,9 +22,7 @@ def test_pcot_predicts_and_moves_in_one_call():
 
 def test_reflexion_plays_by_its_latest_lessons_and_learns_each_round_once():
     numbers = count(1)
-    model = ScriptedModel(
-        script=lambda prompt, _: f"lesson {next(numbers)}" if "Look back" in prompt else None
-    )
+    model = ScriptedModel(script=lambda prompt, _: f"lesson {next(numbers)}" if "Look back" in prompt else None)
     agent, game, memory = reflexion(model, lessons=2), GuessAverage(), {}
     for _ in range(3):
         view = play_out(game, steps=1).view("P1")

@@ -63,9 +63,7 @@ def test_level_one_is_direct():
 
 
 def test_each_level_answers_the_one_below():
-    model = ScriptedModel(
-        script=lambda prompt, _: {"answer": seat_in(prompt) + (20 if "predict" in prompt else 50)}
-    )
+    model = ScriptedModel(script=lambda prompt, _: {"answer": seat_in(prompt) + (20 if "predict" in prompt else 50)})
     decision = k_level(model, k=3).invoke(OPENING)["decision"]
     assert decision["predictions"] == {"P2": 22, "P3": 23, "P4": 24, "P5": 25}
     assert "P2 22, P3 23, P4 24, P5 25" in model.prompts[-1]

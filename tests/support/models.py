@@ -23,9 +23,7 @@ def fill(schema, rng):
         case "object":
             return {name: fill(field, rng) for name, field in schema["properties"].items()}
         case "array":
-            return [
-                fill(schema["items"], rng) for _ in range(rng.randint(schema["minItems"], schema["maxItems"]))
-            ]
+            return [fill(schema["items"], rng) for _ in range(rng.randint(schema["minItems"], schema["maxItems"]))]
         case "integer":
             return rng.randint(schema["minimum"], schema["maximum"])
         case "number":

@@ -1,0 +1,3 @@
+from som_agents.cli import main
+
+main()

@@ -1,0 +1,127 @@
+"""An experiment: who plays whom, at what, how often, on which models."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from som_agents.games import Game
+from som_agents.games.errors import BadInput, unknown
+from som_agents.games.text_files import read_text
+from som_agents.models.settings import DEFAULT_MODEL, ModelSettings
+from som_agents.validation import validate
+
+MOST_MATCHES = 100_000
+
+Count = Annotated[int, Field(ge=1, le=MOST_MATCHES)]
+
+
+class PaperFigures(BaseModel):
+    """A paper's results for one game and metric, by agent and then by opponent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    source: str
+    game: str
+    metric: str
+    values: dict[str, dict[str, float]]
+
+
+class Experiment(BaseModel):
+    """The keys of an experiment file. From Python, a game, player or model may be an object."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    title: str = ""
+    game: Annotated[list[Any], Field(min_length=1)]
+    agents: Annotated[list[Any], Field(min_length=1)]
+    opponents: Annotated[list[Any], Field(min_length=1)]
+    """Each entry fills every other seat, or is a list with one player for each."""
+    games: Count = 10
+    rounds: int | None = None
+    """Overrides the `rounds` option of every game, to shrink an experiment."""
+    model: list[Any] = []
+    models: dict[str, ModelSettings] = {}
+    base_url: str | None = None
+    seed: int = 0
+    concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
+    warmup: Annotated[int, Field(ge=0, le=1000)] = 0
+    memory: Literal["fresh", "carry"] = "fresh"
+    chains: Count = 1
+    probe: bool = False
+    show: list[str] = []
+    """The metrics to print, by default the game's main one. All are stored."""
+    paper: list[PaperFigures] = []
+
+    @field_validator("game", "agents", "opponents", "model", "show", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return list(value) if isinstance(value, list | tuple) else [value]
+
+    @model_validator(mode="after")
+    def _entries_have_the_right_kind(self) -> "Experiment":
+        seats = [p for entry in self.opponents for p in (entry if isinstance(entry, list | tuple) else [entry])]
+        for key, entries, fits in (
+            ("game", self.game, lambda game: isinstance(game, Game)),
+            ("model", self.model, lambda model: isinstance(model, BaseChatModel)),
+            ("agents", self.agents, _is_player),
+            ("opponents", seats, _is_player),
+        ):
+            for entry in entries:
+                if not (isinstance(entry, str) or fits(entry)):
+                    raise ValueError(f"{key} takes names in quotes, or objects, and {entry!r} is neither")
+        if self.chains > 1 and not self.warmup and self.memory == "fresh":
+            raise ValueError('chains needs warmup or memory = "carry"; raise games instead')
+        return self
+
+    def default_models(self) -> list[str | BaseChatModel]:
+        """The models of the agents that name none. Each is crossed with every pairing."""
+        return self.model or [default_model(self.base_url)]
+
+    def model_settings(self, name: str) -> ModelSettings:
+        settings = self.models[name].model_dump(exclude_unset=True) if name in self.models else {"model": name}
+        if self.base_url and not settings["model"].startswith("local:"):
+            settings.setdefault("base_url", self.base_url)
+        return validate(ModelSettings, settings)
+
+
+def default_model(base_url: str | None = None) -> str:
+    # A server with one model, as llama-server is, takes any name.
+    return os.environ.get("SOM_MODEL") or ("default" if base_url else DEFAULT_MODEL)
+
+
+def _is_player(player: object) -> bool:
+    return hasattr(player, "ainvoke") or callable(player)
+
+
+def presets() -> dict[str, dict[str, Any]]:
+    entries = sorted(files("som_agents").joinpath("presets").iterdir(), key=lambda entry: entry.name)
+    return {e.name.removesuffix(".toml"): tomllib.loads(e.read_text(encoding="utf-8")) for e in entries}
+
+
+def load_experiment(source: str | Path | Mapping[str, Any] | None = None, **overrides: Any) -> Experiment:
+    """An experiment from a TOML file, a preset's name or a dict. Overrides of None are ignored."""
+    data = dict(source or {}) if isinstance(source, Mapping | None) else _read(source)
+    given = {key: value for key, value in overrides.items() if value is not None}
+    if isinstance(data.get("models"), dict) and isinstance(given.get("models"), dict):
+        given["models"] = data["models"] | given["models"]
+    return validate(Experiment, data | given, nested=ModelSettings)
+
+
+def _read(source: str | Path) -> dict[str, Any]:
+    path = Path(source).expanduser()
+    if not path.is_file() and not path.suffix:
+        known = presets()
+        if str(source) not in known:
+            raise unknown("preset or file", str(source), known)
+        return known[str(source)]
+    try:
+        return tomllib.loads(read_text(path, max_bytes=1_000_000))
+    except tomllib.TOMLDecodeError as error:
+        hint = " Put a Windows path in 'single quotes'." if "escape" in str(error).lower() else ""
+        raise BadInput(f"{source} is not valid TOML: {error}.{hint}") from None

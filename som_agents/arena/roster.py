@@ -1,0 +1,68 @@
+"""Builds each player and model of a plan once, when it is first needed."""
+
+import os
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from som_agents.arena.plan import Contender, Plan
+from som_agents.catalog import PlayerSpec
+from som_agents.graphs import Door
+from som_agents.graphs.agent import Agent
+from som_agents.graphs.door.calls import Reply
+from som_agents.graphs.probe import probe
+from som_agents.models.factory import build_model
+from som_agents.models.prices import cost
+from som_agents.models.settings import ModelSettings
+
+# A client that is garbage-collected can hang the requests of others, so models live as long as the process.
+_models: dict[tuple[object, ...], BaseChatModel] = {}
+
+
+class Roster:
+    def __init__(self, plan: Plan, *, offline: bool = False) -> None:
+        self._plan = plan
+        self._offline = offline
+        self._players: dict[tuple[object, ...], Any] = {}
+        self._probes: dict[tuple[object, ...], Agent] = {}
+        self._unpriced: set[str] = set()
+
+    def player(self, contender: Contender) -> Any:
+        """A compiled graph, or a script."""
+        if not isinstance(contender.source, PlayerSpec):
+            return contender.source
+        key = (contender.label, contender.model)
+        if key not in self._players:
+            self._players[key] = contender.source.build(self._model(contender.model) if contender.model else None)
+        return self._players[key]
+
+    def probe(self, contender: Contender) -> Agent | None:
+        if not (self._plan.experiment.probe and contender.model):
+            return None
+        key = (contender.label, contender.model)
+        if key not in self._probes:
+            self._probes[key] = probe(Door(self._model(contender.model), **contender.source.door_options))
+        return self._probes[key]
+
+    def cost(self, model: str, reply: Reply) -> float | None:
+        """The dollars for a reply, or None if the model's price is not known."""
+        if model in self._unpriced:
+            return None
+        settings = self._plan.models.get(model)
+        if not isinstance(settings, ModelSettings):
+            # The user's own object: all that we know of it is its name.
+            settings = ModelSettings(model=model if model.startswith("local:") else f"openai:{model}")
+        dollars = cost(settings, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
+        if dollars is None:
+            self._unpriced.add(model)
+        return dollars
+
+    def _model(self, name: str) -> BaseChatModel:
+        settings = self._plan.models[name]
+        if not isinstance(settings, ModelSettings):
+            return settings
+        # A key or address set in the environment since the last run makes it another model.
+        key = (name, settings.model_dump_json(), self._offline, hash(frozenset(os.environ.items())))
+        if key not in _models:
+            _models[key] = build_model(settings, name, offline=self._offline)
+        return _models[key]

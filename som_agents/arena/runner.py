@@ -1,0 +1,167 @@
+"""Runs an experiment into a folder, or resumes the one that is there."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from som_agents.arena.changes import changes
+from som_agents.arena.ledger import Ledger, RunHalted
+from som_agents.arena.match import play_match
+from som_agents.arena.plan import Match, Plan
+from som_agents.arena.rehearsal import check_pairings
+from som_agents.arena.roster import Roster
+from som_agents.games.errors import BadInput, SomError
+from som_agents.graphs.door.calls import Reply
+from som_agents.results import Results
+from som_agents.results.exports import write_exports
+from som_agents.results.records import Move
+from som_agents.results.store import StorageFailed, Store, locked
+
+log = logging.getLogger("som_agents")
+
+_FAILURES_THAT_STOP_A_RUN = 3
+_GRACE_SECONDS = 2
+
+
+class Watcher:
+    """Follows a run as it happens. Its methods are called on the run's thread."""
+
+    def started(self, matches: int, finished: int) -> None: ...
+
+    def moved(self, match: Match, moves: list[Move], calls: int, spent: float) -> None: ...
+
+    def finished(self, match: Match) -> None: ...
+
+
+class RunIncomplete(SomError):
+    """The run stopped early or lost some matches. `results` has the rest, and the folder can resume."""
+
+    def __init__(self, message: str, results: Results) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+def check_continues(plan: Plan, store: Store) -> None:
+    if (stored := store.settings()) and (changed := list(changes(stored, plan.settings()))):
+        raise BadInput(
+            f"{store.folder} holds a run with other settings: {'; '.join(changed)}. Restore them, or use another --out."
+        )
+
+
+async def run_plan(plan: Plan, folder: Path, *, budget: float | None, watcher: Watcher) -> Results:
+    matches, roster = plan.matches(), Roster(plan)
+    resuming = Store.exists(folder)
+    if not resuming:
+        # Before the folder is made, so that bad input leaves nothing behind.
+        await _check(matches, roster, budget)
+    with locked(folder), Store.open(folder, write=True) as store:
+        check_continues(plan, store)
+        done = store.finished()
+        pending = [match for match in matches if match.id not in done]
+        if resuming:
+            await _check(pending, roster, budget)
+        store.save_settings(plan.settings())
+        ledger = Ledger(store, roster, plan.experiment.concurrency, budget)
+        ledger.replayed = store.calls_in_finished_matches()
+        run = _Run(store, roster, ledger, watcher, pending)
+        watcher.started(len(matches), len(matches) - len(pending))
+        try:
+            await run.play(plan.experiment.concurrency)
+        finally:
+            try:
+                write_exports(store)
+            except SomError as error:
+                ledger.abort(error)
+        results = Results(folder, calls=ledger.calls, replayed=ledger.replayed)
+    if ledger.halted:
+        raise RunIncomplete(str(ledger.halted), results)
+    if run.failures:
+        raise RunIncomplete(f"{len(run.failures)} of {len(matches)} matches failed. {run.failures[0]}", results)
+    return results
+
+
+async def _check(matches: list[Match], roster: Roster, budget: float | None) -> None:
+    if budget is not None:
+        if not budget >= 0:
+            raise BadInput(f"A budget is a number of dollars, 0 or more, not {budget}.")
+        for model in {seat.model for match in matches for seat in match.cell.seats if seat.model}:
+            if roster.cost(model, Reply("", input_tokens=1)) is None:
+                raise BadInput(
+                    f"A budget needs a price, and that of {model} is not known. "
+                    "Set input_price and output_price in its [models.NAME] table."
+                )
+    await check_pairings(matches, roster)
+
+
+class _Run:
+    def __init__(self, store: Store, roster: Roster, ledger: Ledger, watcher: Watcher, pending: list[Match]) -> None:
+        self._store, self._roster, self._ledger, self._watcher = store, roster, ledger, watcher
+        self._queue: Iterator[Match] = iter(pending)
+        needed = {match.after for match in pending}
+        self._ended = {match.id: asyncio.Event() for match in pending if match.id in needed}
+        self._failed_at: list[int] = []
+        self.failures: list[str] = []
+
+    async def play(self, concurrency: int) -> None:
+        workers: asyncio.Future[Any] = asyncio.gather(*(self._work() for _ in range(concurrency)))
+        aborted = asyncio.ensure_future(self._ledger.aborted.wait())
+        try:
+            await asyncio.wait([workers, aborted], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([workers], timeout=_GRACE_SECONDS)
+            if workers.done():
+                workers.result()
+        finally:
+            aborted.cancel()
+            workers.cancel()
+            await asyncio.gather(workers, return_exceptions=True)
+
+    async def _work(self) -> None:
+        for match in self._queue:
+            try:
+                if match.after in self._ended:
+                    await self._ended[match.after].wait()
+                if self._ledger.halted:
+                    return
+                await self._play(match)
+            except StorageFailed as error:
+                self._ledger.abort(error)
+            finally:
+                if match.id in self._ended:
+                    self._ended[match.id].set()
+            # A match of scripts never waits, and Ctrl-C must get its turn.
+            await asyncio.sleep(0)
+
+    async def _play(self, match: Match) -> None:
+        memories = self._store.memories(match.after) if match.after else None
+        if match.after and memories is None:
+            return
+        self._store.begin_match(match.id, match.cell.id, match.chain, match.number, match.is_warmup)
+        journal_for = partial(self._ledger.journal, match.id)
+        try:
+            outcome = await play_match(match, self._roster, journal_for, memories, partial(self._record, match))
+            self._store.finish_match(match.id, outcome)
+        except RunHalted:
+            return
+        except StorageFailed:
+            raise
+        except Exception as error:  # One failed match must not lose the others.
+            self._fail(match, error)
+        else:
+            self._watcher.finished(match)
+
+    def _record(self, match: Match, moves: list[Move]) -> None:
+        self._store.add_moves(moves)
+        self._watcher.moved(match, moves, self._ledger.calls, self._ledger.spent)
+
+    def _fail(self, match: Match, error: Exception) -> None:
+        cause = str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
+        log.debug("The match %s failed.", match.id, exc_info=error)
+        self._store.fail_match(match.id, cause)
+        self.failures.append(cause)
+        # Failures with no reply from any model between them mean that the rest would fail too.
+        self._failed_at.append(self._ledger.calls)
+        if isinstance(error, SomError) and self._failed_at.count(self._ledger.calls) >= _FAILURES_THAT_STOP_A_RUN:
+            self._ledger.abort(RunHalted(cause))

@@ -1,0 +1,111 @@
+"""The commands and their flags. Each imports its work only when it runs, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from som_agents.cli.console import reporting_errors
+
+app = typer.Typer(
+    help="LLM agents that model their opponents. Start with: som-agents demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Games = Annotated[int | None, Option(metavar="N", help="Games for each pairing.")]
+Models = Annotated[
+    list[str] | None,
+    Option(
+        "--model",
+        metavar="MODEL",
+        help="local:ID, or a provider's, such as openai:gpt-4o. Repeat it to cross models; NAME=MODEL sets "
+        "a named one. Default: SOM_MODEL, or SmolLM2-360M on this machine.",
+    ),
+]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server, usually ending in /v1.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Fixes the games and the sampling. Default: 0.")]
+Concurrency = Annotated[int | None, Option(metavar="N", help="Model calls at a time. Default: 16.")]
+Out = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The run's folder. A run that is there resumes. Default: under runs/."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
+
+
+@app.command()
+def demo(model: Models = None, base_url: BaseUrl = None, out: Out = None) -> None:
+    """Watch agents reason about each other, on a local model with no key."""
+    with reporting_errors():
+        from som_agents.cli.demo import show_demo
+
+        show_demo(model, base_url, out)
+
+
+@app.command("list")
+def list_names(as_json: Json = False) -> None:
+    """List the games, methods, scripted players and presets, with their options."""
+    with reporting_errors():
+        from som_agents.cli.listing import show_catalog
+
+        show_catalog(as_json)
+
+
+@app.command()
+def play(
+    game: Annotated[str, Argument(metavar="GAME", help="A game, such as guess-average:rounds=5.")],
+    agent: Annotated[str, Option(metavar="SPEC", help="The player in seat 0, such as k-level:k=3.")],
+    vs: Annotated[list[str], Option(metavar="SPEC", help="Once for all the other seats, or once for each.")],
+    games: Games = 1,
+    model: Models = None,
+    base_url: BaseUrl = None,
+    seed: Seed = None,
+    concurrency: Concurrency = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Play one pairing, and watch each prediction beside the real move."""
+    with reporting_errors():
+        from som_agents.cli.running import execute, model_flags
+
+        pairing = {"game": game, "agents": [agent], "opponents": [vs]}
+        settings = {"games": games, "base_url": base_url, "seed": seed, "concurrency": concurrency}
+        execute(pairing, settings | model_flags(model), out, as_json=as_json, show_rounds=True)
+
+
+@app.command()
+def run(
+    experiment: Annotated[str, Argument(metavar="EXPERIMENT", help="A TOML file, or a preset's name.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; call no model.")] = False,
+    show_prompts: Annotated[bool, Option("--show-prompts", help="With --dry-run: one prompt of each kind.")] = False,
+    budget: Annotated[float | None, Option(metavar="USD", help="Stop before the whole run costs more.")] = None,
+    games: Games = None,
+    rounds: Annotated[int | None, Option(metavar="N", help="Play every game with this many rounds.")] = None,
+    warmup: Annotated[int | None, Option(metavar="N", help="Warm-up games for each pairing.")] = None,
+    chains: Annotated[int | None, Option(metavar="N", help="Repeats of a run in which memory carries.")] = None,
+    agent: Annotated[list[str] | None, Option(metavar="SPEC", help="Only these agents. Repeat it.")] = None,
+    vs: Annotated[list[str] | None, Option(metavar="SPEC", help="Only these opponents. Repeat it.")] = None,
+    model: Models = None,
+    base_url: BaseUrl = None,
+    seed: Seed = None,
+    concurrency: Concurrency = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run an experiment: every agent against every opponent, with intervals and comparisons."""
+    if show_prompts and not dry_run:
+        raise typer.BadParameter("It goes with --dry-run.", param_hint="--show-prompts")
+    with reporting_errors():
+        from som_agents.cli.running import execute, model_flags, show_estimate
+
+        settings = {"games": games, "rounds": rounds, "warmup": warmup, "chains": chains, "seed": seed}
+        players = {"agents": agent or None, "opponents": vs or None}
+        overrides = settings | players | model_flags(model) | {"base_url": base_url, "concurrency": concurrency}
+        if dry_run:
+            show_estimate(experiment, overrides, out, as_json=as_json, show_prompts=show_prompts)
+        else:
+            execute(experiment, overrides, out, as_json=as_json, budget=budget)

@@ -1,0 +1,69 @@
+"""Where output goes: results to standard output; progress, notices and errors to standard error."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from som_agents.safe_text import printable
+
+_WIDTH_WHEN_PIPED = 160
+_SECONDS_BETWEEN_RETRY_NOTICES = 1.0
+
+stdout = Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED)
+stderr = Console(stderr=True, highlight=False)
+
+
+def say(message: object, style: str = "") -> None:
+    stderr.print(Text(printable(message), style=style), soft_wrap=True)
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, allow_nan=False))
+
+
+class _Notices(logging.Handler):
+    """Prints notices, and thins out those about retries, which come in floods."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._last_retry = float("-inf")
+        self._skipped = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if "Retrying" in str(record.msg):
+            if time.monotonic() - self._last_retry < _SECONDS_BETWEEN_RETRY_NOTICES:
+                self._skipped += 1
+                return
+            message += f" ({self._skipped} more retries since the last notice.)" * bool(self._skipped)
+            self._last_retry, self._skipped = time.monotonic(), 0
+        say(message, "yellow")
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Turn an error that the user can act on into a short message and an exit status."""
+    from som_agents.games.errors import BadInput, SomError
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    logging.getLogger("som_agents").addHandler(handler := _Notices())
+    try:
+        yield
+    except SomError as error:
+        say(f"Error: {error}", "red")
+        raise typer.Exit(2 if isinstance(error, BadInput) else 1) from None
+    except KeyboardInterrupt:
+        say("Stopped.", "red")
+        raise typer.Exit(1) from None
+    finally:
+        logging.getLogger("som_agents").removeHandler(handler)

@@ -1,0 +1,105 @@
+"""What `play` and `run` do: run or estimate an experiment, and print the outcome."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from som_agents import api
+from som_agents.arena.experiment import load_experiment
+from som_agents.arena.home_loop import run_at_home
+from som_agents.arena.plan import Plan
+from som_agents.arena.runner import RunIncomplete, run_plan
+from som_agents.cli.console import print_json, say, stdout
+from som_agents.cli.live import LiveView
+from som_agents.results import Results
+from som_agents.results.store import Store
+from som_agents.results.tables import dollars, plain, render, table
+
+
+def model_flags(flags: list[str] | None) -> dict[str, Any]:
+    """The experiment keys for `--model MODEL` and `--model NAME=MODEL`."""
+    named = {flag: re.fullmatch(r"([\w-]+)=(.+)", flag) for flag in flags or []}
+    return {
+        "model": [flag for flag, found in named.items() if not found] or None,
+        "models": {found[1]: {"model": found[2]} for found in named.values() if found} or None,
+    }
+
+
+def new_folder(name: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    return next(path for n in count(1) if not (path := Path("runs", stem + f"-{n}" * (n > 1))).exists())
+
+
+def execute(
+    source: str | Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    out: Path | None,
+    *,
+    as_json: bool = False,
+    show_rounds: bool = False,
+    budget: float | None = None,
+) -> Results:
+    plan = Plan(load_experiment(source, **overrides))
+    name = Path(source).stem if isinstance(source, str) else plan.cells[0].game.name
+    folder = out.expanduser() if out else new_folder(name)
+    live = LiveView(show_rounds=show_rounds and not as_json)
+    if plan.models:
+        say(f"Playing on {', '.join(plan.models)}.", "dim")
+    try:
+        with live.progress:
+            results = run_at_home(run_plan(plan, folder, budget=budget, watcher=live))
+    except (RunIncomplete, KeyboardInterrupt) as error:
+        if Store.exists(folder):
+            results = error.results if isinstance(error, RunIncomplete) else Results(folder)
+            if as_json:
+                print_json(results.to_dict() | {"error": str(error) or "Stopped by the user."})
+            elif any(cell["games"] for cell in results.cells):
+                _print(results)
+            say(f"To go on from here, run the same command with --out {folder}")
+        raise
+    if as_json:
+        print_json(results.to_dict())
+    else:
+        _print(results)
+    return results
+
+
+def _print(results: Results) -> None:
+    stdout.print()
+    for part in render(results):
+        stdout.print(part)
+    stdout.print(plain(f"Saved in {results.folder}"), soft_wrap=True)
+
+
+def show_estimate(
+    source: str, overrides: Mapping[str, Any], out: Path | None, *, as_json: bool, show_prompts: bool
+) -> None:
+    say("Rehearsing each pairing with random answers. No model is called.", "dim")
+    estimate = api.estimate(source, out=out, **overrides)
+    if not show_prompts:
+        del estimate["prompts"]
+    if as_json:
+        print_json(estimate)
+        return
+    for name, prompt in estimate.get("prompts", {}).items():
+        stdout.rule(plain(name), align="left")
+        stdout.print(plain(f"{prompt}\n"), soft_wrap=True)
+    counts = ("matches", "calls", "input_tokens", "output_tokens")
+    rows = [
+        [cell["game"], cell["agent"], cell["opponent"], cell["model"] or ""]
+        + [f"{cell['usage'][name]:,}" for name in counts]
+        + [dollars(cell["usage"]["cost"])]
+        for cell in estimate["cells"]
+    ]
+    headings = ["game", "agent", "opponent", "model", "games", "calls", "tokens in", "tokens out", "cost"]
+    stdout.print(table("Estimate", headings, rows))
+    total = estimate["usage"]
+    stdout.print(
+        plain(
+            f"About {total['calls']:,} calls, {total['input_tokens']:,} tokens in and {total['output_tokens']:,} out; "
+            f"cost {dollars(total['cost'])}. Retries, hidden reasoning tokens and cache discounts are not counted."
+        )
+    )

@@ -1,0 +1,63 @@
+"""The settings of one model: what a `[models.NAME]` table holds."""
+
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+DEFAULT_MODEL = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+
+Price = Annotated[float, Field(ge=0)]
+
+
+class ModelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    model: Annotated[str, Field(min_length=1)]
+    base_url: str | None = None
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
+    top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
+    max_tokens: Annotated[int, Field(ge=1)] = 1024
+    timeout: Annotated[float, Field(gt=0)] = 120
+    requests_per_minute: Annotated[float, Field(gt=0)] | None = None
+    input_price: Price | None = None
+    """Dollars for a million tokens, for a model whose price is not known."""
+    output_price: Price | None = None
+    options: dict[str, Any] = {}
+    """Further arguments for the model's LangChain class."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_plain_address(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError("it must look like http://localhost:8080/v1")
+            if parts.username or parts.query:
+                raise ValueError("it may hold no password or query: name the key's variable in api_key_env")
+        return url
+
+    @field_validator("options")
+    @classmethod
+    def _holds_no_key(cls, options: dict[str, Any]) -> dict[str, Any]:
+        for name in options:
+            if name.lower().endswith(("key", "secret", "password", "_token", "headers")):
+                raise ValueError(f"{name} would be stored with the run: name the key's variable in api_key_env")
+        return options
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "ModelSettings":
+        if self.is_local and self.base_url:
+            raise ValueError("a local: model runs in this process, so it takes no base URL")
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("give both input_price and output_price")
+        return self
+
+    @property
+    def is_local(self) -> bool:
+        return self.model.startswith("local:")
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide what the model answers. The others may change when a run resumes."""
+        return self.model_dump(include={"model", "temperature", "top_p", "max_tokens", "options"})

@@ -1,0 +1,44 @@
+"""The files beside run.db. All are made from it, and can be made again."""
+
+import csv
+from collections.abc import Iterator
+from typing import Any
+
+from som_agents.games.spaces import is_number, show
+from som_agents.games.text_files import replacing
+from som_agents.results.store import Store
+from som_agents.safe_text import csv_cell
+
+MOVE_COLUMNS = (
+    *("match", "round", "seat", "agent", "action", "fallback"),
+    *("player", "kind", "predictions", "game", "opponent", "model", "warmup"),
+)
+
+
+def move_rows(store: Store) -> Iterator[dict[str, Any]]:
+    """Every move with its match's particulars, in an order that does not depend on how the run went."""
+    cells = {cell["id"]: cell for cell in store.settings()["cells"]}
+    for match in store.matches():
+        cell = cells[match["cell"]]
+        for move in store.moves(match["id"]):
+            yield move._asdict() | {
+                "fallback": move.fallback is not None,
+                "predictions": (move.decision or {}).get("predictions") or None,
+                "game": cell["game"],
+                "opponent": cell["opponent"],
+                "model": cell["seats"][move.seat]["model"],
+                "warmup": bool(match["warmup"]),
+            }
+
+
+def write_exports(store: Store) -> None:
+    with replacing(store.folder / "moves.csv") as file:
+        writer = csv.writer(file)
+        writer.writerow(MOVE_COLUMNS)
+        writer.writerows([_field(row[column]) for column in MOVE_COLUMNS] for row in move_rows(store))
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, bool):
+        return int(value)
+    return value if value is None or is_number(value) else csv_cell(show(value))

@@ -1,0 +1,38 @@
+"""What a run stores of a call, a move and a match."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class CallKey(NamedTuple):
+    match: str
+    seat: int
+    event: int
+    """The number of events before the decision."""
+    step: str
+
+
+class Move(NamedTuple):
+    match: str
+    event: int
+    round: int
+    seat: int
+    player: str
+    agent: str
+    kind: str
+    action: Any
+    fallback: str | None
+    """Why the arena had to pick the move, if it did."""
+    variables: dict[str, Any]
+    result: str | None
+    decision: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: dict[str, float | None]
+    """Those of the agent in seat 0. The first is the game's main one."""
+    error_by_round: dict[str, float]
+    reviews: list[dict[str, Any] | None]
+    """For each seat, what it learned from the end of the game."""
+    memories: list[Any]

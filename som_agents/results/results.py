@@ -1,0 +1,95 @@
+"""The results of a run, read from its folder."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from som_agents.games.errors import BadInput
+from som_agents.results.comparisons import compare
+from som_agents.results.exports import MOVE_COLUMNS, move_rows
+from som_agents.results.store import Store
+from som_agents.results.summary import read_cells, summarize_cell, unit_of, usage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_IDENTITY = ("game", "agent", "opponent", "model")
+
+
+class Results:
+    """A run, finished or not. `Results(folder)` opens a stored one, and needs no model.
+
+    `cells`, `comparisons`, `usage` and `notes` are the plain data that `--json` prints. In `usage`,
+    "calls" were made and "replayed" were reused by the command that returned this; the rest is the whole run's.
+    """
+
+    def __init__(self, folder: str | Path, *, calls: int = 0, replayed: int | None = None) -> None:
+        self.folder = Path(folder).expanduser()
+        with Store.open(self.folder) as store:
+            self.settings = store.settings()
+            if not self.settings:
+                raise BadInput(f"{self.folder} holds no run yet.")
+            self._data = read_cells(store)
+        self.cells = [summarize_cell(cell, self.settings) for cell in self._data]
+        self.comparisons = compare(self._data)
+        total = usage(sum((cell.tally for cell in self._data), Counter[str]()))
+        recorded = total["calls"]
+        reused = recorded if replayed is None else replayed
+        self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": recorded}
+        self.notes = _notes(self.settings)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "cells": self.cells,
+            "comparisons": self.comparisons,
+            "usage": self.usage,
+            "notes": self.notes,
+            "out": str(self.folder),
+        }
+
+    def table(self) -> "DataFrame":
+        """One row for each cell: every metric with its interval, and the usage."""
+        rows = []
+        for cell in self.cells:
+            row = {key: cell[key] for key in (*_IDENTITY, "games")}
+            for name, found in cell["metrics"].items():
+                row |= {name: found["mean"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
+            row |= {f"{name}_paper": figure["value"] for name, figure in cell["paper"].items()}
+            rows.append(row | cell["usage"] | {"fallback_share": cell["fallback_share"]["agent"]})
+        return _frame(rows)
+
+    def games(self) -> "DataFrame":
+        """One row for each finished game, warm-ups aside."""
+        return _frame(
+            {"match": game.match}
+            | {key: cell.info[key] for key in _IDENTITY}
+            | {"chain": game.chain, "number": game.number, **game.metrics}
+            for cell in self._data
+            for game in cell.games
+        )
+
+    def moves(self) -> "DataFrame":
+        """One row for each move: the columns of moves.csv, the player's variables and the whole decision."""
+        with Store.open(self.folder) as store:
+            return _frame(move_rows(store), columns=[*MOVE_COLUMNS, "variables", "result", "decision"])
+
+    def __str__(self) -> str:
+        from som_agents.results.tables import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+
+def _frame(rows: Any, **how: Any) -> "DataFrame":
+    from pandas import DataFrame
+
+    return DataFrame(list(rows), **how)
+
+
+def _notes(settings: dict[str, Any]) -> list[str]:
+    if unit_of(settings) == "chain":
+        advice = " One chain cannot give one: set chains = 5 or more." * (settings["chains"] == 1)
+        return [f"Games in a chain share memory, so 95% intervals are over chains.{advice}"]
+    conditional = " They are conditional on each cell's single warm-up." * bool(settings["warmup"])
+    return [f"Intervals are 95%, over games.{conditional}"] if settings["games"] > 1 else []

@@ -1,0 +1,153 @@
+"""Results as tables for a terminal."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from som_agents.safe_text import printable
+
+if TYPE_CHECKING:
+    from som_agents.results.results import Results
+
+Cell = dict[str, Any]
+
+_MOST_VERDICTS = 12
+_BY_ROUND, _BY_GAME = "prediction_error_by_round", "by_game"
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text that neither Rich nor the terminal will interpret."""
+    return Text(printable(value), style=style)
+
+
+def table(title: str, headings: Iterable[object], rows: Iterable[Iterable[object]], *, lines: bool = False) -> Table:
+    grid = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, leading=lines)
+    grid.min_width = min(len(title), 78)
+    for heading in headings:
+        grid.add_column(plain(heading), overflow="fold")
+    for row in rows:
+        grid.add_row(*(value if isinstance(value, Text) else plain(value) for value in row))
+    return grid
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
+
+
+def figure(found: dict[str, Any] | None, separator: str = " ") -> str:
+    """A mean, with its interval if more than one observation lies behind it."""
+    if not found or found["mean"] is None:
+        return "–"
+    if found["n"] < 2:
+        return number(found["mean"])
+    return f"{number(found['mean'])}{separator}[{number(found['low'])}, {number(found['high'])}]"
+
+
+def render(results: "Results") -> Iterator[RenderableType]:
+    groups = defaultdict(list)
+    for cell in results.cells:
+        groups[cell["game"]].append(cell)
+    for game, cells in groups.items():
+        models = list(dict.fromkeys(cell["model"] for cell in cells if cell["model"]))
+        title = f"{game}{f' on {models[0]}' if len(models) == 1 else ''}"
+        yield from _game_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
+    yield from _verdicts(results.comparisons)
+    for cell in results.cells:
+        for warning in cell["warnings"][: _MOST_VERDICTS // len(results.cells) + 1]:
+            if len(results.cells) <= _MOST_VERDICTS or not warning.startswith("Only"):
+                yield plain(f"{cell['agent']} against {cell['opponent']}: {warning}", "yellow")
+    sources = dict.fromkeys(figure["source"] for cell in results.cells for figure in cell["paper"].values())
+    yield from (plain(note, "dim") for note in (*results.notes, *(f"Paper: {source}." for source in sources)))
+    used = results.usage
+    yield plain(
+        f"{used['calls']:,} model calls made, {used['replayed']:,} replayed; "
+        f"{used['input_tokens'] + used['output_tokens']:,} tokens; cost {dollars(used['cost'])}; "
+        f"{used['fallbacks']} fallback moves."
+    )
+
+
+def as_text(results: "Results") -> str:
+    console = Console(file=(text := io.StringIO()), width=120, color_system=None, force_jupyter=False)
+    for part in render(results):
+        console.print(part)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models: bool) -> Iterator[Table]:
+    played = [cell for cell in cells if cell["games"]]
+    if not played:
+        return
+
+    def agent(cell: Cell) -> str:
+        return f"{cell['agent']} on {cell['model']}" if name_models and cell["model"] else str(cell["agent"])
+
+    if len(cells) == 1:
+        (cell,) = cells
+        heading = f"{cell['agent']} against {cell['opponent']}, {cell['games']} game{'s' * (cell['games'] != 1)}"
+        yield table(f"{title}: {heading}", ["metric", "mean"], ([m, _entry(cell, m, " ")] for m in cell["metrics"]))
+    else:
+        known = {name for cell in played for name in cell["metrics"]}
+        for metric in [name for name in show if name in known] or [played[0]["main_metric"]]:
+            opponents = list(dict.fromkeys(cell["opponent"] for cell in cells))
+            entries = {(agent(cell), cell["opponent"]): _entry(cell, metric, "\n") for cell in cells}
+            rows = ([a, *(entries.get((a, o), "") for o in opponents)] for a in dict.fromkeys(map(agent, cells)))
+            yield table(f"{title}: {metric}", ["agent \\ opponent", *opponents], rows, lines=True)
+        headings = ["agent", "opponent", "games", "calls", "tokens", "cost", "fallbacks"]
+        yield table(f"{title}: usage", headings, ([agent(cell), *_usage_row(cell)] for cell in cells))
+    labels = [f"{agent(cell)} vs {cell['opponent']}" for cell in played]
+    if _BY_ROUND in show:
+        yield _series(f"{title}: prediction error", "round", labels, [cell[_BY_ROUND] for cell in played])
+    for metric in show if _BY_GAME in played[0] else []:
+        series = [{n: found.get(metric) for n, found in cell[_BY_GAME].items()} for cell in played]
+        if any(any(points.values()) for points in series):
+            yield _series(f"{title}: {metric}", "game", labels, series)
+
+
+def _entry(cell: Cell, metric: str, separator: str) -> Text:
+    found = cell["metrics"].get(metric)
+    entry = plain(figure(found, separator))
+    entry.highlight_regex(r"\[.*\]", "dim")
+    if found and found["left_out"]:
+        entry.append(f"{separator}({found['left_out']} left out)", "dim")
+    if metric in cell["paper"]:
+        entry.append(f"{separator}paper {number(cell['paper'][metric]['value'])}", "cyan")
+    return entry
+
+
+def _usage_row(cell: Cell) -> list[object]:
+    used, shares = cell["usage"], cell["fallback_share"]
+    tokens = used["input_tokens"] + used["output_tokens"]
+    fallbacks = f"{shares['agent']:.0%} / {shares['opponents']:.0%}"
+    return [
+        cell["opponent"],
+        cell["games"],
+        f"{used['calls']:,}",
+        f"{tokens:,}",
+        dollars(used["cost"]),
+        fallbacks,
+    ]
+
+
+def _series(title: str, step: str, labels: list[str], series: list[dict[str, Any]]) -> Table:
+    steps = sorted({key for points in series for key in points}, key=int)
+    rows = ([key, *(figure(points.get(key)) for points in series)] for key in steps)
+    return table(f"{title} by {step}", [step, *labels], rows)
+
+
+def _verdicts(comparisons: list[dict[str, Any]]) -> Iterator[Text]:
+    supported = [comparison for comparison in comparisons if comparison["supported"]]
+    shown = comparisons if len(comparisons) <= _MOST_VERDICTS else supported[:_MOST_VERDICTS]
+    several_games = len({comparison["game"] for comparison in comparisons}) > 1
+    yield from (plain(f"{c['game']}. " * several_games + c["verdict"]) for c in shown)
+    if len(shown) < len(comparisons):
+        yield plain(f"{len(supported)} of {len(comparisons)} paired differences are supported. --json lists all.")
