@@ -44,32 +44,24 @@ def match_prompts(rounds: int) -> list[list[Messages]]:
             'the others did before. Reply in JSON, with a whole number from 1 to 100 under "answer".'
             for player in PLAYERS
         ]
-        prompts.append(
-            [[{"role": "system", "content": RULES}, {"role": "user", "content": q}] for q in questions]
-        )
+        prompts.append([[{"role": "system", "content": RULES}, {"role": "user", "content": q}] for q in questions])
         picks = {player: dice.randint(10, 70) for player in PLAYERS}
         average = sum(picks.values()) / len(picks)
         winner = min(picks, key=lambda player: abs(picks[player] - 0.8 * average))
         moves = ", ".join(f"{player} picked {pick}" for player, pick in picks.items())
-        history += (
-            f"Round {number}: {moves}. Average {average:.1f}, target {0.8 * average:.1f}. {winner} won.\n"
-        )
+        history += f"Round {number}: {moves}. Average {average:.1f}, target {0.8 * average:.1f}. {winner} won.\n"
     return prompts
 
 
 def answer_schema(reasoning: int) -> dict[str, Any]:
     fields: dict[str, Any] = {"answer": {"type": "integer", "minimum": 1, "maximum": 100}}
     if reasoning:
-        fields = {
-            "reasoning": {"type": "string", "minLength": reasoning // 2, "maxLength": reasoning}
-        } | fields
+        fields = {"reasoning": {"type": "string", "minLength": reasoning // 2, "maxLength": reasoning}} | fields
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def through_langchain(model: BaseChatModel, schema: dict[str, Any]) -> Backend:
-    bound = model.bind(
-        response_format={"type": "json_schema", "json_schema": {"name": "move", "schema": schema}}
-    )
+    bound = model.bind(response_format={"type": "json_schema", "json_schema": {"name": "move", "schema": schema}})
     return lambda prompts: [reply.text for reply in bound.batch(list(prompts))]
 
 
@@ -92,9 +84,7 @@ def through_generate(name: str, schema: dict[str, Any]) -> Backend:
             allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
             return scores.masked_fill(allowed == 0, -torch.inf)
 
-        output = model.generate(
-            **inputs, do_sample=False, max_new_tokens=MAX_TOKENS, logits_processor=[constrain]
-        )
+        output = model.generate(**inputs, do_sample=False, max_new_tokens=MAX_TOKENS, logits_processor=[constrain])
         return str(tokenizer.decode(output[0, length:], skip_special_tokens=True))
 
     return lambda prompts: [call(messages) for messages in prompts]
@@ -116,9 +106,7 @@ def main() -> None:
     }
     if options.server:
         limit = {"max_tokens": MAX_TOKENS}
-        server = ChatOpenAI(
-            base_url=options.server, api_key=SecretStr("none"), temperature=0, extra_body=limit
-        )
+        server = ChatOpenAI(base_url=options.server, api_key=SecretStr("none"), temperature=0, extra_body=limit)
         backends["server"] = through_langchain(server, schema)
 
     for backend in backends.values():
@@ -132,9 +120,7 @@ def main() -> None:
             answers[name] += backend(prompts)
             seconds[name] += time.perf_counter() - start
 
-    print(
-        f"{options.model}, {options.rounds} rounds of {len(PLAYERS)} calls, {torch.get_num_threads()} threads"
-    )
+    print(f"{options.model}, {options.rounds} rounds of {len(PLAYERS)} calls, {torch.get_num_threads()} threads")
     for name, taken in seconds.items():
         pairs = zip(answers[name], answers["transformers"], strict=True)
         same = sum("".join(ours.split()) == "".join(theirs.split()) for ours, theirs in pairs)

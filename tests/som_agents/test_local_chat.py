@@ -41,9 +41,7 @@ def test_greedy_replies_and_entropies_equal_those_of_generate() -> None:
     for prompt, reply in zip(prompts, MODEL.batch(list(prompts)), strict=True):
         messages = [{"role": "user", "content": prompt}]
         inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-        output = reference.generate(
-            **inputs, max_new_tokens=6, output_logits=True, return_dict_in_generate=True
-        )
+        output = reference.generate(**inputs, max_new_tokens=6, output_logits=True, return_dict_in_generate=True)
         length = inputs["input_ids"].shape[1]
         entropies = torch.special.entr(torch.cat(output.logits).softmax(-1)).sum(-1)
         assert reply.text == tokenizer.decode(output.sequences[0, length:], skip_special_tokens=True)

@@ -42,9 +42,7 @@ UNBATCHED: list[tuple[str, dict[str, Any]]] = [
     ("bloom", {}),
     ("mamba", {}),
 ]
-PROMPTS = ["Rules first, then the history. " + end for end in ("Seat 1", "Seat 2 or 3", "Seat 1", "S")] + [
-    "Hi"
-]
+PROMPTS = ["Rules first, then the history. " + end for end in ("Seat 1", "Seat 2 or 3", "Seat 1", "S")] + ["Hi"]
 
 
 def byte_tokenizer() -> Any:
@@ -178,9 +176,7 @@ def test_a_failed_pass_leaves_nothing_half_written() -> None:
     ("temperature", "top_p", "weights"),
     [(1, 1, [2, 10, 3, 5]), (1, 0.7, [0, 10, 0, 5]), (0.5, 1, [4, 100, 9, 25]), (0, 1, [0, 1, 0, 0])],
 )
-def test_draws_follow_the_temperature_and_the_nucleus(
-    temperature: float, top_p: float, weights: list[int]
-) -> None:
+def test_draws_follow_the_temperature_and_the_nucleus(temperature: float, top_p: float, weights: list[int]) -> None:
     sampler = Sampler(Options(temperature=temperature, top_p=top_p, max_tokens=1, seed=-1))
     logits = np.log(np.array([2, 10, 3, 5, 50], np.float32))
     draws = [sampler.draw(logits, np.arange(5) < 4) for _ in range(3000)]

@@ -71,9 +71,7 @@ def test_a_process_loads_late_stays_offline_and_silent_and_ends_cleanly_on_ctrl_
 
 
 @pytest.mark.parametrize("template", [None, NO_SYSTEM_ROLE])
-def test_a_model_without_a_system_role_still_reads_the_system_message(
-    tmp_path: Path, template: str | None
-) -> None:
+def test_a_model_without_a_system_role_still_reads_the_system_message(tmp_path: Path, template: str | None) -> None:
     model = ChatLocal(model=save_tiny(tmp_path, template), max_tokens=2)
     model.invoke("The rules.\n\nYour move?")
     usage = model.invoke([("system", "The rules."), ("user", "Your move?")]).usage_metadata
@@ -108,9 +106,7 @@ def test_pickled_weights_are_refused(tmp_path: Path) -> None:
 
 def test_code_that_comes_with_a_model_never_runs(tmp_path: Path) -> None:
     save_tiny(tmp_path)
-    (tmp_path / "config.json").write_text(
-        '{"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}'
-    )
+    (tmp_path / "config.json").write_text('{"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}')
     (tmp_path / "novel.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     with pytest.raises(SomError, match="without custom code"):
         ChatLocal(model=str(tmp_path)).invoke("Hi")

@@ -40,9 +40,7 @@ def _missing(folder: Path) -> str | None:
     if not any((folder / name).is_file() for name in VOCABULARIES):
         return "tokenizer"
     index = folder / "model.safetensors.index.json"
-    shards = (
-        json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
-    )
+    shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
     return next((f"{name} (only safetensors load)" for name in shards if not (folder / name).is_file()), None)
 
 

@@ -41,8 +41,8 @@ class FusedLayer(nn.Module):
         attended = som_pass.attend(self._index, query, key, value, self._scale)
         hidden = self.output(attended.reshape(1, rows, -1)).add_(hidden)
         gate, up = self.gate_up(rms_norm(hidden, [size], self._norms[1], self._epsilon)).chunk(2, -1)
-        hidden = self.down(self._activation(gate).mul_(up)).add_(hidden)
-        return hidden
+        change: Tensor = self.down(self._activation(gate).mul_(up))
+        return change.add_(hidden)
 
 
 def fuse_layers(model: Any) -> None:

@@ -35,18 +35,14 @@ class Vocabulary:
         tokens = [token for token in tokens if token not in self.end_tokens]
         if constrained:  # The very bytes that the grammar saw: a tokenizer may trim spaces.
             return self.for_grammars.decode_str(tokens)
-        return str(
-            self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        )
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
     def _chat(self, messages: list[dict[str, str]], constrained: bool) -> str:
         # A grammar leaves no room for the thinking block that some templates open.
         switches = {"enable_thinking": False} if constrained else {}
         try:
             return str(
-                self._tokenizer.apply_chat_template(
-                    messages, add_generation_prompt=True, tokenize=False, **switches
-                )
+                self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **switches)
             )
         except TemplateError as error:
             if [message["role"] for message in messages[:2]] != ["system", "user"]:
