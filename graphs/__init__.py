@@ -6,6 +6,20 @@ from som_agents.graphs.mixed import mixed
 from som_agents.graphs.prompting import cot, direct, pcot, persona
 from som_agents.graphs.reflexion import reflexion
 from som_agents.graphs.self_refine import self_refine
+from som_agents.graphs.structured import OpponentModel, som
 from som_agents.graphs.tree_of_thoughts import tot
 
-__all__ = ["Door", "cot", "direct", "k_level", "mixed", "pcot", "persona", "reflexion", "self_refine", "tot"]
+__all__ = [
+    "Door",
+    "OpponentModel",
+    "cot",
+    "direct",
+    "k_level",
+    "mixed",
+    "pcot",
+    "persona",
+    "reflexion",
+    "self_refine",
+    "som",
+    "tot",
+]

@@ -55,6 +55,7 @@ class AgentState(TypedDict):
     stop_after: Task
     learned_to: int
     """The id of the last event that the memory had seen before this run."""
+    new_game: bool
 
 
 def view_of(state: Mapping[str, Any]) -> View:
@@ -150,6 +151,7 @@ def _observer(door: Door | None, check: Callable[[View], object] | None, recalls
             "decision": decision,
             "stop_after": task,
             "learned_to": learned_to,
+            "new_game": not resumed,
         }
 
     return observe

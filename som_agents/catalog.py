@@ -28,6 +28,7 @@ METHODS: dict[str, Callable[..., Agent]] = {
     "pcot": graphs.pcot,
     "tot": graphs.tot,
     "k-level": graphs.k_level,
+    "som": graphs.som,
     "mixed": graphs.mixed,
 }
 SCRIPTED: dict[str, Callable[..., Script]] = {

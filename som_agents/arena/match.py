@@ -118,8 +118,9 @@ async def play_match(
         on_moves(moves)
     reviews = await together(seat.review(game.view(player)) for player, seat in seats.items())
     prediction_metrics, by_round = score_predictions(game, predictions)
+    own_metrics = (reviews[0] or {}).get("trace", {}).get("metrics", {})
     return Outcome(
-        metrics=game.metrics(game.players[0]) | prediction_metrics,
+        metrics=game.metrics(game.players[0]) | prediction_metrics | own_metrics,
         error_by_round=by_round,
         reviews=reviews,
         memories=[seat.memory for seat in seats.values()],

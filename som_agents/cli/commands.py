@@ -109,3 +109,19 @@ def run(
             show_estimate(experiment, overrides, out, as_json=as_json, show_prompts=show_prompts)
         else:
             execute(experiment, overrides, out, as_json=as_json, budget=budget)
+
+
+@app.command()
+def explain(
+    file: Annotated[Path, Argument(metavar="FILE", help="A saved opponent model.")],
+    player: Annotated[str | None, Option(metavar="ID", help="The rival to explain. Default: the first.")] = None,
+    set_: Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a node. Repeat it.")] = None,
+    model: Annotated[str | None, Option("--model", metavar="MODEL", help="The model that infers the nodes.")] = None,
+    base_url: BaseUrl = None,
+    as_json: Json = False,
+) -> None:
+    """Show how a saved opponent model predicts a rival, and what it would do if a node were different."""
+    with reporting_errors():
+        from som_agents.cli.explaining import show_explanation
+
+        show_explanation(file, player, set_ or [], model, base_url, as_json=as_json)

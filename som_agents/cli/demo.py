@@ -12,6 +12,11 @@ _ACTS = {
         "Five players each pick a number, and the closest to 0.8 × the average wins. P1 uses K-Level "
         "Reasoning: it imagines each rival's move, then answers those predictions.",
     ),
+    "som": (
+        "survival-auction:seats=3,rounds=3",
+        "Three players bid for water. P1 uses SOM: after each round it reflects on why its rivals bid as they "
+        "did, grows a causal graph of hidden variables, and predicts them along it.",
+    ),
 }
 
 

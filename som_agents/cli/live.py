@@ -69,6 +69,7 @@ class LiveView(Watcher):
             self._round = moves[0].round
             yield plain(f"\nRound {self._round}", "bold")
         own = next((move.decision for move in moves if move.seat == 0), None) or {}
+        yield from _growth(own.get("trace") or {})
         self._predicted |= own.get("predictions") or {}
         width = max(len(move.agent) for move in moves)
         for move in moves:
@@ -83,3 +84,19 @@ class LiveView(Watcher):
             yield plain(f"  Reasoning: {own['reasoning'][:300]}", "dim")
         if moves[-1].result:
             yield plain(f"  {moves[-1].result}", "green")
+
+
+def _growth(trace: dict[str, Any]) -> Iterator[Text]:
+    """What a SOM agent's causal graph gained and lost before this move."""
+    if not trace.get("changes"):
+        return
+    by_kind: dict[str, list[str]] = {}
+    for change in trace["changes"]:
+        by_kind.setdefault(change["change"], []).append(change["node"])
+    counts = "; ".join(f"{kind} {len(set(nodes))}" for kind, nodes in by_kind.items())
+    yield plain(f"  Causal graph ({counts}):", "blue")
+    edges, new = trace["graph"]["edges"], {*by_kind.get("added", []), *by_kind.get("restored", [])}
+    for name, hypothesis in trace["graph"]["hidden"].items():
+        parents, children = ", ".join(a for a, b in edges if b == name), ", ".join(b for a, b in edges if a == name)
+        node = plain(f"[{name} ×{hypothesis['count']}]", "bold blue")
+        yield Text.assemble(f"   {'+' if name in new else ' '} ", plain(f"{parents} → "), node, plain(f" → {children}"))

@@ -72,6 +72,8 @@ def _print(results: Results) -> None:
     for part in render(results):
         stdout.print(part)
     stdout.print(plain(f"Saved in {results.folder}"), soft_wrap=True)
+    if saved := sorted(results.folder.glob("opponent-models/*.json")):
+        stdout.print(plain(f"Question what it learned: som-agents explain {saved[0]} --set NAME=VALUE"), soft_wrap=True)
 
 
 def show_estimate(

@@ -6,6 +6,7 @@ from typing import Any
 
 from som_agents.games.spaces import is_number, show
 from som_agents.games.text_files import replacing
+from som_agents.graphs import OpponentModel
 from som_agents.results.store import Store
 from som_agents.safe_text import csv_cell
 
@@ -36,6 +37,16 @@ def write_exports(store: Store) -> None:
         writer = csv.writer(file)
         writer.writerow(MOVE_COLUMNS)
         writer.writerows([_field(row[column]) for column in MOVE_COLUMNS] for row in move_rows(store))
+    for match, memory in final_memories(store).items():
+        if memory.get("som"):
+            OpponentModel.from_memory(memory).save(store.folder / "opponent-models" / f"{match}.json")
+
+
+def final_memories(store: Store) -> dict[str, Any]:
+    """The agent's memory after the last warm-up game and the last game of each chain, by match."""
+    finished = (match for match in store.matches() if match["status"] == "done")
+    latest = {(match["cell"], match["chain"], match["warmup"]): match["id"] for match in finished}
+    return {match: (store.memories(match) or [{}])[0] for match in latest.values()}
 
 
 def _field(value: Any) -> Any:

@@ -4,7 +4,8 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from som_agents.games.errors import BadInput
+from som_agents.games.errors import BadInput, unknown
+from som_agents.graphs import OpponentModel
 from som_agents.results.comparisons import compare
 from som_agents.results.exports import MOVE_COLUMNS, move_rows
 from som_agents.results.store import Store
@@ -72,6 +73,18 @@ class Results:
         """One row for each move: the columns of moves.csv, the player's variables and the whole decision."""
         with Store.open(self.folder) as store:
             return _frame(move_rows(store), columns=[*MOVE_COLUMNS, "variables", "result", "decision"])
+
+    def opponent_model(self, match: str | None = None, *, seat: int = 0) -> OpponentModel:
+        """What a SOM agent knew at the end of a match: by default, of the run's last one that has any."""
+        with Store.open(self.folder) as store:
+            ids = [row["id"] for row in store.matches()]
+            if match is not None and match not in ids:
+                raise unknown("match", match, ids[:20])
+            for candidate in reversed(ids) if match is None else [match]:
+                memories = store.memories(candidate) or []
+                if 0 <= seat < len(memories) and memories[seat].get("som"):
+                    return OpponentModel.from_memory(memories[seat])
+        raise BadInput(f"Seat {seat} has no opponent model in {match or 'this run'}: only som builds one.")
 
     def __str__(self) -> str:
         from som_agents.results.tables import as_text

@@ -143,7 +143,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _bounds(metric: str, rounds: int | None) -> Bounds:
-    if metric.endswith(("win_rate", "optimal_moves")):
+    if metric.endswith(("win_rate", "optimal_moves", "belief_in_truth")):
         return (0, 1)
     if metric == "survival_round" and rounds:
         return (1, rounds)

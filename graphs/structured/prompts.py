@@ -1,0 +1,21 @@
+"""What SOM asks its model. The paper does not print its prompts, so these are ours."""
+
+REFLECT = (
+    "In round {round}, {rival} observed: {variables}. Its {kind} was {action}.\n"
+    "Reflect briefly: what hidden belief, feeling or goal led {rival} from what it observed to that {kind}?"
+)
+EXTRACT = (
+    "A causal chain runs from one observation, through hidden variables, to a player's action. A hidden variable "
+    "is a belief, feeling or goal in the player's mind, named by a noun of one to three words.\n"
+    'Reflection on a player: "{reflection}"\nList the causal chains in this reflection.'
+)
+MATCH = (
+    'A model of how players decide has these hidden variables: {known}.\nWhich of them means the same as "{name}"? '
+    'If none does, answer "{none}".'
+)
+INFER = "You are modelling how the player {rival} decides.{examples}\nNow: {parents}.\nInfer {rival}'s {target}."
+EXAMPLES = "\nEarlier inferences about {rival} that proved right:\n{lines}"
+EXAMPLE = "- {parents} → {value}. {reasoning}"
+PREDICT_UNAIDED = "Predict the next {kind} of {rival}."
+BELIEVE = "{evidence}{question} Give each player's chance in percent, yours too."
+BELIEF = "{question} You believe: {chances}. Let that guide your {kind}."

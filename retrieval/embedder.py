@@ -1,0 +1,48 @@
+"""Sentence embeddings from a small encoder in this process."""
+
+import threading
+from functools import cache
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+
+from som_agents.games.errors import SomError
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+_MOST_TOKENS = 256
+_in_use = threading.Lock()
+
+
+class SentenceEmbedder(Embeddings):
+    """Mean-pooled embeddings of a Hugging Face encoder, which loads on first use."""
+
+    def __init__(self, model: str = DEFAULT_EMBEDDER) -> None:
+        self.model = model
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        # One by one: padding would make a text's vector depend, in its last digits, on its batch.
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        with _in_use:
+            import torch
+
+            tokenizer, encoder = _load(self.model)
+            with torch.inference_mode():
+                tokens = tokenizer(text, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
+                vector: list[float] = encoder(**tokens).last_hidden_state[0].mean(dim=0).tolist()
+        return vector
+
+
+@cache
+def _load(name: str) -> tuple[Any, Any]:
+    from transformers import AutoModel, AutoTokenizer
+
+    for cached_only in (True, False):
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=cached_only)
+            return tokenizer, AutoModel.from_pretrained(name, local_files_only=cached_only, use_safetensors=True).eval()
+        except (OSError, ValueError):
+            continue
+    raise SomError(f"Cannot load the embedder {name}. Check its name and the connection, or give a folder.")

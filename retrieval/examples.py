@@ -1,0 +1,44 @@
+"""Finds the texts closest in meaning to a query. Vectors and indexes are cached, never stored."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+from numpy.typing import NDArray
+
+from som_agents.retrieval.embedder import SentenceEmbedder
+from som_agents.retrieval.index import CosineIndex
+
+
+class TextSearch:
+    def __init__(self, embeddings: Embeddings) -> None:
+        self._embeddings = embeddings
+        self._vector = lru_cache(maxsize=8192)(self._embed)
+        self._index = lru_cache(maxsize=256)(self._build)
+
+    def nearest(self, query: str, texts: Sequence[str], count: int) -> list[int]:
+        """The positions of the `count` nearest texts, nearest first. Of equally near ones, the later wins."""
+        if not texts or count < 1:
+            return []
+        found = self._index(tuple(texts)).search(self._vector(query), len(texts))
+        return [position for position, _ in sorted(found, key=lambda hit: (-round(hit[1], 4), -hit[0]))[:count]]
+
+    def similarity(self, first: str, second: str) -> float:
+        return self._build((first,)).search(self._vector(second), 1)[0][1]
+
+    def _embed(self, text: str) -> NDArray[np.float32]:
+        return np.asarray(self._embeddings.embed_query(text), dtype=np.float32)
+
+    def _build(self, texts: tuple[str, ...]) -> CosineIndex:
+        return CosineIndex(np.stack([self._vector(text) for text in texts]))
+
+
+def text_search(embedder: str | Embeddings) -> TextSearch:
+    """A search by LangChain embeddings, or by the Hugging Face encoder of that name."""
+    return _by_name(embedder) if isinstance(embedder, str) else TextSearch(embedder)
+
+
+@cache
+def _by_name(name: str) -> TextSearch:
+    return TextSearch(SentenceEmbedder(name))
