@@ -5,11 +5,13 @@ win. If all pick the same number, nobody wins. Of two different numbers equally 
 in the paper; with `ties=lower` only the lower does, as in its authors' code.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from som_agents.games.errors import BadInput
@@ -19,6 +21,8 @@ from som_agents.games.spaces import Number, show
 from som_agents.games.view import View
 
 Bound = Annotated[int, Field(ge=0, le=1_000_000)]
+
+_HAIR = 1e-8
 
 
 class GuessAverage(Game):
@@ -86,12 +90,23 @@ class GuessAverage(Game):
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
+        return float(cls.payoffs(view, [action], {rival: [number] for rival, number in rivals.items()})[0, 0])
+
+    @classmethod
+    def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> NDArray[np.float64]:
         """1 for a win, less a sliver for the distance, so that of equal moves the closest is best."""
         options = view["options"]
-        choices = {**rivals, view.seat: action}
-        distance = abs(action - options["ratio"] * sum(choices.values()) / len(choices))
-        wins = view.seat in _winners(choices, options["ratio"], options["ties"])
-        return float(wins - distance / options["high"] / 1000)
+        own = np.array(actions, dtype=float)[:, None]
+        others = np.array(list(rivals.values()), dtype=float)
+        target = options["ratio"] * (own + others.sum(axis=0)) / (len(others) + 1)
+        # Moving the target down by a hair gives a tie to the lower number.
+        target -= _HAIR * (options["ties"] == "lower")
+        distance = abs(own - target)
+        wins, all_same = np.ones(target.shape, dtype=bool), np.ones(target.shape, dtype=bool)
+        for numbers in others:
+            wins &= distance <= abs(numbers - target) + _HAIR
+            all_same &= own == numbers
+        return np.asarray((wins & ~all_same) - distance / options["high"] / 1000)
 
 
 @cache

@@ -8,6 +8,8 @@ as much health as their days in a row without water, and is out at 0. A lone sur
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from som_agents.games.errors import BadInput
@@ -17,6 +19,11 @@ from som_agents.games.spaces import Number
 from som_agents.games.view import View
 
 Amount = Annotated[int, Field(ge=0, le=1_000_000_000)]
+Floats = NDArray[np.float64]
+
+_NOBODY = -1
+_DAYS_AHEAD = 10
+_SHARES = np.array([1, 0.85, 0.7, 0.5])[:, None]
 
 
 class SurvivalAuction(Game):
@@ -108,25 +115,20 @@ class SurvivalAuction(Game):
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
-        """Rounds that the seat could still bid in with no more water, plus its money's worth.
+        return float(cls.payoffs(view, [action], {rival: [bid] for rival, bid in rivals.items()})[0, 0])
 
-        A drink tends to cost about one round's income of the whole table, so that sum counts as a round.
-        """
-        options, own = view["options"], view.players[view.seat]["variables"]
-        if _winner({**rivals, view.seat: action}) == view.seat:
-            health, dry = min(options["max_health"], own["health"] + options["gain"]), 0
-            balance = own["balance"] - action
-        else:
-            dry, balance = own["dry_days"] + 1, own["balance"]
-            health = own["health"] - dry
-        if health <= 0:
-            return 0.0
-        lasts = 1
-        while health > 0 and view.round + lasts <= options["rounds"] + 1:
-            dry += 1
-            health -= dry
-            lasts += 1
-        return float(lasts + balance / (options["income"] * options["seats"]))
+    @classmethod
+    def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> Floats:
+        """The days that the seat can expect to last after today's result, plus a little for its money."""
+        order = [view.seat, *rivals, *(rival for rival in view.rivals if rival not in rivals)]
+        bids = np.array(list(rivals.values()), dtype=float) if rivals else np.full((1, 1), -1.0)
+        own, top = np.array(actions, dtype=float), bids.max(axis=0)
+        leader = np.where((bids == top).sum(axis=0) == 1, bids.argmax(axis=0) + 1, _NOBODY)
+        # Today ends in one of few ways: the seat pays one of its bids, a rival pays, or nobody does.
+        winners = np.concatenate([np.zeros(len(own)), leader, [_NOBODY]])
+        worth = _prospects(view, order, winners, np.concatenate([own, top, [0]]))
+        won, lost, tied = worth[: len(own), None], worth[len(own) : -1], worth[-1]
+        return np.where(own[:, None] > top, won, np.where(own[:, None] == top, tied, lost))
 
     @staticmethod
     def summarize(actions: Sequence[float]) -> float:
@@ -141,3 +143,37 @@ def _winner(bids: Mapping[str, int]) -> str | None:
     top = max(bids.values())
     leaders = [player for player, bid in bids.items() if bid == top]
     return leaders[0] if len(leaders) == 1 else None
+
+
+def _prospects(view: View, order: list[str], winners: Floats, prices: Floats) -> Floats:
+    """What each of these results of today is worth to the first player in `order`.
+
+    The days ahead are played out against rivals who bid a fixed share of their money, for several shares.
+    The seat outbids them by one whenever it can. Days alive count 1 each, and so does ten days' income.
+    """
+    options = view["options"]
+    standings = [view.players[player]["variables"] for player in order]
+    shape = (len(order), len(_SHARES), len(winners))
+    money, health, dry = (
+        np.broadcast_to(np.array([s[name] for s in standings], dtype=float)[:, None, None], shape)
+        for name in ("balance", "health", "dry_days")
+    )
+    seats = np.arange(len(order))[:, None, None]
+    days = min(options["rounds"] - view.round + 1, _DAYS_AHEAD)
+    worth = np.zeros(shape[1:])
+    for day in range(days):
+        drinks = seats == winners
+        money = money - drinks * prices
+        dry = np.where(drinks, 0, dry + 1)
+        health = np.where(drinks, np.minimum(health + options["gain"], options["max_health"]), health - dry)
+        worth += health[0] > 0
+        if day == 0:
+            worth += (health[0] > 0) * money[0] / (options["income"] * _DAYS_AHEAD)
+        money = money + options["income"]
+        bids = np.where(health > 0, money * _SHARES, -1)
+        bids[0] = -1
+        top = bids.max(axis=0)
+        bids[0] = np.where((health[0] > 0) & (money[0] > top), top + 1, -1)
+        prices = bids.max(axis=0)
+        winners = np.where(prices < 0, _NOBODY, bids.argmax(axis=0))
+    return np.asarray(worth.mean(axis=0))

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
 from langchain_core.language_models import BaseChatModel
+from numpy.typing import NDArray
 
 from som_agents.games.errors import BadInput
 from som_agents.games.game import game_of
@@ -50,6 +52,11 @@ async def propose(door: Door, view: View, step: str, briefing: str, count: int) 
     return [move for index, move in enumerate(moves) if move not in moves[:index]]
 
 
+def has_payoff(view: View) -> bool:
+    """Whether the seat's best response can be computed."""
+    return game_of(view).offers("payoff") and (isinstance(view.legal, Number) or view.legal.actions() is not None)
+
+
 def require_payoff(view: View) -> None:
     if not game_of(view).offers("payoff"):
         raise BadInput(f"respond=exact needs a payoff, and {view['game'] or 'this view'} gives none.")
@@ -68,11 +75,27 @@ def candidate_actions(view: View) -> Sequence[Any]:
     return actions
 
 
+def payoff_table(view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> NDArray[np.float64]:
+    """A row for each action and a column for each scenario. `rivals` has each rival's action in each scenario.
+
+    A game may define `payoffs`, with this signature, to compute the whole table at once.
+    """
+    game: Any = game_of(view)
+    if computes_tables(view):
+        return np.asarray(game.payoffs(view, actions, rivals))
+    cases = [dict(zip(rivals, column, strict=True)) for column in zip(*rivals.values(), strict=True)] or [{}]
+    return np.array([[game.payoff(view, action, case) for case in cases] for action in actions], dtype=float)
+
+
+def computes_tables(view: View) -> bool:
+    """A subclass that changes only `payoff` must not be judged by its parent's `payoffs`."""
+    return "payoffs" in next(vars(base) for base in game_of(view).__mro__ if {"payoff", "payoffs"} & vars(base).keys())
+
+
 def best_response(view: View, predictions: Mapping[str, Any]) -> Answer:
     """The action with the highest payoff against the predictions. Of equal ones, the middle one."""
     actions = candidate_actions(view)
-    payoffs = [game_of(view).payoff(view, action, predictions) for action in actions]
-    top = max(payoffs)
-    best = [action for action, payoff in zip(actions, payoffs, strict=True) if payoff == top]
+    payoffs = payoff_table(view, actions, {rival: [action] for rival, action in predictions.items()})[:, 0]
+    best = np.flatnonzero(payoffs == payoffs.max()).tolist()
     against = show_moves(predictions) or "no rival"
-    return Answer(best[len(best) // 2], f"Computed, not reasoned by the model: best response to {against}.")
+    return Answer(actions[best[len(best) // 2]], f"Computed, not reasoned by the model: best response to {against}.")

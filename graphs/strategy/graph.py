@@ -1,0 +1,157 @@
+"""The strategist as a state graph: score → plan → consult → forecast → respond.
+
+Without a model it is score → forecast → respond. docs/strategist.md describes the trace and the memory.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from langchain_core.embeddings import Embeddings
+from pydantic import Field
+
+from som_agents.games.errors import BadInput
+from som_agents.games.options import Positive, checks_options
+from som_agents.games.view import View
+from som_agents.graphs import structured
+from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, unseen, view_of
+from som_agents.graphs.door import Door
+from som_agents.graphs.forecasters import rivals
+from som_agents.graphs.forecasters.forecast import Forecast
+from som_agents.graphs.forecasters.replies import best_replies
+from som_agents.graphs.k_level import k_level
+from som_agents.graphs.moves import Model, has_payoff, move_prompt
+from som_agents.graphs.strategy import response, spending
+from som_agents.graphs.strategy.advisers import LEVELS, SOM, Advice, adviser_of, panel
+from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
+
+MEMORY_VERSION = 1
+# Fewer than SOM keeps on its own: each costs a call for each rival.
+_HIDDEN_NODES = 2
+
+
+class StrategistState(AgentState):
+    asking: dict[str, str]
+    """The advisers to consult, each with the reason."""
+    advice: dict[str, Advice]
+    forecasts: dict[str, dict[str, Any]]
+
+
+@checks_options
+def strategist(
+    model: Model | None = None,
+    *,
+    llm: bool = True,
+    levels: Annotated[int, Field(ge=0, le=9)] = 3,
+    som: bool = True,
+    refresh: Positive = 8,
+    embedder: str | Embeddings = DEFAULT_EMBEDDER,
+) -> Agent:
+    """Weigh K-Level, SOM and cheap forecasters by their record against each rival, and answer the mixture.
+
+    K-Level forecasts at `levels` levels. An adviser is asked at least every `refresh` decisions.
+    With `llm=False` it uses no model, and needs a game that gives a payoff.
+    """
+    if llm and model is None:
+        raise BadInput("The strategist needs a model. To use none, pass llm=False.")
+    door = Door.to(model) if llm and model is not None else None
+    advisers = {}
+    if door and levels:
+        advisers[LEVELS] = k_level(door, k=levels + 1)
+    if door and som:
+        advisers[SOM] = structured.som(door, k=_HIDDEN_NODES, embedder=embedder)
+
+    async def score(state: StrategistState) -> Update:
+        memory, events = dict(state["memory"]), unseen(state)
+        own = memory.get("strategist")
+        if own and own.get("version") != MEMORY_VERSION:
+            raise BadInput(f"This strategist's memory has format {own.get('version')}, not {MEMORY_VERSION}.")
+        if state["new_game"] or not own:
+            own = {"rivals": rivals.new_game(own["rivals"] if own else None), "spending": spending.opened()}
+            memory.pop("som_game", None)
+        memory["strategist"] = {
+            "version": MEMORY_VERSION,
+            "rivals": rivals.learn(own["rivals"], view_of(state), events),
+            "spending": spending.after_events(own["spending"], events),
+        }
+        return {"memory": memory}
+
+    async def plan(state: StrategistState) -> Update:
+        view, own = view_of(state), state["memory"]["strategist"]
+        if view.over or not view.rivals or _is_answered(state):
+            return {"asking": {}}
+        cheap = rivals.forecasts(own["rivals"], rivals.occasions(view, best_replies(view, own["rivals"]["latest"])))
+        standings = {rival: rivals.standings(own["rivals"], view, rival) for rival in view.rivals}
+        leads = {name: [rival for rival in standings if _leads(name, standings[rival])] for name in advisers}
+        expected = {rival: forecast.point for rival, forecast in cheap.items()}
+        planned, asking = spending.plan(own["spending"], expected, leads, view.rivals, refresh)
+        return {"asking": asking, "memory": {**state["memory"], "strategist": {**own, "spending": planned}}}
+
+    async def forecast(state: StrategistState) -> Update:
+        view, memory = view_of(state), dict(state["memory"])
+        known, advice = memory["strategist"]["rivals"], state["advice"] if advisers and state["asking"] else {}
+        coming = known["awaited"]
+        if not _is_answered(state):
+            coming = rivals.occasions(view, _all_points(view, known, advice))
+        made = rivals.forecasts(known, coming)
+        memory["strategist"] = {**memory["strategist"], "rivals": {**known, "awaited": coming}}
+        trace: dict[str, Any] = {"forecasts": {rival: _summary(view, known, rival, f) for rival, f in made.items()}}
+        if advisers:
+            trace |= {"asked": state["asking"], "advisers": {name: given["trace"] for name, given in advice.items()}}
+        for given in advice.values():
+            memory |= given["memory"]
+        update = decide(state, predictions={rival: f.point for rival, f in made.items()}, trace=trace)
+        return {"memory": memory, "forecasts": {rival: vars(f) for rival, f in made.items()}, **update}
+
+    async def respond(state: StrategistState) -> Update:
+        view, made = view_of(state), {rival: Forecast(**fields) for rival, fields in state["forecasts"].items()}
+        outlook = response.outlook(made)
+        credits = f" Carried by {response.credits(made)}." if made else ""
+        if has_payoff(view) and len(made) == len(view.rivals):
+            action, payoff = response.exact_response(view, made)
+            reasoning = f"Computed, not reasoned by a model: best response to {outlook or 'no rival'}.{credits}"
+            return decide(state, action=action, reasoning=reasoning, trace={"expected_payoff": round(payoff, 3)})
+        if door is None:
+            game = view["game"] or "this view"
+            raise BadInput(f"With llm=false it needs a payoff for each move, and {game} gives none. Give it a model.")
+        advice = f"You forecast these moves by the others: {outlook}. Find your best response." if made else ""
+        answer = await door.ask(view, "move", move_prompt(door, view, past_of(state), advice), view.legal, reason=True)
+        return decide(state, action=answer.value, reasoning=f"{answer.reasoning}{credits}".strip())
+
+    return build_agent(
+        "strategist",
+        door,
+        learn=[score],
+        predict=[plan, panel(advisers), forecast] if advisers else [forecast],
+        act=[respond],
+        state=StrategistState,
+    )
+
+
+def _is_answered(state: StrategistState) -> bool:
+    """Whether this very position was forecast before, as when `task="predict"` comes before the move."""
+    view, awaited = view_of(state), state["memory"]["strategist"]["rivals"]["awaited"]
+    advice = {rival: occasion["advice"] for rival, occasion in awaited.items()}
+    return not unseen(state) and bool(awaited == rivals.occasions(view, advice))
+
+
+def _all_points(view: View, known: rivals.Rivals, advice: Mapping[str, Advice]) -> dict[str, dict[str, Any]]:
+    points = best_replies(view, known["latest"])
+    for given in advice.values():
+        for forecaster, by_rival in given["points"].items():
+            for rival, point in by_rival.items():
+                points.setdefault(rival, {})[forecaster] = point
+    return points
+
+
+def _leads(adviser: str, standings: Mapping[str, float]) -> bool:
+    """Whether it outweighs all the cheap forecasters together."""
+    held = {who: sum(w for name, w in standings.items() if adviser_of(name) == who) for who in (adviser, None)}
+    return held[adviser] > held[None]
+
+
+def _summary(view: View, known: rivals.Rivals, rival: str, forecast: Forecast) -> dict[str, Any]:
+    summary = forecast.summary(always=[name for name in forecast.weights if adviser_of(name)])
+    levels = {name: w for name, w in rivals.standings(known, view, rival).items() if adviser_of(name) == LEVELS}
+    if levels:
+        summary["levels"] = {name: round(levels[name] / sum(levels.values()), 3) for name in sorted(levels)}
+    return summary
