@@ -1,11 +1,30 @@
 import os
+import tempfile
+from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 # LangGraph reads this when it is imported.
 os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
+# OpenMP reads this when torch is imported; without it, a busy machine slows the local model tenfold.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+os.environ.setdefault("SOM_CACHE", str(Path(tempfile.gettempdir()) / "som-agents-tests"))
 for variable in ("SOM_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL", "LANGSMITH_TRACING"):
     os.environ.pop(variable, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def server():
+    from tests.support.server import FakeServer
+
+    with FakeServer() as running:
+        yield running
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("som_agents.graphs.door.line.FIRST_WAIT", 0.001)
