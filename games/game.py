@@ -13,6 +13,10 @@ from som_agents.games.spaces import Space
 from som_agents.games.view import Event, Mystery, Player, Private, View
 
 Metrics = dict[str, float | None]
+Vector = tuple[int, ...]
+"""A position as its mover sees it: one small whole number, from 0, for each cell or feature."""
+Solved = tuple[Vector, Any]
+"""A position, and a best action in it."""
 
 _defined: dict[str, type["Game"]] = {}
 
@@ -111,6 +115,31 @@ class Game(ABC):
     def after(cls, view: View, action: Any) -> View:
         """The public view after the seat's action, in a turn of its own. Allows look-ahead."""
         return view.supposing(action)
+
+    @classmethod
+    def outcome(cls, view: View) -> float:
+        """How a finished game ended for the view's seat, from −1 to 1. With `after`, allows simulated play."""
+        raise NotImplementedError
+
+    @classmethod
+    def vector(cls, view: View) -> Vector:
+        """All that the seat's choice depends on. With `solved` and `depict`, allows retrieval."""
+        raise NotImplementedError
+
+    @classmethod
+    def solved(cls, seed: int) -> list[Solved]:
+        """A database of positions to retrieve from, fixed by the seed."""
+        raise NotImplementedError
+
+    @classmethod
+    def depict(cls, view: View, vector: Vector) -> str:
+        """A position in a few words, as if the view's seat were to move in it."""
+        raise NotImplementedError
+
+    @classmethod
+    def symmetries(cls, vector: Vector, action: Any) -> list[Solved]:
+        """The position and its action in every equivalent form, starting with the given one."""
+        return [(vector, action)]
 
     @classmethod
     def offers(cls, hook: str) -> bool:

@@ -1,8 +1,12 @@
 """The baselines that make one call for a move (K-Level Reasoning, section 4.1)."""
 
+from typing import Any
+
 from som_agents.games.options import checks_options
 from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
 from som_agents.graphs.door import Door
+from som_agents.graphs.entropy.asking import Asker
+from som_agents.graphs.entropy.settings import Asking, with_asking_options
 from som_agents.graphs.moves import Model, move_prompt, rivals_form
 
 STEP_BY_STEP = "Think step by step."
@@ -10,9 +14,24 @@ EXPERT = "You are a game expert: skilled in strategy, quick to calculate, and go
 PREDICT_FIRST = "First predict each other player's next move, then reason step by step from that."
 
 
-def direct(model: Model) -> Agent:
-    """Ask for the move, with no reasoning."""
-    return _one_call("direct", Door.to(model), "", reason=False)
+@with_asking_options
+def direct(model: Model, **asking: Any) -> Agent:
+    """Ask for the move, with no reasoning.
+
+    With a `context`, the prompt holds solved positions in place of the history, and the trace has the
+    move's "examples", "entropy" and "entropy_source".
+    """
+    door, settings = Door.to(model), Asking(**asking)
+    if settings.context == "none":
+        return _one_call("direct", door, "", reason=False, temperature=settings.temperature)
+    asker = Asker(door, settings)
+
+    async def retrieve_and_act(state: AgentState) -> Update:
+        thought: dict[str, Any] = dict(await asker.move(view_of(state), "move"))
+        trace = {key: thought[key] for key in ("examples", "entropy", "entropy_source")}
+        return decide(state, action=thought["action"], trace=trace)
+
+    return build_agent("direct", door, act=[retrieve_and_act], check=asker.check, recalls_games=False)
 
 
 def cot(model: Model) -> Agent:
@@ -45,11 +64,11 @@ def pcot(model: Model) -> Agent:
     return build_agent("pcot", door, predict=[predict_and_reason], act=[])
 
 
-def _one_call(name: str, door: Door, advice: str, *, reason: bool) -> Agent:
+def _one_call(name: str, door: Door, advice: str, *, reason: bool, temperature: float | None = None) -> Agent:
     async def act(state: AgentState) -> Update:
         view = view_of(state)
         prompt = move_prompt(door, view, past_of(state), advice)
-        answer = await door.ask(view, "move", prompt, view.legal, reason=reason)
+        answer = await door.ask(view, "move", prompt, view.legal, reason=reason, temperature=temperature)
         return decide(state, action=answer.value, reasoning=answer.reasoning)
 
     return build_agent(name, door, act=[act])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from langchain_core.language_models import BaseChatModel
@@ -16,9 +16,11 @@ from som_agents.games.view import View
 from som_agents.graphs.context import current_context
 from som_agents.graphs.door import reader, transcript
 from som_agents.graphs.door.calls import Reply, Request
+from som_agents.graphs.door.entropy import sample_entropy
 from som_agents.graphs.door.faults import NoAnswer
 from som_agents.graphs.door.line import line_to
 from som_agents.graphs.door.prose import Unreadable
+from som_agents.graphs.steps import together
 
 Past = Sequence[Sequence[str]]
 
@@ -33,6 +35,10 @@ class Answer:
     reasoning: str = ""
     extras: dict[str, Any] = field(default_factory=dict)
     """Those of the fields asked for `first` that the reply held."""
+    entropy: float | None = None
+    """In nats, if it was asked for."""
+    entropy_source: str | None = None
+    """`vocabulary` is exact, and `logprobs` and `samples` are estimates."""
 
 
 class Door:
@@ -92,16 +98,20 @@ class Door:
         reason: bool = False,
         first: Mapping[str, Space] | None = None,
         temperature: float | None = None,
+        entropy: bool = False,
+        terse: bool = False,
     ) -> Answer:
         """A value in `space`, or `NoAnswer`. `step` must be unique within the decision.
 
         The reply holds the fields of `first`, then the reasoning if asked to `reason`, then the value.
+        `entropy` asks the model for the reply's entropy, which not every model gives. `terse` spares
+        a local model the description of the reply, to which its grammar holds it anyway.
         """
         thinking = {"reasoning": Text(self.reasoning_chars)} if reason else {}
         form = Record({**(first or {}), **thinking, "answer": space})
-        messages = _messages(view, prompt, form)
+        messages = _messages(view, prompt, None if terse and self.line.dialect.local else form)
         for attempt in range(self.attempts):
-            reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature)
+            reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature, entropy)
             try:
                 if reply.cut_off:
                     raise Unreadable("it was cut off, so be brief")
@@ -122,6 +132,18 @@ class Door:
         except NoAnswer:
             return None
 
+    async def ask_with_entropy(
+        self, view: View, step: str, prompt: str, space: Space, *, samples: int, **how: Any
+    ) -> Answer:
+        """As `ask`, with an entropy from any model: if the reply has none, from `samples` further answers."""
+        answer = await self.ask(view, step, prompt, space, entropy=True, **how)
+        if answer.entropy is not None:
+            return answer
+        how["temperature"] = 1.0
+        drawn = await together(self.try_ask(view, f"{step}/sample-{i}", prompt, space, **how) for i in range(samples))
+        values = [sample.value for sample in drawn if sample]
+        return replace(answer, entropy=sample_entropy(values, samples - len(values)), entropy_source="samples")
+
     async def write(self, view: View, step: str, prompt: str) -> str:
         """Free text for the agent's own use. Any reply will do, and it may be empty."""
         form = Record({"answer": Text(self.reasoning_chars)})
@@ -129,13 +151,19 @@ class Door:
         return self._trim(reader.reply_fields(reply.text).get("answer", reader.visible(reply.text)))
 
     async def _send(
-        self, view: View, step: str, messages: list[tuple[str, str]], form: Record, temperature: float | None
+        self,
+        view: View,
+        step: str,
+        messages: list[tuple[str, str]],
+        form: Record,
+        temperature: float | None,
+        entropy: bool = False,
     ) -> Reply:
         context = current_context()
         seed = context.get("seed")
         if seed is not None:
             seed = derive_seed(seed, view["episode"], view.last_event, view.seat, step)
-        request = Request(self.line.name, messages, form, seed, temperature)
+        request = Request(self.line.name, messages, form, seed, temperature, entropy)
         if journal := context.get("journal"):
             return await journal.reply(step, request, lambda: self.line.send(request))
         return await self.line.send(request)
@@ -147,11 +175,11 @@ class Door:
             with suppress(Unreadable, IllegalMove):
                 extras[name] = reader.convert(fields.get(name), space)
         reasoning = fields.get("reasoning", "" if fields else reader.visible(reply.text)) if reason else ""
-        return Answer(value, self._trim(reasoning), extras)
+        return Answer(value, self._trim(reasoning), extras, reply.entropy, reply.entropy_source)
 
     def _trim(self, text: object) -> str:
         return " ".join(str(text).split())[: self.reasoning_chars]
 
 
-def _messages(view: View, prompt: str, form: Record) -> list[tuple[str, str]]:
-    return [("system", view["rules"]), ("user", f"{prompt}\nReply in JSON: {form.describe()}")]
+def _messages(view: View, prompt: str, form: Record | None) -> list[tuple[str, str]]:
+    return [("system", view["rules"]), ("user", f"{prompt}\nReply in JSON: {form.describe()}" if form else prompt)]

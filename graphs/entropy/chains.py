@@ -1,0 +1,74 @@
+"""Single and multi CoT: the model plays both sides to the end, once or several times (Equations 13 and 15).
+
+Trace: "paths" holds each simulated line, with its steps and outcome.
+"""
+
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from som_agents.games.errors import BadInput
+from som_agents.games.view import View
+from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, view_of
+from som_agents.graphs.door import Door, NoAnswer
+from som_agents.graphs.entropy.asking import Asker
+from som_agents.graphs.entropy.paths import Path, describe, expected_reply, extend, require_look_ahead, view_after
+from som_agents.graphs.entropy.settings import DEPTH, Asking, Depth, with_asking_options
+from som_agents.graphs.moves import Model
+from som_agents.graphs.steps import together
+
+SAMPLING_TEMPERATURE = 0.7
+
+
+@with_asking_options
+def single_cot(model: Model, *, depth: Depth = DEPTH, **asking: Any) -> Agent:
+    """Simulate one line of play to its end, and make its first move."""
+    return _chains("single-cot", Asker(Door.to(model), Asking(**asking)), 1, depth)
+
+
+@with_asking_options
+def multi_cot(
+    model: Model, *, paths: Annotated[int, Field(ge=2, le=50)] = 3, depth: Depth = DEPTH, **asking: Any
+) -> Agent:
+    """Sample several lines of play, and make the first move that most of them share."""
+    settings = Asking(**asking)
+    if settings.temperature == 0:
+        raise BadInput("multi-cot needs a temperature above 0, or its paths would all be the same.")
+    return _chains("multi-cot", Asker(Door.to(model), settings, temperature=SAMPLING_TEMPERATURE), paths, depth)
+
+
+def _chains(name: str, asker: Asker, count: int, depth: int) -> Agent:
+    async def play_out(view: View, number: int) -> Path | NoAnswer:
+        path, position = Path(steps=[], state="open", outcome=None), view
+        while path["state"] == "open":
+            try:
+                step = await asker.move(position, f"move/{number}/{len(path['steps'])}")
+            except NoAnswer as error:
+                return {**path, "state": "stopped"} if path["steps"] else error
+            path, position = extend(path, position, step, view.seat, depth), view_after(position, [step])
+        return path
+
+    async def simulate(state: AgentState) -> Update:
+        results = await together(play_out(view_of(state), number) for number in range(count))
+        failures = [result for result in results if isinstance(result, NoAnswer)]
+        if len(failures) == count:
+            raise failures[0]
+        return decide(state, trace={"paths": [result for result in results if not isinstance(result, NoAnswer)]})
+
+    async def vote(state: AgentState) -> Update:
+        paths: list[Path] = state["decision"]["trace"]["paths"]
+        firsts = [path["steps"][0]["action"] for path in paths]
+
+        def support(move: Any) -> tuple[int, float]:
+            outcomes = [path["outcome"] or 0 for path, first in zip(paths, firsts, strict=True) if first == move]
+            return len(outcomes), sum(outcomes)
+
+        move = max(firsts, key=support)
+        path = paths[firsts.index(move)]
+        votes = f" Its first move opens {firsts.count(move)} of {len(paths)} lines." * (count > 1)
+        reasoning = f"Simulated {describe(path)}.{votes}"
+        return decide(state, action=move, predictions=expected_reply(path), reasoning=reasoning)
+
+    check = partial(require_look_ahead, asker)
+    return build_agent(name, asker.door, act=[simulate, vote], check=check, recalls_games=False)
