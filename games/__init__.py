@@ -2,6 +2,7 @@
 
 from som_agents.games.game import Game
 from som_agents.games.guess_average import GuessAverage
+from som_agents.games.outside.spiel import OpenSpiel
 from som_agents.games.spaces import Choice, Number, Record, Text
 from som_agents.games.survival_auction import SurvivalAuction
 from som_agents.games.undercover import Undercover
@@ -12,6 +13,7 @@ __all__ = [
     "Game",
     "GuessAverage",
     "Number",
+    "OpenSpiel",
     "Record",
     "SurvivalAuction",
     "Text",

@@ -6,6 +6,7 @@ from som_agents.graphs.mixed import mixed
 from som_agents.graphs.prompting import cot, direct, pcot, persona
 from som_agents.graphs.reflexion import reflexion
 from som_agents.graphs.self_refine import self_refine
+from som_agents.graphs.strategy import strategist
 from som_agents.graphs.structured import OpponentModel, som
 from som_agents.graphs.tree_of_thoughts import tot
 
@@ -21,5 +22,6 @@ __all__ = [
     "reflexion",
     "self_refine",
     "som",
+    "strategist",
     "tot",
 ]

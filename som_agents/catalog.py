@@ -10,6 +10,7 @@ from som_agents import games, graphs
 from som_agents.games import Game, scripted
 from som_agents.games.errors import BadInput, unknown
 from som_agents.games.options import check_options, option_defaults
+from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
 from som_agents.specs import format_spec, parse_spec
@@ -18,6 +19,7 @@ GAMES: dict[str, type[Game]] = {
     "guess-average": games.GuessAverage,
     "survival-auction": games.SurvivalAuction,
     "undercover": games.Undercover,
+    "openspiel": games.OpenSpiel,
 }
 METHODS: dict[str, Callable[..., Agent]] = {
     "direct": graphs.direct,
@@ -29,6 +31,7 @@ METHODS: dict[str, Callable[..., Agent]] = {
     "tot": graphs.tot,
     "k-level": graphs.k_level,
     "som": graphs.som,
+    "strategist": graphs.strategist,
     "mixed": graphs.mixed,
 }
 SCRIPTED: dict[str, Callable[..., Script]] = {
@@ -40,6 +43,7 @@ SCRIPTED: dict[str, Callable[..., Script]] = {
     "monotrend-var": scripted.monotrend_var,
     "lastbids-fix": scripted.lastbids_fix,
     "lastbids-var": scripted.lastbids_var,
+    "roshambo": roshambo,
 }
 
 DOOR_OPTIONS = option_defaults(graphs.Door.__init__)

@@ -1,0 +1,159 @@
+"""OpenSpiel's games. A seat gets OpenSpiel's own text for what it knows, and never the hidden state."""
+
+from typing import Any
+
+from som_agents.games.game import Metrics
+from som_agents.games.options import Rounds
+from som_agents.games.outside import spiel_loading as loading
+from som_agents.games.outside.adapter import UNKNOWN_MOVES, OutsideGame
+from som_agents.games.outside.payoff_matrix import PayoffMatrix, matrix_in_words
+from som_agents.games.spaces import Choice, Space, show
+from som_agents.games.view import Private, View
+
+_NO_ACTION = -1
+_MOST_MOVES_LOOKED_PAST = 40
+
+
+class OpenSpiel(OutsideGame):
+    """A game of OpenSpiel's, such as goofspiel(num_cards=5). Needs the openspiel extra.
+
+    `rounds` repeats a game of one simultaneous move. `about` gives the rules in words, which OpenSpiel lacks.
+    """
+
+    name = "openspiel"
+    game: str = "kuhn_poker"
+    rounds: Rounds | None = None
+    about: str = ""
+
+    def load(self) -> int:
+        self._game, self._stage = loading.load(self.game, self.seats, self.rounds)
+        self._type = (self._stage or self._game).get_type()
+        self._hidden: bool = self._type.information.name == "IMPERFECT_INFORMATION" and not self._stage
+        self.public_moves = not self._hidden or self._type.short_name in loading.PUBLIC_MOVES
+        self._matrix = loading.payoff_matrix(self._stage) if self._stage else {}
+        self._length = self._game.max_game_length()
+        return int(self._game.num_players())
+
+    def start(self) -> None:
+        super().start()
+        self._rules = self._write_rules()
+        self._state = loading.seeded(self._game, self.rng.getrandbits(31)).new_initial_state()
+        self._moves: dict[str, dict[str, int]] = {}
+        self._expected: dict[str, Space] = {}
+        self._last: dict[str, str] = {}
+        self._scores = dict.fromkeys(self.players, 0.0)
+        self._advance()
+
+    def has_secrets(self) -> bool:
+        return self._hidden
+
+    def rules(self) -> str:
+        return self._rules
+
+    def to_move(self) -> list[str]:
+        return list(self._moves)
+
+    def legal(self, player: str) -> Space:
+        return self._expected.get(player, UNKNOWN_MOVES)
+
+    def variables(self, player: str) -> dict[str, Any]:
+        if not self.public_moves:
+            return {}
+        others = [move for rival, move in self._last.items() if rival != player]
+        return {"round": self.round, "last_move": self._last.get(player), "rivals_last": ", ".join(others) or None}
+
+    def situation(self) -> str:
+        if self._stage:
+            stand = f"Round {self.round} of {self._length}." if self._moves else "The game is over."
+            return f"{stand} Scores: {_by_player(self._scores)}."
+        if self._hidden:
+            return "The game is on." if self._moves else "The game is over."
+        seat = self.players.index(next(iter(self._moves), self.players[0]))
+        return str(self._state.observation_string(seat) if self._type.provides_observation_string else self._state)
+
+    def private(self, player: str) -> Private:
+        if not self._hidden:
+            return {}
+        recalls = self._type.provides_information_state_string
+        describe = self._state.information_state_string if recalls else self._state.observation_string
+        known = Private(notes=f"Your state:\n{describe(self.players.index(player)).rstrip()}\n")
+        if player in self._moves and not self.public_moves:
+            known["legal"] = Choice(self._moves[player], name="move")
+        return known
+
+    def public_options(self) -> dict[str, Any]:
+        rounds = {"rounds": self._length} if self._stage else {}
+        # Not the whole name, whose parameters may hold a seed or a deal.
+        return {"game": self._type.short_name, **rounds, **self._matrix}
+
+    def view(self, player: str) -> View:
+        view = super().view(player)
+        return view.replace(game=PayoffMatrix.name) if self._matrix else view
+
+    def resolve(self, actions: dict[str, Any]) -> str:
+        chosen = [self._moves[p][actions[p]] if p in actions else _NO_ACTION for p in self.players]
+        if self._state.is_simultaneous_node():
+            self._state.apply_actions(chosen)
+        else:
+            self._state.apply_action(chosen[self._state.current_player()])
+        self._last |= actions
+        self.round += 1
+        drawn = self._advance()
+        if self._stage:
+            paid = dict(zip(self.players, self._state.rewards(), strict=True))
+            self._scores = {player: score + paid[player] for player, score in self._scores.items()}
+            return f"Paid: {_by_player(paid)}."
+        if self._moves:
+            return f"Chance: {', '.join(drawn)}." if drawn else ""
+        return f"Returns: {_by_player(dict(zip(self.players, self._state.returns(), strict=True)))}."
+
+    def metrics(self, player: str) -> Metrics:
+        return {"return": self._state.returns()[self.players.index(player)]}
+
+    def _advance(self) -> list[str]:
+        """Play chance until a player is to move. Gives the outcomes that everyone saw."""
+        state, drawn = self._state, []
+        while state.is_chance_node():
+            (outcome,) = self.rng.choices(*zip(*state.chance_outcomes(), strict=True))  # type: ignore[call-overload]
+            if not self._hidden:
+                drawn.append(state.action_to_string(state.current_player(), outcome))
+            state.apply_action(outcome)
+        if state.is_terminal():
+            self._moves = {}
+        elif not (self._stage and self._moves):
+            self._moves = self._moves_in(state)
+            if self.public_moves:
+                self._expected |= self._replies() | {p: Choice(moves, name="move") for p, moves in self._moves.items()}
+        return drawn
+
+    def _moves_in(self, state: Any) -> dict[str, dict[str, int]]:
+        seats = range(len(self.players)) if state.is_simultaneous_node() else [state.current_player()]
+        return {self.players[seat]: moves for seat in seats if (moves := loading.named_moves(state, seat))}
+
+    def _replies(self) -> dict[str, Space]:
+        """For each waiting player, all that it could play after some move of the mover's."""
+        if self._state.is_simultaneous_node():
+            return {}
+        actions = self._state.legal_actions()
+        if len(actions) > _MOST_MOVES_LOOKED_PAST:
+            return dict.fromkeys(self.players, UNKNOWN_MOVES)
+        replies: dict[str, dict[str, int]] = {}
+        for state in map(self._state.child, actions):
+            if not (state.is_terminal() or state.is_chance_node()):
+                for player, moves in self._moves_in(state).items():
+                    replies.setdefault(player, {}).update(moves)
+        return {player: Choice(moves, name="move") for player, moves in replies.items()}
+
+    def _write_rules(self) -> str:
+        repeats = f", played {self._length} times" if self._stage and self._length > 1 else ""
+        parts = (
+            f"The game is {self._type.long_name}{repeats}, for {', '.join(self.players)}.",
+            self.about or loading.RULES.get(self._type.short_name),
+            self._matrix and matrix_in_words(**self._matrix),
+            "Get the highest return that you can.",
+        )
+        return " ".join(part for part in parts if part)
+
+
+def _by_player(values: dict[str, float]) -> str:
+    return ", ".join(f"{player} {show(value)}" for player, value in values.items())
