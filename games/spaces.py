@@ -226,8 +226,7 @@ class Several(Space):
         return [self["item"].sample(rng) for _ in range(rng.randint(self["min"], self["max"]))]
 
     def describe(self) -> str:
-        count = self["min"] if self["min"] == self["max"] else f"{self['min']} to {self['max']}"
-        return f"[{count} of {placeholder(self['item'])}]"
+        return f"[{placeholder(self['item'])}, ... up to {self['max']}]"
 
 
 def placeholder(space: Space) -> str:

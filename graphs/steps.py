@@ -45,6 +45,10 @@ def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A step awaited something that needs an event loop. Use ainvoke.")
 
 
+def is_blocking() -> bool:
+    return _blocking.get()
+
+
 async def call(runnable: Runnable[Any, T], input: Any, **kwargs: Any) -> T:
     if _blocking.get():
         return runnable.invoke(input, **kwargs)

@@ -6,6 +6,9 @@ from typing import Any, Protocol
 
 from som_agents.games.spaces import Record
 
+HUMAN = "human"
+"""The "model" of a move that a person types. It is journaled, but it is not a model call."""
+
 
 @dataclass(frozen=True)
 class Request:

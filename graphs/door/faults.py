@@ -26,6 +26,8 @@ _SPENT = re.compile(r"insufficient_quota|exceeded your current quota|credit bala
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long|too many tokens", re.I)
 _SECRET = re.compile(r"\b(sk-|Bearer )[\w*.-]+")
 _NETWORK = re.compile(r"Timeout|Connect|Transport|Protocol|ReadError|JSONDecode|ResponseValidation")
+# A gateway may answer 200 with a page of its own, or with an error where the choices should be.
+_BROKEN_BODY = re.compile(r"Unexpected response type|choices|'code': (?:429|5\d\d)")
 _SPELLINGS = {
     "response_format": r"response[_ ]format|json[_ ]schema|structured output|grammar",
     "top_p": r"top[_ -]p\b",
@@ -67,8 +69,7 @@ def is_too_long(error: BaseException) -> bool:
 def is_transient(error: BaseException) -> bool:
     if status := status_of(error):
         return status in (408, 409, 429) or status >= 500
-    # A reply that arrived with a broken body carries the response, but no error status.
-    if getattr(error, "is_retryable", False) or hasattr(error, "response") or "choices" in str(error):
+    if getattr(error, "is_retryable", False) or hasattr(error, "response") or _BROKEN_BODY.search(str(error)):
         return True
     return any(_NETWORK.search(kind.__name__) for kind in type(error).__mro__)
 

@@ -31,5 +31,7 @@ def json_schema(space: Space) -> dict[str, Any]:
                 "required": list(fields),
                 "additionalProperties": False,
             }
+    if "pattern" in space:
+        return {"type": "string", "pattern": space["pattern"]}
     limit = {"maxLength": space["max_chars"]} if space["max_chars"] <= _LONGEST_ENFORCED else {}
     return {"type": "string", "minLength": 1, **limit}

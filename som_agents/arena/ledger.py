@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 from som_agents.arena.roster import Roster
 from som_agents.games.errors import SomError
-from som_agents.graphs.door.calls import Reply, Request
+from som_agents.graphs.door.calls import HUMAN, Reply, Request
 from som_agents.graphs.door.faults import ModelUnusable
 from som_agents.results.records import CallKey
 from som_agents.results.store import StorageFailed, Store
@@ -56,8 +56,11 @@ class Ledger:
                     "prompts or inputs have changed. Resume with the version that began it, or use another --out."
                 )
                 raise RunHalted(str(self.halted))
-            self.replayed += 1
+            self.replayed += request.model != HUMAN
             return Reply(**recorded[1])
+        if request.model == HUMAN:
+            self._store.add_call(key, HUMAN, asked, asdict(reply := await send()), 0)
+            return reply
         async with self._slots:
             await self._admit(request.model)
             self._in_flight += 1

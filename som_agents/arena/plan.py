@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from hashlib import blake2b
 from itertools import product
 from typing import Any
@@ -14,10 +15,16 @@ from som_agents.catalog import PlayerSpec, game_label, make_game
 from som_agents.games import Game
 from som_agents.games.errors import BadInput, unknown
 from som_agents.games.seeds import derive_seed
+from som_agents.graphs.door.calls import HUMAN
 from som_agents.graphs.door.line import line_to
 from som_agents.models.factory import split_provider
 from som_agents.models.settings import ModelSettings
 from som_agents.specs import format_spec, parse_spec
+
+COMMON_METRICS = (
+    *("win_rate", "survival_round", "outcome", "return", "adaptation_index", "optimal_moves", "calls_per_game"),
+    *("prediction_error", "prediction_deviation", "prediction_error_by_round"),
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,11 @@ class Plan:
             raise BadInput(f"This is {size:,} matches, and a run holds at most {MOST_MATCHES:,}.")
         self.cells = list({cell.id: cell for cell in self._cross()}.values())
         self._check_models_are_used()
+        self._check_shown_metrics()
+
+    @property
+    def has_human(self) -> bool:
+        return any(seat.label == HUMAN for cell in self.cells for seat in cell.seats)
 
     def matches(self) -> list[Match]:
         """Every match after the one that it depends on, and game 1 of each cell before any game 2."""
@@ -155,6 +167,12 @@ class Plan:
         served = [m for m in self.models.values() if isinstance(m, ModelSettings) and not m.is_local]
         if experiment.base_url and self.models and not served:
             raise BadInput("No model here uses the base URL. Name the server's model, without local:.")
+
+    def _check_shown_metrics(self) -> None:
+        # A game may have metrics of its own, so only a near miss of a common one is taken for a slip.
+        for name in set(self.experiment.show) - set(COMMON_METRICS):
+            if get_close_matches(name, COMMON_METRICS, cutoff=0.9):
+                raise unknown("metric in show,", name, COMMON_METRICS)
 
     def _chain(self, cell: Cell, chain: int) -> Iterator[Match]:
         experiment, after = self.experiment, None

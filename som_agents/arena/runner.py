@@ -15,6 +15,7 @@ from som_agents.arena.rehearsal import check_pairings
 from som_agents.arena.roster import Roster
 from som_agents.games.errors import BadInput, SomError
 from som_agents.graphs.door.calls import Reply
+from som_agents.report import write_report
 from som_agents.results import Results
 from som_agents.results.exports import write_exports
 from som_agents.results.records import Move
@@ -69,13 +70,15 @@ async def run_plan(plan: Plan, folder: Path, *, budget: float | None, watcher: W
         run = _Run(store, roster, ledger, watcher, pending)
         watcher.started(len(matches), len(matches) - len(pending))
         try:
-            await run.play(plan.experiment.concurrency)
+            # A person plays one game at a time.
+            await run.play(1 if plan.has_human else plan.experiment.concurrency)
         finally:
+            results = Results(folder, calls=ledger.calls, replayed=ledger.replayed)
             try:
                 write_exports(store)
+                write_report(results)
             except SomError as error:
                 ledger.abort(error)
-        results = Results(folder, calls=ledger.calls, replayed=ledger.replayed)
     if ledger.halted:
         raise RunIncomplete(str(ledger.halted), results)
     if run.failures:

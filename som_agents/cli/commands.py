@@ -125,3 +125,17 @@ def explain(
         from som_agents.cli.explaining import show_explanation
 
         show_explanation(file, player, set_ or [], model, base_url, as_json=as_json)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A run's folder. The run may be unfinished.")],
+    match: Annotated[
+        list[str] | None, Option(metavar="ID", help="Include this game whole, past the size limits. Repeat it.")
+    ] = None,
+) -> None:
+    """Write report.html and moves.csv again from a stored run, and print its results."""
+    with reporting_errors():
+        from som_agents.cli.running import show_report
+
+        show_report(folder, match or [])

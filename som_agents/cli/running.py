@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,10 @@ from som_agents.arena.plan import Plan
 from som_agents.arena.runner import RunIncomplete, run_plan
 from som_agents.cli.console import print_json, say, stdout
 from som_agents.cli.live import LiveView
+from som_agents.cli.recap import Recap
+from som_agents.report import write_report
 from som_agents.results import Results
+from som_agents.results.exports import write_exports
 from som_agents.results.store import Store
 from som_agents.results.tables import dollars, plain, render, table
 
@@ -45,11 +49,11 @@ def execute(
     plan = Plan(load_experiment(source, **overrides))
     name = Path(source).stem if isinstance(source, str) else plan.cells[0].game.name
     folder = out.expanduser() if out else new_folder(name)
-    live = LiveView(show_rounds=show_rounds and not as_json)
+    live = Recap(quiet=as_json) if plan.has_human else LiveView(show_rounds=show_rounds and not as_json)
     if plan.models:
         say(f"Playing on {', '.join(plan.models)}.", "dim")
     try:
-        with live.progress:
+        with live.progress if isinstance(live, LiveView) else nullcontext():
             results = run_at_home(run_plan(plan, folder, budget=budget, watcher=live))
     except (RunIncomplete, KeyboardInterrupt) as error:
         if Store.exists(folder):
@@ -67,11 +71,19 @@ def execute(
     return results
 
 
+def show_report(folder: Path, matches: list[str]) -> None:
+    results = Results(folder.parent if folder.name == "run.db" else folder)
+    with Store.open(results.folder) as store:
+        write_exports(store)
+    write_report(results, matches)
+    _print(results)
+
+
 def _print(results: Results) -> None:
     stdout.print()
     for part in render(results):
         stdout.print(part)
-    stdout.print(plain(f"Saved in {results.folder}"), soft_wrap=True)
+    stdout.print(plain(f"See why: {results.folder / 'report.html'}"), soft_wrap=True)
     if saved := sorted(results.folder.glob("opponent-models/*.json")):
         stdout.print(plain(f"Question what it learned: som-agents explain {saved[0]} --set NAME=VALUE"), soft_wrap=True)
 

@@ -8,6 +8,8 @@ from som_agents.games.errors import BadInput, unknown
 from som_agents.graphs import OpponentModel
 from som_agents.results.comparisons import compare
 from som_agents.results.exports import MOVE_COLUMNS, move_rows
+from som_agents.results.growth import Frame, growth
+from som_agents.results.population import populations
 from som_agents.results.store import Store
 from som_agents.results.summary import read_cells, summarize_cell, unit_of, usage
 
@@ -33,6 +35,7 @@ class Results:
             self._data = read_cells(store)
         self.cells = [summarize_cell(cell, self.settings) for cell in self._data]
         self.comparisons = compare(self._data)
+        self.populations = populations(self._data)
         total = usage(sum((cell.tally for cell in self._data), Counter[str]()))
         recorded = total["calls"]
         reused = recorded if replayed is None else replayed
@@ -43,6 +46,7 @@ class Results:
         return {
             "cells": self.cells,
             "comparisons": self.comparisons,
+            "populations": self.populations,
             "usage": self.usage,
             "notes": self.notes,
             "out": str(self.folder),
@@ -77,14 +81,12 @@ class Results:
     def opponent_model(self, match: str | None = None, *, seat: int = 0) -> OpponentModel:
         """What a SOM agent knew at the end of a match: by default, of the run's last one that has any."""
         with Store.open(self.folder) as store:
-            ids = [row["id"] for row in store.matches()]
-            if match is not None and match not in ids:
-                raise unknown("match", match, ids[:20])
-            for candidate in reversed(ids) if match is None else [match]:
-                memories = store.memories(candidate) or []
-                if 0 <= seat < len(memories) and memories[seat].get("som"):
-                    return OpponentModel.from_memory(memories[seat])
-        raise BadInput(f"Seat {seat} has no opponent model in {match or 'this run'}: only som builds one.")
+            return OpponentModel.from_memory(_with_som(store, match, seat)[1])
+
+    def growth(self, match: str | None = None, *, seat: int = 0) -> list[Frame]:
+        """The same agent's causal graph at each of its decisions in that match, with what changed and why."""
+        with Store.open(self.folder) as store:
+            return growth(store, _with_som(store, match, seat)[0], seat)
 
     def __str__(self) -> str:
         from som_agents.results.tables import as_text
@@ -92,6 +94,18 @@ class Results:
         return as_text(self)
 
     __repr__ = __str__
+
+
+def _with_som(store: Store, match: str | None, seat: int) -> tuple[str, dict[str, Any]]:
+    """The match, and the seat's memory at its end."""
+    ids = [row["id"] for row in store.matches()]
+    if match is not None and match not in ids:
+        raise unknown("match", match, ids[:20])
+    for candidate in reversed(ids) if match is None else [match]:
+        memories = store.memories(candidate) or []
+        if 0 <= seat < len(memories) and memories[seat].get("som"):
+            return candidate, memories[seat]
+    raise BadInput(f"Seat {seat} has no opponent model in {match or 'this run'}: only som builds one.")
 
 
 def _frame(rows: Any, **how: Any) -> "DataFrame":

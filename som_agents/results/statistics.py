@@ -8,6 +8,7 @@ ALPHA = 0.05
 Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
+_MOST_FOR_EXACT_TEST = 12
 _Z = 1.959963984540054
 
 
@@ -34,22 +35,18 @@ def _wilson(share: float, n: int) -> Bounds:
 
 
 def _skewed_t(values: Sequence[float]) -> Bounds:
-    """Student's interval, stretched on the side of a long tail by Hall's (1992) transformation."""
+    """Student's interval, stretched on the side of a long tail by Johnson's (1978) correction for skew."""
     from scipy.special import stdtrit
 
     n, mean, sd = len(values), fmean(values), stdev(values)
     t = float(stdtrit(n - 1, 1 - ALPHA / 2))
-    a = fmean(((value - mean) / sd) ** 3 for value in values) / (6 * math.sqrt(n))
-
-    def corrected(quantile: float) -> float:
-        return (math.cbrt(1 + 6 * a * (quantile - a)) - 1) / (2 * a) if abs(a) > 1e-9 else quantile
-
+    stretch = fmean(((value - mean) / sd) ** 3 for value in values) * (1 + 2 * _Z**2) / (6 * math.sqrt(n))
     error = sd / math.sqrt(n)
-    return mean - max(t, corrected(t)) * error, mean - min(-t, corrected(-t)) * error
+    return mean - (t - min(0, stretch)) * error, mean + (t + max(0, stretch)) * error
 
 
 def paired_p_value(differences: Sequence[float]) -> float:
-    """Two-sided, by the paired t-test."""
+    """Two-sided, by the paired t-test, checked by an exact sign-flip test where there are few pairs."""
     from scipy.special import bdtr, stdtr
 
     n = len(differences)
@@ -61,7 +58,15 @@ def paired_p_value(differences: Sequence[float]) -> float:
         rarer = min(sum(d > 1e-12 for d in differences), sum(d < -1e-12 for d in differences))
         return min(1.0, 2 * float(bdtr(rarer, len(changed), 0.5)))
     t = abs(fmean(differences)) / (stdev(differences) / math.sqrt(n))
-    return 2 * float(stdtr(n - 1, -t))
+    p = 2 * float(stdtr(n - 1, -t))
+    if p < ALPHA and len(changed) <= _MOST_FOR_EXACT_TEST:
+        # On a few lumpy values the t-test errs too often, so the exact test has a veto.
+        totals = [0.0]
+        for size in changed:
+            totals = [total + sign * size for total in totals for sign in (1, -1)]
+        exact = fmean(abs(total) >= abs(sum(differences)) - 1e-9 for total in totals)
+        return exact if exact >= ALPHA else p
+    return p
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

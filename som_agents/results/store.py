@@ -157,6 +157,9 @@ class Store:
         memories: list[Any] | None = self.decode(self._one("SELECT memories FROM matches WHERE id = ?", match))
         return memories
 
+    def reviews(self, match: str) -> list[dict[str, Any] | None]:
+        return list(self.decode(self._one("SELECT reviews FROM matches WHERE id = ?", match)) or [])
+
     def add_moves(self, moves: Sequence[Move]) -> None:
         rows = ([_json(v) if name in _JSON_FIELDS else v for name, v in move._asdict().items()] for move in moves)
         self._write(f"REPLACE INTO moves VALUES ({', '.join('?' * len(Move._fields))})", *rows)
@@ -186,7 +189,8 @@ class Store:
         return float(self._one("SELECT total(cost) FROM calls"))
 
     def calls_in_finished_matches(self) -> int:
-        return int(self._one("SELECT count(*) FROM calls JOIN matches ON id = match WHERE status = 'done'"))
+        joined = "calls JOIN matches ON id = match"
+        return int(self._one(f"SELECT count(*) FROM {joined} WHERE status = 'done' AND model != 'human'"))
 
 
 def _json(value: object) -> str:

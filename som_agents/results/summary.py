@@ -18,7 +18,7 @@ _CALLS = """
 SELECT match, count(*) AS calls, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
     sum(retries) AS retries, total(cost) AS cost, sum(cost IS NULL) AS unpriced,
     sum(seat = 0 AND step NOT LIKE 'probe#%') AS agent_calls
-FROM calls GROUP BY match
+FROM calls WHERE model != 'human' GROUP BY match
 """
 _MOVES = """
 SELECT match, count(*) AS moves, count(fallback) AS fallbacks,

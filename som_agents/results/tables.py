@@ -10,6 +10,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from som_agents.results.population import POPULATION_METRICS
 from som_agents.safe_text import printable
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 Cell = dict[str, Any]
 
-_MOST_VERDICTS = 12
+_MOST_VERDICTS, _MOST_COLUMNS = 12, 8
 _BY_ROUND, _BY_GAME = "prediction_error_by_round", "by_game"
 
 
@@ -61,6 +62,12 @@ def render(results: "Results") -> Iterator[RenderableType]:
         models = list(dict.fromkeys(cell["model"] for cell in cells if cell["model"]))
         title = f"{game}{f' on {models[0]}' if len(models) == 1 else ''}"
         yield from _game_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
+    if set(POPULATION_METRICS) & set(results.settings["show"]) and results.populations:
+        rows = (
+            [p["agent"], p["games"], *(figure(p["metrics"][m]) for m in POPULATION_METRICS), p["worst_opponent"]]
+            for p in results.populations
+        )
+        yield table("Against all opponents", ["agent", "games each", *POPULATION_METRICS, "by"], rows)
     yield from _verdicts(results.comparisons)
     for cell in results.cells:
         for warning in cell["warnings"][: _MOST_VERDICTS // len(results.cells) + 1]:
@@ -98,12 +105,10 @@ def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models:
     else:
         known = {name for cell in played for name in cell["metrics"]}
         for metric in [name for name in show if name in known] or [played[0]["main_metric"]]:
-            opponents = list(dict.fromkeys(cell["opponent"] for cell in cells))
-            entries = {(agent(cell), cell["opponent"]): _entry(cell, metric, "\n") for cell in cells}
-            rows = ([a, *(entries.get((a, o), "") for o in opponents)] for a in dict.fromkeys(map(agent, cells)))
-            yield table(f"{title}: {metric}", ["agent \\ opponent", *opponents], rows, lines=True)
-        headings = ["agent", "opponent", "games", "calls", "tokens", "cost", "fallbacks"]
-        yield table(f"{title}: usage", headings, ([agent(cell), *_usage_row(cell)] for cell in cells))
+            yield _matrix(f"{title}: {metric}", {(agent(cell), cell["opponent"]): cell for cell in cells}, metric)
+        if any(cell["usage"]["calls"] for cell in cells):
+            headings = ["agent", "opponent", "games", "calls", "tokens", "cost", "fallbacks (own / theirs)"]
+            yield table(f"{title}: usage", headings, ([agent(cell), *_usage_row(cell)] for cell in cells))
     labels = [f"{agent(cell)} vs {cell['opponent']}" for cell in played]
     if _BY_ROUND in show:
         yield _series(f"{title}: prediction error", "round", labels, [cell[_BY_ROUND] for cell in played])
@@ -111,6 +116,20 @@ def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models:
         series = [{n: found.get(metric) for n, found in cell[_BY_GAME].items()} for cell in played]
         if any(any(points.values()) for points in series):
             yield _series(f"{title}: {metric}", "game", labels, series)
+
+
+def _matrix(title: str, cells: dict[tuple[str, str], Cell], metric: str) -> Table:
+    agents, opponents = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+
+    def entry(agent: str, opponent: str, separator: str) -> Text | str:
+        return _entry(cells[agent, opponent], metric, separator) if (agent, opponent) in cells else ""
+
+    if len(opponents) > _MOST_COLUMNS:
+        return table(
+            title, ["opponent \\ agent", *agents], ([o, *(entry(a, o, " ") for a in agents)] for o in opponents)
+        )
+    rows = ([a, *(entry(a, o, "\n") for o in opponents)] for a in agents)
+    return table(title, ["agent \\ opponent", *opponents], rows, lines=True)
 
 
 def _entry(cell: Cell, metric: str, separator: str) -> Text:

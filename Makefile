@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-slow check studio notebooks
+
+demo: .venv/.base
+	$(BIN)/som-agents demo
+
+test: .venv/.dev browser
+	$(BIN)/pytest -m "not slow"
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -m slow
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+studio: .venv/.studio
+	LANGSMITH_TRACING=false LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=true $(BIN)/langgraph dev $(ARGS)
+
+notebooks: .venv/.notebooks
+	$(BIN)/jupyter notebook notebooks
+
+# The report's tests drive the system's Chromium or Chrome, or else one that Playwright downloads.
+.PHONY: browser
+browser: .venv/.dev
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| $(BIN)/playwright install chromium
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+EXTRAS_dev := [dev,studio,openspiel,textarena]
+EXTRAS_studio := [studio]
+EXTRAS_notebooks := [notebooks]
+
+.venv/.base .venv/.dev .venv/.studio .venv/.notebooks: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv. The first time, this takes a few minutes."
+	$(INSTALL) --editable ".$(EXTRAS_$*)"
+	@touch $@

@@ -1,0 +1,84 @@
+"""A person at the terminal, as a player."""
+
+import asyncio
+import sys
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+from som_agents.games import Record, View
+from som_agents.games.errors import IllegalMove
+from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, unseen, view_of
+from som_agents.graphs.context import current_context
+from som_agents.graphs.door import reader, transcript
+from som_agents.graphs.door.calls import HUMAN, Reply, Request
+from som_agents.graphs.door.faults import ModelUnusable
+from som_agents.graphs.door.prose import Unreadable
+from som_agents.graphs.steps import is_blocking
+from som_agents.safe_text import printable
+
+_keyboard = threading.Lock()
+
+
+def human() -> Agent:
+    """You, at the terminal."""
+
+    async def ask(state: AgentState) -> Update:
+        view = view_of(state)
+        news = [view["rules"]] * state["new_game"] + transcript.round_lines(unseen(state))
+        briefing = "\n".join(["", *news, transcript.situation_text(view), transcript.seat_text(view)])
+
+        async def send() -> Reply:
+            return Reply(
+                _converse(view, briefing) if is_blocking() else await _on_own_thread(view, briefing), model=HUMAN
+            )
+
+        # Through the journal, so that a resumed game does not ask for the same move again.
+        request = Request(HUMAN, [("user", briefing)], Record({"answer": view.legal}))
+        journal = current_context().get("journal")
+        reply = await (journal.reply(HUMAN, request, send) if journal else send())
+        return decide(state, action=read_move(reply.text, view))
+
+    return build_agent(HUMAN, None, act=[ask])
+
+
+def read_move(typed: Any, view: View) -> Any:
+    """The legal move that a person means. Raises `Unreadable` or `IllegalMove`."""
+    if not isinstance(typed, str):
+        return reader.convert(typed, view.legal)
+    if typed.lstrip().startswith("{"):
+        return reader.read(typed, view.legal)
+    words = typed.split()
+    is_spaced_cell = view.legal["kind"] == "choice" and len(words) == 2 and all(word.isdigit() for word in words)
+    return reader.convert(", ".join(words) if is_spaced_cell else typed, view.legal)
+
+
+def _converse(view: View, briefing: str) -> str:
+    """Ask until the move is legal. It talks on standard error, which leaves the output to --json."""
+    with _keyboard:
+        print(printable(briefing), file=sys.stderr)
+        while True:
+            print(printable(f"Your {view.legal.name} ({view.legal.describe()}): "), end="", file=sys.stderr, flush=True)
+            if not (typed := sys.stdin.readline()):
+                raise ModelUnusable("The input ended before the game did.")
+            try:
+                read_move(typed.strip(), view)
+            except (Unreadable, IllegalMove) as error:
+                print(printable(f"That cannot be played: {error}."), file=sys.stderr)
+            else:
+                return typed.strip()
+
+
+async def _on_own_thread(view: View, briefing: str) -> str:
+    """A daemon thread, since a pooled one that waits for a key would keep Ctrl-C from ending the program."""
+    typed: Future[str] = Future()
+    typed.set_running_or_notify_cancel()
+
+    def listen() -> None:
+        try:
+            typed.set_result(_converse(view, briefing))
+        except Exception as error:
+            typed.set_exception(error)
+
+    threading.Thread(target=listen, daemon=True).start()
+    return await asyncio.wrap_future(typed)

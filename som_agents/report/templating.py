@@ -1,0 +1,28 @@
+"""The templates' environment. Everything is escaped unless the code that made it marks it as markup."""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
+
+from som_agents.games.spaces import show
+from som_agents.results.tables import dollars, figure, number
+from som_agents.safe_text import printable
+
+
+def _as_text(value: object) -> object:
+    is_fine = not isinstance(value, str) or isinstance(value, Markup) or value.replace("\n", "").isprintable()
+    return value if is_fine else printable(value)
+
+
+@cache
+def environment() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("som_agents.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_as_text,
+    )
+    templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure}
+    return templates
