@@ -10,7 +10,7 @@ from som_agents.graphs.door import Door
 from som_agents.graphs.door.transcript import show_action, show_variables
 from som_agents.graphs.steps import together
 from som_agents.graphs.structured import prompts
-from som_agents.graphs.structured.causal_graph import LONGEST_NAME, Change, clean_name, is_taken, reinforce
+from som_agents.graphs.structured.causal_graph import Change, clean_name, is_taken, reinforce
 from som_agents.graphs.structured.knowledge import GraphData, observed
 
 _MOST_CHAINS, _LONGEST_CHAIN = 2, 3
@@ -24,6 +24,17 @@ class Reflection(TypedDict):
     rival: str
     text: str
     chains: list[list[str]]
+
+
+class _Name(Text):
+    """Held to a few plain words where the model can be constrained. Anything longer is cut down later."""
+
+    def __init__(self) -> None:
+        super().__init__(name="name")
+        self["pattern"] = "^[a-z]{3,13}( [a-z]{2,13}){0,2}$"
+
+    def describe(self) -> str:
+        return "name"
 
 
 async def reflect_on(door: Door, view: View, event: Event) -> Reflection:
@@ -41,11 +52,10 @@ async def reflect_on(door: Door, view: View, event: Event) -> Reflection:
 async def extract_chains(door: Door, view: View, graph: GraphData, reflection: Reflection) -> Reflection:
     if not reflection["text"]:
         return reflection
-    hidden = Several(Text(LONGEST_NAME, name="name"), 1, _LONGEST_CHAIN)
-    chain = Record({"observation": Choice(graph["observations"]), "hidden_variables": hidden})
+    chain = Record({"motives": Several(_Name(), 1, _LONGEST_CHAIN), "observation": Choice(graph["observations"])})
     prompt = prompts.EXTRACT.format(reflection=reflection["text"])
     answer = await door.try_ask(view, f"extract/{reflection['event']}", prompt, Several(chain, 1, _MOST_CHAINS))
-    chains = [[found["observation"], *found["hidden_variables"]] for found in (answer.value if answer else [])]
+    chains = [[found["observation"], *found["motives"]] for found in (answer.value if answer else [])]
     return {**reflection, "chains": chains}
 
 

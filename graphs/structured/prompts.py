@@ -4,10 +4,10 @@ REFLECT = (
     "In round {round}, {rival} observed: {variables}. Its {kind} was {action}.\n"
     "Reflect briefly: what hidden belief, feeling or goal led {rival} from what it observed to that {kind}?"
 )
+# With an example in this prompt, a small model copies the example's names into the graph.
 EXTRACT = (
-    "A causal chain runs from one observation, through hidden variables, to a player's action. A hidden variable "
-    "is a belief, feeling or goal in the player's mind, named by a noun of one to three words.\n"
-    'Reflection on a player: "{reflection}"\nList the causal chains in this reflection.'
+    '"{reflection}"\nWhat motivates the player in this text? Name its hidden motives, each in one to three '
+    "words and each leading to the next, and the observation that causes them."
 )
 MATCH = (
     'A model of how players decide has these hidden variables: {known}.\nWhich of them means the same as "{name}"? '
