@@ -8,11 +8,14 @@ from typing import Any
 from som_agents.games.spaces import show
 from som_agents.graphs.structured.knowledge import ACTION, GraphData
 
+EFFECTS_IN_WORDS = "%: the share of the held-out error that an edge removes. Predictive evidence, not proof of cause."
+
 _ROW, _BOX, _TOP = 54, 40, 34
 _COLUMNS = {"observation": (10, 190), "hidden": (310, 240), "action": (670, 130)}
 _FILLS = {"observation": ("#eef2f7", "#8796ab"), "hidden": ("#f3ecff", "#8456d8"), "action": ("#e4f6ec", "#2c9560")}
 _WIDTH = 810
 _PIXELS_PER_CHAR = 7.2
+_FOOT = 18
 
 Place = tuple[float, float, float]
 """The left edge, the right edge and the middle height of a node."""
@@ -34,7 +37,8 @@ def to_svg(
         (left, width), count = _COLUMNS[role], rows if role == "hidden" else len(names)
         for index, name in enumerate(names):
             places[name] = (left, left + width, _TOP + _ROW * (index + (span - count) / 2) + _BOX / 2)
-    height = _TOP + _ROW * span
+    effects = _effects(graph)
+    height = _TOP + _ROW * span + _FOOT
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" role="img" '
         f'style="max-width:100%;height:auto" font-family="system-ui,sans-serif" font-size="13" text-anchor="middle">'
@@ -46,7 +50,18 @@ def to_svg(
     ):
         parts.append(f'<text x="{left + width / 2}" y="20" fill="#5d6877" font-size="12">{heading}</text>')
     edges = sorted(graph["edges"], key=lambda edge: bool(set(edge) & set(graph["hidden"])))
-    parts += (_edge(places[a], places[b], through_hidden=bool({a, b} & set(graph["hidden"]))) for a, b in edges)
+    labels = []
+    for a, b in edges:
+        line, label = _edge(
+            places[a], places[b], effects.get((a, b)), through_hidden=bool({a, b} & set(graph["hidden"]))
+        )
+        parts.append(line)
+        labels.append(label)
+    if any(labels):
+        parts += labels
+        parts.append(
+            f'<text x="{_WIDTH / 2}" y="{height - 10}" fill="#5d6877" font-size="11">{EFFECTS_IN_WORDS}</text>'
+        )
     for role, names in columns.items():
         for name in names:
             label = f"{name} ×{graph['hidden'][name]['count']}" if role == "hidden" else name
@@ -55,7 +70,16 @@ def to_svg(
     return "".join([*parts, "</svg>"])
 
 
-def _edge(start: Place, end: Place, *, through_hidden: bool) -> str:
+def _effects(graph: GraphData) -> dict[tuple[str, str], float]:
+    return {(found["parent"], found["child"]): found["effect"] for found in graph.get("effects", [])}
+
+
+def percent(effect: float) -> str:
+    return f"{round(100 * effect)}%".replace("-", "−")
+
+
+def _edge(start: Place, end: Place, effect: float | None, *, through_hidden: bool) -> tuple[str, str]:
+    """The arrow, which is thicker with its effect and dashed if it does not help, and its label."""
     colour, width = ("#8456d8", 1.6) if through_hidden else ("#d3d9e2", 1.2)
     (left, x1, y1), (x2, _, y2) = start, end
     if left == x2:
@@ -63,10 +87,22 @@ def _edge(start: Place, end: Place, *, through_hidden: bool) -> str:
         y1 += 10 if y2 > y1 else -10
         reach = left - 28 - abs(y2 - y1) / 6
         path = f"M{left},{y1} C{reach:.0f},{y1} {reach:.0f},{y2} {x2 - 7},{y2}"
+        x, y = left + 0.75 * (reach - left), (y1 + y2) / 2
     else:
         path = f"M{x1},{y1} C{(x1 + x2) / 2},{y1} {(x1 + x2) / 2},{y2} {x2 - 7},{y2}"
-    head = f"M{x2},{y2} l-8,-4 v8 z"
-    return f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width}"/><path d="{head}" fill="{colour}"/>'
+        # A direct edge runs behind the hidden nodes, so its label sits at its start.
+        x, y = ((x1 + x2) / 2, (y1 + y2) / 2) if through_hidden else (x1 + 18, y1 - 9)
+    head, style, label = f"M{x2},{y2} l-8,-4 v8 z", "", ""
+    if effect is not None:
+        helps = round(100 * effect) > 0
+        colour = "#8796ab" if helps and not through_hidden else colour
+        width, style = round(width + 4 * min(max(effect, 0), 1), 1), "" if helps else ' stroke-dasharray="4 3"'
+        label = (
+            f'<text x="{x:.0f}" y="{y + 4:.0f}" font-size="11" fill="{colour if through_hidden else "#4a5565"}" '
+            f'stroke="#fff" stroke-width="3" paint-order="stroke">{percent(effect)}</text>'
+        )
+    line = f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width}"{style}/>'
+    return f'{line}<path d="{head}" fill="{colour}"/>', label
 
 
 def _node(place: Place, role: str, label: str, value: str | None, is_fresh: bool) -> str:
@@ -97,5 +133,6 @@ def to_mermaid(graph: GraphData) -> str:
         label = re.sub(r"[^\w ]", lambda found: f"#{ord(found[0])};", name)
         hypothesis = graph["hidden"].get(name)
         lines.append(f'    {node}(["{label} ×{hypothesis["count"]}"])' if hypothesis else f'    {node}["{label}"]')
-    lines += (f"    {ids[parent]} --> {ids[child]}" for parent, child in graph["edges"])
+    labels = {edge: f'|"{percent(effect)}"|' for edge, effect in _effects(graph).items()}
+    lines += (f"    {ids[a]} -->{labels.get((a, b), '')} {ids[b]}" for a, b in graph["edges"])
     return "\n".join(lines)

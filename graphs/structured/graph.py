@@ -4,6 +4,8 @@ Memory: "som" is the opponent model; "som_game" holds what matters in this game 
 Trace: "scored" (the last predictions against what happened), "reflections", "changes" (what was added,
 merged, refused and pruned, and why), "graph" (as it now stands), "inference" (each rival's node values,
 reasoning and examples), and in a game with a mystery "belief" and, at its end, "metrics".
+
+Our additions: the graph's "effects", and with `equations` a last step whose "source" is "equation".
 """
 
 from copy import copy
@@ -20,10 +22,10 @@ from som_agents.graphs import moves
 from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, unseen, view_of
 from som_agents.graphs.context import current_context
 from som_agents.graphs.door import Door
-from som_agents.graphs.steps import together
-from som_agents.graphs.structured import belief, causal_graph, construction, knowledge, prompts
+from som_agents.graphs.steps import off_loop, together
+from som_agents.graphs.structured import belief, causal_graph, computing, construction, evidence, knowledge, prompts
 from som_agents.graphs.structured.inference import Inferred, Inferrer, without_examples
-from som_agents.graphs.structured.knowledge import ACTION, Knowledge, Rival
+from som_agents.graphs.structured.knowledge import ACTION, Example, Knowledge, Rival
 from som_agents.graphs.structured.opponent_model import OpponentModel
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
@@ -44,6 +46,7 @@ def som(
     respond: moves.Respond = "model",
     load: str | Path | OpponentModel | None = None,
     frozen: bool = False,
+    equations: bool | None = None,
     pool_size: Annotated[int, Field(ge=1, le=10_000)] = 120,
     recent_tokens: Annotated[int, Field(ge=0)] = 1000,
     embedder: str | Embeddings = DEFAULT_EMBEDDER,
@@ -52,6 +55,8 @@ def som(
 
     The graph keeps `k` hidden nodes, and each inference gets `m` examples. A number counts as predicted
     within `tolerance`. `load` is a saved model to start from, which `frozen` keeps from changing.
+    With `equations`, which is not the paper's method, a fitted equation predicts a rival whenever it has done
+    better than the model. That is off unless the starting model was learned from a log.
     """
     door = copy(Door.to(model))
     # The opponent model stands for the distant past, so a late round costs no more than an early one.
@@ -63,8 +68,14 @@ def som(
         """Each variant of the ablation has all that the ones before it have."""
         return get_args(Variant).index(variant) >= get_args(Variant).index(feature)
 
+    def is_settled() -> bool:
+        return frozen or current_context().get("evaluating", False)
+
     def grows() -> bool:
-        return has("intermediate") and k > 0 and not (frozen or current_context().get("evaluating"))
+        return has("intermediate") and k > 0 and not is_settled()
+
+    def computes(known: Knowledge) -> bool:
+        return "log" in known if equations is None else equations
 
     def check(view: View) -> None:
         if loaded:
@@ -78,6 +89,11 @@ def som(
         game: dict[str, Any] = {"pending": {}} | ({} if state["new_game"] else memory.get("som_game", {}))
         events = [event for event in unseen(state) if event["player"] != view.seat]
         known, game["pending"], scored = await credit(known, game["pending"], events)
+        if computes(known):
+            # Views may reuse an episode's name, so a game's rows are filed under a name of our own.
+            game.setdefault("episode", computing.new_episode(known))
+            if not frozen and (rows := computing.rows_of(known, unseen(state), game["episode"])):
+                known = await off_loop(computing.with_rows, known, rows, view.players.keys() - {view.seat})
         trace: dict[str, Any] = {"scored": scored, "changes": [], "graph": known["graph"]}
         if "belief" in game and view["mystery"] and view["mystery"]["answer"] is not None:
             trace["metrics"] = belief.score(game["belief"], view["mystery"]["answer"])
@@ -88,14 +104,26 @@ def som(
     async def credit(known: Knowledge, pending: dict[str, Any], events: list[Any]) -> tuple[Knowledge, Any, Any]:
         """Score each open prediction against the rival's next action. Only a correct one's steps enter its pool."""
         pending, rivals, scored = dict(pending), dict(known["rivals"]), {}
+        cases = []
         for event in events:
             if (made := pending.pop(name := event["player"], None)) and made["steps"][-1]["kind"] == event["kind"]:
                 predicted = made["steps"][-1]["value"]
                 correct = await inferrer.is_correct(predicted, event["action"], Space.of(made["legal"]), tolerance)
                 scored[name] = {"predicted": predicted, "actual": event["action"], "correct": correct}
+                if has("static") and not is_settled():
+                    cases.append(evidence.case_of(made["steps"], event["action"]))
+                if "computed" in made:
+                    scored[name]["computed"] = made["computed"]
+                    if not frozen and name in rivals:
+                        record = computing.scored(
+                            rivals[name].get("record"), predicted, made["computed"], event["action"]
+                        )
+                        rivals[name] = {**rivals[name], "record": record}
                 if correct and has("full") and not frozen and name in rivals:
                     steps = [step for step in made["steps"] if step["value"] is not None]
                     rivals[name] = {**rivals[name], "pool": [*rivals[name]["pool"], *steps][-pool_size:]}
+        if cases:
+            known = {**known, "cases": [*known.get("cases", []), *cases][-evidence.MOST_CASES :]}
         return {**known, "rivals": rivals}, pending, scored
 
     async def extract(state: AgentState) -> Update:
@@ -115,6 +143,8 @@ def som(
         graph, changes = trace["graph"], []
         if trace["reflections"]:
             graph, changes = causal_graph.prune(graph, k, places=list(known["graph"]["hidden"]), by_count=has("refine"))
+        if "cases" in known and (trace["scored"] or changes) and not is_settled():
+            graph = evidence.measured(graph, known["cases"], evidence.from_log(known))
         # The retired nodes can be read from the changes, and would double the size of every trace.
         shown = {**graph, "retired": {}}
         update = decide(state, trace={"graph": shown, "changes": [*trace["changes"], *changes]})
@@ -133,14 +163,24 @@ def som(
         view, memory = view_of(state), state["memory"]
         known, game = memory["som"], dict(memory["som_game"])
         rivals = {name: knowledge.rival_now(known["rivals"].get(name), view, name) for name in view.rivals}
+        computed: dict[str, Example] = {}
+        if computes(known):
+            rivals, history = computing.placed(known, view, rivals, game["episode"])
+            computed = computing.compute(known, history, rivals)
         found = await together(predict_one(view, known, name, rival) for name, rival in rivals.items())
         inference = dict(zip(rivals, found, strict=True))
         predictions = {name: steps[-1]["value"] for name, steps in inference.items() if steps[-1]["value"] is not None}
+        # The model's own steps are scored even where the equation's is used, so the model can win its place back.
+        game["pending"] = {
+            name: {"steps": [*map(without_examples, inference[name])], "legal": rivals[name]["legal"]}
+            | ({"computed": computed[name]["value"]} if name in computed else {})
+            for name in predictions
+        }
+        for name, step in computed.items():
+            if name not in predictions or computing.leads(known, rivals[name]):
+                inference[name][-1], predictions[name] = {**step, "examples": []}, step["value"]
         for name, steps in inference.items():
             rivals[name]["steps"] = [without_examples(step) for step in steps]
-        game["pending"] = {
-            name: {"steps": rivals[name]["steps"], "legal": rivals[name]["legal"]} for name in predictions
-        }
         trace: dict[str, Any] = {"inference": inference}
         if view["mystery"]:
             trace["belief"] = game["belief"] = await belief.revise(door, view, game.get("belief"), inference)

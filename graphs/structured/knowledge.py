@@ -1,8 +1,12 @@
-"""What SOM knows, as plain JSON. The same data is its memory and its saved file (docs/som.md)."""
+"""What SOM knows, as plain JSON. The same data is its memory and its saved file (docs/som.md, docs/learning.md)."""
 
+import logging
+import re
+import unicodedata
 from collections.abc import Mapping
-from typing import Any, NotRequired
+from typing import Any, Literal, NotRequired
 
+from pydantic import FiniteFloat
 from typing_extensions import TypedDict
 
 from som_agents.games.errors import BadInput
@@ -11,6 +15,13 @@ from som_agents.games.view import View
 FORMAT = "som-agents opponent model"
 FORMAT_VERSION = 1
 ACTION = "action"
+OWN_LAST, OTHERS_LAST = "own_last_action", "others_last_action"
+"""In a model learned from a log, the nodes that stand for the player's and the others' earlier actions."""
+A_LOG = "a log"
+"""The game of a model learned from a log, until it plays one."""
+
+_RELIED_ON = 0.05
+_log = logging.getLogger(__name__)
 
 
 class Hypothesis(TypedDict):
@@ -20,6 +31,14 @@ class Hypothesis(TypedDict):
     """The graph's clock when one last did."""
 
 
+class Effect(TypedDict):
+    parent: str
+    child: str
+    effect: FiniteFloat
+    """The share of the child's held-out error that knowing the parent removes."""
+    rows: int
+
+
 class GraphData(TypedDict):
     observations: list[str]
     hidden: dict[str, Hypothesis]
@@ -27,6 +46,7 @@ class GraphData(TypedDict):
     edges: list[list[str]]
     retired: dict[str, Hypothesis]
     clock: int
+    effects: NotRequired[list[Effect]]
 
 
 class Example(TypedDict):
@@ -38,6 +58,28 @@ class Example(TypedDict):
     reasoning: str
     kind: NotRequired[str]
     """For the action node, which action it was: "clue" or "vote"."""
+    source: NotRequired[Literal["equation"]]
+    """Without it, the step is the model's."""
+    interval: NotRequired[list[FiniteFloat]]
+
+
+class Place(TypedDict):
+    episode: str
+    round: int | FiniteFloat
+
+
+class Row(Place):
+    player: str
+    action: Any
+    variables: dict[str, Any]
+
+
+class TrackRecord(TypedDict):
+    """The recent errors of the model and of the equation, on the same actions."""
+
+    model: FiniteFloat
+    equation: FiniteFloat
+    rows: int
 
 
 class Rival(TypedDict):
@@ -49,6 +91,62 @@ class Rival(TypedDict):
     """Variables that have always equalled its highest legal number, as a balance does."""
     steps: list[Example]
     """Its latest prediction, made from `variables`."""
+    at: NotRequired[Place]
+    """Which action that prediction is for."""
+    record: NotRequired[TrackRecord]
+
+
+class Layout(TypedDict):
+    """What an equation reads, and what it predicts."""
+
+    numbers: list[str]
+    labels: dict[str, list[str]]
+    recurring: list[str]
+    """Observations whose values come back, so that the player's actions at the same value are known."""
+    players: list[str]
+    options: list[str] | None
+    """Those of a choice, the most common first. None for a number."""
+    rounds: bool
+    """Whether the order of different players' actions is known."""
+    aliases: NotRequired[dict[str, str]]
+    """A game's names for the players, where the log had their seats."""
+
+
+class Member(TypedDict):
+    about: str
+    weight: FiniteFloat
+    predicts: Literal["difference", "ratio", "chances"]
+    anchor: str | None
+    """The input from which the difference or the ratio is taken."""
+    usual_anchor: FiniteFloat
+    offset: FiniteFloat
+    intercept: list[FiniteFloat]
+    terms: dict[str, list[FiniteFloat]]
+    """For each input, its centre and then its slopes."""
+    trees: list[Any]
+    """A split is [input, threshold, lower branch, higher branch], and a leaf is a list of numbers."""
+
+
+class Equation(TypedDict):
+    layout: Layout
+    whole: bool
+    never_negative: bool
+    capped_by: list[str]
+    spread: list[FiniteFloat]
+    misses: list[FiniteFloat]
+    members: list[Member]
+
+
+class Columns(TypedDict):
+    actor: str
+    action: str
+    episode: str | None
+    round: str | None
+
+
+class Source(TypedDict):
+    columns: Columns
+    report: dict[str, Any]
 
 
 class Knowledge(TypedDict):
@@ -58,6 +156,18 @@ class Knowledge(TypedDict):
     rules: str
     graph: GraphData
     rivals: dict[str, Rival]
+    cases: NotRequired[list[dict[str, Any]]]
+    """The nodes' values in recent predictions, with the real actions: what the effects are measured on."""
+    equation: NotRequired[Equation]
+    recent: NotRequired[list[Row]]
+    """The latest actions, which are the equation's history."""
+    log: NotRequired[Source]
+
+
+def name_key(name: object) -> str:
+    """A column's or variable's name, whatever its letter case and spacing: "Dry days" is "dry_days"."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold().strip()
+    return re.sub(r"[\s_\-\ufeff]+", "_", text).strip("_")
 
 
 def observed(variables: Mapping[str, Any], round: int) -> dict[str, Any]:
@@ -84,11 +194,39 @@ def blank(view: View) -> Knowledge:
 
 def require_same_variables(knowledge: Knowledge, view: View) -> None:
     ours, theirs = knowledge["graph"]["observations"], observation_names(view)
-    if set(ours) != set(theirs):
+    if "log" in knowledge:
+        _require_use_for(knowledge, view)
+    elif set(ours) != set(theirs):
         raise BadInput(
             f"The opponent model is from {knowledge['game'] or 'a game'} with the variables {', '.join(ours)}, "
             f"and this game has {', '.join(theirs)}."
         )
+
+
+def _require_use_for(knowledge: Knowledge, view: View) -> None:
+    """A log seldom has just a game's variables. It is refused only if it is about something else."""
+    wanted = "choice" if knowledge["equation"]["layout"]["options"] else "number"
+    kinds = {view.as_seen_by(rival).legal["kind"] for rival in view.rivals}
+    if knowledge["game"] == A_LOG and kinds and kinds.isdisjoint({wanted, "text"}):
+        raise BadInput(f"The opponent model predicts a {wanted}, and this game's action is a {min(kinds)}.")
+    theirs = observation_names(view)
+    if (lacking := _lacking(knowledge, view)) and _own_columns(knowledge).isdisjoint(map(name_key, theirs)):
+        raise BadInput(
+            f"The opponent model relies on the columns {', '.join(lacking)}, and this game has {', '.join(theirs)}. "
+            "Learn it again with those columns renamed or ignored."
+        )
+
+
+def _own_columns(knowledge: Knowledge) -> set[str]:
+    """The observations of a log that only a game's variables can supply."""
+    names = {node for node in knowledge["graph"]["observations"] if node not in (OWN_LAST, OTHERS_LAST)}
+    return names - {knowledge["log"]["columns"]["round"] or ""}
+
+
+def _lacking(knowledge: Knowledge, view: View) -> list[str]:
+    absent = _own_columns(knowledge) - set(map(name_key, observation_names(view)))
+    effects = knowledge["graph"].get("effects", [])
+    return [e["parent"] for e in effects if e["parent"] in absent and e["child"] == ACTION and e["effect"] > _RELIED_ON]
 
 
 def fitted_to(knowledge: Knowledge | None, view: View) -> Knowledge:
@@ -97,8 +235,12 @@ def fitted_to(knowledge: Knowledge | None, view: View) -> Knowledge:
         return blank(view)
     if knowledge["game"] != view["game"]:
         require_same_variables(knowledge, view)
+        if "log" in knowledge and (lacking := _lacking(knowledge, view)):
+            _log.warning("This game has no %s, on which the opponent model's equation relies.", ", ".join(lacking))
     graph = knowledge["graph"]
-    if new := [name for name in observation_names(view) if name not in (*graph["observations"], *graph["hidden"])]:
+    nodes = {*graph["observations"], *graph["hidden"]}
+    spelled = name_key if "log" in knowledge else str
+    if new := [name for name in observation_names(view) if nodes.isdisjoint({name, spelled(name)})]:
         edges = [*graph["edges"], *([name, ACTION] for name in new)]
         graph = {**graph, "observations": [*graph["observations"], *new], "edges": edges}
     return {**knowledge, "game": view["game"], "rules": view["rules"], "graph": graph}
@@ -108,10 +250,11 @@ def rival_now(before: Rival | None, view: View, name: str) -> Rival:
     """A rival's entry brought up to this view, with no prediction yet."""
     variables, legal = observed(view.players[name]["variables"], view.round), view.as_seen_by(name).legal
     caps = before["capped_by"] if before else list(variables)
-    return Rival(
+    rival = Rival(
         pool=before["pool"] if before else [],
         variables=variables,
         legal=legal,
         capped_by=[cap for cap in caps if "max" in legal and variables.get(cap) == legal["max"]],
         steps=[],
     )
+    return {**rival, "record": before["record"]} if before and "record" in before else rival

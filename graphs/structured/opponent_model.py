@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from langchain_core.embeddings import Embeddings
 from pydantic import TypeAdapter, ValidationError
@@ -15,7 +15,7 @@ from som_agents.games.text_files import read_text, replacing
 from som_agents.graphs.door import Door
 from som_agents.graphs.moves import Model
 from som_agents.graphs.steps import Step
-from som_agents.graphs.structured import causal_graph, drawing
+from som_agents.graphs.structured import causal_graph, drawing, equation
 from som_agents.graphs.structured.inference import Inferrer
 from som_agents.graphs.structured.intervention import Explanation, intervene
 from som_agents.graphs.structured.knowledge import FORMAT, FORMAT_VERSION, Knowledge
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from networkx import DiGraph
 
 _LARGEST_FILE = 200_000_000
+_LINE_BY_LINE = ("trees", "recent", "cases", "effects")
 
 
 class OpponentModel:
@@ -38,7 +39,7 @@ class OpponentModel:
         self.data = _checked(data, source)
 
     @classmethod
-    def from_memory(cls, memory: Mapping[str, Any]) -> "OpponentModel":
+    def from_memory(cls, memory: Mapping[str, Any]) -> Self:
         if not memory.get("som"):
             raise BadInput("This memory holds no opponent model: it is not that of a SOM agent that has run.")
         return cls(memory["som"])
@@ -48,7 +49,7 @@ class OpponentModel:
         return {"som": deepcopy(self.data)}
 
     @classmethod
-    def load(cls, path: str | Path) -> "OpponentModel":
+    def load(cls, path: str | Path) -> Self:
         text = read_text(path, max_bytes=_LARGEST_FILE)
         try:
             data = json.loads(text)
@@ -58,8 +59,7 @@ class OpponentModel:
 
     def save(self, path: str | Path) -> None:
         with replacing(path) as file:
-            json.dump(self.data, file, ensure_ascii=False, indent=1)
-            file.write("\n")
+            file.write(f"{_readable(self.data)}\n")
 
     @property
     def players(self) -> list[str]:
@@ -67,15 +67,18 @@ class OpponentModel:
 
     def explain(
         self,
-        model: Model,
+        model: Model | None = None,
         *,
         player: str | None = None,
         set: Mapping[str, Any] | None = None,
         m: int = 3,
         embedder: str | Embeddings = DEFAULT_EMBEDDER,
     ) -> Explanation:
-        """Predict a rival as it was last seen, and again with the nodes in `set` fixed."""
-        inferrer = Inferrer(Door.to(model), text_search(embedder), m, temperature=0)
+        """Predict a rival as it was last seen, and again with the nodes in `set` fixed.
+
+        With no `model`, only a fitted equation can predict.
+        """
+        inferrer = None if model is None else Inferrer(Door.to(model), text_search(embedder), m, temperature=0)
 
         async def explain(_: None) -> Explanation:
             return await intervene(inferrer, self.data, player, set or {})
@@ -84,7 +87,12 @@ class OpponentModel:
         return explanation
 
     def to_networkx(self) -> "DiGraph[str]":
-        return causal_graph.to_digraph(self.data["graph"])
+        """Edges that have been measured have an "effect"."""
+        graph = causal_graph.to_digraph(self.data["graph"])
+        for found in self.data["graph"].get("effects", []):
+            if graph.has_edge(found["parent"], found["child"]):
+                graph.edges[found["parent"], found["child"]]["effect"] = found["effect"]
+        return graph
 
     def to_mermaid(self) -> str:
         return drawing.to_mermaid(self.data["graph"])
@@ -98,7 +106,20 @@ class OpponentModel:
 
     def __repr__(self) -> str:
         pools = {name: len(rival["pool"]) for name, rival in self.data["rivals"].items()}
-        return f"OpponentModel(game={self.data['game']!r}, hidden={list(self.data['graph']['hidden'])}, pools={pools})"
+        hidden = list(self.data["graph"]["hidden"])
+        return f"{type(self).__name__}(game={self.data['game']!r}, hidden={hidden}, pools={pools})"
+
+
+def _readable(value: Any, indent: str = "", key: str = "") -> str:
+    """Indented JSON, but with each row, tree and list of plain values on one line."""
+    inner = f"{indent} "
+    if isinstance(value, dict) and value:
+        items = (f"{inner}{_readable(str(name))}: {_readable(item, inner, name)}" for name, item in value.items())
+        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
+    if isinstance(value, list) and value and all(isinstance(item, dict | list) for item in value):
+        lines = (json.dumps(v, ensure_ascii=False) if key in _LINE_BY_LINE else _readable(v, inner) for v in value)
+        return "[\n" + ",\n".join(inner + line for line in lines) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _checked(data: Any, source: str) -> Knowledge:
@@ -117,6 +138,10 @@ def _checked(data: Any, source: str) -> Knowledge:
         raise BadInput(f"{source} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
     except BadInput as error:
         raise BadInput(f"{source} is damaged. {error}") from None
-    if cause := causal_graph.fault(known["graph"]):
+    except RecursionError:
+        raise BadInput(f"{source} is damaged: it is nested too deeply.") from None
+    if "log" in known and "equation" not in known:
+        raise BadInput(f"{source} is damaged: it was learned from a log, but has no equation.")
+    if cause := causal_graph.fault(known["graph"]) or ("equation" in known and equation.fault(known["equation"])):
         raise BadInput(f"{source} is damaged: {cause}.")
     return known

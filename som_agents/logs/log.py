@@ -1,0 +1,179 @@
+"""Reads a table as a log: who did what, when, and what they observed."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from som_agents.games.errors import BadInput
+from som_agents.graphs.structured.equation import variable_kinds
+from som_agents.graphs.structured.history import Column, Floats, Indices, Moves, codes, is_filled
+from som_agents.graphs.structured.knowledge import ACTION, OTHERS_LAST, OWN_LAST, Columns, Layout, name_key
+from som_agents.logs.cells import Cells
+from som_agents.logs.numerals import Mark
+from som_agents.logs.tables import Source, Table, read_table
+
+Kind = Literal["number", "choice"]
+
+_log = logging.getLogger(__name__)
+
+_MOVES_OF_A_RUN = {"match", "round", "seat", "agent", "action", "fallback"}
+# None of these is known to a rival before the move, or none is a variable of the game.
+_BOOKKEEPING = {*_MOVES_OF_A_RUN - {"round"}, "player", "kind", "predictions", "game", "opponent", "model", "warmup"}
+_BOOKKEEPING |= {"result", "decision", "variables"}
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+_ROWS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Log:
+    table: Table
+    moves: Moves
+    """In the table's order."""
+    spellings: dict[str, str]
+    """How the log writes each player's name."""
+    option_spellings: dict[str, str]
+    episode_rank: Floats
+    """For each row, a number that is higher in later episodes."""
+    aliases: dict[str, str]
+    """For a run's moves by seat: the seat of each of the game's players."""
+
+    def in_order(self) -> Indices:
+        """The rows that have an action, by episode, round and player. So the file's order changes no result."""
+        players = np.unique(self.moves.player, return_inverse=True)[1]
+        order = np.lexsort((players, self.moves.round, codes(self.moves.episode), self.episode_rank))
+        return order[self.moves.acted[order]]
+
+
+def read_log(
+    source: Source, columns: Columns, *, kind: Kind | None, ignore: Collection[str], decimal: Mark | None
+) -> Log:
+    """A log to learn from. Every column that has no other part is an observation."""
+    cells = _cells(source, columns, ignore, decimal)
+    names = cells.table.columns.keys() - {columns["actor"], columns["action"], columns["episode"], *ignore}
+    if cells.table.columns.keys() >= _MOVES_OF_A_RUN:
+        names -= _BOOKKEEPING
+    for name in sorted(names & {ACTION, OWN_LAST, OTHERS_LAST}):
+        _log.warning("The column %s is left out, as the model has a node of that name. Rename it to use it.", name)
+        names.remove(name)
+    kinds = {name: cells.is_numeric(name) for name in sorted(names)}
+    if (round := columns["round"]) and not kinds.get(round):
+        kinds.pop(round, None)
+    is_number = cells.is_numeric(columns["action"], flags=False) if kind is None else kind == "number"
+    return _log_of(cells, columns, kinds, is_number)
+
+
+def read_like(source: Source, columns: Columns, layout: Layout, *, decimal: Mark | None, actions: bool) -> Log:
+    """A log with the columns that an equation reads. Without `actions`, that column may be missing or empty."""
+    kinds = variable_kinds(layout)
+    cells = _cells(source, columns, kinds, decimal, actions=actions)
+    return _log_of(cells, columns, kinds, not layout["options"])
+
+
+def _cells(
+    source: Source, columns: Columns, more: Collection[str], decimal: Mark | None, *, actions: bool = True
+) -> Cells:
+    needed = [columns["actor"], columns["action"] if actions else None, columns["episode"], columns["round"], *more]
+    table = read_table(source, [name for name in needed if name])
+    if any(str(column[-1]).strip(" :").casefold() in _TOTALS for column in _leading(table, columns)):
+        _log.warning("%s, row %d: left out, as it holds totals.", table.name, table.rows[-1])
+        table = replace(table, columns={name: c[:-1] for name, c in table.columns.items()}, rows=table.rows[:-1])
+    return Cells(replace(table, columns={columns["action"]: [None] * len(table.rows), **table.columns}), decimal)
+
+
+def _leading(table: Table, columns: Columns) -> list[Sequence[object]]:
+    """The columns in which a last row may be marked as the total, being unlike any row above."""
+    named = [table.columns[name] for name in (columns["actor"], columns["episode"], columns["round"]) if name]
+    return [column for column in named if len(column) > 1 and column.count(column[-1]) == 1]
+
+
+def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number: bool) -> Log:
+    size = len(cells.table.rows)
+    player, spellings = cells.labels(columns["actor"])
+    episode = cells.labels(columns["episode"])[0] if columns["episode"] else np.full(size, "", dtype=object)
+    _require_filled(cells.table, columns["actor"], player)
+    if columns["episode"]:
+        _require_filled(cells.table, columns["episode"], episode)
+    seat = codes(codes(episode) * size + codes(player))
+    round = _rounds(cells, columns["round"]) if columns["round"] else _turns(seat)
+    if is_number:
+        action, options = cells.numbers(columns["action"], ", or use --kind choice"), {}
+    else:
+        action, options = cells.labels(columns["action"])
+    variables = {
+        name: cells.numbers(name, f", or use --ignore {name}") if numeric else cells.labels(name)[0]
+        for name, numeric in kinds.items()
+    }
+    _check_repeats(cells.table, columns, seat, round, [spellings[name] for name in player])
+    aliases = {}
+    if columns["actor"] == "seat" and cells.table.columns.keys() >= {*_MOVES_OF_A_RUN, "player"}:
+        aliases = dict(zip(cells.labels("player")[0], player, strict=True))
+    rank = _ranks(cells, columns["episode"], episode)
+    return Log(cells.table, Moves(episode, round, player, action, variables), spellings, options, rank, aliases)
+
+
+def _require_filled(table: Table, name: str, column: Column) -> None:
+    if len(empty := np.flatnonzero(~is_filled(column))):
+        more = f", as in {len(empty) - 1:,} more rows" * (len(empty) > 1)
+        raise table.fault(empty[0], f"{name} is empty{more}. Fill it in, or delete the row.")
+
+
+def _rounds(cells: Cells, name: str) -> Floats:
+    rounds = cells.numbers(name, "") if cells.is_numeric(name, flags=False) else cells.times(name)
+    if rounds is None:
+        labels = cells.labels(name)[0]
+        _require_filled(cells.table, name, labels)
+        _log.warning("%s holds neither numbers nor dates, so its values count in the order of their first rows.", name)
+        return codes(labels) + 1.0
+    _require_filled(cells.table, name, rounds)
+    return rounds
+
+
+def _turns(seat: Indices) -> Floats:
+    """With no column for the round, each player's actions are counted in the order of the rows."""
+    order, turns = np.argsort(seat, kind="stable"), np.zeros(len(seat))
+    turns[order] = np.arange(len(seat)) - np.searchsorted(seat[order], seat[order]) + 1
+    return turns
+
+
+def _ranks(cells: Cells, name: str | None, episode: Column) -> Floats:
+    """Episodes that are numbered or dated count in that order, and others in the order of their first rows."""
+    try:
+        ranks = name and (cells.numbers(name, "") if cells.is_numeric(name, flags=False) else cells.times(name))
+    except BadInput:
+        ranks = None
+    return ranks if isinstance(ranks, np.ndarray) and is_filled(ranks).all() else codes(episode).astype(float)
+
+
+def _check_repeats(table: Table, columns: Columns, seat: Indices, round: Floats, players: Sequence[str]) -> None:
+    """A player may act twice in a round. Rounds that keep starting again, though, are games run together."""
+    order = np.lexsort((round, seat))
+    again = (np.diff(seat[order]) == 0) & (np.diff(round[order]) == 0)
+    if not again.any():
+        return
+    second, first = min(zip(order[1:][again].tolist(), order[:-1][again].tolist(), strict=True))
+    cause = f"{players[second]} has already acted in this {columns['round']}, in row {table.rows[first]}"
+    between = np.flatnonzero(seat == seat[first])
+    restarts = (round[between[(between > first) & (between < second)]] > round[first]).any()
+    if restarts and not columns["episode"]:
+        raise table.fault(second, f"{cause}. If the log holds several games, name their column with --episode.")
+    _log.warning("%s. Actions of one round are not used to predict each other.", table.fault(second, cause))
+
+
+def report_gaps(log: Log, action: str) -> None:
+    if len(empty := np.flatnonzero(~log.moves.acted)):
+        rows = ", ".join(str(log.table.rows[index]) for index in empty[:_ROWS_NAMED])
+        more = f" and {len(empty) - _ROWS_NAMED:,} more" * (len(empty) > _ROWS_NAMED)
+        _log.warning(
+            "%s, row%s %s%s: left out, as %s is empty.", log.table.name, "s" * (len(empty) > 1), rows, more, action
+        )
+
+
+def columns_named(actor: str, action: str, episode: str | None, round: str | None) -> Columns:
+    keys = [None if name is None else name_key(name) for name in (actor, action, episode, round)]
+    given = [key for key in keys if key is not None]
+    if "" in given or len(set(given)) < len(given):
+        raise BadInput("The actor, the action, the episode and the round each need a column of their own.")
+    return Columns(actor=name_key(actor), action=name_key(action), episode=keys[2], round=keys[3])

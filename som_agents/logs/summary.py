@@ -1,0 +1,125 @@
+"""Puts what was learned from a log into the form of SOM's memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from som_agents.games.spaces import Choice, Number, Space
+from som_agents.graphs.structured.computing import last_actions
+from som_agents.graphs.structured.equation import variable_kinds
+from som_agents.graphs.structured.fitting import Design
+from som_agents.graphs.structured.history import WINDOW, Indices, codes
+from som_agents.graphs.structured.knowledge import (
+    A_LOG,
+    ACTION,
+    FORMAT,
+    FORMAT_VERSION,
+    Columns,
+    Effect,
+    Equation,
+    GraphData,
+    Knowledge,
+    Rival,
+    Row,
+)
+from som_agents.logs.log import Log
+
+_MOST_PLAYERS, _MOST_ROWS = 500, 20_000
+_RULES = (
+    'This is a log of players\' past decisions. Each decision is a "{action}", made after seeing some observations.'
+)
+
+
+def knowledge_of(log: Log, columns: Columns, equation: Equation, design: Design, report: dict[str, Any]) -> Knowledge:
+    effects = [
+        Effect(parent=node, child=ACTION, effect=effect, rows=len(design.rows))
+        for node, effect in report["effects"].items()
+    ]
+    nodes = [effect["parent"] for effect in effects]
+    edges = [[node, ACTION] for node in nodes]
+    order = log.in_order()
+    latest = list(dict(zip(log.moves.player[order].tolist(), order.tolist(), strict=True)).values())
+    if len(latest) > _MOST_PLAYERS:
+        latest = order[np.isin(order, latest)][-_MOST_PLAYERS:].tolist()
+    recent = [row_of(log, equation, index) for index in _tail(log, order, latest).tolist()]
+    known = Knowledge(
+        format=FORMAT,
+        version=FORMAT_VERSION,
+        game=A_LOG,
+        rules=_RULES.format(action=columns["action"]),
+        log={"columns": columns, "report": report},
+        graph=GraphData(observations=nodes, hidden={}, edges=edges, retired={}, clock=0, effects=effects),
+        rivals={},
+        equation=equation,
+        recent=recent,
+    )
+    legal, episodes = legal_of(log, columns, equation), by_episode(recent)
+    for row in (row_of(log, equation, index) for index in latest):
+        known["rivals"][row["player"]] = rival_at(known, row, episodes.get(row["episode"], []), legal)
+    return known
+
+
+def by_episode(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    episodes: dict[str, list[Row]] = {}
+    for row in rows:
+        episodes.setdefault(row["episode"], []).append(row)
+    return episodes
+
+
+def legal_of(log: Log, columns: Columns, equation: Equation) -> Space:
+    """The actions that the log shows to be possible."""
+    if options := equation["layout"]["options"]:
+        return Choice(options, name=columns["action"])
+    ends = float(np.nanmin(log.moves.action)), float(np.nanmax(log.moves.action))
+    return Number(*ends, whole=equation["whole"], name=columns["action"])
+
+
+def rival_at(known: Knowledge, row: Row, history: Sequence[Row], legal: Space) -> Rival:
+    """The row's player, just before that action. `history` is of the same episode."""
+    values = row["variables"] | last_actions(history, row["player"], row["round"])
+    return Rival(
+        pool=[],
+        variables={node: values.get(node) for node in known["graph"]["observations"]},
+        legal=dict(legal),
+        capped_by=[],
+        steps=[],
+        at={"episode": row["episode"], "round": row["round"]},
+    )
+
+
+def row_of(log: Log, equation: Equation, index: int) -> Row:
+    moves, action = log.moves, log.moves.action[index]
+    return Row(
+        episode=moves.episode[index],
+        round=_plain(moves.round[index]),
+        player=log.spellings[moves.player[index]],
+        action=log.option_spellings[action] if log.option_spellings else _plain(action),
+        variables={name: _plain(moves.variables[name][index]) for name in variable_kinds(equation["layout"])},
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str):
+        return value or None
+    return None if np.isnan(value) else int(value) if value.is_integer() else float(value)
+
+
+def _tail(log: Log, order: Indices, latest: Sequence[int]) -> Indices:
+    """The rows that later forecasts and explanations look back on, with those of the `latest` rows first in line."""
+    moves, size = log.moves, len(log.moves)
+    episode = codes(moves.episode)
+    seat = codes(episode * size + codes(moves.player))
+    by_seat = order[np.argsort(seat[order], kind="stable")]
+    from_end = np.full(size, size)
+    from_end[by_seat] = np.searchsorted(seat[by_seat], seat[by_seat], side="right") - np.arange(len(by_seat))
+    moment = np.zeros(size, dtype=np.intp)
+    moment[order] = np.cumsum(
+        (np.diff(episode[order], prepend=-1) != 0) | (np.diff(moves.round[order], prepend=0) != 0)
+    )
+    is_context = np.isin(moment, [moment[latest] - 1, moment[latest] - 2])
+    wanted = order[((from_end <= WINDOW + 1) | is_context)[order]]
+    is_urgent = (is_context | np.isin(seat, seat[latest]))[wanted]
+    # Where not all fit, everyone's last action counts for more than anyone's twelfth-last.
+    places = np.lexsort((-np.arange(len(wanted)), from_end[wanted], ~is_urgent))[:_MOST_ROWS]
+    return wanted[np.sort(places)]
