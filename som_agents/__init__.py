@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from som_agents.api import aplay, arun, chat_model, estimate, make_agent, play, run
     from som_agents.arena.runner import RunIncomplete
     from som_agents.games.errors import BadInput, SomError
+    from som_agents.graphs.door import NoAnswer
+    from som_agents.logs import LearnedModel, learn
     from som_agents.results import Results
 
 __all__ = [
     "BadInput",
+    "LearnedModel",
+    "NoAnswer",
     "Results",
     "RunIncomplete",
     "SomError",
@@ -21,6 +25,7 @@ __all__ = [
     "arun",
     "chat_model",
     "estimate",
+    "learn",
     "make_agent",
     "play",
     "run",
@@ -29,6 +34,9 @@ __all__ = [
 _HOMES = {
     "BadInput": "games.errors",
     "SomError": "games.errors",
+    "learn": "logs",
+    "LearnedModel": "logs",
+    "NoAnswer": "graphs.door",
     "Results": "results",
     "RunIncomplete": "arena.runner",
 }

@@ -62,9 +62,9 @@ def _turns(store: Store, match: str, moves: list[Move]) -> Iterator[Turn]:
     modellers = {move.seat for move in moves if som_trace(move.decision)}
     frames = {(seat, frame.event): frame for seat in modellers for frame in growth(store, match, seat)}
     predicted: dict[str, Any] = {}
-    for index, move in enumerate(moves):
+    for move in moves:
         # Those who move together decide at the same point of the history, which is at or before their own event.
-        start = next((event for event in range(move.event, index - 100, -1) if (move.seat, event) in calls), None)
+        start = max((event for seat, event in calls if seat == move.seat and event <= move.event), default=None)
         if move.seat == 0:
             predicted |= (move.decision or {}).get("predictions") or {}
         yield Turn(

@@ -12,7 +12,7 @@ from som_agents.safe_text import csv_cell
 
 MOVE_COLUMNS = (
     *("match", "round", "seat", "agent", "action", "fallback"),
-    *("player", "kind", "predictions", "game", "opponent", "model", "warmup"),
+    *("player", "kind", "predictions", "game", "opponent", "model", "warmup", "variables"),
 )
 
 

@@ -74,9 +74,9 @@ class Results:
         )
 
     def moves(self) -> "DataFrame":
-        """One row for each move: the columns of moves.csv, the player's variables and the whole decision."""
+        """One row for each move: the columns of moves.csv, what was announced, and the whole decision."""
         with Store.open(self.folder) as store:
-            return _frame(move_rows(store), columns=[*MOVE_COLUMNS, "variables", "result", "decision"])
+            return _frame(move_rows(store), columns=[*MOVE_COLUMNS, "result", "decision"])
 
     def opponent_model(self, match: str | None = None, *, seat: int = 0) -> OpponentModel:
         """What a SOM agent knew at the end of a match: by default, of the run's last one that has any."""

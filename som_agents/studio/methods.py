@@ -55,7 +55,9 @@ def factory_for(method: str) -> Callable[[RunnableConfig], Awaitable[Agent]]:
 
 @lru_cache(maxsize=128)
 def _build(method: str, settings: str) -> Agent:
-    given = {key: value for key, value in json.loads(settings).items() if value not in (None, "")}
+    # A form sends every field, touched or not.
+    defaults = json.loads(json.dumps(option_defaults(METHODS[method])))
+    given = {key: value for key, value in json.loads(settings).items() if value not in (None, "", defaults.get(key))}
     choice = ModelChoice(**{key: given.pop(key) for key in ModelChoice.model_fields if key in given})
     spec = PlayerSpec.parse(format_spec(method, given))
     agent: Any = spec.build(shared_model(choice.model, choice.base_url) if spec.uses_model else None)
