@@ -1,15 +1,20 @@
 """Games, the views that their seats get, and scripted players. No model and no LangGraph."""
 
+from som_agents.games.check import BrokenGame, check_game
+from som_agents.games.connect_four import ConnectFour
 from som_agents.games.game import Game
 from som_agents.games.guess_average import GuessAverage
 from som_agents.games.outside.spiel import OpenSpiel
 from som_agents.games.spaces import Choice, Number, Record, Text
 from som_agents.games.survival_auction import SurvivalAuction
+from som_agents.games.tic_tac_toe import TicTacToe
 from som_agents.games.undercover import Undercover
 from som_agents.games.view import View
 
 __all__ = [
+    "BrokenGame",
     "Choice",
+    "ConnectFour",
     "Game",
     "GuessAverage",
     "Number",
@@ -17,6 +22,8 @@ __all__ = [
     "Record",
     "SurvivalAuction",
     "Text",
+    "TicTacToe",
     "Undercover",
     "View",
+    "check_game",
 ]

@@ -1,6 +1,8 @@
 """One state graph for each method. A method knows only the view, never a game."""
 
+from som_agents.graphs.agent import build_agent, decide, unseen, view_of
 from som_agents.graphs.door import Door
+from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
 from som_agents.graphs.k_level import k_level
 from som_agents.graphs.mixed import mixed
 from som_agents.graphs.prompting import cot, direct, pcot, persona
@@ -13,15 +15,23 @@ from som_agents.graphs.tree_of_thoughts import tot
 __all__ = [
     "Door",
     "OpponentModel",
+    "build_agent",
     "cot",
+    "decide",
     "direct",
+    "entropy_cot",
     "k_level",
     "mixed",
+    "multi_cot",
     "pcot",
     "persona",
     "reflexion",
     "self_refine",
+    "single_cot",
     "som",
     "strategist",
     "tot",
+    "tree_cot",
+    "unseen",
+    "view_of",
 ]

@@ -6,19 +6,24 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from som_agents import games, graphs
-from som_agents.games import Game, scripted
+from som_agents import games, graphs, plugins
+from som_agents.games import Game, board_players, scripted
+from som_agents.games.check import reporting
 from som_agents.games.errors import BadInput, unknown
 from som_agents.games.options import check_options, option_defaults
 from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
+from som_agents.human import human
+from som_agents.retrieval.boards import nearest
 from som_agents.specs import format_spec, parse_spec
 
 GAMES: dict[str, type[Game]] = {
     "guess-average": games.GuessAverage,
     "survival-auction": games.SurvivalAuction,
     "undercover": games.Undercover,
+    "tic-tac-toe": games.TicTacToe,
+    "connect-four": games.ConnectFour,
     "openspiel": games.OpenSpiel,
 }
 METHODS: dict[str, Callable[..., Agent]] = {
@@ -31,11 +36,16 @@ METHODS: dict[str, Callable[..., Agent]] = {
     "tot": graphs.tot,
     "k-level": graphs.k_level,
     "som": graphs.som,
+    "single-cot": graphs.single_cot,
+    "multi-cot": graphs.multi_cot,
+    "tree-cot": graphs.tree_cot,
+    "entropy-cot": graphs.entropy_cot,
     "strategist": graphs.strategist,
     "mixed": graphs.mixed,
 }
-SCRIPTED: dict[str, Callable[..., Script]] = {
+SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "random": scripted.random,
+    "human": human,
     "all-in": scripted.all_in,
     "level0-fix": scripted.level0_fix,
     "level0-var": scripted.level0_var,
@@ -43,6 +53,9 @@ SCRIPTED: dict[str, Callable[..., Script]] = {
     "monotrend-var": scripted.monotrend_var,
     "lastbids-fix": scripted.lastbids_fix,
     "lastbids-var": scripted.lastbids_var,
+    "minimax": board_players.minimax,
+    "ranked": board_players.ranked,
+    "nearest": nearest,
     "roshambo": roshambo,
 }
 
@@ -54,9 +67,11 @@ def make_game(spec: str | Game) -> Game:
     if isinstance(spec, Game):
         return spec
     name, options = parse_spec(spec)
-    if name not in GAMES:
-        raise unknown("game", name, GAMES)
-    return GAMES[name](**check_options(name, GAMES[name], options))
+    game = GAMES.get(name) or plugins.find_game(name, options)
+    if game is None:
+        raise unknown("game", name, [*GAMES, *plugins.installed("games"), plugins.PYTHON])
+    with reporting(game):
+        return game(**check_options(game.name, game, options))
 
 
 def game_label(game: str | Game) -> str:
@@ -76,15 +91,21 @@ class PlayerSpec:
     model: str | None = None
     teacher: str | None = None
     """The model that plays this agent's warm-up games, if it is not its own."""
+    own_builder: Callable[..., Any] | None = None
+    """The builder of a method that is the user's own."""
 
     @classmethod
     def parse(cls, spec: str) -> "PlayerSpec":
         name, options = parse_spec(spec)
         if name in SCRIPTED:
             return cls(name, check_options(name, SCRIPTED[name], options), {})
-        if name not in METHODS:
-            raise unknown("agent", name, [*METHODS, *SCRIPTED])
-        known = [*option_defaults(METHODS[name]), *MODEL_OPTIONS, *DOOR_OPTIONS]
+        own = None if name in METHODS else plugins.find_method(name, options)
+        builder = own or METHODS.get(name)
+        if builder is None:
+            raise unknown("agent", name, [*METHODS, *SCRIPTED, *plugins.installed("methods"), plugins.PYTHON])
+        if not plugins.positional(builder):
+            return cls(name, check_options(spec, builder, options), {}, own_builder=own)
+        known = [*option_defaults(builder), *MODEL_OPTIONS, *DOOR_OPTIONS]
         for key in options.keys() - known:
             raise unknown(f"{name} option", key, known)
         models = {key: options.pop(key) for key in MODEL_OPTIONS if key in options}
@@ -92,14 +113,31 @@ class PlayerSpec:
             raise BadInput(f"In {spec!r}, give a model's name, such as model=openai:gpt-4o.")
         door = {key: options.pop(key) for key in DOOR_OPTIONS if key in options}
         door = check_options(name, graphs.Door.__init__, door)
-        return cls(name, check_options(name, METHODS[name], options), door, **models)
+        return cls(name, check_options(name, builder, options), door, own_builder=own, **models)
 
     @property
     def uses_model(self) -> bool:
+        if self.own_builder:
+            return bool(plugins.positional(self.own_builder))
         return self.name in METHODS and self.options.get("llm", True)
 
     def build(self, model: BaseChatModel | None) -> Agent | Script:
         if self.name in SCRIPTED:
             return SCRIPTED[self.name](**self.options)
         door = graphs.Door(model, **self.door_options) if model else None
+        if self.own_builder:
+            return _build_own(self.own_builder, [door] if door else [], self.options)
         return METHODS[self.name](door, **self.options)
+
+
+def _build_own(builder: Callable[..., Any], doors: list[graphs.Door], options: dict[str, Any]) -> Agent | Script:
+    name = getattr(builder, "__name__", builder)
+    try:
+        player: Agent | Script = builder(*doors, **options)
+    except BadInput:
+        raise
+    except Exception as error:  # The user's code may fail in any way.
+        raise BadInput(f"The method {name} could not be built: {type(error).__name__}: {error}") from error
+    if not (hasattr(player, "ainvoke") or callable(player)):
+        raise BadInput(f"The method {name} must return a compiled graph, and returned a {type(player).__name__}.")
+    return player

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from som_agents.arena import contract
 from som_agents.arena.plan import Match
 from som_agents.arena.roster import Roster
 from som_agents.arena.scoring import score_predictions
-from som_agents.games import View
+from som_agents.games import Game, View
+from som_agents.games.check import BrokenGame
 from som_agents.games.errors import BadInput
 from som_agents.games.scripted import random_move
 from som_agents.games.seeds import derive_seed
@@ -20,7 +22,8 @@ from som_agents.results.records import Move, Outcome
 JournalFor = Callable[[int, int], Journal]
 """The journal of a seat's decision, by seat and by the number of events before it."""
 
-_CONFIG: Any = {"recursion_limit": 1000}
+CONFIG: Any = {"recursion_limit": 1000}
+_MOST_STEPS = 100_000
 
 
 @dataclass
@@ -31,8 +34,10 @@ class _Choice:
 
 
 class _Seat:
-    def __init__(self, match: Match, index: int, roster: Roster, journal_for: JournalFor, memory: Any) -> None:
-        self.index, self.memory, self.journal_for = index, memory, journal_for
+    def __init__(
+        self, match: Match, game: Game, index: int, roster: Roster, journal_for: JournalFor, memory: Any
+    ) -> None:
+        self.game, self.index, self.memory, self.journal_for = game, index, memory, journal_for
         self.contender = match.cell.seats[index]
         self.player = roster.player(self.contender)
         self.probe = roster.probe(self.contender) if index == 0 and not match.is_warmup else None
@@ -42,15 +47,17 @@ class _Seat:
 
     async def choose(self, view: View) -> _Choice:
         try:
-            return await self._decide(view) if self.is_graph else _Choice(self.player(view, self.seed))
+            choice = await self._decide(view) if self.is_graph else _Choice(self.player(view, self.seed))
+            contract.check_action(choice.action, view)
+            return choice
         except NoAnswer as error:
             return _Choice(random_move(view, self.seed), fallback=str(error))
         except BadInput as error:
-            raise BadInput(f"{self.contender.label} cannot play {view['game']}. {error}") from None
+            raise BadInput(f"{self.contender.label} cannot play {self.game.name}. {error}") from None
 
     async def review(self, view: View) -> dict[str, Any] | None:
         """Let the agent learn from the end of the game."""
-        if not self.is_graph:
+        if not (self.is_graph and contract.takes_task(self.player)):
             return None
         try:
             result = await self._invoke(self.player, view, "learn")
@@ -62,7 +69,7 @@ class _Seat:
 
     async def _decide(self, view: View) -> _Choice:
         result = await self._invoke(self.player, view, "act")
-        decision = dict(result["decision"])
+        decision = contract.decision_of(result)
         self.memory = result.get("memory") or {}
         if self.probe and not decision.get("predictions"):
             probed = await self._invoke(self.probe, view, "predict")
@@ -70,10 +77,10 @@ class _Seat:
         return _Choice(decision["action"], decision)
 
     async def _invoke(self, agent: Any, view: View, task: str) -> dict[str, Any]:
-        journal = self.journal_for(self.index, len(view.history))
+        journal = self.journal_for(self.index, len(self.game.history))
         context = ArenaContext(seed=self.seed, journal=journal, evaluating=self.evaluating)
         given = {"view": view, "memory": self.memory, "task": task}
-        result: dict[str, Any] = await agent.ainvoke(given, _CONFIG, context=context)
+        result: dict[str, Any] = await agent.ainvoke(given, CONFIG, context=context)
         return result
 
 
@@ -86,11 +93,14 @@ async def play_match(
 ) -> Outcome:
     game = match.cell.game.new(match.seed, match.episode)
     seats = {
-        player: _Seat(match, index, roster, journal_for, memories[index] if memories else {})
+        player: _Seat(match, game, index, roster, journal_for, memories[index] if memories else {})
         for index, player in enumerate(game.players)
     }
     predictions: dict[int, dict[str, Any]] = {}
+    steps = 0
     while movers := game.to_move():
+        if (steps := steps + 1) > _MOST_STEPS:
+            raise BrokenGame(game.name, "endless", f"it was still going after {_MOST_STEPS:,} steps")
         before = len(game.history)
         choices = await together(seats[player].choose(game.view(player)) for player in movers)
         events = game.step({player: choice.action for player, choice in zip(movers, choices, strict=True)})

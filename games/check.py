@@ -1,0 +1,206 @@
+"""Plays a game at random, to find the faults that would spoil an experiment."""
+
+import json
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from som_agents.games.errors import BadInput
+from som_agents.games.game import Game
+from som_agents.games.leaks import DEALS, Views, find_leak
+from som_agents.games.seeds import derive_rng
+from som_agents.games.spaces import Number, Record, Several, Space, Text, is_number
+
+MOST_STEPS = 20_000
+
+_CLOSELY_CHECKED_STEPS = 20
+_STEPS_SEARCHED_FOR_LEAKS = 6
+
+
+class BrokenGame(BadInput):
+    """A game broke a rule of the protocol. `rule` is which: illegal-move, endless, unseeded, leak or protocol."""
+
+    def __init__(self, game: str, rule: str, detail: str) -> None:
+        super().__init__(game, rule, detail)
+        self.rule = rule
+
+    def __str__(self) -> str:
+        game, rule, detail = self.args
+        return f'The game {game} breaks the rule "{_RULES[rule]}": {detail}.'
+
+
+_RULES = {
+    "illegal-move": "an illegal move is refused, and changes nothing",
+    "endless": "a game ends",
+    "unseeded": "the same seed and moves give the same game",
+    "leak": "a view holds nothing that its seat should not know",
+    "protocol": "a game keeps to the Game protocol",
+}
+
+
+def check_game(game: Game | type[Game], *, games: int = 10, most_steps: int = MOST_STEPS) -> None:
+    """Raise `BrokenGame` if the game accepts an illegal move, does not end, is not seeded, or leaks a secret."""
+    if isinstance(game, type) and issubclass(game, Game):
+        with reporting(game):
+            game = game()
+    if not isinstance(game, Game):
+        raise BadInput(f"check_game takes a Game or its class, not {game!r}.")
+    check_play(game, games=games, most_steps=most_steps)
+    check_secrets(game)
+
+
+def check_play(game: Game, *, games: int, most_steps: int = MOST_STEPS) -> None:
+    with reporting(type(game)):
+        for seed in range(games):
+            _play_twice(game, seed, most_steps)
+
+
+def check_secrets(game: Game) -> None:
+    with reporting(type(game)):
+        deals = [list(islice(_moments(game.new(seed), seed), _STEPS_SEARCHED_FOR_LEAKS)) for seed in range(DEALS)]
+    for views in (deal[0] for deal in deals):
+        if any(view["mystery"] and view["mystery"]["answer"] is not None for view in views.values()):
+            raise BrokenGame(game.name, "leak", "the mystery has its answer before the first move")
+    if leak := find_leak(deals):
+        raise BrokenGame(game.name, "leak", f"{leak}. If that is meant to be public, leave it out of the private part")
+
+
+@contextmanager
+def reporting(game: type[Game]) -> Iterator[None]:
+    """Name the game in any error that its own code raises."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except Exception as error:
+        name = getattr(game, "name", game.__name__)
+        raise BrokenGame(name, "protocol", f"it raised {type(error).__name__}: {error}") from error
+
+
+def _play_twice(game: Game, seed: int, most_steps: int) -> None:
+    """Two copies move in step, as matches do in a run, so that any state that they share shows."""
+    shared_chance = _global_random_state()
+    first, second, rng = game.new(seed), game.new(seed), derive_rng("check", seed)
+    if not first.to_move():
+        raise BrokenGame(game.name, "protocol", "nobody is to move at its start")
+    opening = _views(first)
+    as_dealt = _as_json(first, opening)
+    for step in range(most_steps):
+        if not first.to_move():
+            break
+        if step < _CLOSELY_CHECKED_STEPS or first.to_move() != second.to_move():
+            _compare(first, second, f"after {step} steps")
+        actions = _random_actions(first, rng)
+        if step < _CLOSELY_CHECKED_STEPS:
+            _try_illegal(first, _illegal_steps(first, actions))
+        elif not all(second.view(player).legal.allows(action) for player, action in actions.items()):
+            _compare(first, second, f"after {step} steps")
+        first.step(actions)
+        second.step(actions)
+    if first.to_move():
+        raise BrokenGame(game.name, "endless", f"random play was still going after {most_steps:,} steps")
+    _compare(first, second, "at the end")
+    _try_illegal(first, iter([("a move after the end", actions)]))
+    _check_metrics(first, second)
+    if _global_random_state() != shared_chance:
+        raise BrokenGame(game.name, "unseeded", "it uses the global random generator. Draw from self.rng")
+    if _as_json(first, opening) != as_dealt:
+        raise BrokenGame(game.name, "leak", "later moves changed an earlier view. Give copies of lists and dicts")
+
+
+def _moments(game: Game, seed: int) -> Iterator[Views]:
+    rng = derive_rng("check", seed)
+    while game.to_move():
+        yield _views(game)
+        game.step(_random_actions(game, rng))
+
+
+def _views(game: Game) -> Views:
+    return {player: game.view(player) for player in game.players}
+
+
+def _random_actions(game: Game, rng: random.Random) -> dict[str, Any]:
+    actions = {}
+    for player in game.to_move():
+        if player not in game.players or game.legal(player) is None:
+            raise BrokenGame(game.name, "protocol", f"{player!r} is to move, but is not a player with legal actions")
+        actions[player] = game.view(player).legal.sample(rng)
+    return actions
+
+
+def _as_json(game: Game, views: Views) -> str:
+    try:
+        return json.dumps(views, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise BrokenGame(game.name, "protocol", f"a view must be plain JSON ({error})") from None
+
+
+def _compare(first: Game, second: Game, when: str) -> None:
+    ours, theirs = _views(first), _views(second)
+    if _as_json(first, ours) != _as_json(second, theirs):
+        parts = sorted({key for player, view in ours.items() for key in view if view[key] != theirs[player][key]})
+        detail = f"two copies differ in {', '.join(parts)} {when}. Draw from self.rng, and set up all state in start"
+        raise BrokenGame(first.name, "unseeded", detail)
+
+
+def _check_metrics(first: Game, second: Game) -> None:
+    for player in first.players:
+        metrics = first.metrics(player)
+        if not (isinstance(metrics, dict) and "return" in metrics):
+            raise BrokenGame(first.name, "protocol", 'metrics must give a dict with "return"')
+        if not all(value is None or is_number(value) or isinstance(value, bool) for value in metrics.values()):
+            raise BrokenGame(first.name, "protocol", f"each metric must be a finite number or None, unlike {metrics}")
+        if metrics != second.metrics(player):
+            raise BrokenGame(first.name, "unseeded", "two copies end with different metrics. Draw from self.rng")
+
+
+def _try_illegal(game: Game, steps: Iterator[tuple[str, dict[str, Any]]]) -> None:
+    before = _as_json(game, _views(game))
+    for what, actions in steps:
+        try:
+            game.step(actions)
+        except ValueError:
+            continue
+        except Exception as error:
+            raise BrokenGame(game.name, "illegal-move", f"{what} got as far as a {type(error).__name__}") from error
+        raise BrokenGame(game.name, "illegal-move", f"it accepted {what}")
+    if _as_json(game, _views(game)) != before:
+        raise BrokenGame(game.name, "illegal-move", "a refused move changed the game")
+
+
+def _illegal_steps(game: Game, legal: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for player, action in legal.items():
+        space = game.view(player).legal
+        for value in _illegal_values(space, action):
+            yield (
+                f"{repr(value)[:60]} from {player}, whose {space.name} is {space.describe()}",
+                {**legal, player: value},
+            )
+    for player in game.players:
+        if player not in legal:
+            yield f"a move by {player} out of turn", {player: next(iter(legal.values()))}
+
+
+def _illegal_values(space: Space, legal: Any) -> list[Any]:
+    """Read from the space's description and not from its `check`, which may be the very thing that is broken."""
+    match space:
+        case Number():
+            beyond = max(1, abs(space["max"]), abs(space["min"]))
+            return [space["max"] + beyond, space["min"] - beyond, *[legal + 0.5] * space["whole"], None]
+        case Text():
+            return ["x" * (space["max_chars"] + 1), *space["forbidden"], None]
+        case Record():
+            fields = space["fields"].items()
+            return [{**legal, name: _illegal_values(field, legal[name])[0]} for name, field in fields] + [None]
+        case Several():
+            return [[space["item"].sample(derive_rng())] * (space["max"] + 1), None]
+    return ["not one of the options"]
+
+
+def _global_random_state() -> object:
+    numpy_state: Any = np.random.get_state()
+    return random.getstate(), numpy_state[1].tobytes(), numpy_state[2]
