@@ -3,6 +3,7 @@
 P1 is X, and the starter is random. A move is `[row, column]`, counted from 0 at the top left.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from itertools import product
 from typing import Any
@@ -70,9 +71,9 @@ def open_boards() -> list[Vector]:
     ]
 
 
-def open_views() -> list[View]:
-    """Each of those boards, as X's view of a game that starts there."""
-    marks = ("".join(".XO"[number] for number in board) for board in open_boards())
+def open_views(boards: Iterable[Vector] | None = None) -> list[View]:
+    """Each of those boards, or of the given ones, as X's view of a game that starts there."""
+    marks = ("".join(".XO"[number] for number in board) for board in (open_boards() if boards is None else boards))
     return [TicTacToe(board=f"{m[:3]}/{m[3:6]}/{m[6:]}", starter="X").view("P1") for m in marks]
 
 

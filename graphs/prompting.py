@@ -19,7 +19,7 @@ def direct(model: Model, **asking: Any) -> Agent:
     """Ask for the move, with no reasoning.
 
     With a `context`, the prompt holds solved positions in place of the history, and the trace has the
-    move's "examples", "entropy" and "entropy_source".
+    "retrieved" ones, and the move's "entropy" and "entropy_source".
     """
     door, settings = Door.to(model), Asking(**asking)
     if settings.context == "none":
@@ -27,8 +27,9 @@ def direct(model: Model, **asking: Any) -> Agent:
     asker = Asker(door, settings)
 
     async def retrieve_and_act(state: AgentState) -> Update:
-        thought: dict[str, Any] = dict(await asker.move(view_of(state), "move"))
-        trace = {key: thought[key] for key in ("examples", "entropy", "entropy_source")}
+        thought = await asker.move(view_of(state), "move")
+        retrieved = await asker.retrieved(view_of(state), thought["examples"])
+        trace = {"retrieved": retrieved, "entropy": thought["entropy"], "entropy_source": thought["entropy_source"]}
         return decide(state, action=thought["action"], trace=trace)
 
     return build_agent("direct", door, act=[retrieve_and_act], check=asker.check, recalls_games=False)

@@ -53,11 +53,11 @@ class BoardStore:
             latent = max(1, int(_LATENT_SHARE * inputs.shape[1]))
             title = f"Training the {encoding} encoder on {game.name} database {seed}"
             self._encoder = trained_encoder(inputs, moves, latent, seed, title)
-        self._index = CosineIndex(self._codes(self._vectors))
+        self._index = CosineIndex(self.encode(self._vectors))
 
     def search(self, view: View, k: int) -> list[Neighbour]:
         """The `k` nearest positions whose move is legal in the view, or all there are. Nearest first."""
-        query, reach = self._codes([self._game.vector(view)])[0], 8 * k
+        query, reach = self.encode([self._game.vector(view)])[0], 8 * k
         while True:
             hits = [(self._vectors[row], similarity) for row, similarity in self._index.search(query, reach)]
             found = [Neighbour(v, self.moves[v], s) for v, s in hits if view.legal.allows(self.moves[v])]
@@ -65,15 +65,16 @@ class BoardStore:
                 return found[:k]
             reach *= 8
 
+    def encode(self, vectors: list[Vector]) -> Floats:
+        """The positions' rows in the space that is searched."""
+        inputs = self._inputs(vectors)
+        return self._encoder.encode(inputs) if self._encoder else inputs
+
     def _inputs(self, vectors: list[Vector]) -> Floats:
         numbers = np.array(vectors)
         if self._encoding == "symmetric":
             numbers = (numbers[:, :, None] == self._values).reshape(len(numbers), -1)
         return numbers.astype(np.float32)
-
-    def _codes(self, vectors: list[Vector]) -> Floats:
-        inputs = self._inputs(vectors)
-        return self._encoder.encode(inputs) if self._encoder else inputs
 
 
 def require_database(view: View) -> None:

@@ -20,6 +20,7 @@ from som_agents.graphs.door.entropy import sample_entropy
 from som_agents.graphs.door.faults import NoAnswer
 from som_agents.graphs.door.line import line_to
 from som_agents.graphs.door.prose import Unreadable
+from som_agents.graphs.door.wording import Prompts, Wording
 from som_agents.graphs.steps import together
 
 Past = Sequence[Sequence[str]]
@@ -45,7 +46,8 @@ class Door:
     """A chat model with the settings for asking it. Every builder takes one in place of a model.
 
     `history_tokens` bounds the history in a prompt, `attempts` is how often one question is put,
-    and `reasoning_chars` bounds each piece of reasoning or free text.
+    and `reasoning_chars` bounds each piece of reasoning or free text. `prompts` replaces prompts by the
+    kind of step.
     """
 
     def __init__(
@@ -55,12 +57,14 @@ class Door:
         history_tokens: Annotated[int, Field(ge=0)] = 6000,
         attempts: Annotated[int, Field(ge=1, le=10)] = 3,
         reasoning_chars: Annotated[int, Field(ge=20, le=20_000)] | None = None,
+        prompts: Prompts | None = None,
     ) -> None:
         if not isinstance(model, BaseChatModel):
             raise BadInput(f"{model!r} is not a LangChain chat model. Make one with som_agents.chat_model().")
         given = {"history_tokens": history_tokens, "attempts": attempts, "reasoning_chars": reasoning_chars}
         options = check_options("the agent", Door.__init__, given)
         self.line = line_to(model)
+        self._wording = Wording(prompts)
         self.history_tokens: int = options["history_tokens"]
         self.attempts: int = options["attempts"]
         default_chars = _LOCAL_REASONING_CHARS if self.line.dialect.local else _REASONING_CHARS
@@ -70,10 +74,9 @@ class Door:
     def to(model: "BaseChatModel | Door") -> "Door":
         return model if isinstance(model, Door) else Door(model)
 
-    def brief(self, view: View, past: Past = (), *, history_tokens: int | None = None) -> str:
+    def brief(self, view: View, past: Past = ()) -> str:
         """The history, the position and the seat: from stable to changing, so that prefix caches hit."""
-        budget = self.history_tokens if history_tokens is None else min(history_tokens, self.history_tokens)
-        history, _ = transcript.history_text(view, past, budget)
+        history, _ = transcript.history_text(view, past, self.history_tokens)
         parts = (history, transcript.situation_text(view), transcript.seat_text(view))
         return "\n\n".join(part for part in parts if part)
 
@@ -109,7 +112,7 @@ class Door:
         """
         thinking = {"reasoning": Text(self.reasoning_chars)} if reason else {}
         form = Record({**(first or {}), **thinking, "answer": space})
-        messages = _messages(view, prompt, None if terse and self.line.dialect.local else form)
+        messages = self._messages(view, step, prompt, None if terse and self.line.dialect.local else form)
         for attempt in range(self.attempts):
             reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature, entropy)
             try:
@@ -147,8 +150,12 @@ class Door:
     async def write(self, view: View, step: str, prompt: str) -> str:
         """Free text for the agent's own use. Any reply will do, and it may be empty."""
         form = Record({"answer": Text(self.reasoning_chars)})
-        reply = await self._send(view, f"{step}#0", _messages(view, prompt, form), form, None)
+        reply = await self._send(view, f"{step}#0", self._messages(view, step, prompt, form), form, None)
         return self._trim(reader.reply_fields(reply.text).get("answer", reader.visible(reply.text)))
+
+    def _messages(self, view: View, step: str, prompt: str, form: Record | None) -> list[tuple[str, str]]:
+        system, prompt = self._wording.apply(step, view, prompt, self.history_tokens)
+        return [("system", system), ("user", f"{prompt}\nReply in JSON: {form.describe()}" if form else prompt)]
 
     async def _send(
         self,
@@ -179,7 +186,3 @@ class Door:
 
     def _trim(self, text: object) -> str:
         return " ".join(str(text).split())[: self.reasoning_chars]
-
-
-def _messages(view: View, prompt: str, form: Record | None) -> list[tuple[str, str]]:
-    return [("system", view["rules"]), ("user", f"{prompt}\nReply in JSON: {form.describe()}" if form else prompt)]

@@ -15,7 +15,7 @@ from som_agents.graphs.door import Answer, Door
 from som_agents.graphs.door.transcript import estimate_tokens, seat_text
 from som_agents.graphs.entropy.settings import PAPER_TEMPERATURE, Asking
 from som_agents.graphs.steps import off_loop
-from som_agents.retrieval.boards import require_database, store_for
+from som_agents.retrieval.boards import Neighbour, require_database, store_for
 
 
 class Thought(TypedDict):
@@ -78,6 +78,13 @@ class Asker:
             moves.append(answer.value)
         return moves
 
+    async def retrieved(self, view: View, count: int) -> list[dict[str, Any]]:
+        """The examples of a prompt that held `count`, for a trace. A board's rows are joined by "/"."""
+        return [
+            {"board": game_of(view).depict(view, v).replace(" ", "").replace("\n", "/"), "move": move, "similarity": s}
+            for v, move, s in await off_loop(self._neighbours, view, count)
+        ]
+
     async def _ask(self, view: View, step: str, examples: Sequence[str]) -> Answer:
         question = (view, step, self._prompt(view, examples), view.legal)
         if self._needs_entropy:
@@ -87,16 +94,23 @@ class Asker:
     def _size(self, entropy: float) -> int:
         return context_size(entropy, self._settings.k0, self._settings.alpha, self._settings.k_max)
 
+    def _neighbours(self, view: View, count: int) -> list[Neighbour]:
+        settings = self._settings
+        if settings.context == "none" or not count:
+            return []
+        # Always the same search, so that positions of equal similarity keep their order.
+        store = store_for(view, settings.encoder, settings.database, settings.databases)
+        return store.search(view, settings.k_max)[:count]
+
     def _examples(self, view: View) -> list[str]:
         """As many as could be wanted and fit the token budget, nearest first."""
         settings, game = self._settings, game_of(view)
         if settings.context == "none":
             return []
-        store = store_for(view, settings.encoder, settings.database, settings.databases)
         texts = [
             # In the very form of a reply: small models copy that, and miss a move that is written otherwise.
             f"{game.depict(view, vector)}\n{json.dumps({'answer': move if is_number(move) else show(move)})}"
-            for vector, move, _ in store.search(view, settings.k_max)
+            for vector, move, _ in self._neighbours(view, settings.k_max)
         ]
         room = settings.context_tokens - estimate_tokens(self._prompt(view, [""]))
         totals = accumulate(estimate_tokens(text) + 1 for text in texts)

@@ -1,6 +1,7 @@
 """Single and multi CoT: the model plays both sides to the end, once or several times (Equations 13 and 15).
 
-Trace: "paths" holds each simulated line, with its steps and outcome.
+Trace: "paths" holds each simulated line, with its steps and outcome. "retrieved" holds the examples shown
+for the real position.
 """
 
 from functools import partial
@@ -68,7 +69,8 @@ def _chains(name: str, asker: Asker, count: int, depth: int) -> Agent:
         path = paths[firsts.index(move)]
         votes = f" Its first move opens {firsts.count(move)} of {len(paths)} lines." * (count > 1)
         reasoning = f"Simulated {describe(path)}.{votes}"
-        return decide(state, action=move, predictions=expected_reply(path), reasoning=reasoning)
+        trace = {"retrieved": await asker.retrieved(view_of(state), path["steps"][0]["examples"])}
+        return decide(state, action=move, predictions=expected_reply(path), reasoning=reasoning, trace=trace)
 
     check = partial(require_look_ahead, asker)
     return build_agent(name, asker.door, act=[simulate, vote], check=check, recalls_games=False)

@@ -4,7 +4,8 @@ Each turn of the loop lengthens every open path by a move, and keeps those of lo
 The search ends once no open path could change the choice.
 
 Trace: "paths" holds every line, with its steps, state and outcome. "values" holds each first move, in the
-model's order, with its backed-up outcome. entropy-cot adds the "thresholds" of the last step.
+model's order, with its backed-up outcome. "retrieved" holds the examples shown for the real position.
+entropy-cot adds the "thresholds" of the last step.
 Memory: with `quantiles`, "entropies" holds the latest ones.
 """
 
@@ -35,7 +36,7 @@ from som_agents.graphs.entropy.paths import (
 from som_agents.graphs.entropy.settings import DEPTH, Asking, ContextKind, Depth, with_asking_options
 from som_agents.graphs.entropy.thresholds import ENTROPIES_KEPT, THRESHOLDS, Thresholds, branches
 from som_agents.graphs.moves import Model
-from som_agents.graphs.steps import together
+from som_agents.graphs.steps import StepFunction, together
 
 Keep = Annotated[int, Field(ge=1, le=100)]
 Nats = Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, max_length=9)]
@@ -90,7 +91,7 @@ def entropy_cot(
     return _search("entropy-cot", asker, branch, keep)
 
 
-def _search(name: str, asker: Asker, branch: Any, keep: int) -> Agent:
+def _search(name: str, asker: Asker, branch: StepFunction, keep: int) -> Agent:
     async def prune(state: AgentState) -> Update:
         paths = _paths(state)
         ranking = sorted((i for i, p in enumerate(paths) if p["state"] == "open"), key=lambda i: mean_entropy(paths[i]))
@@ -107,13 +108,14 @@ def _search(name: str, asker: Asker, branch: Any, keep: int) -> Agent:
         valued = [(group[0], backed_up(group, me)) for group in by_move(paths, 0)]
         path, _ = max(valued, key=lambda pair: pair[1])
         values = [{"action": first["steps"][0]["action"], "value": value} for first, value in valued]
+        retrieved = await asker.retrieved(view_of(state), path["steps"][0]["examples"])
         return decide(
             state,
             action=path["steps"][0]["action"],
             # In tree-cot the replies are listed by the rules, so they predict nothing.
             predictions=expected_reply(path) if name == "entropy-cot" else {},
             reasoning=_explain(path, len(valued), len(paths)),
-            trace={"paths": paths, "values": values},
+            trace={"paths": paths, "values": values, "retrieved": retrieved},
         )
 
     check = partial(require_look_ahead, asker)
