@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from typing_extensions import TypedDict
 
 from som_agents.games.view import Event, View
-from som_agents.graphs.forecasters import lookalikes, numbers
+from som_agents.graphs.forecasters import choices, lookalikes, numbers
 from som_agents.graphs.forecasters.forecast import Forecast, Occasion
 
 _MOST_RIVALS = 200
@@ -24,14 +24,14 @@ class Family(Protocol):
 
 class Rivals(TypedDict):
     records: dict[str, dict[str, dict[str, Any]]]
-    """By rival, then by the name and kind of its action: "bid:number"."""
+    """By rival, then by the name of its action and the family of its forecasters: "bid:number"."""
     latest: dict[str, Any]
     """Each player's latest action in this game."""
     awaited: dict[str, Occasion]
     """The occasion of each rival's next action, as it was when the forecast was made."""
 
 
-_FAMILIES: dict[str, Family] = {"number": numbers}
+_FAMILIES: dict[str, Family] = {"number": numbers, "choice": choices, "other": lookalikes}
 
 
 def new_game(rivals: Rivals | None) -> Rivals:
@@ -99,8 +99,13 @@ def _occasion_of(event: Event, view: View, awaited: Occasion | None) -> Occasion
 
 
 def _key(legal: Mapping[str, Any]) -> str:
-    return f"{legal['name']}:{legal['kind']}"
+    return f"{legal['name']}:{_family_name(legal)}"
 
 
 def _family(occasion: Occasion) -> Family:
-    return _FAMILIES.get(occasion["legal"]["kind"], lookalikes)
+    return _FAMILIES[_family_name(occasion["legal"])]
+
+
+def _family_name(legal: Mapping[str, Any]) -> str:
+    fits = legal["kind"] in _FAMILIES and len(legal.get("options", ())) <= choices.MOST_OPTIONS
+    return str(legal["kind"]) if fits else "other"

@@ -14,7 +14,6 @@ Floats = NDArray[np.float64]
 TrackRecord = Mapping[str, list[float]]
 """For each forecaster, its weight at each degree of precision. A newcomer has 1 at each."""
 
-_SHARE = 0.03
 _MOST_FORECASTERS = 64
 
 
@@ -23,10 +22,12 @@ def weights_of(record: TrackRecord, names: Sequence[str], degrees: int) -> Float
     return np.array([record.get(name) or [1.0] * degrees for name in names])
 
 
-def scored(record: TrackRecord, names: Sequence[str], likelihoods: Floats) -> dict[str, list[float]]:
+def scored(
+    record: TrackRecord, names: Sequence[str], likelihoods: Floats, share: float = 0.03
+) -> dict[str, list[float]]:
     """The record after an action to which these forecasters gave these chances."""
     before = weights_of(record, names, likelihoods.shape[1])
     posterior = before * (likelihoods + 1e-12)
-    after = before.sum() * ((1 - _SHARE) * posterior / posterior.sum() + _SHARE / before.size)
+    after = before.sum() * ((1 - share) * posterior / posterior.sum() + share / before.size)
     idle = [(name, row) for name, row in record.items() if name not in names]
     return dict([*idle, *zip(names, after.tolist(), strict=True)][-_MOST_FORECASTERS:])

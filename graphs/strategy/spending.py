@@ -53,7 +53,7 @@ def plan(
     rivals: list[str],
     refresh: int,
 ) -> tuple[Spending, dict[str, str]]:
-    """The advisers to ask now, each with the reason. `leads` has the rivals on whom each beats the cheap forecasters."""
+    """The advisers to ask now, each with the reason. `leads` has the rivals on whom each is ahead."""
     unsure = {rival for rival in rivals if spending["hit_rates"].get(rival, 0) < _SURE}
     accounts, reasons = {}, {}
     for adviser, led in leads.items():
