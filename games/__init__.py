@@ -5,6 +5,7 @@ from som_agents.games.connect_four import ConnectFour
 from som_agents.games.game import Game
 from som_agents.games.guess_average import GuessAverage
 from som_agents.games.outside.spiel import OpenSpiel
+from som_agents.games.outside.text_arena import TextArena
 from som_agents.games.spaces import Choice, Number, Record, Text
 from som_agents.games.survival_auction import SurvivalAuction
 from som_agents.games.tic_tac_toe import TicTacToe
@@ -22,6 +23,7 @@ __all__ = [
     "Record",
     "SurvivalAuction",
     "Text",
+    "TextArena",
     "TicTacToe",
     "Undercover",
     "View",

@@ -1,6 +1,7 @@
 """One state graph for each method. A method knows only the view, never a game."""
 
 from som_agents.graphs.agent import build_agent, decide, unseen, view_of
+from som_agents.graphs.application import Consultant, TooLate
 from som_agents.graphs.door import Door
 from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
 from som_agents.graphs.k_level import k_level
@@ -13,8 +14,10 @@ from som_agents.graphs.structured import OpponentModel, som
 from som_agents.graphs.tree_of_thoughts import tot
 
 __all__ = [
+    "Consultant",
     "Door",
     "OpponentModel",
+    "TooLate",
     "build_agent",
     "cot",
     "decide",

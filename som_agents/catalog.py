@@ -25,6 +25,7 @@ GAMES: dict[str, type[Game]] = {
     "tic-tac-toe": games.TicTacToe,
     "connect-four": games.ConnectFour,
     "openspiel": games.OpenSpiel,
+    "textarena": games.TextArena,
 }
 METHODS: dict[str, Callable[..., Agent]] = {
     "direct": graphs.direct,

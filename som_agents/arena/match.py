@@ -84,6 +84,14 @@ class _Seat:
         return result
 
 
+async def _choose(game: Game, movers: dict[str, _Seat]) -> list[_Choice]:
+    """A script never waits, so it needs no task, which would cost more than its move."""
+    choices = {player: await seat.choose(game.view(player)) for player, seat in movers.items() if not seat.is_graph}
+    thinkers = [player for player in movers if player not in choices]
+    choices.update(zip(thinkers, await together(movers[p].choose(game.view(p)) for p in thinkers), strict=True))
+    return [choices[player] for player in movers]
+
+
 async def play_match(
     match: Match,
     roster: Roster,
@@ -102,7 +110,7 @@ async def play_match(
         if (steps := steps + 1) > _MOST_STEPS:
             raise BrokenGame(game.name, "endless", f"it was still going after {_MOST_STEPS:,} steps")
         before = len(game.history)
-        choices = await together(seats[player].choose(game.view(player)) for player in movers)
+        choices = await _choose(game, {player: seats[player] for player in movers})
         events = game.step({player: choice.action for player, choice in zip(movers, choices, strict=True)})
         moves = []
         for event, choice in zip(events, choices, strict=True):

@@ -1,0 +1,202 @@
+"""TextArena's games. Its prose mixes public facts with a seat's secrets, so all of it is private."""
+
+import inspect
+import random
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from som_agents.games.errors import BadInput, unknown
+from som_agents.games.game import Metrics
+from som_agents.games.options import Rounds
+from som_agents.games.outside import text_forms
+from som_agents.games.outside.adapter import UNKNOWN_MOVES, OutsideGame, import_extra
+from som_agents.games.outside.text_forms import Form
+from som_agents.games.spaces import Space
+from som_agents.games.view import Event, Private
+
+_SEATS_TRIED = range(2, 9)
+_NAMES_FOR_ROUNDS = ("num_rounds", "max_rounds", "max_turns")
+_global_chance_lock = threading.Lock()
+
+
+class TextArena(OutsideGame):
+    """A game of TextArena's, such as KuhnPoker-v0. Needs the textarena extra.
+
+    `settings` go to the game's constructor, and `rounds` sets its number of rounds or turns.
+    """
+
+    name = "textarena"
+    game: str = "KuhnPoker-v0"
+    rounds: Rounds | None = None
+    settings: dict[str, Any] | None = None
+
+    def load(self) -> int:
+        self._id = _find(self.game)
+        if self.seats is not None:
+            return self.seats
+        for seats in _SEATS_TRIED:
+            try:
+                self._open(seats, 0)
+            except _WrongSeats:
+                continue
+            return seats
+        raise BadInput(f"TextArena's {self._id} cannot be played here: it has one player, so there is no opponent.")
+
+    def start(self) -> None:
+        super().start()
+        self._open(len(self.players), self.rng.getrandbits(31))
+        self._texts = dict.fromkeys(self.players, "")
+        self._forms: dict[str, Form] = {}
+        self._expected: dict[str, Space] = {}
+        self._last: dict[str, Any] = {}
+        self._known = text_forms.recognize(self._read(self._env.state.current_player_id))
+        self.public_moves = bool(self._known.rules)
+        self._listen()
+
+    def rules(self) -> str:
+        return self._known.rules or text_forms.ANY_RULES
+
+    def to_move(self) -> list[str]:
+        return list(self._forms)
+
+    def legal(self, player: str) -> Space:
+        return self._expected.get(player, UNKNOWN_MOVES)
+
+    def variables(self, player: str) -> dict[str, Any]:
+        if not self.public_moves:
+            return {}
+        (rival,) = set(self.players) - {player}
+        return {"round": self.round, "last_move": self._last.get(player), "rivals_last": self._last.get(rival)}
+
+    def situation(self) -> str:
+        return "The game is on." if self._forms else "The game is over."
+
+    def private(self, player: str) -> Private:
+        known = Private(notes=text_forms.notes(self._texts[player]))
+        if player in self._forms:
+            known["legal"] = self._forms[player].legal
+        return known
+
+    def public_options(self) -> dict[str, Any]:
+        return {"game": self._id}
+
+    def step(self, actions: Mapping[str, Any]) -> list[Event]:
+        tidied = dict(actions)
+        for player, form in self._forms.items():
+            if player in actions and form.legal.allows(actions[player]):
+                tidied[player] = form.tidy(form.legal.check(actions[player]))
+        return super().step(tidied)
+
+    def resolve(self, actions: dict[str, Any]) -> str:
+        done = False
+        for _ in actions:
+            player = self.players[self._env.state.current_player_id]
+            with self._own_chance():
+                done, _ = self._env.step(self._forms[player].spell(actions[player]))
+        self._last |= actions
+        self.round += 1
+        self._forms = {}
+        if not done:
+            self._listen()
+        return ""
+
+    def metrics(self, player: str) -> Metrics:
+        rewards, info = self._env.close()
+        seat = self.players.index(player)
+        return {"return": (rewards or {}).get(seat), "forfeits": float(info[seat]["invalid_move"])}
+
+    def _listen(self) -> None:
+        """Read what each player to move has been told."""
+        seats = range(len(self.players)) if self._known.together else [self._env.state.current_player_id]
+        self._forms = {self.players[seat]: self._known.form(self._read(seat)) for seat in seats}
+        if self.public_moves:
+            mover, form = next(iter(self._forms.items()))
+            public = form.public or form.legal
+            self._expected = {player: public if player == mover else form.reply or public for player in self.players}
+
+    def _read(self, seat: int) -> str:
+        # TextArena hands out only the text of the player whose turn it is.
+        state = self._env.state
+        in_turn, state.current_player_id = state.current_player_id, seat
+        with self._own_chance():
+            _, text = self._env.get_observation()
+        state.current_player_id = in_turn
+        self._texts[self.players[seat]] = text
+        return str(text)
+
+    def _open(self, seats: int, seed: int) -> None:
+        arena = import_extra("textarena", "textarena")
+        self._chance: tuple[Any, Any] = (random.Random(seed).getstate(), np.random.RandomState(seed).get_state())
+        try:
+            with self._own_chance():
+                self._env = arena.make(self._id, **self._settings())
+                if not hasattr(self._env, "full_observations"):
+                    self._env = arena.wrappers.LLMObservationWrapper(self._env)
+                self._env.reset(num_players=seats, seed=seed)
+        except BadInput:
+            raise
+        except Exception as error:  # Each game fails in its own way.
+            kind = _WrongSeats if "player" in str(error).lower() else BadInput
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+            raise kind(f"TextArena cannot start {self._id} with {seats} seats ({cause}).") from error
+
+    def _settings(self) -> dict[str, Any]:
+        settings = dict(self.settings or {})
+        if self.rounds:
+            entry = _registry()[self._id].entry_point
+            takes = inspect.signature(resolve_name(entry) if isinstance(entry, str) else entry).parameters
+            if not (name := next((name for name in _NAMES_FOR_ROUNDS if name in takes), None)):
+                raise BadInput(f"TextArena's {self._id} has no number of rounds to set.")
+            settings[name] = self.rounds
+        return settings
+
+    @contextmanager
+    def _own_chance(self) -> Iterator[None]:
+        """TextArena draws from the global generators, so each game swaps in its own states. Some games print."""
+        with _global_chance_lock, redirect_stdout(sys.stderr):
+            theirs = _swap_chance(self._chance)
+            try:
+                yield
+            finally:
+                self._chance = _swap_chance(theirs)
+
+
+class _WrongSeats(BadInput):
+    pass
+
+
+def _swap_chance(states: tuple[Any, Any]) -> tuple[Any, Any]:
+    before = random.getstate(), np.random.get_state()
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    return before
+
+
+def _registry() -> dict[str, Any]:
+    games: dict[str, Any] = import_extra("textarena.envs.registration", "textarena").ENV_REGISTRY
+    return games
+
+
+def _find(name: str) -> str:
+    games = _registry()
+    found = next((known for known in (name, f"{name}-v0") if known in games), None)
+    if not found:
+        raise unknown("TextArena game", name, [known for known in games if known.endswith("-v0")])
+    # The other wrappers word a game's messages differently, and its moves could not be read from them.
+    found = found.removesuffix("-raw").removesuffix("-train")
+    entry = games[found].entry_point
+    source = find_spec(entry.partition(":")[0]) if isinstance(entry, str) else None
+    if source and source.origin and "OpenRouter" in Path(source.origin).read_text(encoding="utf-8"):
+        raise BadInput(
+            f"TextArena's {found} cannot be played here: its judge is a paid model of its own, "
+            "whose calls a run could neither count nor replay."
+        )
+    return found
