@@ -125,9 +125,10 @@ class SurvivalAuction(Game):
         own, top = np.array(actions, dtype=float), bids.max(axis=0)
         leader = np.where((bids == top).sum(axis=0) == 1, bids.argmax(axis=0) + 1, _NOBODY)
         # Today ends in one of few ways: the seat pays one of its bids, a rival pays, or nobody does.
-        winners = np.concatenate([np.zeros(len(own)), leader, [_NOBODY]])
-        worth = _prospects(view, order, winners, np.concatenate([own, top, [0]]))
-        won, lost, tied = worth[: len(own), None], worth[len(own) : -1], worth[-1]
+        losses, which = np.unique([leader, top], axis=1, return_inverse=True)
+        winners, prices = np.hstack([[np.zeros_like(own), own], losses, [[_NOBODY], [0]]])
+        worth = _prospects(view, order, winners, prices)
+        won, lost, tied = worth[: len(own), None], worth[len(own) + which.ravel()], worth[-1]
         return np.where(own[:, None] > top, won, np.where(own[:, None] == top, tied, lost))
 
     @staticmethod

@@ -1,10 +1,10 @@
 """The strategist as a state graph: score → plan → consult → forecast → respond.
 
-Without a model it is score → forecast → respond. docs/strategist.md describes the trace and the memory.
+Without a model, score, forecast and respond share one node. docs/strategist.md describes the trace and the memory.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, cast, get_args
 
 from langchain_core.embeddings import Embeddings
 from pydantic import Field
@@ -13,7 +13,7 @@ from som_agents.games.errors import BadInput
 from som_agents.games.options import Positive, checks_options
 from som_agents.games.view import View
 from som_agents.graphs import structured
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, unseen, view_of
+from som_agents.graphs.agent import Agent, AgentState, Task, Update, build_agent, decide, past_of, unseen, view_of
 from som_agents.graphs.door import Door
 from som_agents.graphs.forecasters import rivals
 from som_agents.graphs.forecasters.forecast import Forecast
@@ -117,6 +117,17 @@ def strategist(
         answer = await door.ask(view, "move", move_prompt(door, view, past_of(state), advice), view.legal, reason=True)
         return decide(state, action=answer.value, reasoning=f"{answer.reasoning}{credits}".strip())
 
+    async def score_forecast_respond(state: StrategistState) -> Update:
+        update: Update = {}
+        for task, step in zip(get_args(Task), (score, forecast, respond), strict=True):
+            update |= await step(cast(StrategistState, {**state, **update}))
+            if task == state["stop_after"]:
+                break
+        return update
+
+    if door is None:
+        # There is no call to wait for or to checkpoint, and a node costs about as much as the work in it.
+        return build_agent("strategist", None, learn=[score_forecast_respond], act=[], state=StrategistState)
     return build_agent(
         "strategist",
         door,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import Choice, Number, is_number, show
+from som_agents.games.spaces import Choice, Number, show
 from som_agents.games.view import View
 from som_agents.graphs.context import step_rng
 from som_agents.graphs.door.transcript import show_action
@@ -22,11 +22,12 @@ def exact_response(view: View, forecasts: Mapping[str, Forecast]) -> tuple[Any, 
     rng, actions = step_rng(view, "respond", view.last_event), _candidates(view, forecasts)
     affordable = _MOST_SCENARIOS if computes_tables(view) else _MOST_SINGLE_PAYOFFS // len(actions)
     rivals, chances = scenarios(forecasts, min(max(affordable, _FEWEST_SCENARIOS), _MOST_SCENARIOS), rng)
-    expected = payoff_table(view, actions, rivals) @ chances
-    best = np.flatnonzero(expected >= expected.max() - 1e-12).tolist()
+    expected = (payoff_table(view, actions, rivals) @ chances).tolist()
+    top = max(expected)
+    best = [index for index, payoff in enumerate(expected) if payoff >= top - 1e-12]
     # A fixed pick among equal choices would be a habit for a rival to learn.
     chosen = rng.choice(best) if isinstance(view.legal, Choice) else best[len(best) // 2]
-    return actions[chosen], float(expected[chosen])
+    return actions[chosen], top
 
 
 def outlook(forecasts: Mapping[str, Forecast]) -> str:
@@ -53,6 +54,6 @@ def _candidates(view: View, forecasts: Mapping[str, Forecast]) -> Sequence[Any]:
     if not isinstance(legal, Number) or actions == legal.actions():
         return actions
     expected = [f.quantile(share) for f in forecasts.values() if f.ordered for share in (0.1, 0.5, 0.9)]
-    near = [value * factor for value in set(expected) if is_number(value) for factor in np.linspace(0.5, 1.5, 21)]
+    near = [value * factor for value in set(expected) for factor in np.linspace(0.5, 1.5, 21)]
     steps = [value + step for value in expected for step in ((-1, 1) if legal["whole"] else ())]
     return sorted({*actions, *(legal.clamp(float(value)) for value in (*near, *steps))})

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from som_agents.games import GuessAverage
@@ -29,9 +29,12 @@ def test_nobody_wins_with_one_number():
     assert play(GuessAverage(), [30] * 5).winners == [[]]
 
 
-@given(st.lists(st.integers(1, 100), min_size=5, max_size=5))
-def test_payoff_agrees_with_the_game(numbers):
-    game = GuessAverage()
+@given(st.lists(st.integers(1, 12), min_size=5, max_size=5), st.sampled_from(["both", "lower"]))
+@example([7, 9, 2, 12, 20], "both")
+@example([7, 9, 2, 12, 20], "lower")
+@example([9, 7, 2, 12, 20], "lower")
+def test_payoff_agrees_with_the_game(numbers, ties):
+    game = GuessAverage(ties=ties)
     payoff = game.payoff(game.view("P1"), numbers[0], dict(zip(game.players[1:], numbers[1:], strict=True)))
     assert (payoff > 0.5) == ("P1" in play(game, numbers).winners[0])
 

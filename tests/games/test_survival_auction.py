@@ -44,4 +44,27 @@ def test_a_lone_survivor_plays_on():
 
 
 def test_the_best_response_outbids_by_one():
-    assert best_response(SurvivalAuction(seats=3).view("P1"), {"P2": 20, "P3": 41}).value == 42
+    assert best_response(SurvivalAuction().view("P1"), {"P2": 20, "P3": 41, "P4": 3, "P5": 7}).value == 42
+
+
+def test_the_best_response_pays_anything_to_live_and_nothing_when_alone():
+    assert best_response(SurvivalAuction(seats=2, health=1).view("P1"), {"P2": 99}).value == 100
+    game = SurvivalAuction(seats=2, health=1)
+    bid(game, [1, 0])
+    assert best_response(game.view("P1"), {}).value == 0
+
+
+def test_the_best_response_keeps_its_money_once_it_is_safe():
+    assert best_response(SurvivalAuction(seats=2, rounds=2).view("P1"), {"P2": 50}).value <= 50
+
+
+def test_a_table_of_payoffs_agrees_with_single_ones():
+    view, bids, rivals = (
+        SurvivalAuction(seats=3, health=3).view("P1"),
+        [0, 40, 90],
+        {"P2": [40, 70, 5], "P3": [9, 70, 95]},
+    )
+    table = SurvivalAuction.payoffs(view, bids, rivals)
+    for row, own in enumerate(bids):
+        for column in range(3):
+            assert table[row, column] == SurvivalAuction.payoff(view, own, {p: b[column] for p, b in rivals.items()})
