@@ -10,7 +10,7 @@ import numpy as np
 from som_agents.games.spaces import Number, Space, is_number, show
 from som_agents.games.view import Event, View
 from som_agents.graphs.structured import fitting
-from som_agents.graphs.structured.equation import forecast, interval, moves_for
+from som_agents.graphs.structured.equation import forecast, interval, moves_for, rounded
 from som_agents.graphs.structured.features import layout_for
 from som_agents.graphs.structured.history import WINDOW, Moves, label_key
 from som_agents.graphs.structured.knowledge import (
@@ -27,7 +27,6 @@ from som_agents.graphs.structured.knowledge import (
     name_key,
     observed,
 )
-from som_agents.graphs.structured.members import rounded
 
 COVERAGE = 0.8
 

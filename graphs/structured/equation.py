@@ -27,6 +27,10 @@ class Forecast:
     """How many of the player's earlier actions each forecast rests on."""
 
 
+def rounded(values: Any, digits: int = 7) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]
+
+
 def moves_for(layout: Layout, rows: Sequence[Row]) -> Moves:
     return Moves.of(rows, variable_kinds(layout), choice=bool(layout["options"]))
 

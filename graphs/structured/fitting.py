@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from som_agents.graphs.structured.equation import PERCENTILES, blend, evaluate, spread_terms
+from som_agents.graphs.structured.equation import PERCENTILES, blend, evaluate, rounded, spread_terms
 from som_agents.graphs.structured.features import LAST, USUAL, WHO, Inputs, inputs_for
 from som_agents.graphs.structured.history import Floats, Indices, Lookback, Moves, codes, label_key
 from som_agents.graphs.structured.knowledge import Equation, Layout, Member
-from som_agents.graphs.structured.members import Recipe, fit_member, rounded
+from som_agents.graphs.structured.members import Recipe, fit_member
 
 FEWEST_ROWS = 6
 FEWEST_EPISODES = 3
@@ -143,10 +143,15 @@ def _recipes(inputs: Inputs, actions: Floats, layout: Layout, *, trees: bool) ->
 def _best_divisor(inputs: Inputs, actions: Floats, layout: Layout) -> str:
     """The observation of which the action is most nearly a steady share, or else the player's usual action."""
     logs = np.log(actions + 0.02 * actions.mean())
-    positive = [name for name in layout["numbers"] if (inputs.columns[name] > 0).all()]
-    scatter = {name: float(np.std(logs - np.log(inputs.columns[name]))) for name in positive}
+    positive = [name for name in layout["numbers"] if _is_positive(inputs.columns[name])]
+    scatter = {name: float(np.nanstd(logs - np.log(inputs.columns[name]))) for name in positive}
     best = min(scatter, key=scatter.__getitem__, default=None)
     return best if best and scatter[best] < 0.9 * np.std(logs) else USUAL
+
+
+def _is_positive(column: Floats) -> bool:
+    """In every row, apart from a few gaps."""
+    return bool((column > 0).mean() > 0.9 and not (column <= 0).any())
 
 
 def _loss(guesses: Floats, actions: Floats) -> Floats:

@@ -2,19 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from som_agents.graphs.structured.equation import on_scale, relative_inputs, score, softmax
+from som_agents.graphs.structured.boosting import boost
+from som_agents.graphs.structured.equation import on_scale, relative_inputs, rounded, score
 from som_agents.graphs.structured.features import Inputs
 from som_agents.graphs.structured.history import Floats
 from som_agents.graphs.structured.knowledge import Member
 
 _REWEIGHTINGS = 12
-_TREES, _STEP = 140, 0.08
-_CHOICE_TREES, _CHOICE_STEP = 50, 0.2
-_DEPTH, _SMALLEST_LEAF, _ROWS_A_TREE, _INPUTS_A_SPLIT = 4, 6, 2500, 24
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,6 @@ class Recipe:
             return "same as last time"
         link = "ratio to" if self.predicts == "ratio" else "change from"
         return f"{parts}, on the {link} {self.anchor}" if self.anchor else parts
-
-
-def rounded(values: Any, digits: int = 7) -> list[float]:
-    return [float(f"{value:.{digits}g}") for value in values]
 
 
 def fit_member(recipe: Recipe, inputs: Inputs, actions: Floats) -> Member:
@@ -62,7 +56,8 @@ def fit_member(recipe: Recipe, inputs: Inputs, actions: Floats) -> Member:
     if columns and recipe.penalty is not None:
         _fit_linear(member, columns, target, recipe.penalty)
     if columns and recipe.trees:
-        _boost(member, columns, target)
+        start = score(member, columns, len(target))
+        member["trees"] = list(boost(columns, target, start, is_choice=recipe.predicts == "chances"))
     return member
 
 
@@ -106,49 +101,3 @@ def _logistic(table: Floats, target: Floats, penalty: float) -> tuple[Floats, Fl
         scored = seen[-len(fitted.intercept_) :]
         intercept[scored], slopes[:, scored] = fitted.intercept_, fitted.coef_.T
     return intercept, slopes
-
-
-def _boost(member: Member, columns: dict[str, Floats], target: Floats) -> None:
-    """scikit-learn's own boosters hide their trees, or take five times as long for a robust loss."""
-    from sklearn import config_context
-    from sklearn.tree import DecisionTreeRegressor
-
-    # A gap goes to the lower side of every split, here and in `add_leaves`.
-    filled = (np.nan_to_num(c, nan=np.nanmin(c) - 1 - abs(np.nanmin(c))) for c in columns.values())
-    table = np.column_stack([column.astype(np.float32) for column in filled])
-    scores, names, is_choice = score(member, columns, len(table)), list(columns), member["predicts"] == "chances"
-    rng = np.random.RandomState(0)
-    tree = DecisionTreeRegressor(
-        max_depth=_DEPTH,
-        min_samples_leaf=_SMALLEST_LEAF,
-        max_features=min(_INPUTS_A_SPLIT + len(names) // 10, max(1, len(names) // 3)),
-        random_state=rng,
-    )
-    for _ in range(_CHOICE_TREES if is_choice else _TREES):
-        rows = rng.permutation(len(table))[: min(_ROWS_A_TREE, len(table) * 2 // 3)]
-        if is_choice:
-            chances = softmax(scores[rows])
-            pull, stiffness, step = target[rows] - chances, chances * (1 - chances), _CHOICE_STEP
-        else:
-            misses = target[rows] - scores[rows]
-            limit = max(np.quantile(np.abs(misses), 0.7), 0.5 * np.abs(misses).mean())
-            if not limit:
-                break
-            pull = misses.clip(-limit, limit)
-            stiffness, step = limit / np.maximum(np.abs(misses), limit), _STEP
-        with config_context(skip_parameter_validation=True):
-            tree.fit(table[rows], pull / (np.abs(pull).max() or 1), check_input=False)
-        leaves = tree.tree_.apply(table)
-        pulls, stiffnesses = np.zeros((2, tree.tree_.node_count, target.shape[1]))
-        np.add.at(pulls, leaves[rows], pull)
-        np.add.at(stiffnesses, leaves[rows], stiffness)
-        values = step * pulls / (stiffnesses + 1)
-        scores += values[leaves]
-        member["trees"].append(_nested(tree.tree_, 0, names, values))
-
-
-def _nested(tree: Any, node: int, names: list[str], values: Floats) -> list[Any]:
-    if tree.children_left[node] < 0:
-        return rounded(values[node], 4)
-    children = (_nested(tree, side[node], names, values) for side in (tree.children_left, tree.children_right))
-    return [names[tree.feature[node]], *rounded([tree.threshold[node]]), *children]

@@ -67,8 +67,6 @@ def _render(learned: LearnedModel) -> Iterator[RenderableType]:
     yield plain(f"Equation: {'; '.join(f'{share:.0%} {name}' for name, share in report['members'].items())}.", "dim")
     if report["unused"]:
         yield plain(f"Not used, being constant, empty or free text: {', '.join(report['unused'])}.", "dim")
-    if report["empty_cells"]:
-        yield plain(f"Empty cells: {', '.join(f'{n:,} in {c}' for c, n in report['empty_cells'].items())}.", "dim")
     if found := report.get("model"):
         yield plain(f"Hidden variables named by {found['name']}: {', '.join(found['hidden']) or 'none'}.")
         if found["rows"]:

@@ -15,8 +15,8 @@ from som_agents.graphs.structured.history import Column, Floats, label_key
 from som_agents.logs.numerals import Mark, Numeral, decimal_mark, read_numeral
 from som_agents.logs.tables import Table
 
-_GAPS = {"", "n/a", "#n/a", "nan", "null", "<na>", "nat"}
-_GAPS_AMONG_NUMBERS = {*_GAPS, "na", "n.a.", "none", "-", "--", "–", "—", "?", "."}
+_GAPS = {"", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#ref!", "#value!", "#name?", "#num!", "#null!"}
+_GAPS_AMONG_NUMBERS = {*_GAPS, "nat", "na", "n.a.", "none", "-", "--", "–", "—", "?", "."}
 _FLAGS = {"yes": 1.0, "no": 0.0}
 _LARGEST = 1e30
 _DAY_MONTH_YEAR = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b(.*)")
@@ -29,12 +29,15 @@ class Cells:
     def __init__(self, table: Table, decimal: Mark | None) -> None:
         self.table, self._decimal = table, decimal
         self._texts = {name: [_text(cell) for cell in cells] for name, cells in table.columns.items()}
+        self._plain = {name: _plain_numbers(texts, decimal) for name, texts in self._texts.items()}
         self._numerals: dict[str, dict[str, Numeral | None]] = {}
 
     def is_numeric(self, name: str, *, flags: bool = True) -> bool:
         """Whether most of a column is numbers, or else all of it yes and no. The rest are then mistakes."""
+        if self._plain[name]:
+            return True
         counts, numerals = Counter(self._texts[name]), self._numerals_of(name)
-        if flags and all(label_key(text) in _FLAGS for text in numerals):
+        if (flags or not numerals) and all(label_key(text) in _FLAGS for text in numerals):
             return True
         units: Counter[str] = Counter()
         for text, numeral in numerals.items():
@@ -47,6 +50,8 @@ class Cells:
 
     def numbers(self, name: str, remedy: str) -> Floats:
         """`remedy` says what else to do about a cell that is no number."""
+        if plain := self._plain[name]:
+            return plain[0]
         numerals, values = self._numerals_of(name), {}
         readable = [numeral for numeral in numerals.values() if numeral]
         self._require_one_unit(name)
@@ -127,8 +132,10 @@ class Cells:
 
     @cached_property
     def _mark_of_file(self) -> Mark | None:
-        numeric = (name for name in self._texts if self.is_numeric(name, flags=False))
-        return decimal_mark(found for name in numeric for found in self._numerals_of(name).values() if found)
+        messy = (name for name in self._texts if not self._plain[name] and self.is_numeric(name, flags=False))
+        marks = {decimal_mark(filter(None, self._numerals_of(name).values())) for name in messy}
+        marks = (marks | {plain[1] for plain in self._plain.values() if plain}) - {None}
+        return marks.pop() if len(marks) == 1 else None
 
     def _fault(self, name: str, text: str, cause: str) -> Exception:
         return self.table.fault(self._texts[name].index(text), f"{name} is {text[:60]!r}, {cause}")
@@ -145,9 +152,24 @@ def _text(cell: Any) -> str:
         return cell.strip()
     if isinstance(cell, bool | np.bool_):
         return show(bool(cell))
-    if isinstance(cell, numbers.Number):
-        return _Stored(cell)
+    if isinstance(cell, float | int | numbers.Number):
+        return _Stored(cell) if cell == cell else ""
     return "" if cell is None else show(cell)
+
+
+def _plain_numbers(texts: Sequence[str], decimal: Mark | None) -> tuple[Floats, Mark | None] | None:
+    """The quick way for a column of bare numbers that can be read in one way only: its values, and its mark."""
+    joined = "\n".join(texts)
+    mark: Mark | None = "." if "." in joined else "," if "," in joined else None
+    if not joined.strip() or re.search(r"[^-0-9.,e\n]", joined) or (mark and decimal not in (None, mark)):
+        return None
+    if mark and not re.search(rf"(?m)[{mark}](\d\d?$|\d{{4}})|^-?(0|\d{{4,}})[{mark}]", joined):
+        return None
+    try:
+        values = np.array([float(text.replace(mark or ".", ".") or "nan") for text in texts])
+    except ValueError:
+        return None
+    return None if (np.abs(values) > _LARGEST).any() else (values, mark)
 
 
 def _numeral(text: str) -> Numeral | None:

@@ -12,7 +12,7 @@ from som_agents.games.errors import BadInput, unknown
 from som_agents.graphs.door import Door
 from som_agents.graphs.structured import fitting
 from som_agents.graphs.structured.features import layout_for
-from som_agents.graphs.structured.history import Indices, is_filled, is_numeric
+from som_agents.graphs.structured.history import Indices, is_numeric
 from som_agents.graphs.structured.knowledge import Columns, Equation, Layout, name_key
 from som_agents.logs import evaluation
 from som_agents.logs.hidden_variables import with_hidden_variables
@@ -133,9 +133,6 @@ def _report(log: Log, equation: Equation, design: fitting.Design, trained: int, 
         "test": scores,
         "validation": {"trained_on": trained, "rows": len(design.rows), "error": float(np.mean(design.errors))},
         "members": {str(recipe): weight for recipe, weight in design.weights.items()},
-        "effects": {node: round(effect, 3) for node, effect in sorted(design.effects.items(), key=lambda e: -e[1])},
-        "unused": [name for name, column in log.moves.variables.items() if name not in used],
-        "empty_cells": {
-            name: empty for name, column in log.moves.variables.items() if (empty := int((~is_filled(column)).sum()))
-        },
+        "effects": {node: round(effect, 3) + 0 for node, effect in sorted(design.effects.items(), key=lambda e: -e[1])},
+        "unused": [name for name in log.moves.variables if name not in used],
     }

@@ -24,7 +24,7 @@ _MOVES_OF_A_RUN = {"match", "round", "seat", "agent", "action", "fallback"}
 _BOOKKEEPING = {*_MOVES_OF_A_RUN - {"round"}, "player", "kind", "predictions", "game", "opponent", "model", "warmup"}
 _BOOKKEEPING |= {"result", "decision", "variables"}
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
-_ROWS_NAMED = 5
+_ROWS_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number
 def _require_filled(table: Table, name: str, column: Column) -> None:
     if len(empty := np.flatnonzero(~is_filled(column))):
         more = f", as in {len(empty) - 1:,} more rows" * (len(empty) > 1)
-        raise table.fault(empty[0], f"{name} is empty{more}. Fill it in, or delete the row.")
+        raise table.fault(empty[0], f"{name} has no value{more}. Fill it in, or delete the row.")
 
 
 def _rounds(cells: Cells, name: str) -> Floats:
@@ -142,7 +142,8 @@ def _ranks(cells: Cells, name: str | None, episode: Column) -> Floats:
     """Episodes that are numbered or dated count in that order, and others in the order of their first rows."""
     try:
         ranks = name and (cells.numbers(name, "") if cells.is_numeric(name, flags=False) else cells.times(name))
-    except BadInput:
+    except BadInput as error:
+        _log.warning("%s. Episodes count in the order of their first rows.", str(error).rpartition(". ")[0] or error)
         ranks = None
     return ranks if isinstance(ranks, np.ndarray) and is_filled(ranks).all() else codes(episode).astype(float)
 
@@ -163,12 +164,19 @@ def _check_repeats(table: Table, columns: Columns, seat: Indices, round: Floats,
 
 
 def report_gaps(log: Log, action: str) -> None:
-    if len(empty := np.flatnonzero(~log.moves.acted)):
-        rows = ", ".join(str(log.table.rows[index]) for index in empty[:_ROWS_NAMED])
-        more = f" and {len(empty) - _ROWS_NAMED:,} more" * (len(empty) > _ROWS_NAMED)
-        _log.warning(
-            "%s, row%s %s%s: left out, as %s is empty.", log.table.name, "s" * (len(empty) > 1), rows, more, action
-        )
+    if not log.moves.acted.all():
+        _log.warning("%s, %s: left out, as %s is empty.", log.table.name, _empty_rows(log, log.moves.action), action)
+    gappy = {name: column for name, column in log.moves.variables.items() if 0 < is_filled(column).mean() < 1}
+    if gaps := "; ".join(f"{name} in {_empty_rows(log, column)}" for name, column in gappy.items()):
+        _log.warning("%s: empty cells count as unknown: %s.", log.table.name, gaps)
+
+
+def _empty_rows(log: Log, column: Column) -> str:
+    empty = np.flatnonzero(~is_filled(column))
+    rows = ", ".join(str(log.table.rows[index]) for index in empty[:_ROWS_NAMED])
+    return f"row{'s' * (len(empty) > 1)} {rows}" + f" and {len(empty) - _ROWS_NAMED:,} more" * (
+        len(empty) > _ROWS_NAMED
+    )
 
 
 def columns_named(actor: str, action: str, episode: str | None, round: str | None) -> Columns:

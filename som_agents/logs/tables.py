@@ -82,11 +82,14 @@ class _NoHeader(BadInput):
 
 def _decodings(data: bytes) -> Iterator[str]:
     marked = [encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if data.startswith(mark)]
-    if not marked and b"\0" in data[:40]:
+    if not marked and data[:40].count(0) > 4:
         marked = ["utf-16-be" if data[:40:2].count(0) > data[1:40:2].count(0) else "utf-16-le"]
     for encoding in marked[:1] or ("utf-8-sig", *_OLD_ENCODINGS):
         with suppress(UnicodeDecodeError):
-            if "\0" not in (text := data.decode(encoding)):
+            text = data.decode(encoding)
+            # Some exports pad their cells with NULs, but in a file that is not UTF-8 they are a sign of binary data.
+            text = text.replace("\0", "") if encoding == "utf-8-sig" else text
+            if "\0" not in text:
                 yield text.replace("\r\n", "\n").replace("\r", "\n")
             if encoding == "utf-8-sig":
                 return
@@ -212,11 +215,9 @@ def _from_lines(name: str, header: Line, lines: Iterable[Line], separator: str =
     """Columns without a name, such as a saved DataFrame's index, are left out."""
     keys, numbers, rows = [name_key(cell) for cell in header[1]], [], []
     named = {place: key for place, key in enumerate(keys) if key and not re.fullmatch(r"unnamed:_\d+", key)}
-    width, first, head = max(named, default=0) + 1, min(named, default=0), list(header[1])
+    width = max(named, default=0) + 1
     for number, cells in lines:
-        filled = len(cells) - sum(map(_is_blank, cells))
-        is_note = filled == 1 and len(named) > 1 and str(cells[0]).lstrip().startswith(_NOT_DATA)
-        if not filled or is_note or (len(cells) > first and isinstance(cells[first], str) and _repeats(cells, head)):
+        if all(map(_is_blank, cells)) or _is_note(cells) or _repeats(cells, header[1]):
             continue
         if separator and (len(cells) < width or not all(map(_is_blank, cells[len(keys) :]))):
             hint = " Put quotes around a cell that holds a comma." * (separator == "," and len(cells) > width)
@@ -230,6 +231,10 @@ def _from_lines(name: str, header: Line, lines: Iterable[Line], separator: str =
     flat = dict(chain.from_iterable(_flattened(column, set(keys)).items() for column in columns))
     _require_size(name, len(rows), len(flat))
     return Table(name, flat, numbers, separator)
+
+
+def _is_note(cells: Sequence[Any]) -> bool:
+    return isinstance(cells[0], str) and cells[0].lstrip().startswith(_NOT_DATA) and all(map(_is_blank, cells[1:]))
 
 
 def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:

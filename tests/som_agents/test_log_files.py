@@ -1,0 +1,177 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from som_agents import BadInput, learn
+from som_agents.logs import tables
+from som_agents.logs.log import columns_named, read_log
+from som_agents.logs.numerals import read_numeral
+from tests.support.logs import COLUMNS, auction_log
+
+CLEAN = "game,round,player,dry_days,bid\n1,1,Zoë,0,1200.5\n1,1,Bo,1,40\n1,2,Zoë,2,-3.25\n1,2,Bo,0,2000\n"
+HEADER, *LINES = CLEAN.splitlines()
+GERMAN = CLEAN.replace(",", ";").replace("1200.5", "1.200,50 €").replace("-3.25", "-3,25 €").replace("2000", "2.000 €")
+FRAME = pd.DataFrame([line.split(",") for line in LINES], columns=HEADER.split(",")).astype(
+    {"game": int, "round": int, "dry_days": int, "bid": float}
+)
+
+
+def read(source, decimal=None, **columns):
+    named = columns_named(**COLUMNS | columns)
+    return read_log(source, named, kind=None, ignore=(), decimal=decimal).moves
+
+
+def saved(folder, content):
+    (path := folder / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def assert_clean(moves):
+    assert moves.action.tolist() == [1200.5, 40, -3.25, 2000]
+    assert moves.player.tolist() == ["zoë", "bo", "zoë", "bo"]
+    assert moves.episode.tolist() == ["1"] * 4
+    assert {name: column.tolist() for name, column in moves.variables.items()} == {
+        "dry_days": [0, 1, 2, 0],
+        "round": [1, 1, 2, 2],
+    }
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        GERMAN,
+        GERMAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("utf-32"),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        f'"Bids, by game"\nExported;today\n\n{CLEAN}',
+        f"sep=;\n{GERMAN};;;;\n",
+        CLEAN.replace(HEADER, "GAME, Round ,Player,Dry Days,BID").replace("2,Bo", "2, BO "),
+        CLEAN.replace("1200.5", '"$1,200.50"').replace("-3.25", "($3.25)").replace("2000", '"2,000"'),
+        "\n".join([HEADER, *LINES[:2], "", "  ", HEADER, *LINES[2:], "Total,,,3,3237.25"]),
+        CLEAN.replace("\n1,2", "\n1.0,2.0"),
+        FRAME.to_csv(),
+        FRAME.to_json(orient="records", lines=True),
+        FRAME.astype(str).to_json(orient="records", indent=1),
+    ],
+    ids=range(15),
+)
+def test_a_log_reads_the_same_however_it_was_saved(tmp_path, content):
+    assert_clean(read(saved(tmp_path, content)))
+
+
+def test_workbooks_frames_and_dicts_read_the_same(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "log.xlsx") as book:
+        pd.DataFrame({"Notes": ["see the next sheet"]}).to_excel(book, sheet_name="About")
+        FRAME.to_excel(book, sheet_name="Bids", startrow=2, startcol=1, index=False)
+    for source in (path, FRAME, FRAME.set_index(["game", "round"]), FRAME.convert_dtypes(), FRAME.to_dict("records")):
+        assert_clean(read(source))
+
+
+def test_the_columns_names_settle_an_old_encoding(tmp_path):
+    text = CLEAN.replace("player", "игрок").replace("Zoë", "Зоя")
+    assert read(saved(tmp_path, text.encode("cp1251")), actor="Игрок").player[0] == "зоя"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace(",40", ",about 40"), "row 3: bid is 'about 40', which is not a number"),
+        (CLEAN.replace(",40", ",1e99"), "row 3: bid is '1e99', which is beyond"),
+        (CLEAN.replace("-3.25", "-3,25"), "row 4: it has 6 cells, and the header has 5"),
+        (CLEAN.replace(",Bo,1", ",,1"), "row 3: player has no value"),
+        (CLEAN.replace("1,2,Bo", "#REF!,2,Bo"), "row 5: game has no value"),
+        (CLEAN.replace(",Bo,1", ',"Bo,1'), "row 3: a cell is too long, or its quotes do not pair up"),
+        (CLEAN.replace(",40", ",$40").replace("2000", "€2000"), "row 5: bid is '€2000', but another row has '$40'"),
+        (CLEAN.replace("2000", "2k"), "row 5: bid is '2k', but another row has '1200.5'"),
+        (CLEAN.replace("bid", "bids"), "Unknown column 'bid'. Did you mean 'bids'?"),
+        (CLEAN.replace("dry_days", "Bid"), "row 1: two columns are named 'bid'"),
+        ('{"game": 1}\n{"game": 2', "row 2: this is not JSON"),
+        (HEADER, "has no rows below its header"),
+        ("", "is empty"),
+        (b"PK\x03\x04 cut short", "is damaged"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\r", "is not a CSV, TSV, Excel or JSON Lines file"),
+    ],
+    ids=range(15),
+)
+def test_a_fault_is_named_with_its_row(tmp_path, content, message):
+    with pytest.raises(BadInput, match=re.escape(message)):
+        read(saved(tmp_path, content))
+
+
+def test_a_number_with_two_readings_needs_the_decimal_mark(tmp_path):
+    path = saved(tmp_path, "game;round;player;bid\n1;1;A;1.234\n1;2;A;7\n")
+    with pytest.raises(BadInput, match=r"row 2: bid is '1.234', which may be 1.234 or 1234"):
+        read(path)
+    assert (read(path, ".").action[0], read(path, ",").action[0]) == (1.234, 1234)
+    assert read(saved(tmp_path, "game;round;player;cost;bid\n1;1;A;0,5;1.234\n")).action[0] == 1234
+
+
+@given(
+    st.integers(-(10**12), 10**12), st.sampled_from([",.", ".,", " ,", "'."]), st.sampled_from(["{}", "{} €", "USD {}"])
+)
+def test_an_amount_survives_every_way_of_writing_it(cents, marks, form):
+    text = form.format(f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks)))
+    assert set(read_numeral(text).values.values()) == {cents / 100}
+
+
+@pytest.mark.parametrize(
+    "rounds",
+    [
+        ("2024-02-01", "2024-01-31"),
+        ("01.02.2024", "02.01.2024"),
+        ("02/01/2024", "01/31/2024"),
+        ("1 Feb 2024", "31 Jan 2024"),
+        ("2024-01-01T09:00:00-05:00", "2024-01-01T10:00:00Z"),
+        ("Week 10", "Week 9"),
+        ("Q1 2024", "Q4 2023"),
+    ],
+)
+def test_rounds_are_ordered_in_time(rounds):
+    later, earlier = read([{"game": 1, "round": round, "player": "A", "bid": 1} for round in rounds]).round
+    assert earlier < later
+
+
+def test_dates_whose_order_is_in_doubt_are_refused():
+    with pytest.raises(BadInput, match="the day or the month may come first"):
+        read([{"game": 1, "round": date, "player": "A", "bid": 1} for date in ("01/02/2024", "02/01/2024")])
+
+
+def test_empty_cells_are_named_and_the_rest_is_used(tmp_path, caplog):
+    log = auction_log(4).astype({"balance": float})
+    log.loc[3, "bid"] = log.loc[5, "balance"] = np.nan
+    assert learn(saved(tmp_path, log.to_csv(index=False)), **COLUMNS).report["rows"] == len(log) - 1
+    assert "row 5: left out, as bid is empty" in caplog.text
+    assert "balance in row 7" in caplog.text
+
+
+def test_games_run_together_are_noticed():
+    with pytest.raises(BadInput, match=r"row 8: Ann has already acted in this round, in row 0.*--episode"):
+        read(auction_log(), episode=None)
+
+
+def test_a_log_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS", 3)
+    with pytest.raises(BadInput, match="may have 3 rows"):
+        read(saved(tmp_path, CLEAN))
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.text('1,.;"\n -e$%(x/:', max_size=6) | st.floats() | st.none() | st.booleans(), min_size=8, max_size=8)
+)
+def test_any_cells_are_read_or_refused(tmp_path_factory, cells):
+    rows = [dict(zip(("round", "player", "seen", "bid"), cells[at : at + 4], strict=True)) for at in (0, 4)]
+    as_csv = "\n".join(",".join(map(str, row)) for row in (rows[0], *(row.values() for row in rows)))
+    for content in ("\n".join(map(json.dumps, rows)), as_csv):
+        try:
+            moves = read(saved(tmp_path_factory.getbasetemp(), content), episode=None)
+        except BadInput:
+            continue
+        assert np.isfinite(moves.round).all()
