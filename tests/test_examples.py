@@ -1,0 +1,57 @@
+"""The examples and the Python in the manual run as written, on a stand-in server."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python_in(page):
+    """Every block of the page, with blank lines for the prose, so that a traceback names the page's own line."""
+    parts = re.split(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.S | re.M)
+    return "".join(part if index % 2 else "\n" * (part.count("\n") + 1) for index, part in enumerate(parts))
+
+
+@pytest.fixture(autouse=True)
+def newcomer(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SOM_MODEL", "openai:stand-in")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+
+
+@pytest.fixture
+def example(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if python_in(page).strip()], ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, capsys):
+    exec(compile(python_in(page), page, "exec"), {"__name__": "__main__"})
+    assert capsys.readouterr().out.strip()
+
+
+def test_price_war(example):
+    assert re.search(r"k-level against direct.*return.* 0 fallback", example("price_war.py", "2"), re.S)
+
+
+def test_custom_method(example):
+    assert re.search(r"habit.*direct.* 0 fallback", example("custom_method.py", "2"), re.S)
+
+
+def test_negotiation_remembers_each_buyer_until_told_to_forget(example):
+    assert "Known of acme: nothing" in example("negotiation.py", "acme", "60", "70")
+    assert "Known of acme: OpponentModel" in example("negotiation.py", "acme", "62")
+    assert "Known of zenith: nothing" in example("negotiation.py", "zenith", "50")
+    assert "deleted: 1" in example("negotiation.py", "acme", "--forget")
+    assert "Known of acme: nothing" in example("negotiation.py", "acme", "60")
