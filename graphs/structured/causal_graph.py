@@ -17,7 +17,9 @@ from som_agents.graphs.structured.knowledge import ACTION, GraphData, Hypothesis
 LONGEST_NAME = 32
 _MOST_WORDS = 4
 _MOST_RETIRED = 100
-_LOOSE_ENDS = re.compile(r"^(?:(?:the|a|an|his|her|its|their) )+|(?: (?:the|a|an|of|to|is|in|and|that|for|was))+$")
+_LOOSE_ENDS = re.compile(
+    r"^(?:(?:the|a|an|his|her|its|their) )+|(?: (?:the|a|an|of|to|is|in|on|at|by|with|and|or|that|for|was))+$"
+)
 
 Change = dict[str, Any]
 """What happened to which node, and why: {"change": "added", "node": ..., "why": ...}."""

@@ -15,7 +15,7 @@ from som_agents.graphs.structured.knowledge import GraphData, observed
 
 _MOST_CHAINS, _LONGEST_CHAIN = 2, 3
 _MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN = 10, 20
-_NO_MATCH = "(none)"
+_NO_MATCH = "no synonym"
 
 
 class Reflection(TypedDict):
@@ -68,10 +68,10 @@ async def match_names(door: Door, view: View, graph: GraphData, reflections: lis
 
     async def match(index: int) -> Any:
         # Earlier names of the same round are on offer too, so that all can be matched at once.
-        options = [*known, *new[:index][-_MOST_NEW_SHOWN:]]
+        options = [name for name in (*known, *new[:index][-_MOST_NEW_SHOWN:]) if name != _NO_MATCH]
         if not options:
             return _NO_MATCH
-        prompt = prompts.MATCH.format(known=", ".join(options), name=new[index], none=_NO_MATCH)
+        prompt = prompts.MATCH.format(name=new[index], none=_NO_MATCH)
         answer = await door.try_ask(view, f"match/{index}", prompt, Choice([_NO_MATCH, *options]), temperature=0)
         return answer.value if answer else _NO_MATCH
 

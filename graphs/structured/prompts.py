@@ -9,10 +9,7 @@ EXTRACT = (
     '"{reflection}"\nWhat motivates the player in this text? Name its hidden motives, each in one to three '
     "words and each leading to the next, and the observation that causes them."
 )
-MATCH = (
-    'A model of how players decide has these hidden variables: {known}.\nWhich of them means the same as "{name}"? '
-    'If none does, answer "{none}".'
-)
+MATCH = 'Which option is a synonym of "{name}"? If there is no synonym, answer "{none}".'
 INFER = "You are modelling how the player {rival} decides.{examples}\nNow: {parents}.\nInfer {rival}'s {target}."
 EXAMPLES = "\nEarlier inferences about {rival} that proved right:\n{lines}"
 EXAMPLE = "- {parents} → {value}. {reasoning}"
