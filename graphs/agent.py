@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, NotRequired, cast, get_args
 
 from langgraph.channels import EphemeralValue
+from langgraph.config import get_config
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict
@@ -124,6 +125,17 @@ def _gate(target: str, stage: Task) -> Step:
     return Step(wanted)
 
 
+def _refuse_amnesia(view: View) -> None:
+    """Nested in a graph whose state has no memory, an agent would start empty at every turn, in silence."""
+    is_nested = "|" in get_config()["configurable"].get("checkpoint_ns", "")
+    if is_nested and any(event["player"] == view.seat for event in view.history):
+        raise BadInput(
+            f"{view.seat} has moved before, but the agent was given no memory, so it would start empty at every turn. "
+            'Give the parent graph\'s state a "memory" key and keep it, or use a Consultant with a store. '
+            "To start afresh, pass memory={}."
+        )
+
+
 def _observer(door: Door | None, check: Callable[[View], object] | None, recalls: bool) -> StepFunction:
     async def observe(given: AgentInput) -> Update:
         if "view" not in given:
@@ -136,6 +148,8 @@ def _observer(door: Door | None, check: Callable[[View], object] | None, recalls
             raise BadInput(f"It is not the turn of {view.seat}. Ask with task='learn' or task='predict'.")
         if check:
             check(view)
+        if "memory" not in given:
+            _refuse_amnesia(view)
         memory = dict(given.get("memory") or {})
         # An episode that is shorter than it was is a new game under the same name.
         resumed = memory.get("episode") == view["episode"] and memory["seen"] <= view.last_event

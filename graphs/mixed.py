@@ -31,7 +31,7 @@ def mixed(model: Model) -> Agent:
         method = step_rng(view_of(given), "method").choice(list(methods))
         # The task lasts one step, so it is handed on.
         task: Task | None = given.get("task")
-        return {"method": method, "task": task}
+        return {"method": method, "task": task, "memory": given.get("memory") or {}}
 
     async def record(state: MixedState) -> Update:
         return decide(state, trace={"method": state["method"]})

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from som_agents.api import aplay, arun, chat_model, estimate, make_agent, play, run
     from som_agents.arena.runner import RunIncomplete
+    from som_agents.games.check import check_game
     from som_agents.games.errors import BadInput, SomError
     from som_agents.graphs.door import NoAnswer
     from som_agents.logs import LearnedModel, learn
     from som_agents.results import Results
+    from som_agents.textarena_agent import TextArenaAgent
 
 __all__ = [
     "BadInput",
@@ -21,9 +23,11 @@ __all__ = [
     "Results",
     "RunIncomplete",
     "SomError",
+    "TextArenaAgent",
     "aplay",
     "arun",
     "chat_model",
+    "check_game",
     "estimate",
     "learn",
     "make_agent",
@@ -36,6 +40,8 @@ _HOMES = {
     "SomError": "games.errors",
     "learn": "logs",
     "LearnedModel": "logs",
+    "check_game": "games.check",
+    "TextArenaAgent": "textarena_agent",
     "NoAnswer": "graphs.door",
     "Results": "results",
     "RunIncomplete": "arena.runner",

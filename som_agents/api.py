@@ -14,7 +14,7 @@ from som_agents.arena.experiment import default_model, load_experiment
 from som_agents.arena.home_loop import await_at_home, run_at_home
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.runner import RunIncomplete, Watcher, check_continues, run_plan
-from som_agents.catalog import METHODS, PlayerSpec
+from som_agents.catalog import METHODS, SCRIPTED, PlayerSpec
 from som_agents.games import Game
 from som_agents.games.errors import unknown
 from som_agents.games.scripted import Script
@@ -40,7 +40,7 @@ def chat_model(model: str | None = None, **settings: Any) -> BaseChatModel:
 def make_agent(spec: str, model: str | BaseChatModel | None = None) -> Agent:
     """A method's compiled graph from a spec such as "k-level:k=3"."""
     player = PlayerSpec.parse(spec)
-    if player.name not in METHODS:
+    if player.name in SCRIPTED:
         raise unknown("method", player.name, METHODS)
     chosen = player.model or model
     if player.uses_model and not isinstance(chosen, BaseChatModel):

@@ -3,7 +3,10 @@
 
 def printable(text: object) -> str:
     """Without escapes and other control characters. Line breaks stay."""
-    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in str(text))
+    text = str(text)
+    if text.replace("\n", "").isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else " " if c.isspace() else "\ufffd" for c in text)
 
 
 def csv_cell(text: str) -> str:

@@ -14,6 +14,7 @@ from som_agents.arena.experiment import MOST_MATCHES, Experiment
 from som_agents.catalog import PlayerSpec, game_label, make_game
 from som_agents.games import Game
 from som_agents.games.errors import BadInput, unknown
+from som_agents.games.options import check_options
 from som_agents.games.seeds import derive_seed
 from som_agents.graphs.door.calls import HUMAN
 from som_agents.graphs.door.line import line_to
@@ -188,7 +189,9 @@ class Plan:
 
 
 def _game(game: str | Game, rounds: int | None) -> tuple[str, Game]:
-    if rounds is not None:
+    if rounds is not None and isinstance(game, Game):
+        game = type(game)(**game.options | check_options(game.name, type(game), {"rounds": rounds}))
+    elif rounds is not None:
         name, options = parse_spec(game_label(game))
         game = format_spec(name, {**options, "rounds": rounds})
     return game_label(game), make_game(game)

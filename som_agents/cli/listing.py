@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from som_agents import plugins
 from som_agents.arena.experiment import presets
 from som_agents.catalog import DOOR_OPTIONS, GAMES, METHODS, MODEL_OPTIONS, SCRIPTED
 from som_agents.cli.console import print_json, stdout
@@ -27,6 +28,8 @@ def show_catalog(as_json: bool) -> None:
     stdout.print(table("Presets", ["name", "what it runs"], titles.items()))
     common = ", ".join([*MODEL_OPTIONS, *DOOR_OPTIONS])
     stdout.print(plain(f"Write options as name:key=value,key=value. Every method also takes {common}."))
+    installed = ", ".join([*plugins.installed("games"), *plugins.installed("methods")])
+    stdout.print(plain(f"Your own: python:class=my_module.MyName.{f' Installed: {installed}.' * bool(installed)}"))
 
 
 def _entries(factories: Mapping[str, Callable[..., Any]]) -> dict[str, dict[str, Any]]:

@@ -11,8 +11,7 @@ from som_agents.safe_text import printable
 
 
 def _as_text(value: object) -> object:
-    is_fine = not isinstance(value, str) or isinstance(value, Markup) or value.replace("\n", "").isprintable()
-    return value if is_fine else printable(value)
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @cache

@@ -166,7 +166,8 @@ class Store:
 
     def moves(self, match: str) -> list[Move]:
         rows = self.rows("SELECT * FROM moves WHERE match = ? ORDER BY event", match)
-        return [Move(*row)._replace(**{name: self.decode(row[name]) for name in _JSON_FIELDS}) for row in rows]
+        with _explained(self.folder):
+            return [Move(*row)._replace(**{name: json.loads(row[name]) for name in _JSON_FIELDS}) for row in rows]
 
     def matches(self) -> list[sqlite3.Row]:
         """In the order of the experiment, not that in which they happened to be played."""

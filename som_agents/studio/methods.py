@@ -64,7 +64,7 @@ def _build(method: str, settings: str) -> Agent:
     example = example_view(method)
 
     def take_input(state: _State) -> Update:
-        return {"view": state.get("view") or example}
+        return {"view": state.get("view") or example, "memory": state.get("memory", {})}
 
     def forget_task(state: _State) -> Update:
         return {"task": None}
