@@ -1,0 +1,279 @@
+import json
+import re
+import xml.etree.ElementTree as ET
+from copy import deepcopy
+from itertools import count, product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from som_agents.games import GuessAverage, SurvivalAuction, Undercover
+from som_agents.games.errors import BadInput, SomError
+from som_agents.graphs import OpponentModel, som
+from som_agents.graphs.door.transcript import estimate_tokens
+from tests.support.data import DATA
+from tests.support.embeddings import WordEmbeddings
+from tests.support.games import play_out
+from tests.support.models import ScriptedModel
+
+RIVALS = {"P2": 20, "P3": 70}
+
+
+def analyst(chains=lambda: [["round", "habit"]], predictions=RIVALS, same=None):
+    """A model that extracts these chains, matches these names, and predicts these actions."""
+
+    def script(prompt, schema):
+        if "hidden motives" in prompt:
+            return {"answer": [{"observation": start, "motives": names} for start, *names in chains()]}
+        if found := re.search(r'a synonym of "(.+?)"', prompt):
+            return {"answer": (same or {}).get(found[1], "no synonym")}
+        if found := re.search(r"Infer (P\d)'s (next|hidden)", prompt):
+            return {"reasoning": f"about {found[1]}", "answer": predictions[found[1]] if found[2] == "next" else "high"}
+        return None
+
+    return ScriptedModel(script=script)
+
+
+def play(model, rounds, *, memory=None, context=None, **options):
+    agent, game = som(model, embedder=WordEmbeddings(), **options), GuessAverage(seats=3, rounds=rounds)
+    result, decisions = {"memory": memory or {}}, []
+    while True:
+        result = agent.invoke({"view": game.view("P1"), "memory": result["memory"]}, context=context)
+        decisions.append(result["decision"])
+        if not game.to_move():
+            return result["memory"]["som"], decisions
+        game.step({"P1": result["decision"]["action"], **RIVALS})
+
+
+def test_the_nodes_are_the_papers_steps():
+    nodes = list(som(ScriptedModel()).get_graph().nodes)
+    assert nodes[2:-1] == ["reflect", "extract", "consolidate", "prune", "topological-predict", "act"]
+
+
+def test_a_recurring_cause_survives_and_noise_does_not():
+    noise, turn = ("".join(letters) for letters in product("bcdfg", repeat=4)), count()
+    model = analyst(lambda: [["round", next(noise)], *[["last_target", "anchoring"]] * (next(turn) % 3 == 0)])
+    known, decisions = play(model, 9, k=2)
+    early = set(decisions[2]["trace"]["graph"]["hidden"]) - {"anchoring"}
+    assert known["graph"]["hidden"]["anchoring"]["count"] == 6
+    assert early and not early & set(known["graph"]["hidden"])
+
+
+def test_a_synonym_is_merged_with_its_edges():
+    chains = iter([[["round", "fear"]]] * 2 + [[["last_target", "dread"]]] * 2)
+    known, decisions = play(analyst(lambda: next(chains), same={"dread": "fear"}), 2)
+    assert {name: node["count"] for name, node in known["graph"]["hidden"].items()} == {"fear": 4}
+    assert ["last_target", "fear"] in known["graph"]["edges"]
+    assert decisions[-1]["trace"]["changes"][0]["into"] == "fear"
+
+
+def test_each_node_is_inferred_from_its_parents_alone():
+    model = analyst(lambda: [["round", "tired", "haste"]])
+    _, decisions = play(model, 2)
+    steps = decisions[1]["trace"]["inference"]["P2"]
+    assert [(step["node"], step["parents"]) for step in steps[:2]] == [
+        ("tired", {"round": 2}),
+        ("haste", {"tired": "high"}),
+    ]
+    assert steps[2]["parents"]["haste"] == "high"
+    assert all("Round 1" not in prompt for prompt in model.prompts if "Infer P" in prompt)
+
+
+def test_pools_never_mix_opponents():
+    model = analyst()
+    known, _ = play(model, 6)
+    for name, rival in known["rivals"].items():
+        assert {example["reasoning"] for example in rival["pool"]} == {f"about {name}"}
+        assert [e["value"] for e in rival["pool"] if e["node"] == "action"] == [RIVALS[name]] * 6
+    last = [prompt for prompt in model.prompts if "Infer P2's next" in prompt][-1]
+    assert (last.count(". about P2"), last.count("about P3")) == (3, 0)
+
+
+def test_only_a_prediction_within_the_tolerance_enters_a_pool():
+    known, decisions = play(analyst(predictions={"P2": 22, "P3": 78}), 2)
+    assert [len(known["rivals"][name]["pool"]) for name in RIVALS] == [3, 0]
+    assert decisions[1]["trace"]["scored"]["P3"] == {"predicted": 78, "actual": 70, "correct": False}
+
+
+def test_a_frozen_model_does_not_change(tmp_path):
+    known, _ = play(analyst(), 2)
+    OpponentModel(known).save(tmp_path / "model.json")
+    model = analyst(lambda: [["round", "novelty"]])
+    after, _ = play(model, 2, load=str(tmp_path / "model.json"), frozen=True)
+    assert after == known
+    assert "proved right" in model.prompts[0]
+
+
+def test_in_evaluation_the_graph_is_fixed_and_pools_grow_without_touching_the_warm_up():
+    known, _ = play(analyst(), 2)
+    untouched = deepcopy(known)
+    after, _ = play(analyst(lambda: [["round", "novelty"]]), 2, memory={"som": known}, context={"evaluating": True})
+    assert after["graph"] == known["graph"]
+    assert len(after["rivals"]["P2"]["pool"]) > len(known["rivals"]["P2"]["pool"])
+    assert known == untouched
+
+
+@pytest.mark.parametrize(
+    ("variant", "expected"),
+    [
+        ("llm-only", set()),
+        ("static", {"Infer P"}),
+        ("intermediate", {"Infer P", "hidden motives"}),
+        ("refine", {"Infer P", "hidden motives", "a synonym of"}),
+        ("full", {"Infer P", "hidden motives", "a synonym of", "proved right"}),
+    ],
+)
+def test_each_variant_adds_one_component(variant, expected):
+    model = analyst(lambda: [["round", "habit", "pride"]])
+    _, decisions = play(model, 3, variant=variant)
+    marks = ("Infer P", "hidden motives", "a synonym of", "proved right")
+    assert {mark for mark in marks if any(mark in prompt for prompt in model.prompts)} == expected
+    assert set(decisions[0]["predictions"]) == set(RIVALS)
+
+
+def test_an_exact_response():
+    assert play(analyst(), 1, respond="exact")[1][0]["action"] == 33
+
+
+@settings(max_examples=15)
+@given(st.lists(st.text() | st.just("y" * 100_000) | st.just('{"answer": [{"motives": [1, [], ""]}]}'), min_size=1))
+def test_no_reply_can_break_a_round(replies):
+    turn = count()
+    model = ScriptedModel(
+        script=lambda prompt, _: None if "What is your" in prompt else replies[next(turn) % len(replies)]
+    )
+    known, _ = play(model, 2)
+    assert OpponentModel(known).players == list(RIVALS)
+    assert max(map(len, model.prompts)) < 5000
+
+
+def test_round_100_costs_at_most_twice_round_10():
+    model, game, memory, costs = ScriptedModel(), GuessAverage(seats=2, rounds=100), {}, []
+    agent = som(model, tolerance=1, embedder=WordEmbeddings())
+    while game.to_move():
+        memory = agent.invoke({"view": game.view("P1"), "memory": memory}, context={"seed": 0})["memory"]
+        costs.append(sum(map(estimate_tokens, model.prompts)))
+        model.calls.clear()
+        play_out(game, steps=1)
+    assert sum(costs[95:]) <= 2 * sum(costs[5:10])
+    assert len(memory["som"]["rivals"]["P2"]["pool"]) == 120
+
+
+def test_a_belief_guides_clues_and_votes_and_is_scored_at_the_end():
+    game = next(game for seed in range(20) if (game := Undercover().new(seed)).spies == ["P3"])
+    model = ScriptedModel(
+        script=lambda prompt, _: {"answer": {"P1": 5, "P2": 5, "P3": 40}} if "in percent" in prompt else None
+    )
+    agent, memory = som(model, embedder=WordEmbeddings()), {}
+    while game.to_move():
+        if "P1" in game.to_move():
+            memory = agent.invoke({"view": game.view("P1"), "memory": memory})["memory"]
+        play_out(game, steps=1)
+    moves = [prompt for prompt in model.prompts if "What is your" in prompt]
+    assert "P3 80%. Let that guide your clue" in moves[1] and "P3 80%. Let that guide your vote" in moves[2]
+    review = agent.invoke({"view": game.view("P1"), "memory": memory})["decision"]
+    assert review["trace"]["metrics"] == {"belief_in_truth": 0.8}
+
+
+@pytest.fixture
+def bidder():
+    """A model of an auction in which health → fear and balance → greed."""
+    agent = som(analyst(lambda: [["health", "fear"], ["balance", "greed"]]), embedder=WordEmbeddings())
+    game, memory = SurvivalAuction(seats=3), {}
+    for _ in range(2):
+        memory = agent.invoke({"view": game.view("P1"), "memory": memory})["memory"]
+        game.step({"P1": 0, **RIVALS})
+    return OpponentModel.from_memory(memory)
+
+
+def test_an_intervention_infers_only_what_lies_downstream(bidder):
+    model = ScriptedModel(script=lambda prompt, _: {"answer": 150 if "next bid" in prompt else "extreme"})
+    assert bidder.explain(model, player="P2").action == 20 and not model.calls
+    found = bidder.explain(model, player="P2", set={"Health": "2"})
+    assert (found.after["fear"], found.after["greed"], found.before["action"], found.action) == (
+        "extreme",
+        "high",
+        20,
+        150,
+    )
+    assert len(model.calls) == 2 and "health = 2" in model.prompts[0]
+    bidder.explain(model, player="P2", set={"fear": "gone"})
+    assert len(model.calls) == 3 and "fear = gone" in model.prompts[-1]
+
+
+def test_an_intervention_on_the_balance_limits_the_bid(bidder):
+    model = ScriptedModel()
+    assert bidder.explain(model, set={"balance": 5}).action <= 5
+    assert "from 0 to 5" in model.prompts[-1]
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ({"set": {"helth": 2}}, "Did you mean 'health'"),
+        ({"set": {"health": "low"}}, "is a number"),
+        ({"player": "P9"}, "P9"),
+    ],
+)
+def test_a_bad_intervention_is_refused(bidder, how, cause):
+    with pytest.raises(BadInput, match=cause):
+        bidder.explain(ScriptedModel(), **how)
+
+
+def test_it_saves_loads_and_exports(bidder, tmp_path):
+    bidder.save(tmp_path / "new" / "model.json")
+    again = OpponentModel.load(tmp_path / "new" / "model.json")
+    assert again.data == bidder.data
+    assert again.to_networkx().has_edge("health", "fear")
+    assert '(["fear ×2"])' in again.to_mermaid()
+
+
+def test_a_file_of_format_1_still_opens():
+    stored = OpponentModel.load(DATA / "opponent-model-v1.json")
+    assert stored.data == json.loads((DATA / "opponent-model-v1.json").read_text(encoding="utf-8"))
+    assert stored.data["graph"]["hidden"] and any(rival["pool"] for rival in stored.data["rivals"].values())
+
+
+def test_a_failed_save_keeps_the_old_file(bidder, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model.json").write_text("old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(SomError, match="No space"):
+        bidder.save(tmp_path / "model.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: data.update(version=99), "newer"),
+        (lambda data: data.pop("format"), "not a som-agents opponent model"),
+        (lambda data: data["graph"]["edges"].append(["action", "fear"]), "cycle"),
+        (lambda data: data["graph"]["edges"].append(["ghost", "fear"]), "ghost"),
+        (lambda data: data["graph"]["edges"].remove(["health", "fear"]), "not on a path"),
+        (lambda data: data["rivals"]["P2"].update(pool=[{}]), "rivals.P2.pool.0"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_the_cause(bidder, tmp_path, damage, cause):
+    damage(bidder.data)
+    (tmp_path / "model.json").write_text(json.dumps(bidder.data))
+    with pytest.raises(BadInput, match=cause):
+        OpponentModel.load(tmp_path / "model.json")
+
+
+def test_a_model_of_another_game_is_refused(bidder):
+    for agent, memory in ((som(ScriptedModel(), load=bidder), {}), (som(ScriptedModel()), bidder.to_memory())):
+        with pytest.raises(BadInput, match="from survival-auction with the variables"):
+            agent.invoke({"view": GuessAverage().view("P1"), "memory": memory})
+
+
+def test_names_stay_text_in_drawings(bidder):
+    nasty = '"]<script>x</script>\x1b'
+    data = json.loads(json.dumps(bidder.data).replace('"fear"', json.dumps(nasty)))
+    drawing = ET.fromstring(OpponentModel(data).to_svg({"health": nasty}))
+    assert not [element for element in drawing.iter() if "script" in element.tag]
+    assert "<script>" in "".join(drawing.itertext())
+    assert "<script" not in OpponentModel(data).to_mermaid()

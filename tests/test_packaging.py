@@ -1,0 +1,46 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+NESTED = ("games", "graphs", "retrieval")
+
+
+def test_a_wheel_holds_every_file_and_runs_beside_a_users_own_folders(tmp_path):
+    source, site, project = (tmp_path / name for name in ("source", "site", "project"))
+    # Without the links in som_agents/, as in a checkout on Windows.
+    for folder in ("som_agents", *NESTED):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__", *NESTED))
+    files = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    build = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packed = {name for name in wheel.namelist() if ".dist-info" not in name}
+        wheel.extractall(site)
+    assert packed == {f"som_agents/{name.removeprefix('som_agents/')}" for name in files}
+
+    for folder in NESTED:
+        (project / folder).mkdir(parents=True)
+        (project / folder / "__init__.py").write_text("raise SystemExit('the wrong package')")
+    play = [
+        sys.executable,
+        "-m",
+        "som_agents",
+        "play",
+        "guess-average",
+        "--agent",
+        "random",
+        "--vs",
+        "random",
+        "--json",
+    ]
+    done = subprocess.run(
+        play, cwd=project, env=os.environ | {"PYTHONPATH": str(site)}, capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["cells"][0]["games"] == 1
