@@ -70,7 +70,7 @@ class _Built:
 def _path(kind: Kind, name: str, options: dict[str, Any]) -> str | None:
     if name != PYTHON:
         point = installed(kind).get(name)
-        return point and f"{point.module}.{point.attr}"
+        return f"{point.module}.{point.attr}" if point else None
     path = options.pop("class", None)
     if not isinstance(path, str) or "." not in path.replace(":", ".").strip("."):
         raise BadInput("Name your own code as python:class=my_module.MyName.")

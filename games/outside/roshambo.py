@@ -41,7 +41,7 @@ class _Bot:
                 pair = history[2 * self.thrown - 2 : 2 * self.thrown]
                 self.state.apply_actions([THROWS.index(event["action"]) for event in pair])
             _seed_c_random(derive_seed(self.seed, self.thrown))
-            action = self.bot.step(self.state)
+            action: int = self.bot.step(self.state)
             self.thrown += 1
             if 2 * self.thrown > len(history):
                 return THROWS[action]

@@ -114,7 +114,7 @@ class OpenSpiel(OutsideGame):
         """Play chance until a player is to move. Gives the outcomes that everyone saw."""
         state, drawn = self._state, []
         while state.is_chance_node():
-            (outcome,) = self.rng.choices(*zip(*state.chance_outcomes(), strict=True))  # type: ignore[call-overload]
+            (outcome,) = self.rng.choices(*zip(*state.chance_outcomes(), strict=True))
             if not self._hidden:
                 drawn.append(state.action_to_string(state.current_player(), outcome))
             state.apply_action(outcome)

@@ -6,8 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.resources import files
 from pkgutil import resolve_name
 from typing import Any
 
@@ -99,8 +98,13 @@ class TextArena(OutsideGame):
         done = False
         for _ in actions:
             player = self.players[self._env.state.current_player_id]
-            with self._own_chance():
-                done, _ = self._env.step(self._forms[player].spell(actions[player]))
+            move = self._forms[player].spell(actions[player])
+            try:
+                with self._own_chance():
+                    done, _ = self._env.step(move)
+            except Exception as error:  # Each game fails in its own way.
+                cause = f"{type(error).__name__}: {error}"
+                raise BadInput(f"TextArena's own code failed in {self._id}, on the move {move!r} ({cause}).") from error
         self._last |= actions
         self.round += 1
         self._forms = {}
@@ -146,7 +150,8 @@ class TextArena(OutsideGame):
         except Exception as error:  # Each game fails in its own way.
             kind = _WrongSeats if "player" in str(error).lower() else BadInput
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-            raise kind(f"TextArena cannot start {self._id} with {seats} seats ({cause}).") from error
+            hint = " Some of its games need Python 3.12." * isinstance(error, SyntaxError)
+            raise kind(f"TextArena cannot start {self._id} with {seats} seats ({cause}).{hint}") from error
 
     def _settings(self) -> dict[str, Any]:
         settings = dict(self.settings or {})
@@ -192,11 +197,16 @@ def _find(name: str) -> str:
         raise unknown("TextArena game", name, [known for known in games if known.endswith("-v0")])
     # The other wrappers word a game's messages differently, and its moves could not be read from them.
     found = found.removesuffix("-raw").removesuffix("-train")
-    entry = games[found].entry_point
-    source = find_spec(entry.partition(":")[0]) if isinstance(entry, str) else None
-    if source and source.origin and "OpenRouter" in Path(source.origin).read_text(encoding="utf-8"):
+    if "OpenRouter" in _source(games[found].entry_point):
         raise BadInput(
             f"TextArena's {found} cannot be played here: its judge is a paid model of its own, "
             "whose calls a run could neither count nor replay."
         )
     return found
+
+
+def _source(entry: object) -> str:
+    """The code of one of TextArena's own games, read without importing it."""
+    package, _, module = str(entry).partition(":")[0].partition(".")
+    file = files("textarena").joinpath(f"{module.replace('.', '/')}.py")
+    return file.read_text(encoding="utf-8") if package == "textarena" and file.is_file() else ""
