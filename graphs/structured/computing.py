@@ -140,7 +140,7 @@ def compute(known: Knowledge, history: Sequence[Row], rivals: Mapping[str, Rival
         elif isinstance(legal, Number):
             # A log shows the range of past actions, which is no rule; a game's range is one.
             limits = (-np.inf, np.inf) if known["game"] == A_LOG else (legal["min"], legal["max"])
-            value, *step["interval"] = rounded(np.clip([found.value[index], *ends[index]], *limits), 10)
+            value, *step["interval"] = rounded(np.clip([found.value[index], *ends[index]], *limits), 12)
             step["value"] = round(value) if legal["whole"] else value
             detail = f"{COVERAGE:.0%} interval {' to '.join(map(show, step['interval']))}"
         if step["value"] is not None:

@@ -16,9 +16,11 @@ _FILLS = {"observation": ("#eef2f7", "#8796ab"), "hidden": ("#f3ecff", "#8456d8"
 _WIDTH = 810
 _PIXELS_PER_CHAR = 7.2
 _FOOT = 18
+_ALONG = (0.5, 0.62, 0.38, 0.74, 0.26)
 
 Place = tuple[float, float, float]
 """The left edge, the right edge and the middle height of a node."""
+Spot = tuple[float, float]
 
 
 def to_svg(
@@ -50,14 +52,15 @@ def to_svg(
     ):
         parts.append(f'<text x="{left + width / 2}" y="20" fill="#5d6877" font-size="12">{heading}</text>')
     edges = sorted(graph["edges"], key=lambda edge: bool(set(edge) & set(graph["hidden"])))
-    labels = []
+    labels, taken = [], list[Spot]()
     for a, b in edges:
-        line, label = _edge(
-            places[a], places[b], effects.get((a, b)), through_hidden=bool({a, b} & set(graph["hidden"]))
-        )
+        through_hidden = bool({a, b} & set(graph["hidden"]))
+        line, spots = _edge(places[a], places[b], effects.get((a, b)), through_hidden=through_hidden)
         parts.append(line)
-        labels.append(label)
-    if any(labels):
+        if (a, b) in effects:
+            taken.append(min(spots, key=lambda s: sum(abs(s[0] - x) < 28 and abs(s[1] - y) < 12 for x, y in taken)))
+            labels.append(_label(taken[-1], effects[a, b], "#8456d8" if through_hidden else "#4a5565"))
+    if labels:
         parts += labels
         parts.append(
             f'<text x="{_WIDTH / 2}" y="{height - 10}" fill="#5d6877" font-size="11">{EFFECTS_IN_WORDS}</text>'
@@ -78,8 +81,8 @@ def percent(effect: float) -> str:
     return f"{round(100 * effect)}%".replace("-", "−")
 
 
-def _edge(start: Place, end: Place, effect: float | None, *, through_hidden: bool) -> tuple[str, str]:
-    """The arrow, which is thicker with its effect and dashed if it does not help, and its label."""
+def _edge(start: Place, end: Place, effect: float | None, *, through_hidden: bool) -> tuple[str, list[Spot]]:
+    """The arrow, which is thicker with its effect and dashed if it does not help, and places for its label."""
     colour, width = ("#8456d8", 1.6) if through_hidden else ("#d3d9e2", 1.2)
     (left, x1, y1), (x2, _, y2) = start, end
     if left == x2:
@@ -87,22 +90,30 @@ def _edge(start: Place, end: Place, effect: float | None, *, through_hidden: boo
         y1 += 10 if y2 > y1 else -10
         reach = left - 28 - abs(y2 - y1) / 6
         path = f"M{left},{y1} C{reach:.0f},{y1} {reach:.0f},{y2} {x2 - 7},{y2}"
-        x, y = left + 0.75 * (reach - left), (y1 + y2) / 2
+        spots = [(left + 3 * t * (1 - t) * (reach - left), _height(y1, y2, t)) for t in _ALONG]
     else:
         path = f"M{x1},{y1} C{(x1 + x2) / 2},{y1} {(x1 + x2) / 2},{y2} {x2 - 7},{y2}"
         # A direct edge runs behind the hidden nodes, so its label sits at its start.
-        x, y = ((x1 + x2) / 2, (y1 + y2) / 2) if through_hidden else (x1 + 18, y1 - 9)
-    head, style, label = f"M{x2},{y2} l-8,-4 v8 z", "", ""
+        along = [(x1 + (x2 - x1) * (1.5 * t * (1 - t) + t**3), _height(y1, y2, t)) for t in _ALONG]
+        spots = along if through_hidden else [(x1 + 18, y1 - 9)]
+    head, style = f"M{x2},{y2} l-8,-4 v8 z", ""
     if effect is not None:
         helps = round(100 * effect) > 0
         colour = "#8796ab" if helps and not through_hidden else colour
         width, style = round(width + 4 * min(max(effect, 0), 1), 1), "" if helps else ' stroke-dasharray="4 3"'
-        label = (
-            f'<text x="{x:.0f}" y="{y + 4:.0f}" font-size="11" fill="{colour if through_hidden else "#4a5565"}" '
-            f'stroke="#fff" stroke-width="3" paint-order="stroke">{percent(effect)}</text>'
-        )
     line = f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="{width}"{style}/>'
-    return f'{line}<path d="{head}" fill="{colour}"/>', label
+    return f'{line}<path d="{head}" fill="{colour}"/>', spots
+
+
+def _height(start: float, end: float, t: float) -> float:
+    return start + (end - start) * t * t * (3 - 2 * t)
+
+
+def _label(spot: Spot, effect: float, colour: str) -> str:
+    return (
+        f'<text x="{spot[0]:.0f}" y="{spot[1] + 4:.0f}" font-size="11" fill="{colour}" '
+        f'stroke="#fff" stroke-width="4" paint-order="stroke">{percent(effect)}</text>'
+    )
 
 
 def _node(place: Place, role: str, label: str, value: str | None, is_fresh: bool) -> str:

@@ -84,7 +84,8 @@ def evaluate(member: Member, inputs: Inputs) -> Floats:
     if member["predicts"] == "chances":
         return softmax(scores)
     if member["predicts"] == "ratio":
-        return np.exp(base[:, None] + scores.clip(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO)) - member["offset"]
+        logs = base[:, None] + scores.clip(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO)
+        return np.asarray(np.exp(logs) - member["offset"])
     return base[:, None] + scores
 
 

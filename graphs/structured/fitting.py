@@ -14,13 +14,12 @@ from som_agents.graphs.structured.knowledge import Equation, Layout, Member
 from som_agents.graphs.structured.members import Recipe, fit_member
 
 FEWEST_ROWS = 6
-FEWEST_EPISODES = 3
 
 _FOLDS, _CUTS = 5, (0.4, 0.55, 0.7, 0.85, 1.0)
 _ROWS_FOR_TREES, _ROWS_FOR_A_CAP = 40, 30
 _ROWS_TO_CHOOSE, _ROWS_TO_FIT, _CELLS_TO_FIT = 6000, 40_000, 4_000_000
 _ROWS_TO_SHUFFLE = 20_000
-_VOTES = 10
+_VOTES, _FEWEST_EPISODES = 10, 3
 
 Fold = tuple[Indices, Indices]
 
@@ -42,7 +41,7 @@ class Design:
 def choose(moves: Moves, rows: Indices, layout: Layout, *, trees: bool = True) -> Design:
     rows = _sample(rows, _ROWS_TO_CHOOSE)
     inputs, actions = inputs_for(Lookback(moves), rows, layout), _actions(moves, rows, layout)
-    folds = list(_folds(moves, rows))
+    folds = list(_folds(moves, rows, layout))
     held = np.concatenate([test for _, test in folds])
     recipes = _recipes(inputs, actions, layout, trees=trees and len(rows) >= _ROWS_FOR_TREES)
     fitted: list[dict[Recipe, Member]] = []
@@ -81,12 +80,17 @@ def fit(moves: Moves, rows: Indices, layout: Layout, design: Design) -> Equation
     )
 
 
-def progress(moves: Moves, rows: Indices) -> Floats:
-    """For each row, the share of its episode's rounds that have been played once its own has."""
+def progress(moves: Moves, rows: Indices, *, rounds: bool) -> Floats:
+    """For each row, the share of its episode's rounds that have been played once its own has.
+
+    Without common `rounds`, it is the share of its player's own actions.
+    """
     episode, shares = codes(moves.episode[rows]), np.zeros(len(rows))
+    if not rounds:
+        episode = codes(episode * len(rows) + codes(moves.player[rows]))
     for members in np.split(np.argsort(episode, kind="stable"), np.cumsum(np.bincount(episode))[:-1]):
-        rounds, place = np.unique(moves.round[rows[members]], return_inverse=True)
-        shares[members] = (place + 1) / len(rounds)
+        played, place = np.unique(moves.round[rows[members]], return_inverse=True)
+        shares[members] = (place + 1) / len(played)
     return shares
 
 
@@ -112,11 +116,11 @@ def _caps(moves: Moves, rows: Indices, name: str) -> bool:
     return bool(len(rows) >= _ROWS_FOR_A_CAP and binds and not (actions > limits).any())
 
 
-def _folds(moves: Moves, rows: Indices) -> Iterator[Fold]:
+def _folds(moves: Moves, rows: Indices, layout: Layout) -> Iterator[Fold]:
     """Whole episodes are held out. With too few of them, later rounds are; with one round, single rows."""
     group = codes(moves.episode[rows])
-    if group.max() + 1 < FEWEST_EPISODES:
-        done = progress(moves, rows)
+    if group.max() + 1 < _FEWEST_EPISODES:
+        done = progress(moves, rows, rounds=layout["rounds"])
         blocks = [(done <= start, (done > start) & (done <= end)) for start, end in pairwise(_CUTS)]
         if usable := [(train, test) for train, test in blocks if train.sum() > 1 and test.any()]:
             yield from ((np.flatnonzero(train), np.flatnonzero(test)) for train, test in usable)

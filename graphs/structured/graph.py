@@ -140,7 +140,8 @@ def som(
 
     async def prune(state: AgentState) -> Update:
         known, trace = state["memory"]["som"], state["decision"]["trace"]
-        graph, changes = trace["graph"], []
+        graph = trace["graph"]
+        changes: list[causal_graph.Change] = []
         if trace["reflections"]:
             graph, changes = causal_graph.prune(graph, k, places=list(known["graph"]["hidden"]), by_count=has("refine"))
         if "cases" in known and (trace["scored"] or changes) and not is_settled():

@@ -16,11 +16,12 @@ _SHARE_HELD_OUT = 0.2
 _EPISODES_TO_HOLD_ONE_OUT = 5
 
 
-def split(moves: Moves, rows: Indices) -> tuple[Indices, Indices, str]:
+def split(moves: Moves, rows: Indices, *, rounds: bool) -> tuple[Indices, Indices, str]:
     """The earlier rows, the later ones, and what the later ones are in words. `rows` are in their order in time."""
     episode = codes(moves.episode[rows])
     total = int(episode.max()) + 1
-    later, what = progress(moves, rows) > 1 - _SHARE_HELD_OUT + 1e-9, "the last fifth of the rounds"
+    later = progress(moves, rows, rounds=rounds) > 1 - _SHARE_HELD_OUT + 1e-9
+    what = "the last fifth of the rounds" if rounds else "the last fifth of each player's actions"
     if total >= _EPISODES_TO_HOLD_ONE_OUT or (later.all() and total > 1):
         count = max(1, round(_SHARE_HELD_OUT * total))
         later, what = episode >= total - count, f"the last {count:,} of {total:,} episodes"
@@ -45,7 +46,7 @@ def continuing(past: Moves, new: Moves, *, rounds: bool) -> Moves:
 
 
 def likeliest(equation: Equation, chances: Floats) -> Column:
-    return np.array(equation["layout"]["options"], dtype=object)[chances.argmax(axis=1)]
+    return np.take(np.array(equation["layout"]["options"], dtype=object), chances.argmax(axis=1))
 
 
 def scores(equation: Equation, moves: Moves, rows: Indices) -> dict[str, Any]:
@@ -60,7 +61,7 @@ def scores(equation: Equation, moves: Moves, rows: Indices) -> dict[str, Any]:
     if is_numeric(actual):
         low, high = equations.interval(equation, found, moves, rows, COVERAGE)
         slack = 1e-9 * np.abs(actual)
-        errors |= {"coverage": ((low - slack <= actual) & (actual <= high + slack)) * 1.0, "width": high - low}
+        errors |= {"coverage": ((low - slack <= actual) & (actual <= high + slack)).astype(float), "width": high - low}
     report: dict[str, Any] = {"rows": int(counted.sum())}
     for name, each in errors.items():
         report[name] = float(each[counted].mean()) if counted.any() else None
@@ -69,7 +70,7 @@ def scores(equation: Equation, moves: Moves, rows: Indices) -> dict[str, Any]:
 
 
 def _misses(guesses: Column, actual: Column) -> Floats:
-    return np.abs(guesses - actual) if is_numeric(actual) else (guesses != actual).astype(float)
+    return np.asarray(np.abs(guesses - actual) if is_numeric(actual) else guesses != actual, dtype=float)
 
 
 def _interval(values: Floats, episodes: Indices) -> list[float | None] | None:

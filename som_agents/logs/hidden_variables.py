@@ -54,9 +54,7 @@ def _sample(known: Knowledge, log: Log, index: int) -> Sample:
 
 
 def _view(known: Knowledge, name: str, rival: Rival, **more: Any) -> View:
-    return View(
-        rules=known["rules"], seat="an observer", players={"an observer": {}, name: {"legal": rival["legal"]}}, **more
-    )
+    return View(rules=known["rules"], seat=name, players={name: {"legal": rival["legal"]}}, **more)
 
 
 async def _grow(door: Door, known: Knowledge, samples: list[Sample]) -> GraphData:

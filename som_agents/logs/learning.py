@@ -25,7 +25,7 @@ from som_agents.logs.tables import Source
 FEWEST_ROWS, MOST_OPTIONS = 8, 50
 
 _log = logging.getLogger(__name__)
-_TELLTALE_EFFECT = 0.97
+_TELLTALE_EFFECT = 0.995
 
 
 def learn(
@@ -58,7 +58,7 @@ def learn(
     if len(rows) < FEWEST_ROWS:
         raise BadInput(f"{read.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
     if test is None:
-        train, held, held_out = evaluation.split(moves, rows)
+        train, held, held_out = evaluation.split(moves, rows, rounds=round is not None)
         if len(train) < fitting.FEWEST_ROWS // 2:
             raise BadInput(f"{read.table.name} has only {len(train)} rows to learn from before {held_out}.")
         layout = _layout(read, train, columns)

@@ -98,8 +98,9 @@ def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number
         _require_filled(cells.table, columns["episode"], episode)
     seat = codes(codes(episode) * size + codes(player))
     round = _rounds(cells, columns["round"]) if columns["round"] else _turns(seat)
+    options: dict[str, str] = {}
     if is_number:
-        action, options = cells.numbers(columns["action"], ", or use --kind choice"), {}
+        action = cells.numbers(columns["action"], ", or use --kind choice")
     else:
         action, options = cells.labels(columns["action"])
     variables = {
@@ -126,7 +127,7 @@ def _rounds(cells: Cells, name: str) -> Floats:
         labels = cells.labels(name)[0]
         _require_filled(cells.table, name, labels)
         _log.warning("%s holds neither numbers nor dates, so its values count in the order of their first rows.", name)
-        return codes(labels) + 1.0
+        return codes(labels).astype(float) + 1
     _require_filled(cells.table, name, rounds)
     return rounds
 

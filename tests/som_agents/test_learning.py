@@ -57,6 +57,13 @@ def test_a_single_episode_is_scored_on_its_later_rounds():
     assert test["last_value_error"] == pytest.approx(log.groupby("player").bid.diff().abs()[log["round"] > 12].mean())
 
 
+def test_with_no_rounds_each_players_later_actions_are_held_out():
+    log = pd.concat([auction_log(1, 20, ["Ann"]), auction_log(1, 5, ["Bo"])])[["player", "balance", "bid"]]
+    model = learn(log, actor="player", action="bid")
+    assert model.report["test"]["rows"] == 4 + 1
+    assert "others_last_action" not in model.data["graph"]["observations"]
+
+
 def test_the_test_log_changes_nothing_but_the_score():
     first, second = (learn(auction_log(4), test=auction_log(4, seed=seed), **COLUMNS) for seed in (1, 2))
     assert first.data["equation"] == second.data["equation"]
