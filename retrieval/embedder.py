@@ -1,7 +1,10 @@
 """Sentence embeddings from a small encoder in this process."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -40,9 +43,20 @@ def _load(name: str) -> tuple[Any, Any]:
     from transformers import AutoModel, AutoTokenizer
 
     for cached_only in (True, False):
-        try:
+        with suppress(OSError, ValueError), _no_progress_bars() if cached_only else nullcontext():
             tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=cached_only)
             return tokenizer, AutoModel.from_pretrained(name, local_files_only=cached_only, use_safetensors=True).eval()
-        except (OSError, ValueError):
-            continue
     raise SomError(f"Cannot load the embedder {name}. Check its name and the connection, or give a folder.")
+
+
+@contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    """A download deserves a bar. A second's loading does not."""
+    bars: Any = import_module("transformers.utils.logging")
+    were_shown = bars.is_progress_bar_enabled()
+    bars.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if were_shown:
+            bars.enable_progress_bar()

@@ -3,18 +3,18 @@
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from som_agents.report.matrix import agent_names
-from som_agents.results.summary import CellData, estimate
+from som_agents.results.summary import CellData, estimate, metric_bounds
 from som_agents.safe_text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MARKERS = "osD^vP*X"
-_MOST_AGENTS, _LONGEST_LABEL = 20, 44
+_MOST_AGENTS, _MOST_BANDS, _LONGEST_LABEL = 20, 4, 60
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "som-agents",
@@ -38,7 +38,7 @@ def quality_against_cost(cells: list[CellData]) -> str | None:
     def draw(axes: "Axes") -> None:
         for index, (agent, own) in enumerate(agents.items()):
             calls = _pooled(own, lambda game: game.metrics["calls_per_game"])
-            quality = _pooled(own, lambda game: game.metrics.get(metric))
+            quality = _pooled(own, lambda game: game.metrics.get(metric), metric or "")
             if quality["mean"] is not None:
                 error = [[quality["mean"] - _end(quality, "low")], [_end(quality, "high") - quality["mean"]]]
                 axes.errorbar(calls["mean"], quality["mean"], error, fmt=_marker(index), capsize=3, label=agent)
@@ -64,8 +64,10 @@ def error_by_round(cells: list[CellData]) -> str | None:
         for index, (agent, points) in enumerate(series.items()):
             means, lows, highs = ([_end(p, end) for p in points.values()] for end in ("mean", "low", "high"))
             (line,) = axes.plot(list(points), means, marker=_marker(index), markersize=4, label=agent)
-            axes.fill_between(list(points), lows, highs, color=line.get_color(), alpha=0.12, linewidth=0)
-        axes.set(xlabel="round", ylabel="prediction error")
+            if len(series) <= _MOST_BANDS:
+                axes.fill_between(list(points), lows, highs, color=line.get_color(), alpha=0.12, linewidth=0)
+        bands = "bands are 95% intervals" if len(series) <= _MOST_BANDS else "intervals are in --json"
+        axes.set(xlabel=f"round ({bands})", ylabel="prediction error")
         axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
@@ -80,9 +82,10 @@ def _by_agent(cells: list[CellData]) -> dict[str, list[CellData]]:
     return dict(list(agents.items())[:_MOST_AGENTS])
 
 
-def _pooled(cells: Iterable[CellData], value: Callable[..., float | None]) -> dict[str, Any]:
+def _pooled(cells: list[CellData], value: Callable[..., float | None], metric: str = "") -> dict[str, Any]:
     """Games with the same seed count as one observation, whoever the opponent was."""
-    return estimate([(game.unit, value(game)) for cell in cells for game in cell.games])
+    bounds = metric_bounds(metric, cells[0].info["rounds"])
+    return estimate([(game.unit, value(game)) for cell in cells for game in cell.games], bounds)
 
 
 def _end(found: dict[str, Any], end: str) -> float:
@@ -100,11 +103,12 @@ def _svg(draw: Callable[["Axes"], None]) -> str:
     with rc_context(_STYLE), warnings.catch_warnings():
         # The browser draws the text, in its own fonts.
         warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure(figsize=(5.4, 4), layout="constrained")
+        figure = Figure(figsize=(5.4, 3.6), layout="constrained")
         draw(axes := figure.add_subplot())
         handles, labels = axes.get_legend_handles_labels()
         names = [printable(label)[:_LONGEST_LABEL] for label in labels]
         columns = max(1, min(4, 60 // (8 + max(map(len, names), default=0))))
+        figure.set_figheight(3.6 + 0.22 * -(-len(names) // columns))
         figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
         figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()

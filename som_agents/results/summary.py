@@ -105,7 +105,9 @@ def usage(tally: Counter[str]) -> dict[str, Any]:
 def summarize_cell(cell: CellData, settings: dict[str, Any]) -> dict[str, Any]:
     games, info = cell.games, cell.info
     names = dict.fromkeys(name for game in games for name in game.metrics)
-    metrics = {n: estimate([(g.unit, g.metrics.get(n)) for g in games], _bounds(n, info["rounds"])) for n in names}
+    metrics = {
+        n: estimate([(g.unit, g.metrics.get(n)) for g in games], metric_bounds(n, info["rounds"])) for n in names
+    }
     rounds = sorted({number for game in games for number in game.error_by_round}, key=int)
     counted = sum((game.tally for game in games), Counter[str]())
     shares = {
@@ -133,7 +135,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any]) -> dict[str, Any]:
             str(number): {
                 name: estimate(
                     [(g.chain, g.metrics.get(name)) for g in games if g.number == number],
-                    _bounds(name, info["rounds"]),
+                    metric_bounds(name, info["rounds"]),
                 )
                 for name in summary["metrics"]
             }
@@ -142,7 +144,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any]) -> dict[str, Any]:
     return summary
 
 
-def _bounds(metric: str, rounds: int | None) -> Bounds:
+def metric_bounds(metric: str, rounds: int | None) -> Bounds:
     if metric.endswith(("win_rate", "optimal_moves", "belief_in_truth")):
         return (0, 1)
     if metric == "survival_round" and rounds:

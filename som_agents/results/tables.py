@@ -38,7 +38,7 @@ def table(title: str, headings: Iterable[object], rows: Iterable[Iterable[object
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:z.2f}"
 
 
 def dollars(cost: float | None) -> str:
