@@ -18,7 +18,7 @@ def best_replies(view: View, latest: Mapping[str, Any]) -> dict[str, dict[str, A
     seats = {player: view.as_seen_by(player) for player in view.to_move}
     moves = {}
     for player, seen in seats.items():
-        legal, last = seen.legal, latest.get(player)
+        legal, last = seen.legal, latest.get(player, "")
         if len(seats) < 2 or not isinstance(legal, Number) or not has_payoff(seen):
             return {}
         moves[player] = legal.clamp(last if is_number(last) else (legal["min"] + legal["max"]) / 2)

@@ -81,9 +81,9 @@ def strategist(
             return {"asking": {}}
         cheap = rivals.forecasts(own["rivals"], rivals.occasions(view, best_replies(view, own["rivals"]["latest"])))
         standings = {rival: rivals.standings(own["rivals"], view, rival) for rival in view.rivals}
-        leads = {name: [rival for rival in standings if _leads(name, standings[rival])] for name in advisers}
+        odds = {name: {rival: _odds(name, standings[rival]) for rival in standings} for name in advisers}
         expected = {rival: forecast.point for rival, forecast in cheap.items()}
-        planned, asking = spending.plan(own["spending"], expected, leads, view.rivals, refresh)
+        planned, asking = spending.plan(own["spending"], expected, odds, refresh)
         return {"asking": asking, "memory": {**state["memory"], "strategist": {**own, "spending": planned}}}
 
     async def forecast(state: StrategistState) -> Update:
@@ -154,10 +154,10 @@ def _all_points(view: View, known: rivals.Rivals, advice: Mapping[str, Advice]) 
     return points
 
 
-def _leads(adviser: str, standings: Mapping[str, float]) -> bool:
-    """Whether it outweighs all the cheap forecasters together."""
+def _odds(adviser: str, standings: Mapping[str, float]) -> float:
+    """Its weight ÷ that of all the cheap forecasters together."""
     held = {who: sum(w for name, w in standings.items() if adviser_of(name) == who) for who in (adviser, None)}
-    return held[adviser] > held[None]
+    return held[adviser] / (held[None] or 1)
 
 
 def _summary(view: View, known: rivals.Rivals, rival: str, forecast: Forecast) -> dict[str, Any]:

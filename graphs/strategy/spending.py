@@ -1,15 +1,20 @@
 """When an adviser's forecasts, which cost model calls, are worth asking for."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from statistics import median_low
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from som_agents.games.spaces import is_number
 from som_agents.games.view import Event
+from som_agents.graphs.strategy.advisers import LEVELS, SOM
 
 _OPENING = 2
 _PATIENCE = 3
+_BEYOND_LUCK = 10
+# In proportion to their calls. Each decision earns 1.
+_PRICES = {LEVELS: 1, SOM: 2}
 _NEAR = 0.05
 # Each hit or miss counts as much as all before it, so this takes two hits in a row.
 _SURE = 0.75
@@ -21,6 +26,8 @@ class Account(TypedDict):
     """Decisions since it was last asked."""
     patience: int
     """How many of those it takes before mere doubt is a reason to ask."""
+    lead: float
+    """Its best recent odds against the cheap forecasters. They fade, but outlast a rival's change of strategy."""
 
 
 class Spending(TypedDict):
@@ -29,10 +36,11 @@ class Spending(TypedDict):
     """What the cheap forecasters alone expect of each rival."""
     hit_rates: dict[str, float]
     surprised: bool
+    credit: int
 
 
 def opened() -> Spending:
-    return Spending(accounts={}, expected={}, hit_rates={}, surprised=False)
+    return Spending(accounts={}, expected={}, hit_rates={}, surprised=False, credit=0)
 
 
 def after_events(spending: Spending, events: Sequence[Event]) -> Spending:
@@ -47,32 +55,44 @@ def after_events(spending: Spending, events: Sequence[Event]) -> Spending:
 
 
 def plan(
-    spending: Spending,
-    expected: Mapping[str, Any],
-    leads: Mapping[str, Collection[str]],
-    rivals: list[str],
-    refresh: int,
+    spending: Spending, expected: Mapping[str, Any], odds: Mapping[str, Mapping[str, float]], refresh: int
 ) -> tuple[Spending, dict[str, str]]:
-    """The advisers to ask now, each with the reason. `leads` has the rivals on whom each is ahead."""
-    unsure = {rival for rival in rivals if spending["hit_rates"].get(rival, 0) < _SURE}
-    accounts, reasons = {}, {}
-    for adviser, led in leads.items():
-        account = spending["accounts"].get(adviser, Account(asked=0, idle=0, patience=_PATIENCE))
-        idle, patience = account["idle"] + 1, account["patience"]
-        if account["asked"] < _OPENING:
-            reasons[adviser] = "opening"
-        elif unsure.intersection(led):
-            reasons[adviser] = "ahead"
-        elif spending["surprised"]:
-            reasons[adviser] = "surprised"
-        elif unsure and idle >= patience:
-            # Some rivals are just noisy, so each look that brings no lead doubles the wait.
-            reasons[adviser], patience = "unsure", min(2 * patience, refresh)
-        elif idle >= refresh:
-            reasons[adviser] = "refresh"
-        asked = adviser in reasons
-        accounts[adviser] = Account(asked=account["asked"] + asked, idle=0 if asked else idle, patience=patience)
-    return {**spending, "accounts": accounts, "expected": dict(expected), "surprised": False}, reasons
+    """The advisers to ask now, each with the reason.
+
+    `odds` has, by adviser and then by rival, the adviser's weight ÷ that of all the cheap forecasters.
+    """
+    accounts, reasons, saving = dict(spending["accounts"]), {}, False
+    credit = min(spending["credit"] + 1, sum(_PRICES.values()))
+    for adviser in sorted(odds, key=lambda name: -max(odds[name].values())):
+        account = accounts.get(adviser, Account(asked=0, idle=0, patience=_PATIENCE, lead=0))
+        unsure = [ratio for rival, ratio in odds[adviser].items() if spending["hit_rates"].get(rival, 0) < _SURE]
+        # Among several rivals, a lucky hit on one of them is to be expected.
+        lead = max(median_low(unsure), max(unsure) / _BEYOND_LUCK) if unsure else 0
+        account = {**account, "lead": max(lead, account["lead"] / 2)}
+        reason = _reason(account, bool(unsure), spending["surprised"], refresh)
+        # The best adviser comes first, and if it is ahead but too dear, the credit is saved for it.
+        affordable = credit >= _PRICES[adviser] and not saving
+        if not reason or not (affordable or reason in ("opening", "refresh")):
+            accounts[adviser] = {**account, "idle": account["idle"] + 1}
+            saving |= reason == "ahead"
+            continue
+        reasons[adviser], credit = reason, max(0, credit - _PRICES[adviser])
+        # Some rivals are just noisy, so each look that doubt alone prompted doubles the wait.
+        patience = account["patience"] * (2 if reason == "unsure" else 1)
+        accounts[adviser] = {**account, "asked": account["asked"] + 1, "idle": 0, "patience": min(patience, refresh)}
+    return {**spending, "accounts": accounts, "expected": dict(expected), "surprised": False, "credit": credit}, reasons
+
+
+def _reason(account: Account, unsure: bool, surprised: bool, refresh: int) -> str | None:
+    if account["asked"] < _OPENING:
+        return "opening"
+    if account["idle"] + 1 >= refresh:
+        return "refresh"
+    if unsure and account["lead"] > 1:
+        return "ahead"
+    if surprised:
+        return "surprised"
+    return "unsure" if unsure and account["idle"] + 1 >= account["patience"] else None
 
 
 def _near(expected: Any, actual: Any) -> bool:

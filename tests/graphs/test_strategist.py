@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from som_agents.games import Choice, GuessAverage, Number, SurvivalAuction, Undercover, View, scripted
 from som_agents.games.errors import BadInput
 from som_agents.graphs import OpponentModel, k_level, som, strategist
+from som_agents.graphs.strategy import spending
 from tests.support.data import DATA
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel
@@ -34,9 +35,8 @@ def play(agent, game, rival, seed=0):
     return decisions, memory
 
 
-def thinker(noise):
+def thinker(noise, seed=0):
     """A model with a first thought that no history gives away, and that takes 30% off what it predicts."""
-    rng = Random(noise)
 
     def script(prompt, schema):
         if "What is your number?" not in prompt:
@@ -45,7 +45,7 @@ def thinker(noise):
             number = 0.7 * fmean(map(int, re.findall(r" (\d+)", predicted[1])))
         else:
             number = Random(re.search(r"Round \d+ of", prompt)[0]).randint(45, 95)
-        return {"answer": round(number + rng.gauss(0, noise))}
+        return {"answer": round(number + Random(f"{seed}{prompt}").gauss(0, noise))}
 
     return ScriptedModel(script=script)
 
@@ -63,9 +63,8 @@ def heaviest(decision, rival):
 @pytest.mark.parametrize("noise", [0, 2])
 def test_it_finds_each_rivals_level_and_follows_a_switch(noise):
     before, then = {"P2": 1, "P3": 2, "P4": 3}, {"P2": 3, "P3": 1, "P4": 2}
-    model = thinker(noise)
-    rival = of_level(model, lambda view: (before if view.round < 6 else then)[view.seat])
-    decisions, _ = play(strategist(model, som=False), GuessAverage(seats=4, rounds=9), rival)
+    rival = of_level(thinker(noise, seed=1), lambda view: (before if view.round < 6 else then)[view.seat])
+    decisions, _ = play(strategist(thinker(noise), som=False), GuessAverage(seats=4, rounds=9), rival)
     for decision, levels in ((decisions[4], before), (decisions[8], then)):
         assert {p: heaviest(decision, p) for p in levels} == {p: f"level-{k}" for p, k in levels.items()}
 
@@ -80,9 +79,9 @@ def test_it_pays_at_first_when_surprised_and_now_and_then():
     def rival(view, seed):
         return 17 if view.round < 6 else 71
 
-    decisions, _ = play(strategist(thinker(0), som=False, refresh=5), GuessAverage(seats=3, rounds=15), rival)
+    decisions, _ = play(strategist(thinker(0), som=False, refresh=6), GuessAverage(seats=3, rounds=16), rival)
     asked = {index + 1: d["trace"]["asked"]["k-level"] for index, d in enumerate(decisions) if d["trace"]["asked"]}
-    assert asked == {1: "opening", 2: "opening", 7: "surprised", 10: "unsure", 15: "refresh"}
+    assert asked == {1: "opening", 2: "opening", 7: "surprised", 10: "unsure", 16: "refresh"}
 
 
 def test_against_noise_it_makes_under_half_of_soms_calls():
@@ -201,3 +200,12 @@ def test_memory_of_the_first_format_still_works_and_a_later_one_is_refused():
     sample["memory"]["strategist"]["version"] = 2
     with pytest.raises(BadInput, match="format 2"):
         CHEAP.invoke({**sample, "task": "predict"})
+
+
+def test_advisers_that_are_always_ahead_keep_to_the_allowance():
+    account, asked = spending.opened(), []
+    for _ in range(12):
+        account, reasons = spending.plan(account, {}, {"k-level": {"P2": 20}, "som": {"P2": 50}}, refresh=100)
+        asked.append(list(reasons))
+    assert sum(2 if name == "som" else 1 for names in asked[2:] for name in names) <= 10
+    assert sum("som" in names for names in asked[2:]) >= 3
