@@ -1,7 +1,9 @@
 """Our addition to SOM: the action computed by an equation, for as long as that predicts better than the model."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from itertools import count
+from operator import itemgetter
 from statistics import fmean, mode
 from typing import Any
 
@@ -97,7 +99,7 @@ def placed(
 
 
 def last_actions(history: Sequence[Row], player: str, round: float) -> dict[str, Any]:
-    """The values of the two nodes that stand for the history."""
+    """The values of the two nodes that stand for the history, which is in the order of its rounds."""
     own, others = ([history[index]["action"] for index in found] for found in _latest(history, player, round))
     typical = (
         (rounded([fmean(others)])[0] if all(map(is_number, others)) else mode(map(show, others))) if others else None
@@ -116,10 +118,10 @@ def with_last_actions(history: Sequence[Row], player: str, round: float, fixed: 
 
 def _latest(history: Sequence[Row], player: str, round: float) -> tuple[list[int], list[int]]:
     """Where the player's last action before the round is, and where the others' of the round before are."""
-    earlier = [index for index, row in enumerate(history) if row["round"] < round]
-    last = max((history[index]["round"] for index in earlier), default=None)
-    own = sorted((i for i in earlier if history[i]["player"] == player), key=lambda i: history[i]["round"])
-    return own[-1:], [i for i in earlier if history[i]["round"] == last and history[i]["player"] != player]
+    end = bisect_left(history, round, key=itemgetter("round"))
+    start = bisect_left(history, history[end - 1]["round"], key=itemgetter("round")) if end else 0
+    own = next(([index] for index in reversed(range(end)) if history[index]["player"] == player), [])
+    return own, [index for index in range(start, end) if history[index]["player"] != player]
 
 
 def compute(known: Knowledge, history: Sequence[Row], rivals: Mapping[str, Rival]) -> dict[str, Example]:

@@ -104,8 +104,10 @@ def relative_inputs(member: Member, inputs: Inputs) -> tuple[dict[str, Floats], 
 
 def score(member: Member, columns: Mapping[str, Floats], size: int) -> Floats:
     scores = np.tile(np.array(member["intercept"], dtype=float), (size, 1))
-    for name, (centre, *slopes) in member["terms"].items():
-        scores += np.nan_to_num(columns[name] - centre)[:, None] * slopes
+    if member["terms"]:
+        terms = np.array(list(member["terms"].values()))
+        table = np.array([columns[name] for name in member["terms"]]) - terms[:, :1]
+        scores += np.where(np.isnan(table), 0, table).T @ terms[:, 1:]
     for tree in member["trees"]:
         add_leaves(tree, columns, np.arange(size), scores)
     return scores

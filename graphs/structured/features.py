@@ -12,6 +12,7 @@ from som_agents.graphs.structured.history import (
     Indices,
     Lookback,
     Moves,
+    codes,
     is_numeric,
     label_key,
     ratio,
@@ -124,24 +125,27 @@ def _add_past_numbers(inputs: Inputs, lookback: Lookback, rows: Indices, window:
         same = _same_as_now(moves.variables[name], rows, window)
         add(f"own mean at this {name}", name, _faded_mean(past, same), usual)
     if layout["rounds"]:
-        before = lookback.round_before(rows, moves.action)
-        add(OTHERS, OTHERS_LAST, before["others"])
-        for summary in ("mean", "highest", "lowest"):
-            add(f"{summary} last round", OTHERS_LAST, before[summary])
-        add("mean 2 rounds back", OTHERS_LAST, lookback.round_before(rows, moves.action, 2)["mean"], before["mean"])
+        before = lookback.round_before(rows)
+        add(OTHERS, OTHERS_LAST, before.mean(moves.action, others_only=True))
+        add("mean last round", OTHERS_LAST, mean := before.mean(moves.action))
+        add("highest last round", OTHERS_LAST, before.extreme(moves.action, np.fmax))
+        add("lowest last round", OTHERS_LAST, before.extreme(moves.action, np.fmin))
+        add("mean 2 rounds back", OTHERS_LAST, lookback.round_before(rows, 2).mean(moves.action), mean)
 
 
 def _add_past_choices(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
-    actions = lookback.moves.action
-    past = np.append(actions, "")[window]
+    options = [label_key(option) for option in layout["options"] or []]
+    # The options come first, so that each one's code is its rank.
+    actions = codes(np.concatenate([np.array(options, dtype=object), lookback.moves.action]))[len(options) :]
+    past, before = np.append(actions, -1)[window], lookback.round_before(rows)
     inputs.add("own repeats", OWN_LAST, np.cumprod((past == past[:, :1]) & (window >= 0), axis=1).sum(axis=1))
-    for rank, option in enumerate(map(label_key, layout["options"] or [])):
-        chosen = past == option
+    for rank, option in enumerate(options):
+        chosen = past == rank
         for back in (1, 2, 3) if rank < _OPTIONS_IN_DEPTH else (1,):
             inputs.add(f"own action {back} back = {option}", OWN_LAST, chosen[:, back - 1])
         inputs.add(f"own recent share of {option}", OWN_LAST, ratio(chosen.sum(axis=1), (window >= 0).sum(axis=1)))
         if layout["rounds"]:
-            share = lookback.round_before(rows, (actions == option).astype(float))["others"]
+            share = before.mean(actions == rank, others_only=True)
             inputs.add(f"others' share of {option} last round", OTHERS_LAST, share)
 
 

@@ -110,32 +110,43 @@ class Lookback:
         places = np.searchsorted(keys[order], keys[rows])[:, None] - 1 - np.arange(WINDOW)
         return np.append(order, -1)[np.where(places >= first[:, None], places, -1)]
 
-    def round_before(self, rows: Indices, values: Floats, back: int = 1) -> dict[str, Floats]:
-        """Of `values` in the round that lies `back` before each row's: the mean, the ends, and the others' mean."""
+    def round_before(self, rows: Indices, back: int = 1) -> "EarlierRound":
+        """The round that lies `back` before each row's, among those in which anyone acted."""
         size, acted = len(self.moves), self._acted
         keys = self._episode * size + self._time
         rounds, member = np.unique(keys[acted], return_inverse=True)
         places = np.searchsorted(rounds, keys[rows]) - back
         places[places < np.searchsorted(rounds, self._episode[rows] * size)] = -1
-        # Each table ends in an empty entry, which the place -1 finds.
-        count, total = _tally(member, values[acted], len(rounds))
-        highest, lowest = np.full((2, len(rounds) + 1), np.nan)
-        np.fmax.at(highest, member, values[acted])
-        np.fmin.at(lowest, member, values[acted])
         turns, turn = np.unique(member * size + self._seat[acted], return_inverse=True)
-        own_count, own_total = _tally(turn, values[acted], len(turns))
         wanted = places * size + self._seat[rows]
-        own = np.where(np.isin(wanted, turns), np.searchsorted(turns, wanted), -1)
-        return {
-            "mean": ratio(total[places], count[places]),
-            "highest": highest[places],
-            "lowest": lowest[places],
-            "others": ratio(total[places] - own_total[own], count[places] - own_count[own]),
-        }
+        own = np.searchsorted(turns, wanted)
+        own[np.append(turns, -1)[own] != wanted] = -1
+        return EarlierRound(acted, member, places, turn, own)
 
 
-def _tally(groups: Indices, values: Floats, size: int) -> tuple[Any, Any]:
-    return np.bincount(groups, minlength=size + 1), np.bincount(groups, values, minlength=size + 1)
+@dataclass(frozen=True)
+class EarlierRound:
+    """Summarises values, given for all the moves, over one round for each row. The place -1 finds no value."""
+
+    acted: Indices
+    round_of_action: Indices
+    round_of_row: Indices
+    turn_of_action: Indices
+    """A turn is what one player did in one round."""
+    turn_of_row: Indices
+
+    def mean(self, values: Column, *, others_only: bool = False) -> Floats:
+        def total(weights: Column | None) -> Any:
+            size = len(self.acted) + 1
+            found = np.bincount(self.round_of_action, weights, minlength=size)[self.round_of_row]
+            return found - others_only * np.bincount(self.turn_of_action, weights, minlength=size)[self.turn_of_row]
+
+        return ratio(total(values[self.acted]), total(None))
+
+    def extreme(self, values: Floats, pick: np.ufunc) -> Floats:
+        found = np.full(len(self.acted) + 1, np.nan)
+        pick.at(found, self.round_of_action, values[self.acted])
+        return found[self.round_of_row]
 
 
 def ratio(top: Any, bottom: Any) -> Floats:

@@ -96,7 +96,7 @@ def _logistic(table: Floats, target: Floats, penalty: float) -> tuple[Floats, Fl
         with warnings.catch_warnings():
             # Cross-validation judges the fit, however far it converged.
             warnings.simplefilter("ignore")
-            fitted = LogisticRegression(C=1 / penalty, max_iter=60).fit(table, target.argmax(axis=1))
+            fitted = LogisticRegression(C=1 / penalty, max_iter=40).fit(table, target.argmax(axis=1))
         # Of two classes, scikit-learn scores only the second.
         scored = seen[-len(fitted.intercept_) :]
         intercept[scored], slopes[:, scored] = fitted.intercept_, fitted.coef_.T

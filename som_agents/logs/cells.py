@@ -99,12 +99,12 @@ class Cells:
 
     def _is_day_first(self, name: str, texts: Sequence[str]) -> bool:
         dates = [found for text in texts if (found := _DAY_MONTH_YEAR.fullmatch(text))]
-        if any(int(date[3]) > 12 for date in dates):
+        if not dates or any(int(date[3]) > 12 for date in dates):
             return False
         if any(int(date[1]) > 12 or date[2] == "." for date in dates):
             return True
         # Only the order of the rounds matters, so the question is moot if both readings give the same one.
-        if len({tuple(sorted(texts, key=lambda t: _moment(t, first) or 0)) for first in (True, False)}) > 1 and dates:
+        if len({tuple(sorted(texts, key=lambda t: _moment(t, first) or 0)) for first in (True, False)}) > 1:
             text = next((date for date in dates if int(date[1]) != int(date[3])), dates[0])[0]
             raise self._fault(name, text, "where the day or the month may come first. Write dates as 2024-12-31.")
         return True
@@ -150,9 +150,11 @@ class _Stored(str):
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.strip()
+    if type(cell) in (float, int):
+        return _Stored(cell) if cell == cell else ""
     if isinstance(cell, bool | np.bool_):
         return show(bool(cell))
-    if isinstance(cell, float | int | numbers.Number):
+    if isinstance(cell, numbers.Number):
         return _Stored(cell) if cell == cell else ""
     return "" if cell is None else show(cell)
 

@@ -46,7 +46,7 @@ def continuing(past: Moves, new: Moves, *, rounds: bool) -> Moves:
 
 
 def likeliest(equation: Equation, chances: Floats) -> Column:
-    return np.take(np.array(equation["layout"]["options"], dtype=object), chances.argmax(axis=1))
+    return np.asarray(np.array(equation["layout"]["options"], dtype=object)[chances.argmax(axis=1)])
 
 
 def scores(equation: Equation, moves: Moves, rows: Indices) -> dict[str, Any]:

@@ -49,7 +49,10 @@ def _sample(known: Knowledge, log: Log, index: int) -> Sample:
     earlier = np.flatnonzero((moves.episode == moves.episode[index]) & (moves.round < moves.round[index]) & moves.acted)
     last_round = earlier[moves.round[earlier] == moves.round[earlier].max(initial=-np.inf)]
     before = {*last_round.tolist(), int(Lookback(moves).own(np.array([index]))[0, 0])} - {-1}
-    row, *history = (row_of(log, known["equation"], place) for place in (index, *sorted(before)))
+    row, *history = (
+        row_of(log, known["equation"], place)
+        for place in (index, *sorted(before, key=lambda place: (moves.round[place], place)))
+    )
     return row, rival_at(known, row, history, Space.of(next(iter(known["rivals"].values()))["legal"]))
 
 

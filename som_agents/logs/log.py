@@ -127,7 +127,7 @@ def _rounds(cells: Cells, name: str) -> Floats:
         labels = cells.labels(name)[0]
         _require_filled(cells.table, name, labels)
         _log.warning("%s holds neither numbers nor dates, so its values count in the order of their first rows.", name)
-        return codes(labels).astype(float) + 1
+        return (codes(labels) + 1).astype(float)
     _require_filled(cells.table, name, rounds)
     return rounds
 

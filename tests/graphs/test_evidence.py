@@ -73,7 +73,7 @@ def test_looking_back_agrees_with_a_plain_search(seed):
     episode, round, player = rng.integers(0, [[3], [6], [3]], (3, 50))
     action = np.where(rng.random(50) < 0.2, np.nan, rng.random(50))
     lookback, rows = Lookback(Moves(episode, round * 1.0, player, action, {})), np.arange(50)
-    own, others = lookback.own(rows), lookback.round_before(rows, action)["others"]
+    own, others = lookback.own(rows), lookback.round_before(rows).mean(action, others_only=True)
     for row in rows:
         earlier = [i for i in rows if episode[i] == episode[row] and round[i] < round[row] and action[i] >= 0]
         mine = sorted((i for i in earlier if player[i] == player[row]), key=lambda i: (-round[i], -i))
