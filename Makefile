@@ -8,7 +8,7 @@ demo: .venv/.base
 	$(BIN)/som-agents demo
 
 test: .venv/.dev browser
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow

@@ -11,8 +11,7 @@ from uuid import uuid4
 from som_agents.games.errors import BadInput, SomError
 
 
-def read_text(path: str | Path, *, max_bytes: int) -> str:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain line ends and no byte-order mark."""
+def read_bytes(path: str | Path, *, max_bytes: int) -> bytes:
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -20,6 +19,12 @@ def read_text(path: str | Path, *, max_bytes: int) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > max_bytes:
         raise BadInput(f"{path} is larger than the limit of {max_bytes:,} bytes.")
+    return data
+
+
+def read_text(path: str | Path, *, max_bytes: int) -> str:
+    """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain line ends and no byte-order mark."""
+    data = read_bytes(path, max_bytes=max_bytes)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encodings = ["utf-16"]
     elif b"\0" in data[:2]:

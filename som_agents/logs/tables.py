@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from som_agents.games.errors import BadInput, unknown
+from som_agents.games.text_files import read_bytes
 from som_agents.graphs.structured.knowledge import name_key
 
 if TYPE_CHECKING:
@@ -57,13 +58,7 @@ def read_table(source: Source, needed: Sequence[str]) -> Table:
 
 
 def _from_file(path: str | Path, needed: Sequence[str]) -> Table:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise BadInput(f"{path} is larger than the limit of {MOST_BYTES:,} bytes.")
+    data = read_bytes(path, max_bytes=MOST_BYTES)
     if data.startswith(_WORKBOOK_MARKS):
         return _from_workbook(str(path), data, needed)
     # Bytes do not say which old code page they are in, but only the right one spells the needed columns.

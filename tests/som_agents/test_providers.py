@@ -115,7 +115,7 @@ def test_a_server_that_is_down():
 
 def test_a_prompt_that_is_too_long(server):
     server.fault = lambda body: (400, "request (900 tokens) exceeds the available context size (512 tokens)")
-    with pytest.raises(RunIncomplete, match="too long.*history_tokens"):
+    with pytest.raises(RunIncomplete, match=r"too long.*history_tokens"):
         play(SHORT, "direct", "random", **on(server))
     assert len(server.requests) == 1
 
