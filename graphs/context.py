@@ -37,6 +37,11 @@ def current_context() -> ArenaContext:
     return {"seed": seed} if isinstance(seed, int) else {}
 
 
+def is_dry_run() -> bool:
+    """Whether the replies are stand-ins, so that no model of any kind should be loaded for them."""
+    return getattr(current_context().get("journal"), "is_dry_run", False)
+
+
 def step_rng(view: View, *key: object) -> Random:
     """Randomness for a step's own code, fixed by the seed, the seat, the episode and the key."""
     return derive_rng(current_context().get("seed"), view["episode"], view.seat, *key)

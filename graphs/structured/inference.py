@@ -6,6 +6,7 @@ from typing import Any
 
 from som_agents.games.spaces import Space, Text, is_number
 from som_agents.games.view import View
+from som_agents.graphs.context import is_dry_run
 from som_agents.graphs.door import Door
 from som_agents.graphs.door.transcript import show_action, show_variables
 from som_agents.graphs.steps import off_loop, together
@@ -65,7 +66,7 @@ class Inferrer:
             return bool(predicted == actual)
         if space["kind"] == "number" and is_number(actual):
             return bool(abs(predicted - actual) <= tolerance * abs(actual))
-        if space["kind"] == "text" and isinstance(actual, str):
+        if space["kind"] == "text" and isinstance(actual, str) and not is_dry_run():
             return await off_loop(self.search.similarity, predicted, actual) >= _CLOSE_IN_MEANING
         if space["kind"] == "record" and isinstance(actual, dict):
             fields = space["fields"].items()
@@ -98,7 +99,7 @@ class Inferrer:
     async def _retrieve(self, pool: list[Example], step: Example) -> list[Example]:
         """The pool's examples for this node whose parents' values are most like these."""
         fitting = [e for e in pool if (e["node"], e.get("kind")) == (step["node"], step.get("kind"))]
-        if len(fitting) <= self.examples or not self.examples:
+        if len(fitting) <= self.examples or not self.examples or is_dry_run():
             return fitting[: self.examples]
         texts = [show_variables(example["parents"]) for example in fitting]
         nearest = await off_loop(self.search.nearest, show_variables(step["parents"]), texts, self.examples)

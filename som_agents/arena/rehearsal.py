@@ -107,6 +107,7 @@ class _StandIn:
     prompts: dict[str, str]
     label: str = ""
     totals: Counter[str] = field(default_factory=Counter)
+    is_dry_run = True
 
     async def reply(self, step: str, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
         text = json.dumps(_sample(request.form, derive_rng(request.seed)))

@@ -122,6 +122,11 @@ def test_a_dry_run_calls_nothing_and_counts_right(experiment, server, tmp_path):
     assert estimate(experiment, out=tmp_path, games=3)["usage"]["calls"] == 15
 
 
+def test_a_dry_run_loads_no_embedder(experiment, tmp_path):
+    agent = f"som:m=1,tolerance=1,embedder='{tmp_path}'"
+    assert estimate(experiment, game=["guess-average:seats=2", "undercover"], agents=[agent])["usage"]["calls"] > 0
+
+
 def test_warm_up_history_reaches_both_sides_and_each_game_starts_from_it():
     model = ScriptedModel()
     results = play("guess-average:rounds=1,seats=2", "direct", "direct", model=model, warmup=2, games=3, concurrency=1)
