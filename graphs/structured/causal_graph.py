@@ -17,9 +17,8 @@ from som_agents.graphs.structured.knowledge import ACTION, GraphData, Hypothesis
 LONGEST_NAME = 32
 _MOST_WORDS = 4
 _MOST_RETIRED = 100
-_LOOSE_ENDS = re.compile(
-    r"^(?:(?:the|a|an|his|her|its|their) )+|(?: (?:the|a|an|of|to|is|in|on|at|by|with|and|or|that|for|was))+$"
-)
+_FILLER = r"(?:the|a|an|his|her|its|their|of|to|is|in|on|at|by|with|and|or|that|for|was)"
+_LOOSE_ENDS = re.compile(rf"^(?:{_FILLER}(?: |$))+|(?: {_FILLER})+$")
 
 Change = dict[str, Any]
 """What happened to which node, and why: {"change": "added", "node": ..., "why": ...}."""
@@ -29,7 +28,7 @@ def clean_name(text: str) -> str:
     """A short lower-case name from whatever the model wrote. Empty if that has no word in it."""
     words = re.findall(r"[^\W_]+(?:'[^\W_]+)?", text[:200].casefold())
     name = _LOOSE_ENDS.sub("", " ".join(words))
-    name = _LOOSE_ENDS.sub("", " ".join(name.split()[:_MOST_WORDS]))[:LONGEST_NAME].strip()
+    name = _LOOSE_ENDS.sub("", " ".join(name.split()[:_MOST_WORDS])[:LONGEST_NAME].strip(" '"))
     return name if re.search(r"[^\W\d]{2}", name) else ""
 
 

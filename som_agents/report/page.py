@@ -30,7 +30,7 @@ MOST_GAMES_LISTED = 3000
 def write_report(results: Results, matches: Sequence[str] = ()) -> Path:
     """Write the report into the run's folder. `matches` are included whole, whatever their size."""
     with Store.open(results.folder) as store:
-        rows = [dict(row) | {"metrics": store.decode(row["metrics"]) or {}} for row in store.matches()]
+        rows: list[dict[str, Any]] = [{**row, "metrics": store.decode(row["metrics"]) or {}} for row in store.matches()]
         for match in set(matches) - {row["id"] for row in rows}:
             raise unknown("match", match, [row["id"] for row in rows[:20]])
         # Game 1 of every cell comes before any game 2, so that each cell keeps some.

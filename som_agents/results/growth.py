@@ -29,6 +29,9 @@ class Frame:
             values |= step["parents"] | {step["node"]: step["value"]}
         return to_svg(self.graph, values=values, fresh=fresh, rows=self.rows)
 
+    def __repr__(self) -> str:
+        return f"Frame(round={self.round}, hidden={list(self.graph['hidden'])})"
+
     def _repr_svg_(self) -> str:
         return self.to_svg()
 

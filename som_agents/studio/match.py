@@ -134,9 +134,13 @@ def _player(spec: str, model: str, base_url: str) -> Any:
 
 match = (
     StateGraph(MatchState, context_schema=ModelChoice, input_schema=Pairing)
-    .add_sequence([("set-up", set_up), ("ask-humans", ask_humans), ("play-turn", play_turn)])
+    .add_node("set-up", set_up)
+    .add_node("ask-humans", ask_humans)
+    .add_node("play-turn", play_turn)
     .add_node("finish", finish)
     .add_edge(START, "set-up")
+    .add_edge("set-up", "ask-humans")
+    .add_edge("ask-humans", "play-turn")
     .add_conditional_edges("play-turn", is_over)
     .compile(name="match")
     .with_config(recursion_limit=10_000)

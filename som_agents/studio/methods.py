@@ -26,7 +26,7 @@ _BOARD_METHODS = ("single-cot", "multi-cot", "tree-cot", "entropy-cot")
 
 class ModelChoice(BaseModel):
     model: str = Field(default_factory=default_model, description="local:ID, or a provider's, such as openai:gpt-4o")
-    base_url: str = Field("", description="An OpenAI-compatible server, if the model is on one")
+    base_url: str = Field(default="", description="An OpenAI-compatible server, if the model is on one")
 
 
 class _State(TypedDict, total=False):

@@ -39,6 +39,11 @@ def test_a_clean_name_stays_as_it_is(text):
     assert clean_name(clean_name(text)) == clean_name(text)
 
 
+def test_names_are_short_and_say_something():
+    given = ["The Fear_of_death!", "recklessly bid on the water", "for", "42"]
+    assert list(map(clean_name, given)) == ["fear of death", "recklessly bid", "", ""]
+
+
 def test_an_edge_that_closes_a_cycle_is_refused_and_strands_nothing():
     graph, _ = grow(START, ["health", "fear", "haste"])
     graph, changes = grow(graph, ["balance", "haste", "panic", "fear"])
