@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from som_agents.games.errors import BadInput
+
 T = TypeVar("T")
 StepFunction = Callable[[Any], Coroutine[Any, Any, Any]]
 
@@ -65,6 +67,25 @@ async def pause(seconds: float) -> None:
 async def off_loop(function: Callable[..., T], *args: Any) -> T:
     """Run slow or blocking code without holding up other steps."""
     return function(*args) if _blocking.get() else await asyncio.to_thread(function, *args)
+
+
+async def on_loop(loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Do work that belongs to one event loop, from whichever thread a user's node runs its agent on."""
+    try:
+        is_here = asyncio.get_running_loop() is loop
+    except RuntimeError:
+        is_here = False
+    if is_here and _blocking.get():
+        raise BadInput("An async node called an agent's invoke, which would block the run. Await its ainvoke.")
+    if is_here:
+        return await work()
+
+    async def unblocked() -> T:
+        _blocking.set(False)
+        return await work()
+
+    future = asyncio.run_coroutine_threadsafe(unblocked(), loop)
+    return future.result() if _blocking.get() else await asyncio.wrap_future(future)
 
 
 async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

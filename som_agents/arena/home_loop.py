@@ -8,7 +8,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
 from functools import cache
@@ -16,12 +16,15 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_MOST_THREADS = 4096
 _starting = threading.Lock()
 
 
 @cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    # Users' plain nodes wait on pool threads for calls that need the pool too, so it must not run dry.
+    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
     threading.Thread(target=loop.run_forever, name="som-agents", daemon=True).start()
     return loop
 

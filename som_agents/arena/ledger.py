@@ -9,6 +9,7 @@ from som_agents.arena.roster import Roster
 from som_agents.games.errors import SomError
 from som_agents.graphs.door.calls import HUMAN, Reply, Request
 from som_agents.graphs.door.faults import ModelUnusable
+from som_agents.graphs.steps import on_loop
 from som_agents.results.records import CallKey
 from som_agents.results.store import StorageFailed, Store
 
@@ -22,6 +23,7 @@ class RunHalted(SomError):
 class Ledger:
     def __init__(self, store: Store, roster: Roster, concurrency: int, budget: float | None) -> None:
         self._store, self._roster, self._budget = store, roster, budget
+        self.loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(concurrency)
         self._settled = asyncio.Condition()
         self._in_flight = 0
@@ -115,4 +117,5 @@ class _Page:
     event: int
 
     async def reply(self, step: str, request: Request, send: Send) -> Reply:
-        return await self.ledger.reply(CallKey(self.match, self.seat, self.event, step), request, send)
+        key = CallKey(self.match, self.seat, self.event, step)
+        return await on_loop(self.ledger.loop, lambda: self.ledger.reply(key, request, send))

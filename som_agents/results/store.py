@@ -210,7 +210,7 @@ def _explained(folder: Path) -> Iterator[None]:
     path = folder / "run.db"
     try:
         yield
-    except sqlite3.IntegrityError:
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
         raise
     except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
         code = getattr(error, "sqlite_errorname", "")

@@ -6,6 +6,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict
 
 from som_agents import BadInput, Results, RunIncomplete, SomError, aplay, chat_model, estimate, play, run
 from som_agents.games import GuessAverage
@@ -222,6 +224,27 @@ def test_objects_work_sync_async_and_inside_a_running_loop(server):
     runs = [play(*pairing), *asyncio.run(inside_a_loop()), *asyncio.run(inside_a_loop())]
     assert len({csv_of(results) for results in runs}) == 1
     assert runs[0].table().loc[0, ["game", "agent", "calls"]].tolist() == ["guess-average:rounds=1", "k-level", 5]
+
+
+def wrapped(node):
+    state = TypedDict("State", {"view": dict, "memory": dict, "decision": dict})  # noqa: UP013
+    return StateGraph(state).add_node("inner", node).add_edge(START, "inner").compile(name="wrapped")
+
+
+def test_a_plain_function_node_may_invoke_an_agent_and_its_calls_are_journaled(server):
+    inner = k_level(chat_model("fake", base_url=server.url))
+    results = play("guess-average:rounds=2", wrapped(lambda state: inner.invoke(state)), "random")
+    assert results.usage["calls"] == len(server.requests) == 10
+
+
+def test_an_async_node_that_would_block_the_run_is_told_so():
+    inner = k_level(ScriptedModel(), k=1)
+
+    async def node(state):
+        return inner.invoke(state)
+
+    with pytest.raises(SomError, match="Await its ainvoke"):
+        play("guess-average:rounds=1", wrapped(node), "random")
 
 
 @pytest.mark.parametrize("game", [Nim(), HighCard()])
