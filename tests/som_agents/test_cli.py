@@ -112,11 +112,6 @@ def test_help_and_a_run_against_an_api_import_nothing_heavy(server):
     assert "langgraph" in playing and not playing & {"torch", "transformers", "pandas", "sklearn"}
 
 
-def heed_ctrl_c():
-    """A test run that was started in the background would hand its deafness on."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_killed_run_resumes_to_the_same_moves_and_repeats_only_calls_in_flight(server, tmp_path, kills):
@@ -132,7 +127,6 @@ def test_a_killed_run_resumes_to_the_same_moves_and_repeats_only_calls_in_flight
             [*COMMAND, *line.split(), "--out", "broken"],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            preexec_fn=heed_ctrl_c,
         ) as process:
             while len(server.requests) < moment and process.poll() is None:
                 time.sleep(rng.uniform(0, 0.02))
