@@ -33,6 +33,13 @@ def counts(reply: AIMessage) -> tuple[int, int, int]:
     return usage["input_tokens"], usage["input_token_details"]["cache_read"], usage["output_tokens"]
 
 
+def test_bfloat16_is_another_copy_that_comes_close() -> None:
+    prompt = "Alex bid 12 and Bob bid 30. What is the capital of France?"
+    exact, rounded = (model.invoke(prompt) for model in (MODEL, MODEL.model_copy(update={"dtype": "bfloat16"})))
+    first, other = (reply.response_metadata["token_entropies"][0] for reply in (exact, rounded))
+    assert first != other and first == pytest.approx(other, abs=0.3)
+
+
 def test_greedy_replies_and_entropies_equal_those_of_generate() -> None:
     MODEL.invoke("Hi", max_tokens=1)  # Downloads the files, if need be.
     tokenizer: Any = AutoTokenizer.from_pretrained(NAME, local_files_only=True)

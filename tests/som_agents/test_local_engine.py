@@ -12,7 +12,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from som_agents.models.local.batched import ARCHITECTURES
 from som_agents.models.local.engine import Engine
-from som_agents.models.local.request import Options, Request
+from som_agents.models.local.request import Options, Request, Weights
 from som_agents.models.local.sampling import Sampler
 
 SIZES = {
@@ -71,7 +71,7 @@ class Rig:
 
     def ask(self, prompt: str, cache_mb: float = 1, **options: Any) -> Request:
         chosen = Options(**{"temperature": 0, "top_p": 1, "max_tokens": 5} | options)
-        request = Request("tiny", None, cache_mb, [{"role": "user", "content": prompt}], chosen)
+        request = Request(Weights("tiny"), cache_mb, [{"role": "user", "content": prompt}], chosen)
         self.engine.add(request)
         return request
 

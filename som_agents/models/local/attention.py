@@ -12,6 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 # Costs, in units of one row attending to one key.
 FETCH_COST = 8
 CALL_COST = 2000
+MANY_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,16 @@ class Pass:
             fetched = torch.index_select(stored, 0, slots, out=self._store.scratch[: len(slots)])
             keys, values = fetched.permute(1, 2, 0, 3).chunk(2)
             queries = query.index_select(1, rows).view(1, heads, -1, width)
-            attended = scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+            attended = _attention(queries, keys, values, mask, scale or width**-0.5)
             output[:, rows] = attended.reshape(heads, len(rows), -1, width)
         return output.transpose(0, 1).flatten(1, 2)
+
+
+def _attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and len(mask) >= MANY_ROWS:
+        # torch's fused kernel leaves the CPU's bfloat16 instructions unused, and takes twice as long.
+        return torch.baddbmm(mask, queries[0], keys[0].mT, alpha=scale).softmax(-1) @ values[0]
+    return scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
 
 
 def attend(

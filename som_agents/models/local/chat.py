@@ -13,14 +13,14 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from som_agents.games.errors import BadInput
 from som_agents.models.local import worker
-from som_agents.models.local.request import Options, Reply, Request
+from som_agents.models.local.request import Options, Precision, Reply, Request, Weights
 
 
 class ChatLocal(BaseChatModel):
     """A causal language model from Hugging Face or a folder, run in this process.
 
     A call may set `seed`, `temperature`, `top_p`, `max_tokens`, `stop`, and either `response_format` or
-    `regex`. Weights load on the first call, and all objects for the same weights and device share them.
+    `regex`. Weights load on the first call, and all objects for the same weights, device and dtype share them.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -31,6 +31,8 @@ class ChatLocal(BaseChatModel):
     max_tokens: int = Field(default=512, ge=1)
     device: str | None = None
     """A torch device. By default CUDA, then MPS, then the CPU."""
+    dtype: Precision | None = None
+    """By default float32, or bfloat16 on a CUDA card that has it. bfloat16 is faster, and changes some answers."""
     cache_mb: float = Field(default=2048, ge=0, allow_inf_nan=False)
     """Memory for the keys and values of prompts, which later calls reuse."""
 
@@ -92,7 +94,7 @@ class ChatLocal(BaseChatModel):
             faults = "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
             raise BadInput(f"A local model cannot take these options. {faults}") from None
         turns = [_turn(message) for message in messages]
-        request = Request(self.model, self.device, self.cache_mb, turns, options)
+        request = Request(Weights(self.model, self.device, self.dtype), self.cache_mb, turns, options)
         worker.submit(request)
         return request.future
 

@@ -20,7 +20,7 @@ class Generation:
         if context is not None:
             if self.prompt_length >= context:
                 raise ContextOverflowError(
-                    f"The prompt has {self.prompt_length} tokens, but {request.model} holds {context}, "
+                    f"The prompt has {self.prompt_length} tokens, but {request.weights.model} holds {context}, "
                     "reply included. Shorten the prompt, or use a model with a longer context."
                 )
             self._max_length = min(self._max_length, context)

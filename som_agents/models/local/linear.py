@@ -50,9 +50,12 @@ def pack_linear_layers(model: nn.Module) -> None:
 
 def _packed(layer: nn.Module) -> nn.Module:
     assert isinstance(layer, nn.Linear)
-    rounding = layer.weight.half().float().sub_(layer.weight).abs_().max()
-    kinds = [HalfStoredLinear, OneDnnLinear] if rounding <= SUBNORMAL_ROUNDING else [OneDnnLinear]
+    kinds = [HalfStoredLinear, OneDnnLinear] if _fits_in_half(layer.weight) else [OneDnnLinear]
     for kind in kinds:
         with suppress(AttributeError, RuntimeError):  # Not every build of torch has these kernels.
             return kind(layer)
     return layer
+
+
+def _fits_in_half(weight: Tensor) -> bool:
+    return weight.dtype == torch.float32 and bool(weight.half().float().sub_(weight).abs_().max() <= SUBNORMAL_ROUNDING)

@@ -3,9 +3,19 @@
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Precision = Literal["float32", "bfloat16"]
+
+
+class Weights(NamedTuple):
+    """Which model, where, and in which number type. None leaves the choice to the machine."""
+
+    model: str
+    device: str | None = None
+    dtype: Precision | None = None
 
 
 class Options(BaseModel):
@@ -42,8 +52,7 @@ class Reply:
 class Request:
     """One call. Its future stays pending while it runs, so the caller can cancel it at any time."""
 
-    model: str
-    device: str | None
+    weights: Weights
     cache_mb: float
     messages: list[dict[str, str]]
     options: Options

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, P
 from transformers.utils import logging
 
 from som_agents.games.errors import BadInput, SomError
+from som_agents.models.local.request import Precision
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -23,12 +24,18 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def load(folder: Path, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+def choose_dtype(name: Precision | None, device: torch.device) -> torch.dtype:
+    # Never float16, which overflows in models that were trained in bfloat16.
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.bfloat16 if name == "bfloat16" or (native and not name) else torch.float32
+
+
+def load(folder: Path, device: torch.device, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     with _quiet():
         tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=_precision(device), use_safetensors=True, output_loading_info=True, **safely
+            folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **safely
         )
     model, report = loaded
     # transformers would fill the gaps with random numbers.
@@ -36,12 +43,6 @@ def load(folder: Path, device: torch.device) -> tuple[PreTrainedModel, PreTraine
         raise SomError(f"{folder} lacks weights such as {missing[0]}. Choose a causal language model.")
     model.requires_grad_(False).to(device)
     return model, tokenizer
-
-
-def _precision(device: torch.device) -> torch.dtype:
-    # float16 overflows in models that were trained in bfloat16.
-    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.bfloat16 if native else torch.float32
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from som_agents.games.errors import SomError
-from som_agents.models.local.request import Request
+from som_agents.models.local.request import Request, Weights
 
 if TYPE_CHECKING:
     from som_agents.models.local.engine import Engine
@@ -31,8 +31,8 @@ if "OMP_WAIT_POLICY" not in os.environ:
 class Worker:
     def __init__(self) -> None:
         self._inbox: SimpleQueue[Request | None] = SimpleQueue()
-        self._engines: dict[tuple[Path, str], Engine] = {}
-        self._by_name: dict[tuple[str, str | None], Engine] = {}
+        self._engines: dict[tuple[Path, str, str], Engine] = {}
+        self._by_name: dict[Weights, Engine] = {}
         self._thread: threading.Thread | None = None
         self._starting = threading.Lock()
         self._importing = threading.Lock()
@@ -69,16 +69,16 @@ class Worker:
                 yield request
 
     def _admit(self, requests: list[Request]) -> None:
-        failures: dict[tuple[str, str | None], Exception] = {}
+        failures: dict[Weights, Exception] = {}
         for request in requests:
-            name = (request.model, request.device)
+            name = request.weights
             if request.future.cancelled():
                 continue
             if name not in self._by_name and name not in failures:
                 try:
-                    self._by_name[name] = self._load(*name)
+                    self._by_name[name] = self._load(name)
                 except Exception as error:
-                    failures[name] = _explained(error, request.model)
+                    failures[name] = _explained(error, name.model)
                 # Calls that came meanwhile join the first batch, or share the failure without a new attempt.
                 requests.extend(self._waiting())
             if name in failures:
@@ -86,22 +86,23 @@ class Worker:
             else:
                 self._by_name[name].add(request)
 
-    def _load(self, model: str, device: str | None) -> "Engine":
+    def _load(self, weights: Weights) -> "Engine":
         from som_agents.models.local.files import model_folder
 
         self._awaiting_network = True
         try:
-            folder = model_folder(model)
+            folder = model_folder(weights.model)
         finally:
             self._awaiting_network = False
 
         from som_agents.models.local.engine import Engine
-        from som_agents.models.local.weights import choose_device, load
+        from som_agents.models.local.weights import choose_device, choose_dtype, load
 
-        place = choose_device(device)
-        key = (folder, str(place))
+        place = choose_device(weights.device)
+        dtype = choose_dtype(weights.dtype, place)
+        key = (folder, str(place), str(dtype))
         if key not in self._engines:
-            self._engines[key] = Engine(*load(folder, place))
+            self._engines[key] = Engine(*load(folder, place, dtype))
         return self._engines[key]
 
     def _close(self) -> None:
