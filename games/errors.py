@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class SomError(Exception):
@@ -23,3 +25,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> BadInput:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names)}." if names else "There are none."
     return BadInput(f"Unknown {kind} {name!r}.{hint} {choices}")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise BadInput(f"This needs the {extra} extra ({error}). Run: pip install 'som-agents[{extra}]'") from None

@@ -10,8 +10,13 @@ from uuid import uuid4
 
 from som_agents.games.errors import BadInput, SomError
 
+carried: dict[str, bytes] = {}
+"""On a Ray worker, the driver's files, by path."""
+
 
 def read_bytes(path: str | Path, *, max_bytes: int) -> bytes:
+    if str(path) in carried:
+        return carried[str(path)]
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(max_bytes + 1)

@@ -68,14 +68,16 @@ def run(
     out: str | Path | None = None,
     budget: float | None = None,
     on_moves: OnMoves | None = None,
+    ray: bool | str = False,
     **settings: Any,
 ) -> Results:
     """Run a TOML file, a preset or a dict. Further keywords are keys of an experiment, and override it.
 
     With `out` the run is kept in that folder, and resumes there. `on_moves` gets the moves of each step.
+    `ray` plays the matches on a Ray cluster: one at this address, or with True a new one on this machine.
     A run that stops early raises `RunIncomplete`, which holds the results so far.
     """
-    return run_at_home(_run(experiment, settings, out, budget, on_moves))
+    return run_at_home(_run(experiment, settings, out, budget, on_moves, ray))
 
 
 async def arun(
@@ -84,10 +86,11 @@ async def arun(
     out: str | Path | None = None,
     budget: float | None = None,
     on_moves: OnMoves | None = None,
+    ray: bool | str = False,
     **settings: Any,
 ) -> Results:
     """`run`, to be awaited."""
-    return await await_at_home(_run(experiment, settings, out, budget, on_moves))
+    return await await_at_home(_run(experiment, settings, out, budget, on_moves, ray))
 
 
 def estimate(experiment: Source = None, *, out: str | Path | None = None, **settings: Any) -> dict[str, Any]:
@@ -119,15 +122,16 @@ async def _run(
     out: str | Path | None,
     budget: float | None,
     on_moves: OnMoves | None,
+    ray: bool | str,
 ) -> Results:
     plan = Plan(load_experiment(source, **settings))
     watcher = _Callback(on_moves) if on_moves else Watcher()
     if out is not None:
-        return await run_plan(plan, Path(out).expanduser(), budget=budget, watcher=watcher)
+        return await run_plan(plan, Path(out).expanduser(), budget=budget, watcher=watcher, ray=ray)
     scratch = Path(tempfile.mkdtemp(prefix="som-agents-"))
     results = None
     try:
-        results = await run_plan(plan, scratch, budget=budget, watcher=watcher)
+        results = await run_plan(plan, scratch, budget=budget, watcher=watcher, ray=ray)
         return results
     except RunIncomplete as error:
         results = error.results

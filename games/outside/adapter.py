@@ -1,23 +1,14 @@
 """What the adapters share: an optional library, its numbering of players, and moves that may be secret."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
-from som_agents.games.errors import BadInput
 from som_agents.games.game import Game
 from som_agents.games.spaces import Text
 from som_agents.games.view import Event, View
 
 UNKNOWN_MOVES = Text(name="move")
 """The public legal actions of a player whose real ones are secret, or not yet known."""
-
-
-def import_extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise BadInput(f"This needs the {extra} extra ({error}). Run: pip install 'som-agents[{extra}]'") from None
 
 
 class OutsideGame(Game):

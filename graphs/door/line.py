@@ -24,6 +24,9 @@ TRIES_IF_NEVER_REACHED = 3
 FIRST_WAIT, LONGEST_WAIT, LONGEST_RETRY_AFTER = 0.25, 15.0, 600.0
 TOKEN_LIMIT_GROWTH, TOKEN_LIMIT_STEPS = 4, 2
 
+RETRY = "is_retry"
+"""The attribute that marks the log record of a retry."""
+
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens"}
 _jitter = random.Random()
 _lines: "weakref.WeakValueDictionary[int, Line]" = weakref.WeakValueDictionary()
@@ -113,7 +116,8 @@ class Line:
             why = f"failed {failures} times in a row" if failures >= TRIES else f"asks us to wait {asked:.0f} s"
             raise CallFailed(f"{self.name} {why} ({cause}). Try again later.") from None
         wait = max(asked or 0, min(LONGEST_WAIT, FIRST_WAIT * 2 ** (failures - 1)) * _jitter.uniform(0.5, 1))
-        log.warning("%s: %s. Retrying in %.1f s (try %d of %d).", self.name, cause, wait, failures + 1, TRIES)
+        notice = "%s: %s. Retrying in %.1f s (try %d of %d)."
+        log.warning(notice, self.name, cause, wait, failures + 1, TRIES, extra={RETRY: True})
         await pause(wait)
 
 

@@ -20,11 +20,14 @@ _MOST_THREADS = 4096
 _starting = threading.Lock()
 
 
+def widen_thread_pool(loop: asyncio.AbstractEventLoop) -> None:
+    """Users' plain nodes wait on pool threads for calls that need the pool too, so it must not run dry."""
+    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+
+
 @cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    # Users' plain nodes wait on pool threads for calls that need the pool too, so it must not run dry.
-    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    widen_thread_pool(loop := asyncio.new_event_loop())
     threading.Thread(target=loop.run_forever, name="som-agents", daemon=True).start()
     return loop
 

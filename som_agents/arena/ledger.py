@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
+from typing import Protocol
 
 from som_agents.arena.roster import Roster
 from som_agents.games.errors import SomError
@@ -34,9 +35,6 @@ class Ledger:
         self.halted: SomError | None = None
         self.aborted = asyncio.Event()
         """Set when the calls in flight are not worth waiting for."""
-
-    def journal(self, match: str, seat: int, event: int) -> "_Page":
-        return _Page(self, match, seat, event)
 
     def abort(self, cause: SomError) -> None:
         self.halted = self.halted or cause
@@ -107,11 +105,19 @@ class Ledger:
             raise RunHalted(str(self.halted))
 
 
+class _Book(Protocol):
+    """A ledger, or its stand-in on a Ray worker."""
+
+    loop: asyncio.AbstractEventLoop
+
+    async def reply(self, key: CallKey, request: Request, send: Send) -> Reply: ...
+
+
 @dataclass(frozen=True)
-class _Page:
+class Page:
     """The ledger, as one decision's door sees it."""
 
-    ledger: Ledger
+    ledger: _Book
     match: str
     seat: int
     event: int

@@ -57,6 +57,11 @@ class Roster:
             self._unpriced.add(model)
         return dollars
 
+    async def wait_for_rate_limit(self, name: str) -> None:
+        """For a call that another process makes, whose own limiter knows nothing of the others'."""
+        if name in self._plan.models and (limiter := self._model(name).rate_limiter):
+            await limiter.aacquire()
+
     def _model(self, name: str) -> BaseChatModel:
         settings = self._plan.models[name]
         if not isinstance(settings, ModelSettings):

@@ -2,26 +2,31 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from som_agents.arena.changes import changes
-from som_agents.arena.ledger import Ledger, RunHalted
+from som_agents.arena.cluster.kit import check_portable
+from som_agents.arena.ledger import Ledger, Page, RunHalted
 from som_agents.arena.match import play_match
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.rehearsal import check_pairings
 from som_agents.arena.roster import Roster
-from som_agents.games.errors import BadInput, SomError
+from som_agents.games.errors import BadInput, SomError, import_extra
 from som_agents.graphs.door.calls import Reply
 from som_agents.report import write_report
 from som_agents.results import Results
 from som_agents.results.exports import write_exports
-from som_agents.results.records import Move
+from som_agents.results.records import Move, Outcome
 from som_agents.results.store import StorageFailed, Store, locked
 
 log = logging.getLogger("som_agents")
+
+Play = Callable[[Match, list[Any] | None, Callable[[list[Move]], None]], Awaitable[Outcome]]
+"""Plays a match from these memories, and reports its moves as they come."""
 
 _FAILURES_THAT_STOP_A_RUN = 3
 _GRACE_SECONDS = 2
@@ -52,38 +57,65 @@ def check_continues(plan: Plan, store: Store) -> None:
         )
 
 
-async def run_plan(plan: Plan, folder: Path, *, budget: float | None, watcher: Watcher) -> Results:
-    matches, roster = plan.matches(), Roster(plan)
+async def run_plan(
+    plan: Plan, folder: Path, *, budget: float | None, watcher: Watcher, ray: bool | str = False
+) -> Results:
+    matches, roster, connection = plan.matches(), Roster(plan), _connection(plan, ray)
     resuming = Store.exists(folder)
     if not resuming:
         # Before the folder is made, so that bad input leaves nothing behind.
         await _check(matches, roster, budget)
-    with locked(folder), Store.open(folder, write=True) as store:
-        check_continues(plan, store)
-        done = store.finished()
-        pending = [match for match in matches if match.id not in done]
-        if resuming:
-            await _check(pending, roster, budget)
-        store.save_settings(plan.settings())
-        ledger = Ledger(store, roster, plan.experiment.concurrency, budget)
-        ledger.replayed = store.calls_in_finished_matches()
-        run = _Run(store, roster, ledger, watcher, pending)
-        watcher.started(len(matches), len(matches) - len(pending))
-        try:
+    async with connection:
+        with locked(folder), Store.open(folder, write=True) as store:
+            check_continues(plan, store)
+            done = store.finished()
+            pending = [match for match in matches if match.id not in done]
+            if resuming:
+                await _check(pending, roster, budget)
+            store.save_settings(plan.settings())
+            ledger = Ledger(store, roster, plan.experiment.concurrency, budget)
+            ledger.replayed = store.calls_in_finished_matches()
+            watcher.started(len(matches), len(matches) - len(pending))
             # A person plays one game at a time.
-            await run.play(1 if plan.has_human else plan.experiment.concurrency)
-        finally:
-            results = Results(folder, calls=ledger.calls, replayed=ledger.replayed)
+            at_once = 1 if plan.has_human else min(plan.experiment.concurrency, len(pending))
             try:
-                write_exports(store)
-                write_report(results)
-            except SomError as error:
-                ledger.abort(error)
+                async with _on_ray(plan, roster, ledger, at_once) if ray else _here(roster, ledger) as play:
+                    await (run := _Run(store, play, ledger, watcher, pending)).play(at_once)
+            finally:
+                results = Results(folder, calls=ledger.calls, replayed=ledger.replayed)
+                try:
+                    write_exports(store)
+                    write_report(results)
+                except SomError as error:
+                    ledger.abort(error)
     if ledger.halted:
         raise RunIncomplete(str(ledger.halted), results)
     if run.failures:
         raise RunIncomplete(f"{len(run.failures)} of {len(matches)} matches failed. {run.failures[0]}", results)
     return results
+
+
+def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None]:
+    if not ray:
+        return nullcontext()
+    check_portable(plan)
+    import_extra("ray", "ray")
+    from som_agents.arena.cluster.connection import connected
+
+    return connected(ray if isinstance(ray, str) else None)
+
+
+@asynccontextmanager
+async def _here(roster: Roster, ledger: Ledger) -> AsyncIterator[Play]:
+    yield lambda match, memories, moved: play_match(match, roster, partial(Page, ledger, match.id), memories, moved)
+
+
+@asynccontextmanager
+async def _on_ray(plan: Plan, roster: Roster, ledger: Ledger, most_workers: int) -> AsyncIterator[Play]:
+    from som_agents.arena.cluster.pool import Pool
+
+    async with Pool.open(plan, roster, ledger, most_workers) as pool:
+        yield pool.play
 
 
 async def _check(matches: list[Match], roster: Roster, budget: float | None) -> None:
@@ -100,8 +132,8 @@ async def _check(matches: list[Match], roster: Roster, budget: float | None) -> 
 
 
 class _Run:
-    def __init__(self, store: Store, roster: Roster, ledger: Ledger, watcher: Watcher, pending: list[Match]) -> None:
-        self._store, self._roster, self._ledger, self._watcher = store, roster, ledger, watcher
+    def __init__(self, store: Store, play: Play, ledger: Ledger, watcher: Watcher, pending: list[Match]) -> None:
+        self._store, self._play_match, self._ledger, self._watcher = store, play, ledger, watcher
         self._queue: Iterator[Match] = iter(pending)
         needed = {match.after for match in pending}
         self._ended = {match.id: asyncio.Event() for match in pending if match.id in needed}
@@ -142,9 +174,8 @@ class _Run:
         if match.after and memories is None:
             return
         self._store.begin_match(match.id, match.cell.id, match.chain, match.number, match.is_warmup)
-        journal_for = partial(self._ledger.journal, match.id)
         try:
-            outcome = await play_match(match, self._roster, journal_for, memories, partial(self._record, match))
+            outcome = await self._play_match(match, memories, partial(self._record, match))
             self._store.finish_match(match.id, outcome)
         except RunHalted:
             return

@@ -1,10 +1,12 @@
 """The commands and their flags. Each imports its work only when it runs, so that --help is quick."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from som_agents.cli.console import reporting_errors
 
@@ -78,12 +80,27 @@ def play(
         execute(pairing, settings | model_flags(model), out, as_json=as_json, show_rounds=True)
 
 
-@app.command()
+class _WithOptionalAddress(TyperCommand):
+    """Typer has no flag whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = []
+        for word, following in zip(args, [*args[1:], ""], strict=False):
+            is_bare = word == "--ray" and not re.fullmatch(r"auto|local|[^-].*:\d+|\w+://.*", following)
+            given += ["--ray", ""] if is_bare else [word]
+        return super().parse_args(ctx, given)
+
+
+@app.command(cls=_WithOptionalAddress)
 def run(
     experiment: Annotated[str, Argument(metavar="EXPERIMENT", help="A TOML file, or a preset's name.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; call no model.")] = False,
     show_prompts: Annotated[bool, Option("--show-prompts", help="With --dry-run: one prompt of each kind.")] = False,
     budget: Annotated[float | None, Option(metavar="USD", help="Stop before the whole run costs more.")] = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="[ADDRESS]", help="Play on Ray: at a head node's HOST:PORT, or alone on this machine's cores."),
+    ] = None,
     games: Games = None,
     rounds: Annotated[int | None, Option(metavar="N", help="Play every game with this many rounds.")] = None,
     warmup: Annotated[int | None, Option(metavar="N", help="Warm-up games for each pairing.")] = None,
@@ -109,7 +126,7 @@ def run(
         if dry_run:
             show_estimate(experiment, overrides, out, as_json=as_json, show_prompts=show_prompts)
         else:
-            execute(experiment, overrides, out, as_json=as_json, budget=budget)
+            execute(experiment, overrides, out, as_json=as_json, budget=budget, ray=ray or ray is not None)
 
 
 @app.command()

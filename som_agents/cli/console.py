@@ -39,7 +39,7 @@ class _Notices(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if "Retrying" in str(record.msg):
+        if getattr(record, "is_retry", False):
             if time.monotonic() - self._last_retry < _SECONDS_BETWEEN_RETRY_NOTICES:
                 self._skipped += 1
                 return

@@ -45,6 +45,7 @@ def execute(
     as_json: bool = False,
     show_rounds: bool = False,
     budget: float | None = None,
+    ray: bool | str = False,
 ) -> Results:
     plan = Plan(load_experiment(source, **overrides))
     name = Path(source).stem if isinstance(source, str) else plan.cells[0].game.name
@@ -54,7 +55,7 @@ def execute(
         say(f"Playing on {', '.join(plan.models)}.", "dim")
     try:
         with live.progress if isinstance(live, LiveView) else nullcontext():
-            results = run_at_home(run_plan(plan, folder, budget=budget, watcher=live))
+            results = run_at_home(run_plan(plan, folder, budget=budget, watcher=live, ray=ray))
     except (RunIncomplete, KeyboardInterrupt) as error:
         if Store.exists(folder):
             results = error.results if isinstance(error, RunIncomplete) else Results(folder)

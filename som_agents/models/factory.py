@@ -71,6 +71,13 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
     return _from_provider(settings, provider, model_name, arguments | settings.options)
 
 
+def environment_variables(settings: ModelSettings) -> list[str]:
+    """Those that say where a model is served, and with which key."""
+    provider = split_provider(settings)[0]
+    usual = [f"{provider}_{name}".upper() for name in ("api_key", "base_url", "api_base")]
+    return [] if settings.is_local else [settings.api_key_env or usual[0], *usual[1:]]
+
+
 def _api_key(settings: ModelSettings, provider: str | None) -> str | None:
     variable = settings.api_key_env or _KEY_VARIABLES.get(provider or "")
     if variable is None:

@@ -1,0 +1,102 @@
+"""Joins a Ray cluster, or starts a private one, and says how many workers it has room for."""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+
+from som_agents.games.errors import BadInput, SomError
+
+_CONNECT_SECONDS = 5
+# More threads gain little on one batch, and each further worker holds another copy of the weights.
+_CORES_FOR_A_LOCAL_MODEL = 4
+
+_lock = threading.Lock()
+_runs_on_our_connection: set[object] = set()
+
+
+@asynccontextmanager
+async def connected(address: str | None) -> AsyncIterator[None]:
+    """A connection that the program made itself is used, and left open."""
+    run = object()
+    try:
+        await asyncio.to_thread(_connect, run, address or os.environ.get("RAY_ADDRESS") or "local")
+        yield
+    finally:
+        await asyncio.to_thread(_disconnect, run)
+
+
+def worker_slots(*, local_model: bool) -> tuple[int, dict[str, Any]]:
+    """How many workers fit, and the resources of each."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    if local_model and (cards := sum(int(node.get("GPU", 0)) for node in nodes)):
+        return cards, {"num_gpus": 1}
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    share = min(_CORES_FOR_A_LOCAL_MODEL, *cores) if local_model else 1
+    return sum(count // share for count in cores), {"num_cpus": share}
+
+
+@contextmanager
+def privately() -> Iterator[None]:
+    """Nodes started in here listen on loopback only, and call nobody.
+
+    Ray has no setting for the latter: even with the dashboard and usage statistics off, it starts the
+    dashboard's process, which asks the cloud providers' metadata servers where it is running.
+    """
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+def _connect(run: object, address: str) -> None:
+    quietly: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with _lock:
+        if ray.is_initialized():
+            if _runs_on_our_connection:
+                _runs_on_our_connection.add(run)
+            return
+        if address not in ("local", "auto"):
+            _knock(address)
+        try:
+            if address == "local":
+                with privately():
+                    ray.init(address, include_dashboard=False, **quietly)
+            else:
+                ray.init(address, **quietly)
+        except Exception as error:  # Ray has no common class for these.
+            raise SomError(f"Cannot use Ray at {address}: {' '.join(str(error).split())[:300]}") from error
+        _runs_on_our_connection.add(run)
+
+
+def _disconnect(run: object) -> None:
+    with _lock:
+        if _runs_on_our_connection == {run}:
+            ray.shutdown()
+        _runs_on_our_connection.discard(run)
+
+
+def _knock(address: str) -> None:
+    """Ray itself would try a dead address for minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not (host and port):
+        raise BadInput(f"{address!r} is not a Ray address. Give the head node's HOST:PORT, or auto.")
+    try:
+        socket.create_connection((host, port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        cause = error.strerror or error
+        raise SomError(f"Cannot reach Ray at {address} ({cause}). Is its head node up?") from None

@@ -1,0 +1,88 @@
+"""The Ray actor. It plays many matches at once on one copy of each model, so that their calls batch."""
+
+import asyncio
+import logging
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from som_agents.arena.cluster.kit import Kit
+from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Moved, Notice
+from som_agents.arena.home_loop import widen_thread_pool
+from som_agents.arena.ledger import Page, Send
+from som_agents.arena.match import play_match
+from som_agents.arena.roster import Roster
+from som_agents.graphs.door.calls import Reply, Request
+from som_agents.graphs.door.line import RETRY
+from som_agents.results.records import CallKey, Move, Outcome
+
+
+class MatchWorker:
+    """Stands in for the ledger on its node. It cannot call the driver, so the driver keeps asking for `news`."""
+
+    async def open(self, kit: Kit) -> Failure | None:
+        self.loop = asyncio.get_running_loop()
+        widen_thread_pool(self.loop)
+        self._outbox: asyncio.Queue[Message] = asyncio.Queue()
+        self._tickets = count()
+        self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Failure]]] = {}
+        self._scratch = TemporaryDirectory(prefix="som-agents-")
+        logging.getLogger("som_agents").addHandler(_Forwarder(self))
+        try:
+            plan = kit.unpack(Path(self._scratch.name))
+        except Exception as error:
+            return Failure.of(error)
+        self._roster, self._matches = Roster(plan), {match.id: match for match in plan.matches()}
+        return None
+
+    async def play(self, match: str, memories: list[Any] | None) -> None:
+        """The outcome goes by the outbox, so that it arrives after the match's moves."""
+
+        def moved(moves: list[Move]) -> None:
+            self.post(Moved(match, moves))
+
+        outcome: Outcome | Failure
+        try:
+            outcome = await play_match(self._matches[match], self._roster, partial(Page, self, match), memories, moved)
+        except Exception as error:
+            outcome = Failure.of(error)
+        self.post(Ended(match, outcome))
+
+    async def news(self) -> list[Message]:
+        first = await self._outbox.get()
+        return [first, *(self._outbox.get_nowait() for _ in range(self._outbox.qsize()))]
+
+    async def send(self, ticket: int) -> Reply | Failure:
+        try:
+            return await self._waiting[ticket][0]()
+        except Exception as error:
+            return Failure.of(error)
+
+    async def settle(self, ticket: int, reply: Reply | Failure) -> None:
+        _, settled = self._waiting.pop(ticket)
+        if not settled.cancelled():
+            settled.set_result(reply)
+
+    async def reply(self, key: CallKey, request: Request, send: Send) -> Reply:
+        ticket, settled = next(self._tickets), self.loop.create_future()
+        self._waiting[ticket] = (send, settled)
+        self.post(Asked(ticket, key, request))
+        reply: Reply | Failure = await settled
+        if isinstance(reply, Failure):
+            raise reply.error()
+        return reply
+
+    def post(self, message: Message) -> None:
+        self._outbox.put_nowait(message)
+
+
+class _Forwarder(logging.Handler):
+    def __init__(self, worker: MatchWorker) -> None:
+        super().__init__(logging.WARNING)
+        self._worker = worker
+
+    def emit(self, record: logging.LogRecord) -> None:
+        notice = Notice(record.getMessage(), getattr(record, RETRY, False))
+        self._worker.loop.call_soon_threadsafe(self._worker.post, notice)
