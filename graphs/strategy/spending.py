@@ -13,8 +13,9 @@ from som_agents.graphs.strategy.advisers import LEVELS, SOM
 _OPENING = 2
 _PATIENCE = 3
 _BEYOND_LUCK = 10
-# In proportion to their calls. Each decision earns 1.
-_PRICES = {LEVELS: 1, SOM: 2}
+_CLEAR_LEAD = 3
+# In proportion to their calls. Each decision earns 1, or 2 while an adviser has a clear lead.
+_PRICES = {LEVELS: 2, SOM: 4}
 _NEAR = 0.05
 # Each hit or miss counts as much as all before it, so this takes two hits in a row.
 _SURE = 0.75
@@ -61,14 +62,15 @@ def plan(
 
     `odds` has, by adviser and then by rival, the adviser's weight ÷ that of all the cheap forecasters.
     """
+    unsure = [rival for rival in next(iter(odds.values()), {}) if spending["hit_rates"].get(rival, 0) < _SURE]
     accounts, reasons, saving = dict(spending["accounts"]), {}, False
-    credit = min(spending["credit"] + 1, sum(_PRICES.values()))
-    for adviser in sorted(odds, key=lambda name: -max(odds[name].values())):
+    for adviser, by_rival in odds.items():
         account = accounts.get(adviser, Account(asked=0, idle=0, patience=_PATIENCE, lead=0))
-        unsure = [ratio for rival, ratio in odds[adviser].items() if spending["hit_rates"].get(rival, 0) < _SURE]
-        # Among several rivals, a lucky hit on one of them is to be expected.
-        lead = max(median_low(unsure), max(unsure) / _BEYOND_LUCK) if unsure else 0
-        account = {**account, "lead": max(lead, account["lead"] / 2)}
+        accounts[adviser] = {**account, "lead": max(_lead([by_rival[rival] for rival in unsure]), account["lead"] / 2)}
+    earned = 2 if any(account["lead"] > _CLEAR_LEAD for account in accounts.values()) else 1
+    credit = min(spending["credit"] + earned, sum(_PRICES.values()))
+    for adviser in sorted(odds, key=lambda name: -max(odds[name].values())):
+        account = accounts[adviser]
         reason = _reason(account, bool(unsure), spending["surprised"], refresh)
         # The best adviser comes first, and if it is ahead but too dear, the credit is saved for it.
         affordable = credit >= _PRICES[adviser] and not saving
@@ -81,6 +83,11 @@ def plan(
         patience = account["patience"] * (2 if reason == "unsure" else 1)
         accounts[adviser] = {**account, "asked": account["asked"] + 1, "idle": 0, "patience": min(patience, refresh)}
     return {**spending, "accounts": accounts, "expected": dict(expected), "surprised": False, "credit": credit}, reasons
+
+
+def _lead(odds: Sequence[float]) -> float:
+    """Among several rivals, a lucky hit on one of them is to be expected."""
+    return max(median_low(odds), max(odds) / _BEYOND_LUCK) if odds else 0
 
 
 def _reason(account: Account, unsure: bool, surprised: bool, refresh: int) -> str | None:

@@ -209,3 +209,12 @@ def test_advisers_that_are_always_ahead_keep_to_the_allowance():
         asked.append(list(reasons))
     assert sum(2 if name == "som" else 1 for names in asked[2:] for name in names) <= 10
     assert sum("som" in names for names in asked[2:]) >= 3
+
+
+@pytest.mark.parametrize(("odds", "looks"), [(2, 5), (20, 10)])
+def test_only_a_clear_lead_earns_a_look_at_every_decision(odds, looks):
+    account, asked = spending.opened(), []
+    for _ in range(12):
+        account, reasons = spending.plan(account, {}, {"k-level": {"P2": odds}}, refresh=100)
+        asked.append(bool(reasons))
+    assert sum(asked[2:]) == looks
