@@ -24,6 +24,7 @@ class Dialect:
         self.openai = any(base.__name__ == "BaseChatOpenAI" for base in type(model).__mro__)
         self.base_url: str | None = getattr(model, "openai_api_base", None)
         self.rejected: set[str] = set()
+        self._copies: dict[tuple[object, ...], BaseChatModel] = {}
         self._fields = type(model).model_fields
         self._limit_field = next((name for name in _LIMIT_FIELDS if name in self._fields), None)
         self.token_limit: int | None = getattr(model, self._limit_field) if self._limit_field else None
@@ -64,14 +65,22 @@ class Dialect:
         # LangChain's cache would turn ten repeats of a prompt into one.
         update: dict[str, Any] = {"cache": False}
         update |= {name: settings.get(name) for name in _SAMPLING if name in self._fields}
+        arguments: dict[str, Any] = {}
         if self.openai:
             # In extra_body, a cut-off or malformed reply comes back with its usage instead of raising.
             raw = {name: settings[name] for name in ("response_format", "max_tokens") if name in settings}
-            update["extra_body"] = {**(getattr(self.model, "extra_body", None) or {}), **raw}
+            arguments["extra_body"] = {**(getattr(self.model, "extra_body", None) or {}), **raw}
             update["max_tokens"] = settings.get("max_completion_tokens")
             update |= {name: settings[name] for name in ("logprobs", "top_logprobs") if name in settings}
         elif self._limit_field in settings:
             update[self._limit_field] = settings[self._limit_field]
-        if "seed" in settings or "seed" in self.rejected:
+        if "seed" in settings and self.openai:
+            arguments["seed"] = settings["seed"]
+        elif "seed" in settings or "seed" in self.rejected:
             update["seed"] = settings.get("seed")
-        return self.model.model_copy(update=update), {}
+        if not self.openai:
+            return self.model.model_copy(update=update), arguments
+        # LangChain serializes each new copy for its callbacks, at a tenth of the cost of a call.
+        if (key := tuple(update.items())) not in self._copies:
+            self._copies[key] = self.model.model_copy(update=update)
+        return self._copies[key], arguments

@@ -6,6 +6,7 @@ its own. With one loop on its own thread, `play` works anywhere, any number of t
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,7 +28,12 @@ def widen_thread_pool(loop: asyncio.AbstractEventLoop) -> None:
 
 @cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    widen_thread_pool(loop := asyncio.new_event_loop())
+    if sys.platform == "win32":
+        from asyncio import new_event_loop
+    else:
+        from uvloop import new_event_loop
+
+    widen_thread_pool(loop := new_event_loop())
     threading.Thread(target=loop.run_forever, name="som-agents", daemon=True).start()
     return loop
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from som_agents.arena.changes import changes
 from som_agents.arena.cluster.kit import check_portable
+from som_agents.arena.collector import collecting_rarely
 from som_agents.arena.ledger import Ledger, Page, RunHalted
 from som_agents.arena.match import play_match
 from som_agents.arena.plan import Match, Plan
@@ -66,7 +67,7 @@ async def run_plan(
         # Before the folder is made, so that bad input leaves nothing behind.
         await _check(matches, roster, budget)
     async with connection:
-        with locked(folder), Store.open(folder, write=True) as store:
+        with collecting_rarely(), locked(folder), Store.open(folder, write=True) as store:
             check_continues(plan, store)
             done = store.finished()
             pending = [match for match in matches if match.id not in done]

@@ -3,6 +3,7 @@
 import os
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -49,16 +50,18 @@ class Kit:
             environment={name: os.environ[name] for name in variables if name in os.environ},
         )
 
-    def unpack(self, scratch: Path) -> Plan:
+    def unpack(self) -> Plan:
         """Set this process up as a worker."""
         if (installed := version("som-agents")) != self.version:
             raise SomError(f"It has som-agents {installed}, and the driver has {self.version}.")
         os.environ.update(self.environment)
         text_files.carried.update(self.files)
-        for name, source in self.modules.items():
-            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).write_bytes(source)
-        sys.path.insert(0, str(scratch))
+        if self.modules:
+            root = Path(tempfile.mkdtemp(prefix="som-agents-"))
+            for name, source in self.modules.items():
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (root / name).write_bytes(source)
+            sys.path.insert(0, str(root))
         return Plan(Experiment(**self.experiment))
 
 

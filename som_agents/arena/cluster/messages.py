@@ -25,7 +25,8 @@ class Failure:
         return cls(kind, str(error))
 
     def error(self) -> Exception:
-        return (_KINDS.get(self.kind) or type(self.kind, (Exception,), {}))(self.text)
+        kind: type[Exception] = _KINDS.get(self.kind) or type(self.kind, (Exception,), {})
+        return kind(self.text)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,11 @@ import asyncio
 import logging
 from functools import partial
 from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from som_agents.arena.cluster.kit import Kit
 from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Moved, Notice
+from som_agents.arena.collector import collecting_rarely
 from som_agents.arena.home_loop import widen_thread_pool
 from som_agents.arena.ledger import Page, Send
 from som_agents.arena.match import play_match
@@ -28,10 +27,9 @@ class MatchWorker:
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()
         self._tickets = count()
         self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Failure]]] = {}
-        self._scratch = TemporaryDirectory(prefix="som-agents-")
         logging.getLogger("som_agents").addHandler(_Forwarder(self))
         try:
-            plan = kit.unpack(Path(self._scratch.name))
+            plan = kit.unpack()
         except Exception as error:
             return Failure.of(error)
         self._roster, self._matches = Roster(plan), {match.id: match for match in plan.matches()}
@@ -45,7 +43,9 @@ class MatchWorker:
 
         outcome: Outcome | Failure
         try:
-            outcome = await play_match(self._matches[match], self._roster, partial(Page, self, match), memories, moved)
+            with collecting_rarely():
+                journal_for = partial(Page, self, match)
+                outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
         except Exception as error:
             outcome = Failure.of(error)
         self.post(Ended(match, outcome))
