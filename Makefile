@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow check studio notebooks
+.PHONY: demo test test-slow check bench studio notebooks
 
 demo: .venv/.base
 	$(BIN)/som-agents demo
@@ -18,6 +18,12 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Run it on a quiet machine. docs/performance.md says how to add the two peers that need setting up.
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
+	$(BIN)/python -m benchmarks.scaling
+	GOMP_SPINCOUNT=10000 $(BIN)/python -m benchmarks.local_model $(addprefix --server ,$(SERVERS))
 
 studio: .venv/.studio
 	LANGSMITH_TRACING=false LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=true $(BIN)/langgraph dev $(ARGS)
@@ -37,10 +43,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 EXTRAS_dev := [dev,studio,ray,openspiel,textarena]
+EXTRAS_bench := [bench,openspiel]
 EXTRAS_studio := [studio]
 EXTRAS_notebooks := [notebooks]
 
-.venv/.base .venv/.dev .venv/.studio .venv/.notebooks: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.base .venv/.dev .venv/.bench .venv/.studio .venv/.notebooks: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv. The first time, this takes a few minutes."
 	$(INSTALL) --editable ".$(EXTRAS_$*)"
 	@touch $@

@@ -1,131 +1,136 @@
-"""Times the calls of a match through ChatLocal, plain transformers and, if given, a server.
+"""Times the calls of a real match through ChatLocal, ChatHuggingFace and, if given, servers.
 
-python benchmarks/local_model.py [--model ID] [--rounds N] [--reasoning CHARACTERS] [--server URL]
+python -m benchmarks.local_model [--model ID] [--rounds N] [--dtype bfloat16] [--server NAME=URL ...]
+
+The match is `k-level` against `direct`. Every backend then answers its calls greedily, under the same grammar and
+token limit. ChatHuggingFace takes them one by one, and the others take together those that the match made together.
 """
 
 import argparse
-import random
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import torch
 from langchain_core.language_models import BaseChatModel
+from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
 from langchain_openai import ChatOpenAI
 from llguidance import LLMatcher
 from llguidance.hf import from_tokenizer
 from pydantic import SecretStr
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
 
+from benchmarks.loopback import recorded_calls, show
+from som_agents.arena.home_loop import run_at_home
+from som_agents.games.spaces import Space
+from som_agents.graphs.door.schema import json_schema
+from som_agents.graphs.steps import together
 from som_agents.models.local import ChatLocal
+from som_agents.models.local.constraint import grammar_of
+from som_agents.models.local.request import Options
 
-Messages = list[dict[str, str]]
-Backend = Callable[[list[Messages]], list[str]]
+Call = dict[str, Any]
+Backend = Callable[[list[Call]], list[str]]
 
 MAX_TOKENS = 128
-PLAYERS = ["Alex", "Bob", "Cindy", "David", "Eric"]
-RULES = (
-    "Five players, Alex, Bob, Cindy, David and Eric, play a game of several rounds. In each round every "
-    "player picks a whole number from 1 to 100, at the same time and in secret. The numbers are then shown "
-    "to all, and their average is taken. The target is 0.8 times that average. The player whose number is "
-    "closest to the target wins the round, and players who are equally close all win it. If everyone picks "
-    "the same number, nobody wins. Players may not talk to each other or agree on their numbers. Everyone "
-    "knows these rules, sees the same history, and wants to win as many rounds as possible. The others may "
-    "learn from earlier rounds, so think about what they will pick next before you choose your own number."
-)
+PEER = "ChatHuggingFace"
 
 
-def match_prompts(rounds: int) -> list[list[Messages]]:
-    """For each round, one prompt for each seat: the rules, the history so far, then the question."""
-    dice, history, prompts = random.Random(0), "", []
-    for number in range(1, rounds + 1):
-        questions = [
-            f"{history}You are {player}, and this is round {number}. Which number do you pick? Weigh what "
-            'the others did before. Reply in JSON, with a whole number from 1 to 100 under "answer".'
-            for player in PLAYERS
-        ]
-        prompts.append([[{"role": "system", "content": RULES}, {"role": "user", "content": q}] for q in questions])
-        picks = {player: dice.randint(10, 70) for player in PLAYERS}
-        average = sum(picks.values()) / len(picks)
-        winner = min(picks, key=lambda player: abs(picks[player] - 0.8 * average))
-        moves = ", ".join(f"{player} picked {pick}" for player, pick in picks.items())
-        history += f"Round {number}: {moves}. Average {average:.1f}, target {0.8 * average:.1f}. {winner} won.\n"
-    return prompts
+def match_stages(model: str, rounds: int) -> list[list[Call]]:
+    """In each round, all the calls without reasoning, and then K-Level's answer to its predictions."""
+    with tempfile.TemporaryDirectory() as out:
+        # In another process, so that this one's cache has not seen the prompts.
+        play = ["play", f"guess-average:rounds={rounds}", "--agent", "k-level", "--vs", "direct", "--json"]
+        command = [sys.executable, "-m", "som_agents", *play, "--model", f"local:{model}", "--out", out]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        calls = recorded_calls(Path(out))
+
+    def stage(call: Call) -> tuple[int, bool]:
+        return call["event"], "reasoning" in call["form"]["fields"]
+
+    return [list(group) for _, group in groupby(sorted(calls, key=stage), stage)]
 
 
-def answer_schema(reasoning: int) -> dict[str, Any]:
-    fields: dict[str, Any] = {"answer": {"type": "integer", "minimum": 1, "maximum": 100}}
-    if reasoning:
-        fields = {"reasoning": {"type": "string", "minLength": reasoning // 2, "maxLength": reasoning}} | fields
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+def response_format(call: Call) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": json_schema(Space.of(call["form"]))}}
 
 
-def through_langchain(model: BaseChatModel, schema: dict[str, Any]) -> Backend:
-    bound = model.bind(response_format={"type": "json_schema", "json_schema": {"name": "move", "schema": schema}})
-    return lambda prompts: [reply.text for reply in bound.batch(list(prompts))]
+def concurrently(model: BaseChatModel, arguments: Callable[[Call], dict[str, Any]]) -> Backend:
+    def answer(calls: list[Call]) -> list[str]:
+        replies = run_at_home(together(model.ainvoke(call["messages"], **arguments(call)) for call in calls))
+        return [reply.text for reply in replies]
+
+    return answer
 
 
-def through_generate(name: str, schema: dict[str, Any]) -> Backend:
-    """One call after another, in float32, under the same grammar."""
-    tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    vocabulary = from_tokenizer(tokenizer, n_vocab=model.config.vocab_size)
-    grammar = LLMatcher.grammar_from_json_schema(
-        schema, overrides={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+def through_server(url: str) -> Backend:
+    model = ChatOpenAI(base_url=url, api_key=SecretStr("none"), temperature=0)
+    return concurrently(
+        model, lambda c: {"extra_body": {"max_tokens": MAX_TOKENS, "response_format": response_format(c)}}
     )
 
-    def call(messages: Messages) -> str:
-        inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-        length, matcher = inputs["input_ids"].shape[1], LLMatcher(vocabulary, grammar)
+
+def through_hugging_face(name: str, dtype: str) -> Backend:
+    llm = HuggingFacePipeline.from_model_id(name, "text-generation", model_kwargs={"dtype": dtype})
+    model, pipeline = ChatHuggingFace(llm=llm), llm.pipeline
+    vocabulary = from_tokenizer(pipeline.tokenizer, n_vocab=pipeline.model.config.vocab_size)
+
+    def answer(call: Call) -> str:
+        options = Options(temperature=0, top_p=1, max_tokens=MAX_TOKENS, response_format=response_format(call))
+        matcher, lengths = LLMatcher(vocabulary, grammar_of(options) or ""), []
 
         def constrain(tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            if tokens.shape[1] > length:
+            if lengths:
                 matcher.consume_token(int(tokens[0, -1]))
+            lengths.append(tokens.shape[1])
             allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
             return scores.masked_fill(allowed == 0, -torch.inf)
 
-        output = model.generate(**inputs, do_sample=False, max_new_tokens=MAX_TOKENS, logits_processor=[constrain])
-        return str(tokenizer.decode(output[0, length:], skip_special_tokens=True))
+        how = {"do_sample": False, "max_new_tokens": MAX_TOKENS, "logits_processor": [constrain]}
+        return model.invoke(call["messages"], pipeline_kwargs=how | {"return_full_text": False}).text
 
-    return lambda prompts: [call(messages) for messages in prompts]
+    return lambda calls: [answer(call) for call in calls]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--reasoning", type=int, default=0, help="characters of reasoning before the answer")
-    parser.add_argument("--server", help="the base URL of an OpenAI-style server that runs the same model")
+    parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16"])
+    parser.add_argument("--server", action="append", default=[], metavar="NAME=URL", help="it runs the same model")
     options = parser.parse_args()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
 
-    schema = answer_schema(options.reasoning)
-    local = ChatLocal(model=options.model, temperature=0, max_tokens=MAX_TOKENS, device="cpu")
+    stages = match_stages(options.model, options.rounds)
+    local = ChatLocal(model=options.model, temperature=0, max_tokens=MAX_TOKENS, device="cpu", dtype=options.dtype)
     backends = {
-        "transformers": through_generate(options.model, schema),
-        "ChatLocal": through_langchain(local, schema),
+        "ChatLocal": concurrently(local, lambda call: {"response_format": response_format(call)}),
+        PEER: through_hugging_face(options.model, options.dtype),
+        **{name: through_server(url) for name, _, url in (server.partition("=") for server in options.server)},
     }
-    if options.server:
-        limit = {"max_tokens": MAX_TOKENS}
-        server = ChatOpenAI(base_url=options.server, api_key=SecretStr("none"), temperature=0, extra_body=limit)
-        backends["server"] = through_langchain(server, schema)
-
     for backend in backends.values():
-        backend([[{"role": "user", "content": "Pick a number."}]])  # Loading is not timed.
+        backend([stages[0][0] | {"messages": [{"role": "user", "content": "Pick a number."}]}])  # Loading is not timed.
     seconds = dict.fromkeys(backends, 0.0)
     answers: dict[str, list[str]] = {name: [] for name in backends}
     # The backends take turns, so that other load on the machine falls on all alike.
-    for prompts in match_prompts(options.rounds):
+    for calls in stages:
         for name, backend in backends.items():
             start = time.perf_counter()
-            answers[name] += backend(prompts)
+            answers[name] += ["".join(text.split()) for text in backend(calls)]
             seconds[name] += time.perf_counter() - start
 
-    print(f"{options.model}, {options.rounds} rounds of {len(PLAYERS)} calls, {torch.get_num_threads()} threads")
+    ours, count = seconds.pop("ChatLocal"), len(answers[PEER])
+    print(f"{options.model} in {options.dtype}, {torch.get_num_threads()} threads: {count} calls in {ours:.1f} s")
     for name, taken in seconds.items():
-        pairs = zip(answers[name], answers["transformers"], strict=True)
-        same = sum("".join(ours.split()) == "".join(theirs.split()) for ours, theirs in pairs)
-        ratio = seconds["transformers"] / taken
-        print(f"{name:13}{taken:7.1f} s {ratio:5.1f}×   same answer in {same} of {len(answers[name])}")
+        same = sum(theirs == mine for theirs, mine in zip(answers[name], answers["ChatLocal"], strict=True))
+        detail = f"{taken:.1f} s; the same reply in {same} of {count}"
+        show(f"{name}'s time ÷ ChatLocal's", taken / ours, f"at least {6 if name == PEER else 1}", detail)
 
 
 if __name__ == "__main__":

@@ -31,4 +31,5 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise BadInput(f"This needs the {extra} extra ({error}). Run: pip install 'som-agents[{extra}]'") from None
+        install = f"pip install 'som-agents[{extra}]', or in a clone pip install '.[{extra}]'"
+        raise BadInput(f"This needs the {extra} extra ({error}). Run: {install}") from None
