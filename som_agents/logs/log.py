@@ -1,6 +1,7 @@
 """Reads a table as a log: who did what, when, and what they observed."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -25,6 +26,8 @@ _BOOKKEEPING = {*_MOVES_OF_A_RUN - {"round"}, "player", "kind", "predictions", "
 _BOOKKEEPING |= {"result", "decision", "variables"}
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _ROWS_NAMED = 3
+# Tags, entities, terminal colours, and whatever else is no letter or digit.
+_DECORATION = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|[\W_]")
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number
     player, spellings = cells.labels(columns["actor"])
     episode = cells.labels(columns["episode"])[0] if columns["episode"] else np.full(size, "", dtype=object)
     _require_filled(cells.table, columns["actor"], player)
+    _warn_of_lookalikes(cells.table, player, spellings)
     if columns["episode"]:
         _require_filled(cells.table, columns["episode"], episode)
     seat = codes(codes(episode) * size + codes(player))
@@ -113,6 +117,16 @@ def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number
         aliases = dict(zip(cells.labels("player")[0], player, strict=True))
     rank = _ranks(cells, columns["episode"], episode)
     return Log(cells.table, Moves(episode, round, player, action, variables), spellings, options, rank, aliases)
+
+
+def _warn_of_lookalikes(table: Table, player: Column, spellings: Mapping[str, str]) -> None:
+    """Only the user knows whether "**Ann**" is Ann, or "A-1" is "A1"."""
+    seen: dict[str, str] = {}
+    for key in spellings:
+        if (bare := _DECORATION.sub("", key)) and (other := seen.setdefault(bare, key)) != key:
+            names = f"{spellings[key]!r} and {spellings[other]!r} count as two actors"
+            _log.warning("%s. If they are one, spell them alike.", table.fault(int(np.argmax(player == key)), names))
+            return
 
 
 def _require_filled(table: Table, name: str, column: Column) -> None:

@@ -151,6 +151,14 @@ def test_empty_cells_are_named_and_the_rest_is_used(tmp_path, caplog):
     assert "balance in row 7" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["<b>Bo</b>&nbsp;", "**Bo**", "\x1b[32mBo\x1b[0m", "Bo."])
+def test_an_actor_in_markup_is_pointed_out(tmp_path, caplog, name):
+    read(saved(tmp_path, CLEAN))
+    assert not caplog.text
+    read(saved(tmp_path, CLEAN.replace("1,2,Bo", f"1,2,{name}")))
+    assert f"row 5: {name!r} and 'Bo' count as two actors" in caplog.text
+
+
 def test_games_run_together_are_noticed():
     with pytest.raises(BadInput, match=r"row 8: Ann has already acted in this round, in row 0.*--episode"):
         read(auction_log(), episode=None)
