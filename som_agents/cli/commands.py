@@ -40,7 +40,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing
 Decimal = Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where a log's 1,234 could be either.")]
 
 
-@app.command()
+@app.command(short_help="Watch agents play, on a local model with no key.")
 def demo(model: Models = None, base_url: BaseUrl = None, out: Out = None) -> None:
     """Watch agents reason about each other, on a local model with no key."""
     with reporting_errors():
@@ -49,7 +49,7 @@ def demo(model: Models = None, base_url: BaseUrl = None, out: Out = None) -> Non
         show_demo(model, base_url, out)
 
 
-@app.command("list")
+@app.command("list", short_help="List the games, methods, players and presets.")
 def list_names(as_json: Json = False) -> None:
     """List the games, methods, scripted players and presets, with their options."""
     with reporting_errors():
@@ -58,7 +58,7 @@ def list_names(as_json: Json = False) -> None:
         show_catalog(as_json)
 
 
-@app.command()
+@app.command(short_help="Play one pairing, round by round.")
 def play(
     game: Annotated[str, Argument(metavar="GAME", help="A game, such as guess-average:rounds=5.")],
     agent: Annotated[str, Option(metavar="SPEC", help="The player in seat 0, such as k-level:k=3.")],
@@ -91,7 +91,7 @@ class _WithOptionalAddress(TyperCommand):
         return super().parse_args(ctx, given)
 
 
-@app.command(cls=_WithOptionalAddress)
+@app.command(cls=_WithOptionalAddress, short_help="Run an experiment, with intervals and comparisons.")
 def run(
     experiment: Annotated[str, Argument(metavar="EXPERIMENT", help="A TOML file, or a preset's name.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; call no model.")] = False,
@@ -99,14 +99,14 @@ def run(
     budget: Annotated[float | None, Option(metavar="USD", help="Stop before the whole run costs more.")] = None,
     ray: Annotated[
         str | None,
-        Option(metavar="[ADDRESS]", help="Play on Ray: at a head node's HOST:PORT, or alone on this machine's cores."),
+        Option(metavar="[ADDRESS]", help="Play on Ray, at a head node's HOST:PORT. Default: this machine's cores."),
     ] = None,
     games: Games = None,
     rounds: Annotated[int | None, Option(metavar="N", help="Play every game with this many rounds.")] = None,
     warmup: Annotated[int | None, Option(metavar="N", help="Warm-up games for each pairing.")] = None,
     chains: Annotated[int | None, Option(metavar="N", help="Repeats of a run in which memory carries.")] = None,
-    agent: Annotated[list[str] | None, Option(metavar="SPEC", help="Only these agents. Repeat it.")] = None,
-    vs: Annotated[list[str] | None, Option(metavar="SPEC", help="Only these opponents. Repeat it.")] = None,
+    agent: Annotated[list[str] | None, Option(metavar="SPEC", help="Replaces the agents. Repeat it.")] = None,
+    vs: Annotated[list[str] | None, Option(metavar="SPEC", help="Replaces the opponents. Repeat it.")] = None,
     model: Models = None,
     base_url: BaseUrl = None,
     seed: Seed = None,
@@ -129,7 +129,7 @@ def run(
             execute(experiment, overrides, out, as_json=as_json, budget=budget, ray=ray or ray is not None)
 
 
-@app.command()
+@app.command(short_help="Question a saved opponent model.")
 def explain(
     file: Annotated[Path, Argument(metavar="FILE", help="A saved opponent model.")],
     player: Annotated[str | None, Option(metavar="ID", help="The rival to explain. Default: the first.")] = None,
@@ -145,7 +145,7 @@ def explain(
         show_explanation(file, player, set_ or [], model, base_url, as_json=as_json)
 
 
-@app.command()
+@app.command(short_help="Write a stored run's report again.")
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A run's folder. The run may be unfinished.")],
     match: Annotated[
@@ -159,7 +159,7 @@ def report(
         show_report(folder, match or [])
 
 
-@app.command()
+@app.command(short_help="Learn an opponent model from a log of past actions.")
 def learn(
     log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV, Excel or JSON Lines file, one action a row.")],
     actor: Annotated[str, Option(metavar="COL", help="The column that says who acted.")],
@@ -188,7 +188,7 @@ def learn(
         show_learning(log, settings, model, base_url, out, as_json=as_json)
 
 
-@app.command()
+@app.command(short_help="Forecast new rows with a learned opponent model.")
 def forecast(
     file: Annotated[Path, Argument(metavar="FILE", help="An opponent model that `learn` saved.")],
     rows: Annotated[Path, Argument(metavar="LOG", help="Rows like the log's. Their action may be empty.")],
