@@ -5,9 +5,10 @@ that awaits only them (the door does) runs to its end in one go.
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -67,6 +68,23 @@ async def pause(seconds: float) -> None:
 async def off_loop(function: Callable[..., T], *args: Any) -> T:
     """Run slow or blocking code without holding up other steps."""
     return function(*args) if _blocking.get() else await asyncio.to_thread(function, *args)
+
+
+async def on_own_thread(function: Callable[[], T]) -> T:
+    """For code that may block for good: a pooled thread would keep Ctrl-C from ending the program."""
+    if _blocking.get():
+        return function()
+    done: Future[T] = Future()
+    done.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            done.set_result(function())
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(done)
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -1,9 +1,7 @@
 """A person at the terminal, as a player."""
 
-import asyncio
 import sys
 import threading
-from concurrent.futures import Future
 from typing import Any
 
 from som_agents.games import Record, View
@@ -14,7 +12,7 @@ from som_agents.graphs.door import reader, transcript
 from som_agents.graphs.door.calls import HUMAN, Reply, Request
 from som_agents.graphs.door.faults import ModelUnusable
 from som_agents.graphs.door.prose import Unreadable
-from som_agents.graphs.steps import is_blocking
+from som_agents.graphs.steps import on_own_thread
 from som_agents.safe_text import printable
 
 _keyboard = threading.Lock()
@@ -29,9 +27,7 @@ def human() -> Agent:
         briefing = "\n".join(["", *news, transcript.situation_text(view), transcript.seat_text(view)])
 
         async def send() -> Reply:
-            return Reply(
-                _converse(view, briefing) if is_blocking() else await _on_own_thread(view, briefing), model=HUMAN
-            )
+            return Reply(await on_own_thread(lambda: _converse(view, briefing)), model=HUMAN)
 
         # Through the journal, so that a resumed game does not ask for the same move again.
         request = Request(HUMAN, [("user", briefing)], Record({"answer": view.legal}))
@@ -67,18 +63,3 @@ def _converse(view: View, briefing: str) -> str:
                 print(printable(f"That cannot be played: {error}."), file=sys.stderr)
             else:
                 return typed.strip()
-
-
-async def _on_own_thread(view: View, briefing: str) -> str:
-    """A daemon thread, since a pooled one that waits for a key would keep Ctrl-C from ending the program."""
-    typed: Future[str] = Future()
-    typed.set_running_or_notify_cancel()
-
-    def listen() -> None:
-        try:
-            typed.set_result(_converse(view, briefing))
-        except Exception as error:
-            typed.set_exception(error)
-
-    threading.Thread(target=listen, daemon=True).start()
-    return await asyncio.wrap_future(typed)

@@ -112,6 +112,16 @@ def test_a_bad_key_stops_the_run(cluster, experiment, server):
         run(experiment, ray=cluster.address)
 
 
+def test_a_match_that_fails_on_the_driver_spends_no_more(cluster, experiment, server):
+    def refuse_game_1(moves):
+        if moves[0].match.endswith(".1"):
+            raise ValueError("not this one")
+
+    with pytest.raises(RunIncomplete, match=r"1 of 2 matches failed\. ValueError: not this one"):
+        run(experiment, agents=["direct"], games=2, ray=cluster.address, on_moves=refuse_game_1)
+    assert len(server.requests) == 3 * (4 + 1)
+
+
 def test_workers_need_none_of_the_drivers_files(cluster, experiment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
@@ -159,10 +169,14 @@ def test_a_bare_flag_starts_a_cluster_of_its_own(server, tmp_path):
     [
         ({"agents": ["human"]}, "human cannot play on Ray"),
         ({"game": GuessAverage()}, "GuessAverage object"),
+        ({"agents": ["python:class=__main__.stubborn"]}, "into a module"),
         ({"ray": "head-node"}, "HOST:PORT"),
     ],
 )
-def test_what_cannot_run_on_ray_is_refused_before_a_folder_is_made(experiment, tmp_path, settings, message):
+def test_what_cannot_run_on_ray_is_refused_before_a_folder_is_made(
+    experiment, tmp_path, monkeypatch, settings, message
+):
+    monkeypatch.setattr("__main__.stubborn", lambda: lambda view, seed: 1, raising=False)
     with pytest.raises(BadInput, match=message):
         run(experiment, out=tmp_path / "run", **{"ray": True} | settings)
     assert not (tmp_path / "run").exists()

@@ -7,6 +7,7 @@ import socket
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -14,8 +15,9 @@ from urllib.parse import urlsplit
 import ray
 
 from som_agents.games.errors import BadInput, SomError
+from som_agents.graphs.steps import on_own_thread
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS, _JOIN_SECONDS = 5, 60
 # More threads gain little on one batch, and each further worker holds another copy of the weights.
 _CORES_FOR_A_LOCAL_MODEL = 4
 
@@ -26,9 +28,16 @@ _runs_on_our_connection: set[object] = set()
 @asynccontextmanager
 async def connected(address: str | None) -> AsyncIterator[None]:
     """A connection that the program made itself is used, and left open."""
-    run = object()
+    run, address = object(), address or os.environ.get("RAY_ADDRESS") or "local"
+    if address == "local":
+        # The nodes die with the thread that started them, so it must be one that lasts.
+        await asyncio.to_thread(_connect, run, address)
+    else:
+        try:
+            await asyncio.wait_for(on_own_thread(partial(_connect, run, address)), _JOIN_SECONDS)
+        except TimeoutError:
+            raise SomError(f"Ray does not answer at {address}. Give the head node's port, usually 6379.") from None
     try:
-        await asyncio.to_thread(_connect, run, address or os.environ.get("RAY_ADDRESS") or "local")
         yield
     finally:
         await asyncio.to_thread(_disconnect, run)

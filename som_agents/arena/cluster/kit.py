@@ -1,6 +1,8 @@
 """All that a worker needs from the driver's machine, so that they share no disk."""
 
 import os
+import re
+import site
 import sys
 import sysconfig
 import tempfile
@@ -74,6 +76,8 @@ def check_portable(plan: Plan) -> None:
                 f"Ray's workers build their own games, players and models, so a {type(entry).__name__} object "
                 "cannot be used. Give a spec, such as python:class=my_module.my_method, or a [models.NAME] table."
             )
+        if re.search(r"class=['\"]?__main__\b", entry):
+            raise BadInput(f"Ray's workers cannot import a script or a notebook. Move {entry} into a module.")
 
 
 def _specs(experiment: Experiment) -> Iterator[Any]:
@@ -86,7 +90,8 @@ def _own_modules(classes: set[str]) -> dict[str, bytes]:
     places = {name: place for name in list(sys.modules) if (place := _place(name))}
     modules = (name.replace(":", ".").rpartition(".")[0] for name in classes)
     roots = {places[module][0] for module in modules if module in places}
-    roots -= {Path(path).resolve() for path in sysconfig.get_paths().values()}
+    installed = (*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages())
+    roots -= {Path(path).resolve() for path in installed}
     return {
         relative.as_posix(): (root / relative).read_bytes()
         for name, (root, relative) in places.items()

@@ -20,7 +20,7 @@ class Failure:
     text: str
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: BaseException) -> "Failure":
         kind = next((name for name, known in _KINDS.items() if isinstance(error, known)), type(error).__name__)
         return cls(kind, str(error))
 

@@ -163,6 +163,8 @@ class Pool:
 
         reply: Reply | Failure
         try:
+            if asked.key.match not in link.matches:
+                raise RunHalted("The match has failed on the driver, so it may spend no more.")
             reply = await self._ledger.reply(asked.key, asked.request, send)
         except Exception as error:
             reply = Failure.of(error)

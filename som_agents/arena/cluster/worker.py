@@ -1,6 +1,7 @@
 """The Ray actor. It plays many matches at once on one copy of each model, so that their calls batch."""
 
 import asyncio
+import json
 import logging
 from functools import partial
 from itertools import count
@@ -39,14 +40,15 @@ class MatchWorker:
         """The outcome goes by the outbox, so that it arrives after the match's moves."""
 
         def moved(moves: list[Move]) -> None:
-            self.post(Moved(match, moves))
+            self.post(Moved(match, [Move(*_as_stored(move)) for move in moves]))
 
         outcome: Outcome | Failure
         try:
             with collecting_rarely():
                 journal_for = partial(Page, self, match)
                 outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
-        except Exception as error:
+            outcome = Outcome(**_as_stored(vars(outcome)))
+        except (Exception, asyncio.CancelledError) as error:  # Whatever a user's node raises, the driver is waiting.
             outcome = Failure.of(error)
         self.post(Ended(match, outcome))
 
@@ -76,6 +78,11 @@ class MatchWorker:
 
     def post(self, message: Message) -> None:
         self._outbox.put_nowait(message)
+
+
+def _as_stored(data: object) -> Any:
+    """A copy as the run file will hold it. What cannot be stored fails its own match here, and not the worker later."""
+    return json.loads(json.dumps(data))
 
 
 class _Forwarder(logging.Handler):
