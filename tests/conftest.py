@@ -32,3 +32,11 @@ def server():
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("som_agents.graphs.door.line.FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def newcomer(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SOM_MODEL", "openai:stand-in")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")

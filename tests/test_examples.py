@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("newcomer")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -15,14 +17,6 @@ def python_in(page):
     """Every block of the page, with blank lines for the prose, so that a traceback names the page's own line."""
     parts = re.split(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.S | re.M)
     return "".join(part if index % 2 else "\n" * (part.count("\n") + 1) for index, part in enumerate(parts))
-
-
-@pytest.fixture(autouse=True)
-def newcomer(server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("SOM_MODEL", "openai:stand-in")
-    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "none")
 
 
 @pytest.fixture
