@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from som_agents import chat_model
+from som_agents.core.errors import BadInput, SomError
 from som_agents.entropy_study import Observation, grouped, observe, summarize
-from som_agents.games.errors import BadInput, SomError
 
 
 def draw(rows: list[Observation], path: Path) -> None:

@@ -26,9 +26,9 @@ from pydantic import SecretStr
 from transformers.utils import logging
 
 from benchmarks.loopback import recorded_calls, show
-from som_agents.arena.home_loop import run_at_home
+from som_agents.arena.background_loop import run_in_background
 from som_agents.games.spaces import Space
-from som_agents.graphs.door.schema import json_schema
+from som_agents.graphs.llm.schema import json_schema
 from som_agents.graphs.steps import together
 from som_agents.models.local import ChatLocal
 from som_agents.models.local.constraint import grammar_of
@@ -62,7 +62,7 @@ def response_format(call: Call) -> dict[str, Any]:
 
 def concurrently(model: BaseChatModel, arguments: Callable[[Call], dict[str, Any]]) -> Backend:
     def answer(calls: list[Call]) -> list[str]:
-        replies = run_at_home(together(model.ainvoke(call["messages"], **arguments(call)) for call in calls))
+        replies = run_in_background(together(model.ainvoke(call["messages"], **arguments(call)) for call in calls))
         return [reply.text for reply in replies]
 
     return answer

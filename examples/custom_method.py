@@ -8,12 +8,12 @@ import sys
 from statistics import mode
 
 import som_agents
-from som_agents.graphs import Door, build_agent, decide, unseen, view_of
+from som_agents.graphs import ModelClient, build_agent, decide, unseen, view_of
 
 
 def habit(model, *, window: int = 5):
     """Keyword-only parameters are the method's options."""
-    door = Door.to(model)
+    client = ModelClient.to(model)
 
     async def remember(state):
         recent = dict(state["memory"].get("recent", {}))
@@ -27,11 +27,11 @@ def habit(model, *, window: int = 5):
 
     async def act(state):
         view, expected = view_of(state), state["decision"]["predictions"]
-        prompt = f"{door.brief(view)} You expect: {expected or 'anything'}. What is your {view.legal.name}?"
-        answer = await door.ask(view, "move", prompt, view.legal, reason=True)
+        prompt = f"{client.brief(view)} You expect: {expected or 'anything'}. What is your {view.legal.name}?"
+        answer = await client.ask(view, "move", prompt, view.legal, reason=True)
         return decide(state, action=answer.value, reasoning=answer.reasoning)
 
-    return build_agent("habit", door, learn=[remember], predict=[predict], act=[act])
+    return build_agent("habit", client, learn=[remember], predict=[predict], act=[act])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from som_agents.games.game import Game, Metrics, Vector
 from som_agents.games.spaces import Choice
 from som_agents.games.view import Player, View

@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
+from som_agents.core.errors import BadInput
+from som_agents.core.options import Share, checks_options
+from som_agents.core.seeds import derive_rng
 from som_agents.games.board import BoardGame
-from som_agents.games.errors import BadInput
 from som_agents.games.game import game_of
-from som_agents.games.options import Share, checks_options
 from som_agents.games.scripted import Script
-from som_agents.games.seeds import derive_rng
 from som_agents.games.view import View
 
 Reading = Literal["flipped", "literal"]

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
+from som_agents.core.seeds import derive_rng
 from som_agents.games.game import Game
 from som_agents.games.leaks import DEALS, Views, find_leak
-from som_agents.games.seeds import derive_rng
 from som_agents.games.spaces import Number, Record, Several, Space, Text, is_number
 
 MOST_STEPS = 20_000

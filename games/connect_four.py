@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from som_agents.core.options import check_options
+from som_agents.core.seeds import derive_rng
 from som_agents.games.board import EMPTY, MINE, THEIRS, BoardGame
 from som_agents.games.connect_four_search import COLUMNS, ROWS, WIN, column_scores
 from som_agents.games.game import Solved, Vector
-from som_agents.games.options import check_options
-from som_agents.games.seeds import derive_rng
 from som_agents.games.view import View
 
 DEPTH = 4

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar, Self, dataclass_transform
 
-from som_agents.games.errors import IllegalMove
-from som_agents.games.options import check_options
-from som_agents.games.seeds import derive_rng
+from som_agents.core.errors import IllegalMove
+from som_agents.core.options import check_options
+from som_agents.core.seeds import derive_rng
 from som_agents.games.spaces import Space
 from som_agents.games.view import Event, Mystery, Player, Private, View
 

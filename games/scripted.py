@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from som_agents.games.errors import BadInput
-from som_agents.games.options import checks_options
-from som_agents.games.seeds import derive_rng
+from som_agents.core.errors import BadInput
+from som_agents.core.options import checks_options
+from som_agents.core.seeds import derive_rng
 from som_agents.games.spaces import Number
 from som_agents.games.view import View
 

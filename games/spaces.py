@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from som_agents.games.errors import BadInput, IllegalMove, unknown
+from som_agents.core.errors import BadInput, IllegalMove, unknown
 
 _FILLER_WORDS = ("common", "familiar", "useful", "ordinary", "known", "plain", "typical", "usual")
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
+from som_agents.core.options import Positive, Rounds, Seats
 from som_agents.games.game import Game, Metrics, adaptation_index
-from som_agents.games.options import Positive, Rounds, Seats
 from som_agents.games.spaces import Number
 from som_agents.games.view import View
 

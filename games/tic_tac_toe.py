@@ -8,9 +8,9 @@ from functools import cache
 from itertools import product
 from typing import Any
 
+from som_agents.core.seeds import derive_rng
 from som_agents.games.board import EMPTY, MINE, THEIRS, BoardGame, lines
 from som_agents.games.game import Solved, Vector
-from som_agents.games.seeds import derive_rng
 from som_agents.games.view import View
 
 DATABASE_SHARE = 0.2

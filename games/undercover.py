@@ -12,9 +12,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
+from som_agents.core.options import Positive, Rounds
 from som_agents.games.game import Game, Metrics
-from som_agents.games.options import Positive, Rounds
 from som_agents.games.spaces import Choice, Space, Text
 from som_agents.games.view import Mystery, Private, View
 from som_agents.games.word_pairs import load_pairs

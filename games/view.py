@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
-from som_agents.games.errors import BadInput, unknown
+from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Space
 
 

@@ -4,8 +4,8 @@ import csv
 import re
 from collections.abc import Sequence
 
-from som_agents.games.errors import BadInput
-from som_agents.games.text_files import read_text
+from som_agents.core.errors import BadInput
+from som_agents.core.text_files import read_text
 
 _OURS = """
 violin/cello lemon/lime river/canal sofa/armchair frog/toad pencil/crayon butter/cheese train/tram

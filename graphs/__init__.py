@@ -2,20 +2,23 @@
 
 from som_agents.graphs.agent import build_agent, decide, unseen, view_of
 from som_agents.graphs.application import Consultant, TooLate
-from som_agents.graphs.door import Door
-from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
-from som_agents.graphs.k_level import k_level
-from som_agents.graphs.mixed import mixed
-from som_agents.graphs.prompting import cot, direct, pcot, persona
-from som_agents.graphs.reflexion import reflexion
-from som_agents.graphs.self_refine import self_refine
-from som_agents.graphs.strategy import strategist
-from som_agents.graphs.structured import OpponentModel, som
-from som_agents.graphs.tree_of_thoughts import tot
+from som_agents.graphs.llm import ModelClient
+from som_agents.graphs.methods.baselines.mixed import mixed
+from som_agents.graphs.methods.baselines.prompting import cot, direct, pcot, persona
+from som_agents.graphs.methods.baselines.reflexion import reflexion
+from som_agents.graphs.methods.baselines.self_refine import self_refine
+from som_agents.graphs.methods.baselines.tree_of_thoughts import tot
+from som_agents.graphs.methods.entropy import entropy_cot, multi_cot, single_cot, tree_cot
+from som_agents.graphs.methods.k_level import k_level
+from som_agents.graphs.methods.som import OpponentModel, som
+from som_agents.graphs.methods.strategist import strategist
+
+Door = ModelClient  # Its name in the first release.
 
 __all__ = [
     "Consultant",
     "Door",
+    "ModelClient",
     "OpponentModel",
     "TooLate",
     "build_agent",

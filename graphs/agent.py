@@ -14,10 +14,10 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict
 
-from som_agents.games.errors import BadInput, unknown
+from som_agents.core.errors import BadInput, unknown
 from som_agents.games.view import Event, View
 from som_agents.graphs.context import Context
-from som_agents.graphs.door import Door
+from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.steps import Step, StepFunction
 
 Agent = CompiledStateGraph[Any, Any, Any, Any]
@@ -64,7 +64,7 @@ def view_of(state: Mapping[str, Any]) -> View:
 
 
 def past_of(state: Mapping[str, Any]) -> list[list[str]]:
-    """The transcripts of earlier games, for the door."""
+    """The transcripts of earlier games, for the client."""
     return cast(list[list[str]], state["memory"].get("past", []))
 
 
@@ -80,7 +80,7 @@ def decide(state: Mapping[str, Any], *, trace: Mapping[str, Any] | None = None, 
 
 def build_agent(
     name: str,
-    door: Door | None,
+    door: ModelClient | None,
     *,
     learn: Sequence[StepFunction | Agent] = (),
     predict: Sequence[StepFunction | Agent] = (),
@@ -92,6 +92,7 @@ def build_agent(
 ) -> Agent:
     """Wire steps and subgraphs in a row. A step named in `routes` goes where its router says instead.
 
+    `door` is the method's model client, or None if it has no model.
     `check` raises `BadInput` for a view that the method cannot play, before any call.
     With `recalls_games`, memory keeps the transcripts of finished games for later prompts.
     """
@@ -136,7 +137,7 @@ def _refuse_amnesia(view: View) -> None:
         )
 
 
-def _observer(door: Door | None, check: Callable[[View], object] | None, recalls: bool) -> StepFunction:
+def _observer(client: ModelClient | None, check: Callable[[View], object] | None, recalls: bool) -> StepFunction:
     async def observe(given: AgentInput) -> Update:
         if "view" not in given:
             raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
@@ -155,9 +156,9 @@ def _observer(door: Door | None, check: Callable[[View], object] | None, recalls
         resumed = memory.get("episode") == view["episode"] and memory["seen"] <= view.last_event
         learned_to = memory["seen"] if resumed else -1
         memory.update(episode=view["episode"], seen=view.last_event)
-        if door and recalls and view.over and learned_to < view.last_event:
-            memory["past"] = door.archive(view, memory.get("past", []))
-        dropped = door.dropped(view, memory.get("past", [])) if door else 0
+        if client and recalls and view.over and learned_to < view.last_event:
+            memory["past"] = client.archive(view, memory.get("past", []))
+        dropped = client.dropped(view, memory.get("past", [])) if client else 0
         decision = Decision(action=None, predictions={}, reasoning="", trace={}, history_dropped=dropped)
         return {
             "view": view,

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, cast
 from langgraph.runtime import get_runtime
 from typing_extensions import TypedDict
 
-from som_agents.games.seeds import derive_rng
+from som_agents.core.seeds import derive_rng
 from som_agents.games.view import View
 
 if TYPE_CHECKING:
-    from som_agents.graphs.door.calls import Journal
+    from som_agents.graphs.llm.calls import Journal
 
 
 class Context(TypedDict, total=False):

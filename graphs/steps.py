@@ -1,7 +1,7 @@
 """Lets a step be written once, as a coroutine, and run under both `invoke` and `ainvoke`.
 
 Under `invoke` there is no event loop. The helpers here then block instead of suspending, so a step
-that awaits only them (the door does) runs to its end in one go.
+that awaits only them (the client does) runs to its end in one go.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 
 T = TypeVar("T")
 StepFunction = Callable[[Any], Coroutine[Any, Any, Any]]

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
+from som_agents.core.options import checks_options
 from som_agents.games.game import Game, Vector, game_of
-from som_agents.games.options import checks_options
 from som_agents.games.scripted import Script, random_move
 from som_agents.games.view import View
 from som_agents.retrieval.encoder import Floats, trained_encoder

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 
 
 class CosineIndex:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from som_agents.api import aplay, arun, chat_model, estimate, make_agent, play, run
     from som_agents.arena.runner import RunIncomplete
+    from som_agents.core.errors import BadInput, SomError
     from som_agents.games.check import check_game
-    from som_agents.games.errors import BadInput, SomError
-    from som_agents.graphs.door import NoAnswer
+    from som_agents.graphs.llm import NoAnswer
     from som_agents.logs import LearnedModel, learn
     from som_agents.results import Results
     from som_agents.textarena_agent import TextArenaAgent
@@ -36,13 +36,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "BadInput": "games.errors",
-    "SomError": "games.errors",
+    "BadInput": "core.errors",
+    "SomError": "core.errors",
     "learn": "logs",
     "LearnedModel": "logs",
     "check_game": "games.check",
     "TextArenaAgent": "textarena_agent",
-    "NoAnswer": "graphs.door",
+    "NoAnswer": "graphs.llm",
     "Results": "results",
     "RunIncomplete": "arena.runner",
 }

@@ -9,14 +9,15 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from som_agents.arena import rehearsal
+from som_agents.arena import dry_run
+from som_agents.arena.background_loop import await_in_background, run_in_background
 from som_agents.arena.experiment import default_model, load_experiment
-from som_agents.arena.home_loop import await_at_home, run_at_home
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.runner import RunIncomplete, Watcher, check_continues, run_plan
 from som_agents.catalog import METHODS, SCRIPTED, PlayerSpec
+from som_agents.core.errors import unknown
+from som_agents.core.validation import validate
 from som_agents.games import Game
-from som_agents.games.errors import unknown
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
 from som_agents.models.factory import build_model
@@ -24,7 +25,6 @@ from som_agents.models.settings import ModelSettings
 from som_agents.results import Results
 from som_agents.results.records import Move
 from som_agents.results.store import Store
-from som_agents.validation import validate
 
 Player = str | Agent | Script
 Source = str | Path | Mapping[str, Any] | None
@@ -77,7 +77,7 @@ def run(
     `ray` plays the matches on a Ray cluster: one at this address, or with True a new one on this machine.
     A run that stops early raises `RunIncomplete`, which holds the results so far.
     """
-    return run_at_home(_run(experiment, settings, out, budget, on_moves, ray))
+    return run_in_background(_run(experiment, settings, out, budget, on_moves, ray))
 
 
 async def arun(
@@ -90,7 +90,7 @@ async def arun(
     **settings: Any,
 ) -> Results:
     """`run`, to be awaited."""
-    return await await_at_home(_run(experiment, settings, out, budget, on_moves, ray))
+    return await await_in_background(_run(experiment, settings, out, budget, on_moves, ray))
 
 
 def estimate(experiment: Source = None, *, out: str | Path | None = None, **settings: Any) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def estimate(experiment: Source = None, *, out: str | Path | None = None, **sett
         with Store.open(folder) as store:
             check_continues(plan, store)
             finished = store.finished()
-    return run_at_home(rehearsal.estimate(plan, finished))
+    return run_in_background(dry_run.estimate(plan, finished))
 
 
 class _Callback(Watcher):

@@ -7,16 +7,16 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from som_agents import games, graphs, plugins
+from som_agents.core.errors import BadInput, unknown
+from som_agents.core.options import check_options, option_defaults
+from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game, board_players, scripted
 from som_agents.games.check import reporting
-from som_agents.games.errors import BadInput, unknown
-from som_agents.games.options import check_options, option_defaults
 from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
 from som_agents.human import human
 from som_agents.retrieval.boards import nearest
-from som_agents.specs import format_spec, parse_spec
 
 GAMES: dict[str, type[Game]] = {
     "guess-average": games.GuessAverage,
@@ -60,7 +60,7 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "roshambo": roshambo,
 }
 
-DOOR_OPTIONS = option_defaults(graphs.Door.__init__)
+CLIENT_OPTIONS = option_defaults(graphs.ModelClient.__init__)
 MODEL_OPTIONS = ("model", "teacher")
 
 
@@ -88,7 +88,7 @@ class PlayerSpec:
 
     name: str
     options: dict[str, Any]
-    door_options: dict[str, Any]
+    client_options: dict[str, Any]
     model: str | None = None
     teacher: str | None = None
     """The model that plays this agent's warm-up games, if it is not its own."""
@@ -106,15 +106,15 @@ class PlayerSpec:
             raise unknown("agent", name, [*METHODS, *SCRIPTED, *plugins.installed("methods"), plugins.PYTHON])
         if not plugins.positional(builder):
             return cls(name, check_options(spec, builder, options), {}, own_builder=own)
-        known = [*option_defaults(builder), *MODEL_OPTIONS, *DOOR_OPTIONS]
+        known = [*option_defaults(builder), *MODEL_OPTIONS, *CLIENT_OPTIONS]
         for key in options.keys() - known:
             raise unknown(f"{name} option", key, known)
         models = {key: options.pop(key) for key in MODEL_OPTIONS if key in options}
         if not all(isinstance(model, str) and model for model in models.values()):
             raise BadInput(f"In {spec!r}, give a model's name, such as model=openai:gpt-4o.")
-        door = {key: options.pop(key) for key in DOOR_OPTIONS if key in options}
-        door = check_options(name, graphs.Door.__init__, door)
-        return cls(name, check_options(name, builder, options), door, own_builder=own, **models)
+        client = {key: options.pop(key) for key in CLIENT_OPTIONS if key in options}
+        client = check_options(name, graphs.ModelClient.__init__, client)
+        return cls(name, check_options(name, builder, options), client, own_builder=own, **models)
 
     @property
     def uses_model(self) -> bool:
@@ -125,16 +125,18 @@ class PlayerSpec:
     def build(self, model: BaseChatModel | None) -> Agent | Script:
         if self.name in SCRIPTED:
             return SCRIPTED[self.name](**self.options)
-        door = graphs.Door(model, **self.door_options) if model else None
+        client = graphs.ModelClient(model, **self.client_options) if model else None
         if self.own_builder:
-            return _build_own(self.own_builder, [door] if door else [], self.options)
-        return METHODS[self.name](door, **self.options)
+            return _build_own(self.own_builder, [client] if client else [], self.options)
+        return METHODS[self.name](client, **self.options)
 
 
-def _build_own(builder: Callable[..., Any], doors: list[graphs.Door], options: dict[str, Any]) -> Agent | Script:
+def _build_own(
+    builder: Callable[..., Any], clients: list[graphs.ModelClient], options: dict[str, Any]
+) -> Agent | Script:
     name = getattr(builder, "__name__", builder)
     try:
-        player: Agent | Script = builder(*doors, **options)
+        player: Agent | Script = builder(*clients, **options)
     except BadInput:
         raise
     except Exception as error:  # The user's code may fail in any way.

@@ -9,14 +9,14 @@ import numpy as np
 from langchain_core.language_models import BaseChatModel
 from typing_extensions import TypedDict
 
-from som_agents.arena.home_loop import run_at_home
+from som_agents.arena.background_loop import run_in_background
+from som_agents.core.errors import BadInput
+from som_agents.core.seeds import derive_rng, derive_seed
 from som_agents.games.board import EMPTY
-from som_agents.games.errors import BadInput
-from som_agents.games.seeds import derive_rng, derive_seed
 from som_agents.games.tic_tac_toe import TicTacToe, open_boards, open_views
 from som_agents.games.view import View
-from som_agents.graphs.door import NoAnswer
-from som_agents.graphs.entropy import entropy_cot
+from som_agents.graphs.llm import NoAnswer
+from som_agents.graphs.methods.entropy import entropy_cot
 from som_agents.graphs.steps import together
 from som_agents.results.statistics import interval
 
@@ -64,7 +64,7 @@ def observe(
 
     rows: list[Observation] = []
     for start in range(0, boards, _AT_A_TIME):
-        rows += filter(None, run_at_home(together(map(ask, range(boards)[start : start + _AT_A_TIME]))))
+        rows += filter(None, run_in_background(together(map(ask, range(boards)[start : start + _AT_A_TIME]))))
         on_progress(rows)
     return rows
 

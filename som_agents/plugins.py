@@ -8,8 +8,8 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Literal
 
+from som_agents.core.errors import BadInput, unknown
 from som_agents.games import Game
-from som_agents.games.errors import BadInput, unknown
 
 Kind = Literal["games", "methods"]
 

@@ -3,8 +3,8 @@
 from langchain_core.language_models import BaseChatModel
 
 from som_agents.api import make_agent
+from som_agents.core.errors import BadInput, import_extra
 from som_agents.games import View
-from som_agents.games.errors import BadInput, import_extra
 from som_agents.games.outside import text_forms
 from som_agents.graphs.agent import Agent, Decision
 

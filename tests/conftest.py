@@ -31,7 +31,7 @@ def server():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("som_agents.graphs.door.line.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("som_agents.graphs.llm.transport.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

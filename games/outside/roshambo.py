@@ -10,11 +10,11 @@ from collections import OrderedDict
 from functools import cache
 from typing import Any
 
-from som_agents.games.errors import BadInput, unknown
-from som_agents.games.options import checks_options
+from som_agents.core.errors import BadInput, unknown
+from som_agents.core.options import checks_options
+from som_agents.core.seeds import derive_seed
 from som_agents.games.outside.spiel_loading import load, pyspiel
 from som_agents.games.scripted import Script
-from som_agents.games.seeds import derive_seed
 from som_agents.games.view import Event, View
 
 THROWS = ["Rock", "Paper", "Scissors"]

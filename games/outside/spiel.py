@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from som_agents.core.options import Rounds
 from som_agents.games.game import Metrics
-from som_agents.games.options import Rounds
 from som_agents.games.outside import spiel_loading as loading
 from som_agents.games.outside.adapter import UNKNOWN_MOVES, OutsideGame
 from som_agents.games.outside.payoff_matrix import PayoffMatrix, matrix_in_words

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.games.errors import BadInput, import_extra, unknown
+from som_agents.core.errors import BadInput, import_extra, unknown
 
 PUBLIC_MOVES = {"bargaining", "kuhn_poker", "leduc_poker", "liars_dice", "universal_poker"}
 """Games of hidden information in which everyone sees each move and what was legal. OpenSpiel has no flag for it."""

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.games.errors import BadInput, import_extra, unknown
+from som_agents.core.errors import BadInput, import_extra, unknown
+from som_agents.core.options import Rounds
 from som_agents.games.game import Metrics
-from som_agents.games.options import Rounds
 from som_agents.games.outside import text_forms
 from som_agents.games.outside.adapter import UNKNOWN_MOVES, OutsideGame
 from som_agents.games.outside.text_forms import Form

@@ -12,12 +12,12 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
-from som_agents.games.errors import BadInput, unknown
+from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import is_number
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, Decision, Task
 from som_agents.graphs.application.deadline import TooLate, within
-from som_agents.graphs.application.dossiers import Dossiers
+from som_agents.graphs.application.memory_store import MemoryStore
 from som_agents.graphs.context import current_context
 from som_agents.graphs.steps import Step, call, off_loop
 
@@ -71,14 +71,14 @@ class Consultant:
 
     def recall(self, *counterparties: str) -> dict[str, Any]:
         """The stored memory of one counterparty, or of several who were faced together."""
-        return self._dossiers().recall(counterparties)
+        return self._memory_store().recall(counterparties)
 
     def forget(self, counterparty: str) -> int:
         """Delete every stored memory that involves the counterparty, and say how many there were."""
-        return self._dossiers().forget(counterparty)
+        return self._memory_store().forget(counterparty)
 
     async def aforget(self, counterparty: str) -> int:
-        return await off_loop(self._dossiers().forget, counterparty)
+        return await off_loop(self._memory_store().forget, counterparty)
 
     def node(
         self, view: Callable[[Any], ViewLike], *, task: Task | None = None, output: str = "decision"
@@ -118,8 +118,8 @@ class Consultant:
     async def _consult(self, request: tuple[ViewLike, Task | None]) -> Decision:
         view = _in_its_thread(View.of(request[0]))
         task = request[1] or ("learn" if view.over else "act")
-        dossiers = self._dossiers() if self._remember else None
-        given = {"view": view, "memory": await off_loop(dossiers.resume, view) if dossiers else {}, "task": task}
+        memories = self._memory_store() if self._remember else None
+        given = {"view": view, "memory": await off_loop(memories.resume, view) if memories else {}, "task": task}
         # The agent's reasoning must not reach whoever reads the application's stream of messages.
         config: Any = {"tags": [TAG_NOSTREAM], "recursion_limit": 1000}
         try:
@@ -134,19 +134,19 @@ class Consultant:
             return Decision(
                 action=action, predictions={}, reasoning=str(error), trace={"late": True}, history_dropped=0
             )
-        if dossiers:
-            await off_loop(dossiers.keep, view, result.get("memory") or {})
+        if memories:
+            await off_loop(memories.keep, view, result.get("memory") or {})
         decision: Decision = result["decision"]
         return decision
 
-    def _dossiers(self) -> Dossiers:
+    def _memory_store(self) -> MemoryStore:
         store = self._store if self._store is not None else _store_of_caller()
         if store is None:
             raise BadInput(
                 "The agent's memory has nowhere to live. Give the Consultant a store, or compile the graph with "
                 "one. To start afresh at every decision, pass remember=False."
             )
-        return Dossiers(store, self._namespace)
+        return MemoryStore(store, self._namespace)
 
 
 def _check_task(task: object) -> None:

@@ -8,10 +8,10 @@ from concurrent.futures import Future, wait
 from contextvars import copy_context
 from typing import Any
 
-from som_agents.games.errors import SomError
+from som_agents.core.errors import SomError
 from som_agents.graphs.agent import Agent
 from som_agents.graphs.context import ArenaContext
-from som_agents.graphs.door.calls import Journal, Reply, Request
+from som_agents.graphs.llm.calls import Journal, Reply, Request
 from som_agents.graphs.steps import is_blocking
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from langgraph.graph.state import CompiledStateGraph
 
+from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import View
-from som_agents.games.errors import BadInput, IllegalMove
 
 _CONTRACT = "An agent takes {view, memory} and gives {decision, memory}"
 

@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from som_agents.core.errors import BadInput, unknown
+from som_agents.core.text_files import read_text
+from som_agents.core.validation import validate
 from som_agents.games import Game
-from som_agents.games.errors import BadInput, unknown
-from som_agents.games.text_files import read_text
 from som_agents.models.settings import DEFAULT_MODEL, ModelSettings
-from som_agents.validation import validate
 
 MOST_MATCHES = 100_000
 

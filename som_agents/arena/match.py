@@ -8,14 +8,14 @@ from som_agents.arena import contract
 from som_agents.arena.plan import Match
 from som_agents.arena.roster import Roster
 from som_agents.arena.scoring import score_predictions
+from som_agents.core.errors import BadInput
+from som_agents.core.seeds import derive_seed
 from som_agents.games import Game, View
 from som_agents.games.check import BrokenGame
-from som_agents.games.errors import BadInput
 from som_agents.games.scripted import random_move
-from som_agents.games.seeds import derive_seed
 from som_agents.graphs.context import ArenaContext
-from som_agents.graphs.door import NoAnswer
-from som_agents.graphs.door.calls import Journal
+from som_agents.graphs.llm import NoAnswer
+from som_agents.graphs.llm.calls import Journal
 from som_agents.graphs.steps import together
 from som_agents.results.records import Move, Outcome
 

@@ -12,15 +12,15 @@ from langchain_core.language_models import BaseChatModel
 
 from som_agents.arena.experiment import MOST_MATCHES, Experiment
 from som_agents.catalog import PlayerSpec, game_label, make_game
+from som_agents.core.errors import BadInput, unknown
+from som_agents.core.options import check_options
+from som_agents.core.seeds import derive_seed
+from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game
-from som_agents.games.errors import BadInput, unknown
-from som_agents.games.options import check_options
-from som_agents.games.seeds import derive_seed
-from som_agents.graphs.door.calls import HUMAN
-from som_agents.graphs.door.line import line_to
+from som_agents.graphs.llm.calls import HUMAN
+from som_agents.graphs.llm.transport import transport_to
 from som_agents.models.factory import split_provider
 from som_agents.models.settings import ModelSettings
-from som_agents.specs import format_spec, parse_spec
 
 COMMON_METRICS = (
     *("win_rate", "survival_round", "outcome", "return", "adaptation_index", "optimal_moves", "calls_per_game"),
@@ -223,7 +223,7 @@ def _distinct(key: str, entries: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _model_label(model: str | BaseChatModel) -> str:
-    return model if isinstance(model, str) else line_to(model).name
+    return model if isinstance(model, str) else transport_to(model).name
 
 
 def _identity(model: ModelSettings | BaseChatModel) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from langchain_core.language_models import BaseChatModel
 
 from som_agents.arena.plan import Contender, Plan
 from som_agents.catalog import PlayerSpec
-from som_agents.graphs import Door
+from som_agents.graphs import ModelClient
 from som_agents.graphs.agent import Agent
-from som_agents.graphs.door.calls import Reply
+from som_agents.graphs.llm.calls import Reply
 from som_agents.graphs.probe import probe
 from som_agents.models.factory import build_model
 from som_agents.models.prices import cost
@@ -41,7 +41,7 @@ class Roster:
             return None
         key = (contender.label, contender.model)
         if key not in self._probes:
-            self._probes[key] = probe(Door(self._model(contender.model), **contender.source.door_options))
+            self._probes[key] = probe(ModelClient(self._model(contender.model), **contender.source.client_options))
         return self._probes[key]
 
     def cost(self, model: str, reply: Reply) -> float | None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from som_agents.arena.changes import changes
-from som_agents.arena.cluster.kit import check_portable
-from som_agents.arena.collector import collecting_rarely
-from som_agents.arena.ledger import Ledger, Page, RunHalted
+from som_agents.arena.cluster.bundle import check_portable
+from som_agents.arena.dry_run import check_pairings
+from som_agents.arena.gc import collecting_rarely
+from som_agents.arena.journal import CallJournal, DecisionJournal, RunHalted
 from som_agents.arena.match import play_match
 from som_agents.arena.plan import Match, Plan
-from som_agents.arena.rehearsal import check_pairings
 from som_agents.arena.roster import Roster
-from som_agents.games.errors import BadInput, SomError, import_extra
-from som_agents.graphs.door.calls import Reply
+from som_agents.core.errors import BadInput, SomError, import_extra
+from som_agents.graphs.llm.calls import Reply
 from som_agents.report import write_report
 from som_agents.results import Results
 from som_agents.results.exports import write_exports
@@ -74,23 +74,23 @@ async def run_plan(
             if resuming:
                 await _check(pending, roster, budget)
             store.save_settings(plan.settings())
-            ledger = Ledger(store, roster, plan.experiment.concurrency, budget)
-            ledger.replayed = store.calls_in_finished_matches()
+            journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
+            journal.replayed = store.calls_in_finished_matches()
             watcher.started(len(matches), len(matches) - len(pending))
             # A person plays one game at a time.
             at_once = 1 if plan.has_human else min(plan.experiment.concurrency, len(pending))
             try:
-                async with _on_ray(plan, roster, ledger, at_once) if ray else _here(roster, ledger) as play:
-                    await (run := _Run(store, play, ledger, watcher, pending)).play(at_once)
+                async with _on_ray(plan, roster, journal, at_once) if ray else _here(roster, journal) as play:
+                    await (run := _Run(store, play, journal, watcher, pending)).play(at_once)
             finally:
-                results = Results(folder, calls=ledger.calls, replayed=ledger.replayed)
+                results = Results(folder, calls=journal.calls, replayed=journal.replayed)
                 try:
                     write_exports(store)
                     write_report(results)
                 except SomError as error:
-                    ledger.abort(error)
-    if ledger.halted:
-        raise RunIncomplete(str(ledger.halted), results)
+                    journal.abort(error)
+    if journal.halted:
+        raise RunIncomplete(str(journal.halted), results)
     if run.failures:
         raise RunIncomplete(f"{len(run.failures)} of {len(matches)} matches failed. {run.failures[0]}", results)
     return results
@@ -107,15 +107,17 @@ def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None
 
 
 @asynccontextmanager
-async def _here(roster: Roster, ledger: Ledger) -> AsyncIterator[Play]:
-    yield lambda match, memories, moved: play_match(match, roster, partial(Page, ledger, match.id), memories, moved)
+async def _here(roster: Roster, journal: CallJournal) -> AsyncIterator[Play]:
+    yield lambda match, memories, moved: play_match(
+        match, roster, partial(DecisionJournal, journal, match.id), memories, moved
+    )
 
 
 @asynccontextmanager
-async def _on_ray(plan: Plan, roster: Roster, ledger: Ledger, most_workers: int) -> AsyncIterator[Play]:
+async def _on_ray(plan: Plan, roster: Roster, journal: CallJournal, most_workers: int) -> AsyncIterator[Play]:
     from som_agents.arena.cluster.pool import Pool
 
-    async with Pool.open(plan, roster, ledger, most_workers) as pool:
+    async with Pool.open(plan, roster, journal, most_workers) as pool:
         yield pool.play
 
 
@@ -133,8 +135,8 @@ async def _check(matches: list[Match], roster: Roster, budget: float | None) -> 
 
 
 class _Run:
-    def __init__(self, store: Store, play: Play, ledger: Ledger, watcher: Watcher, pending: list[Match]) -> None:
-        self._store, self._play_match, self._ledger, self._watcher = store, play, ledger, watcher
+    def __init__(self, store: Store, play: Play, journal: CallJournal, watcher: Watcher, pending: list[Match]) -> None:
+        self._store, self._play_match, self._journal, self._watcher = store, play, journal, watcher
         self._queue: Iterator[Match] = iter(pending)
         needed = {match.after for match in pending}
         self._ended = {match.id: asyncio.Event() for match in pending if match.id in needed}
@@ -143,7 +145,7 @@ class _Run:
 
     async def play(self, concurrency: int) -> None:
         workers: asyncio.Future[Any] = asyncio.gather(*(self._work() for _ in range(concurrency)))
-        aborted = asyncio.ensure_future(self._ledger.aborted.wait())
+        aborted = asyncio.ensure_future(self._journal.aborted.wait())
         try:
             await asyncio.wait([workers, aborted], return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait([workers], timeout=_GRACE_SECONDS)
@@ -159,11 +161,11 @@ class _Run:
             try:
                 if match.after in self._ended:
                     await self._ended[match.after].wait()
-                if self._ledger.halted:
+                if self._journal.halted:
                     return
                 await self._play(match)
             except StorageFailed as error:
-                self._ledger.abort(error)
+                self._journal.abort(error)
             finally:
                 if match.id in self._ended:
                     self._ended[match.id].set()
@@ -189,7 +191,7 @@ class _Run:
 
     def _record(self, match: Match, moves: list[Move]) -> None:
         self._store.add_moves(moves)
-        self._watcher.moved(match, moves, self._ledger.calls, self._ledger.spent)
+        self._watcher.moved(match, moves, self._journal.calls, self._journal.spent)
 
     def _fail(self, match: Match, error: Exception) -> None:
         cause = str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
@@ -197,6 +199,6 @@ class _Run:
         self._store.fail_match(match.id, cause)
         self.failures.append(cause)
         # Failures with no reply from any model between them mean that the rest would fail too.
-        self._failed_at.append(self._ledger.calls)
-        if isinstance(error, SomError) and self._failed_at.count(self._ledger.calls) >= _FAILURES_THAT_STOP_A_RUN:
-            self._ledger.abort(RunHalted(cause))
+        self._failed_at.append(self._journal.calls)
+        if isinstance(error, SomError) and self._failed_at.count(self._journal.calls) >= _FAILURES_THAT_STOP_A_RUN:
+            self._journal.abort(RunHalted(cause))

@@ -12,7 +12,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from som_agents.safe_text import printable
+from som_agents.core.safe_text import printable
 
 _WIDTH_WHEN_PIPED = 160
 _SECONDS_BETWEEN_RETRY_NOTICES = 1.0
@@ -51,7 +51,7 @@ class _Notices(logging.Handler):
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     """Turn an error that the user can act on into a short message and an exit status."""
-    from som_agents.games.errors import BadInput, SomError
+    from som_agents.core.errors import BadInput, SomError
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

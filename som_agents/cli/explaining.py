@@ -4,10 +4,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from som_agents.cli.console import print_json, stderr, stdout
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from som_agents.games.spaces import show
 from som_agents.graphs import OpponentModel
-from som_agents.graphs.structured.drawing import EFFECTS_IN_WORDS, percent
+from som_agents.graphs.methods.som.drawing import EFFECTS_IN_WORDS, percent
 from som_agents.results.tables import plain, table
 
 

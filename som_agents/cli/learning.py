@@ -9,12 +9,12 @@ from typing import Any
 from rich.console import RenderableType
 
 from som_agents.cli.console import print_json, say, stderr, stdout
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
+from som_agents.core.safe_text import csv_cell
 from som_agents.games.spaces import is_number
-from som_agents.graphs.structured.drawing import percent
+from som_agents.graphs.methods.som.drawing import percent
 from som_agents.logs import LearnedModel, learn
 from som_agents.results.tables import number, plain, table
-from som_agents.safe_text import csv_cell
 
 
 def show_learning(

@@ -6,11 +6,11 @@ from typing import Any
 
 from som_agents import plugins
 from som_agents.arena.experiment import presets
-from som_agents.catalog import DOOR_OPTIONS, GAMES, METHODS, MODEL_OPTIONS, SCRIPTED
+from som_agents.catalog import CLIENT_OPTIONS, GAMES, METHODS, MODEL_OPTIONS, SCRIPTED
 from som_agents.cli.console import print_json, stdout
-from som_agents.games.options import option_defaults
+from som_agents.core.options import option_defaults
+from som_agents.core.specs import format_spec
 from som_agents.results.tables import plain, table
-from som_agents.specs import format_spec
 
 
 def show_catalog(as_json: bool) -> None:
@@ -26,7 +26,7 @@ def show_catalog(as_json: bool) -> None:
         )
         stdout.print(table(section.capitalize(), ["name", "what it is", "options"], rows))
     stdout.print(table("Presets", ["name", "what it runs"], titles.items()))
-    common = ", ".join([*MODEL_OPTIONS, *DOOR_OPTIONS])
+    common = ", ".join([*MODEL_OPTIONS, *CLIENT_OPTIONS])
     stdout.print(plain(f"Write options as name:key=value,key=value. Every method also takes {common}."))
     installed = ", ".join([*plugins.installed("games"), *plugins.installed("methods")])
     stdout.print(plain(f"Your own: python:class=my_module.MyName.{f' Installed: {installed}.' * bool(installed)}"))

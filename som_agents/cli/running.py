@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from som_agents import api
+from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.experiment import load_experiment
-from som_agents.arena.home_loop import run_at_home
 from som_agents.arena.plan import Plan
 from som_agents.arena.runner import RunIncomplete, run_plan
 from som_agents.cli.console import print_json, say, stdout
@@ -55,7 +55,7 @@ def execute(
         say(f"Playing on {', '.join(plan.models)}.", "dim")
     try:
         with live.progress if isinstance(live, LiveView) else nullcontext():
-            results = run_at_home(run_plan(plan, folder, budget=budget, watcher=live, ray=ray))
+            results = run_in_background(run_plan(plan, folder, budget=budget, watcher=live, ray=ray))
     except (RunIncomplete, KeyboardInterrupt) as error:
         if Store.exists(folder):
             results = error.results if isinstance(error, RunIncomplete) else Results(folder)
@@ -92,7 +92,7 @@ def _print(results: Results) -> None:
 def show_estimate(
     source: str, overrides: Mapping[str, Any], out: Path | None, *, as_json: bool, show_prompts: bool
 ) -> None:
-    say("Rehearsing each pairing with random answers. No model is called.", "dim")
+    say("Playing each pairing with random answers. No model is called.", "dim")
     estimate = api.estimate(source, out=out, **overrides)
     if not show_prompts:
         del estimate["prompts"]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.spaces import show
-from som_agents.graphs.structured.history import Column, Floats, label_key
+from som_agents.graphs.forecasting.tabular.history import Column, Floats, label_key
 from som_agents.logs.numerals import Mark, Numeral, decimal_mark, read_numeral
 from som_agents.logs.tables import Table
 

@@ -5,11 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.graphs.structured import equation as equations
-from som_agents.graphs.structured.computing import COVERAGE
-from som_agents.graphs.structured.fitting import progress
-from som_agents.graphs.structured.history import Column, Floats, Indices, Lookback, Moves, codes, is_numeric, label_key
-from som_agents.graphs.structured.knowledge import Equation
+from som_agents.graphs.forecasting.tabular import equation as equations
+from som_agents.graphs.forecasting.tabular.fitting import progress
+from som_agents.graphs.forecasting.tabular.format import Equation
+from som_agents.graphs.forecasting.tabular.history import (
+    Column,
+    Floats,
+    Indices,
+    Lookback,
+    Moves,
+    codes,
+    is_numeric,
+    label_key,
+)
+from som_agents.graphs.methods.som.equations import COVERAGE
 from som_agents.results.statistics import interval
 
 _SHARE_HELD_OUT = 0.2

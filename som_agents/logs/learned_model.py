@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from som_agents.games.errors import BadInput
-from som_agents.graphs.structured import equation as equations
-from som_agents.graphs.structured.computing import COVERAGE
-from som_agents.graphs.structured.history import Floats
-from som_agents.graphs.structured.opponent_model import OpponentModel
+from som_agents.core.errors import BadInput
+from som_agents.graphs.forecasting.tabular import equation as equations
+from som_agents.graphs.forecasting.tabular.history import Floats
+from som_agents.graphs.methods.som.equations import COVERAGE
+from som_agents.graphs.methods.som.opponent_model import OpponentModel
 from som_agents.logs.evaluation import continuing, likeliest
 from som_agents.logs.log import read_like
 from som_agents.logs.numerals import Mark, require_mark

@@ -8,12 +8,13 @@ from typing import Any, get_args
 import numpy as np
 from langchain_core.language_models import BaseChatModel
 
-from som_agents.games.errors import BadInput, unknown
-from som_agents.graphs.door import Door
-from som_agents.graphs.structured import fitting
-from som_agents.graphs.structured.features import layout_for
-from som_agents.graphs.structured.history import Indices, is_numeric
-from som_agents.graphs.structured.knowledge import Columns, Equation, Layout, name_key
+from som_agents.core.errors import BadInput, unknown
+from som_agents.graphs.forecasting.tabular import fitting
+from som_agents.graphs.forecasting.tabular.features import layout_for
+from som_agents.graphs.forecasting.tabular.format import Equation, Layout, name_key
+from som_agents.graphs.forecasting.tabular.history import Indices, is_numeric
+from som_agents.graphs.llm import ModelClient
+from som_agents.graphs.methods.som.knowledge import Columns
 from som_agents.logs import evaluation
 from som_agents.logs.hidden_variables import with_hidden_variables
 from som_agents.logs.learned_model import LearnedModel
@@ -36,7 +37,7 @@ def learn(
     episode: str | None = None,
     round: str | None = None,
     test: Source | None = None,
-    model: str | BaseChatModel | Door | None = None,
+    model: str | BaseChatModel | ModelClient | None = None,
     ignore: Sequence[str] = (),
     kind: Kind | None = None,
     decimal: Mark | None = None,
@@ -49,7 +50,7 @@ def learn(
     if kind not in (None, *get_args(Kind)):
         raise unknown("kind of action", kind, get_args(Kind))
     require_mark(decimal)
-    door = _door(model)
+    client = _client(model)
     columns = columns_named(actor, action, episode, round)
     ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
     read = read_log(log, columns, kind=kind, ignore=ignored, decimal=decimal)
@@ -78,17 +79,17 @@ def learn(
         equation = fitting.fit(read.moves, rows, _layout(read, rows, columns, like=layout), design)
     _warn_of_oversights(read, columns, design)
     known = knowledge_of(read, columns, equation, design, _report(read, equation, design, len(train), scores))
-    return LearnedModel(with_hidden_variables(door, known, read, design) if door else known)
+    return LearnedModel(with_hidden_variables(client, known, read, design) if client else known)
 
 
-def _door(model: str | BaseChatModel | Door | None) -> Door | None:
+def _client(model: str | BaseChatModel | ModelClient | None) -> ModelClient | None:
     if isinstance(model, str):
+        from som_agents.core.validation import validate
         from som_agents.models.factory import build_model
         from som_agents.models.settings import ModelSettings
-        from som_agents.validation import validate
 
         model = build_model(validate(ModelSettings, {"model": model}))
-    return None if model is None else Door.to(model)
+    return None if model is None else ModelClient.to(model)
 
 
 def _layout(log: Log, rows: Indices, columns: Columns, like: Layout | None = None) -> Layout:

@@ -8,10 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from som_agents.games.errors import BadInput
-from som_agents.graphs.structured.equation import variable_kinds
-from som_agents.graphs.structured.history import Column, Floats, Indices, Moves, codes, is_filled
-from som_agents.graphs.structured.knowledge import ACTION, OTHERS_LAST, OWN_LAST, Columns, Layout, name_key
+from som_agents.core.errors import BadInput
+from som_agents.graphs.forecasting.tabular.equation import variable_kinds
+from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, Layout, name_key
+from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Moves, codes, is_filled
+from som_agents.graphs.methods.som.knowledge import ACTION, Columns
 from som_agents.logs.cells import Cells
 from som_agents.logs.numerals import Mark
 from som_agents.logs.tables import Source, Table, read_table

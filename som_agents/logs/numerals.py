@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 
 Mark = Literal[".", ","]
 

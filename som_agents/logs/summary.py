@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.spaces import Choice, Number, Space
-from som_agents.graphs.structured.computing import last_actions
-from som_agents.graphs.structured.equation import variable_kinds
-from som_agents.graphs.structured.fitting import Design
-from som_agents.graphs.structured.history import WINDOW, Indices, codes
-from som_agents.graphs.structured.knowledge import (
+from som_agents.graphs.forecasting.tabular.equation import variable_kinds
+from som_agents.graphs.forecasting.tabular.fitting import Design
+from som_agents.graphs.forecasting.tabular.format import Equation, Row
+from som_agents.graphs.forecasting.tabular.history import WINDOW, Indices, codes
+from som_agents.graphs.methods.som.equations import last_actions
+from som_agents.graphs.methods.som.knowledge import (
     A_LOG,
     ACTION,
     FORMAT,
     FORMAT_VERSION,
     Columns,
     Effect,
-    Equation,
     GraphData,
     Knowledge,
     Rival,
-    Row,
 )
 from som_agents.logs.log import Log
 

@@ -13,9 +13,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
-from som_agents.games.errors import BadInput, unknown
-from som_agents.games.text_files import read_bytes
-from som_agents.graphs.structured.knowledge import name_key
+from som_agents.core.errors import BadInput, unknown
+from som_agents.core.text_files import read_bytes
+from som_agents.graphs.forecasting.tabular.format import name_key
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.rate_limiters import InMemoryRateLimiter
 
-from som_agents.games.errors import BadInput, unknown
+from som_agents.core.errors import BadInput, unknown
 from som_agents.models.settings import ModelSettings
 
 log = logging.getLogger("som_agents")
@@ -60,7 +60,7 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
         for key in settings.options.keys() - ChatLocal.model_fields:
             raise unknown("option of a local model", key, ChatLocal.model_fields)
         return ChatLocal(model=model_name, **arguments | settings.options)
-    # The door retries, where it is seen and counted.
+    # The client retries, where it is seen and counted.
     arguments |= {"timeout": settings.timeout, "max_retries": 0}
     if settings.base_url:
         arguments["base_url"] = settings.base_url

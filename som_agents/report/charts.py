@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from som_agents.core.safe_text import printable
 from som_agents.report.matrix import agent_names
 from som_agents.results.summary import CellData, estimate, metric_bounds
-from som_agents.safe_text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

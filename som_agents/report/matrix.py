@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from som_agents.core.safe_text import csv_cell, printable
 from som_agents.results.tables import figure, number
-from som_agents.safe_text import csv_cell, printable
 
 Cell = dict[str, Any]
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from som_agents.games.errors import unknown
-from som_agents.games.text_files import replacing
+from som_agents.core.errors import unknown
+from som_agents.core.text_files import replacing
 from som_agents.report import charts
 from som_agents.report.matrix import Matrix, agent_names
 from som_agents.report.replay import replay

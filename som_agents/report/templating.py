@@ -5,9 +5,9 @@ from functools import cache
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
+from som_agents.core.safe_text import printable
 from som_agents.games.spaces import show
 from som_agents.results.tables import dollars, figure, number
-from som_agents.safe_text import printable
 
 
 def _as_text(value: object) -> object:

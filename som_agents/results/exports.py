@@ -4,11 +4,11 @@ import csv
 from collections.abc import Iterator
 from typing import Any
 
+from som_agents.core.safe_text import csv_cell
+from som_agents.core.text_files import replacing
 from som_agents.games.spaces import is_number, show
-from som_agents.games.text_files import replacing
 from som_agents.graphs import OpponentModel
 from som_agents.results.store import Store
-from som_agents.safe_text import csv_cell
 
 MOVE_COLUMNS = (
     *("match", "round", "seat", "agent", "action", "fallback"),

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from som_agents.graphs.structured.drawing import to_svg
-from som_agents.graphs.structured.knowledge import GraphData
+from som_agents.graphs.methods.som.drawing import to_svg
+from som_agents.graphs.methods.som.knowledge import GraphData
 from som_agents.results.store import Store
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from som_agents.games.errors import BadInput, unknown
+from som_agents.core.errors import BadInput, unknown
 from som_agents.graphs import OpponentModel
 from som_agents.results.comparisons import compare
 from som_agents.results.exports import MOVE_COLUMNS, move_rows

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from som_agents.games.errors import BadInput, SomError
+from som_agents.core.errors import BadInput, SomError
 from som_agents.results.records import CallKey, Move, Outcome
 
 FORMAT_VERSION = 1

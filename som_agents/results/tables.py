@@ -10,8 +10,8 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from som_agents.core.safe_text import printable
 from som_agents.results.population import POPULATION_METRICS
-from som_agents.safe_text import printable
 
 if TYPE_CHECKING:
     from som_agents.results.results import Results

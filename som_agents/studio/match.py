@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from som_agents.catalog import PlayerSpec, make_game
+from som_agents.core.errors import IllegalMove
+from som_agents.core.seeds import derive_seed
 from som_agents.games import Game, View
-from som_agents.games.errors import IllegalMove
-from som_agents.games.seeds import derive_seed
 from som_agents.graphs.agent import Update
-from som_agents.graphs.door import transcript
-from som_agents.graphs.door.calls import HUMAN
-from som_agents.graphs.door.prose import Unreadable
+from som_agents.graphs.llm import transcript
+from som_agents.graphs.llm.calls import HUMAN
+from som_agents.graphs.llm.prose import Unreadable
 from som_agents.human import read_move
 from som_agents.studio.methods import ModelChoice, shared_model
 

@@ -15,11 +15,11 @@ from typing_extensions import TypedDict
 from som_agents.api import chat_model
 from som_agents.arena.experiment import default_model
 from som_agents.catalog import METHODS, PlayerSpec, make_game
+from som_agents.core.options import option_defaults
+from som_agents.core.specs import format_spec
 from som_agents.games import View
-from som_agents.games.options import option_defaults
 from som_agents.games.scripted import random_move
 from som_agents.graphs.agent import Agent, AgentOutput, Task, Update
-from som_agents.specs import format_spec
 
 _BOARD_METHODS = ("single-cot", "multi-cot", "tree-cot", "entropy-cot")
 

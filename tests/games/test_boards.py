@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import GuessAverage, View
 from som_agents.games.board_players import minimax, ranked, ranked_chances
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.connect_four_search import WIN, column_scores
-from som_agents.games.errors import BadInput, IllegalMove
 from som_agents.games.tic_tac_toe import TicTacToe, open_views
 from tests.support.games import play_out
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import GuessAverage
-from som_agents.games.errors import BadInput, IllegalMove
 from tests.support.data import cases
 
 

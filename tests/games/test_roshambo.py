@@ -6,8 +6,8 @@ import pytest
 
 import som_agents
 from som_agents.arena.experiment import load_experiment
+from som_agents.core.errors import BadInput
 from som_agents.games import OpenSpiel, View
-from som_agents.games.errors import BadInput
 from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.scripted import random_move
 

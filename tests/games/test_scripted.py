@@ -2,8 +2,8 @@ from statistics import fmean, stdev
 
 import pytest
 
+from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage, SurvivalAuction, scripted
-from som_agents.games.errors import BadInput
 
 
 def moves(script, seed=0, **options):

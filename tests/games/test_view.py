@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
+from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import Choice, GuessAverage, Number, Record, Text, Undercover, View
-from som_agents.games.errors import BadInput, IllegalMove
 from tests.support.games import HighCard, play_out
 
 OFFER = Record(

@@ -16,8 +16,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
 
 from examples.custom_method import habit
+from som_agents.core.errors import BadInput
 from som_agents.games import Number, View
-from som_agents.games.errors import BadInput
 from som_agents.graphs import Consultant, TooLate, direct, self_refine, strategist
 from tests.support.models import ScriptedModel
 
@@ -99,7 +99,10 @@ def test_a_bare_agent_in_a_graph_with_no_memory_key_fails_once_it_has_something_
 
 
 def test_a_stored_memory_of_format_1_still_reads_and_a_newer_one_is_refused():
-    store, sample = InMemoryStore(), json.loads((Path(__file__).parents[1] / "data" / "dossier-v1.json").read_text())
+    store, sample = (
+        InMemoryStore(),
+        json.loads((Path(__file__).parents[1] / "data" / "consultant-item-v1.json").read_text()),
+    )
     consultant, view = Consultant(habit(ScriptedModel()), store=store), to_view(bids_of("acme"))
     store.put(("som_agents", "one"), "acme", sample)
     assert consultant.consult(view, "predict")["predictions"] == {"acme": 41}

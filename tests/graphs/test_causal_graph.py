@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from som_agents.games import SurvivalAuction
-from som_agents.graphs.structured.causal_graph import LONGEST_NAME, clean_name, prune, reinforce, stages, to_digraph
-from som_agents.graphs.structured.knowledge import blank
+from som_agents.graphs.methods.som.causal_graph import LONGEST_NAME, clean_name, prune, reinforce, stages, to_digraph
+from som_agents.graphs.methods.som.knowledge import blank
 
 START = blank(SurvivalAuction().view("P1"))["graph"]
 NAMES = st.sampled_from(["fear", "Fear!", "greed", "hope", "envy", "Dry Days", "action", "", "x" * 999]) | st.text()

@@ -10,7 +10,7 @@ from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
 from som_agents.catalog import METHODS, make_game
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel

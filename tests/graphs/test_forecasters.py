@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from som_agents.games import Choice, Number, Record, Text
-from som_agents.graphs.forecasters import choices, lookalikes, numbers, patterns
-from som_agents.graphs.forecasters.forecast import Forecast, scenarios
+from som_agents.graphs.forecasting import choices, numbers, patterns, similarity
+from som_agents.graphs.forecasting.forecast import Forecast, scenarios
 
 PRICE = Number(0, 1000)
 COLOURS = Choice(["red", "green", "blue", "grey"])
@@ -110,9 +110,9 @@ def test_choices_forecast_only_what_is_still_legal():
 def test_a_near_miss_earns_a_record_more_credit_than_a_far_one():
     legal = Record({"price": PRICE, "message": Text()})
     advice = {"near": {"price": 95, "message": "my final offer"}, "far": {"price": 5, "message": "hello"}}
-    assert lookalikes.forecast({}, occasion(legal)) is None
-    record = lookalikes.learn({}, occasion(legal, advice=advice), {"price": 100, "message": "Final offer"}, [])
-    weights = lookalikes.forecast(record, occasion(legal, advice=advice)).weights
+    assert similarity.forecast({}, occasion(legal)) is None
+    record = similarity.learn({}, occasion(legal, advice=advice), {"price": 100, "message": "Final offer"}, [])
+    weights = similarity.forecast(record, occasion(legal, advice=advice)).weights
     assert weights["near"] > 5 * weights["far"]
 
 

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage, SurvivalAuction
-from som_agents.games.errors import BadInput
 from som_agents.graphs import direct, k_level
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel

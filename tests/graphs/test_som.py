@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from som_agents.core.errors import BadInput, SomError
 from som_agents.games import GuessAverage, SurvivalAuction, Undercover
-from som_agents.games.errors import BadInput, SomError
 from som_agents.graphs import OpponentModel, som
-from som_agents.graphs.door.transcript import estimate_tokens
+from som_agents.graphs.llm.transcript import estimate_tokens
 from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import play_out

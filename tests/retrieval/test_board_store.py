@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
+from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
 from som_agents.games.connect_four import ConnectFour
-from som_agents.games.errors import BadInput
 from som_agents.games.tic_tac_toe import TicTacToe, open_boards, open_views
 from som_agents.retrieval import autoencoder
 from som_agents.retrieval.boards import BoardStore, nearest, store_for

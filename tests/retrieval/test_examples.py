@@ -1,6 +1,6 @@
 import pytest
 
-from som_agents.games.errors import SomError
+from som_agents.core.errors import SomError
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
 

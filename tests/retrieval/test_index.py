@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from som_agents.retrieval.index import CosineIndex
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from som_agents import BadInput, run
 from som_agents.arena.experiment import load_experiment, presets
 from som_agents.arena.plan import Plan
-from som_agents.specs import format_spec, parse_spec
+from som_agents.core.specs import format_spec, parse_spec
 
 FILE = '# café\ngame = "guess-average"\ngames = 2\nagents = ["random"]\nopponents = ["level0-fix"]\n'
 

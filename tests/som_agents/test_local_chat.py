@@ -12,7 +12,7 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from som_agents.models.local import ChatLocal
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"

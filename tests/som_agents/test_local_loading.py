@@ -11,7 +11,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from som_agents.games.errors import BadInput, SomError
+from som_agents.core.errors import BadInput, SomError
 from som_agents.models.local import ChatLocal
 from som_agents.models.local.files import model_folder
 

@@ -7,7 +7,7 @@ import pytest
 
 import som_agents
 from som_agents.catalog import METHODS, make_game
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 
@@ -21,7 +21,7 @@ from langgraph.graph import START, StateGraph
 
 from examples.price_war import PriceWar
 from som_agents.games import Game
-from som_agents.graphs import Door, build_agent, decide, view_of
+from som_agents.graphs import ModelClient, build_agent, decide, view_of
 
 
 class State(TypedDict):
@@ -47,7 +47,7 @@ def count(state):
 def overbids(model):
     async def act(state):
         view = view_of(state)
-        answer = await Door.to(model).ask(view, "move", "Your price?", view.legal)
+        answer = await ModelClient.to(model).ask(view, "move", "Your price?", view.legal)
         return decide(state, action=answer.value + 100)
 
     return build_agent("overbids", model, act=[act])

@@ -43,7 +43,7 @@ class ScriptedModel(BaseChatModel):
 
     @property
     def _llm_type(self):
-        return "som-local"  # so that the door sends it schemas and seeds
+        return "som-local"  # so that the client sends it schemas and seeds
 
     @property
     def prompts(self):

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from som_agents.games.errors import BadInput, SomError
+from som_agents.core.errors import BadInput, SomError
 from som_agents.graphs.steps import on_own_thread
 
 _CONNECT_SECONDS, _JOIN_SECONDS = 5, 60

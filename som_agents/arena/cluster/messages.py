@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from som_agents.arena.ledger import RunHalted
-from som_agents.games.errors import SomError
-from som_agents.graphs.door.calls import Request
-from som_agents.graphs.door.faults import CallFailed, ModelUnusable
+from som_agents.arena.journal import RunHalted
+from som_agents.core.errors import SomError
+from som_agents.graphs.llm.calls import Request
+from som_agents.graphs.llm.faults import CallFailed, ModelUnusable
 from som_agents.results.records import CallKey, Move, Outcome
 
 # The kinds that a run tells apart.
@@ -31,7 +31,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Asked:
-    """A step wants a reply. The driver's ledger replays it, or lets the worker send the request."""
+    """A step wants a reply. The driver's journal replays it, or lets the worker send the request."""
 
     ticket: int
     key: CallKey

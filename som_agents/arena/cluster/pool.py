@@ -1,4 +1,4 @@
-"""The driver's side: hands matches to workers, puts their calls through the ledger, and replaces those that die."""
+"""The driver's side: hands matches to workers, puts their calls through the journal, and replaces those that die."""
 
 import asyncio
 import logging
@@ -10,16 +10,16 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from som_agents.arena.cluster.bundle import WorkerBundle
 from som_agents.arena.cluster.connection import worker_slots
-from som_agents.arena.cluster.kit import Kit
 from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Moved, Notice
 from som_agents.arena.cluster.worker import MatchWorker
-from som_agents.arena.ledger import Ledger, RunHalted
+from som_agents.arena.journal import CallJournal, RunHalted
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
-from som_agents.games.errors import SomError
-from som_agents.graphs.door.calls import Reply
-from som_agents.graphs.door.line import RETRY
+from som_agents.core.errors import SomError
+from som_agents.graphs.llm.calls import Reply
+from som_agents.graphs.llm.transport import RETRY
 from som_agents.models.settings import ModelSettings
 from som_agents.results.records import Move, Outcome
 
@@ -46,8 +46,8 @@ class _Link:
 
 
 class Pool:
-    def __init__(self, plan: Plan, roster: Roster, ledger: Ledger, size: int, resources: dict[str, Any]) -> None:
-        self._kit, self._roster, self._ledger, self._size = Kit.of(plan), roster, ledger, size
+    def __init__(self, plan: Plan, roster: Roster, journal: CallJournal, size: int, resources: dict[str, Any]) -> None:
+        self._bundle, self._roster, self._journal, self._size = WorkerBundle.of(plan), roster, journal, size
         options = {"max_concurrency": _MOST_TASKS_OF_AN_ACTOR, "scheduling_strategy": "SPREAD", **resources}
         self._actors: Any = ray.remote(**options)(MatchWorker)
         self._links: list[_Link] = []
@@ -56,10 +56,10 @@ class Pool:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, plan: Plan, roster: Roster, ledger: Ledger, most_workers: int) -> AsyncIterator["Pool"]:
+    async def open(cls, plan: Plan, roster: Roster, journal: CallJournal, most_workers: int) -> AsyncIterator["Pool"]:
         local_model = any(isinstance(model, ModelSettings) and model.is_local for model in plan.models.values())
         room, resources = worker_slots(local_model=local_model)
-        pool = cls(plan, roster, ledger, min(room, most_workers), resources)
+        pool = cls(plan, roster, journal, min(room, most_workers), resources)
         keepers = [asyncio.create_task(pool._keep_a_worker()) for _ in range(pool._size)]
         try:
             yield pool
@@ -69,7 +69,7 @@ class Pool:
             await asyncio.gather(*keepers, return_exceptions=True)
 
     async def play(self, match: Match, memories: list[Any] | None, on_moves: OnMoves) -> Outcome:
-        """If its worker dies, the match starts again on another, and the ledger replays its calls."""
+        """If its worker dies, the match starts again on another, and the journal replays its calls."""
         last_event = -1
 
         def on_new_moves(moves: list[Move]) -> None:
@@ -95,7 +95,7 @@ class Pool:
         while not self._links:
             if not await self._gathered(1, SECONDS_WITHOUT_A_WORKER):
                 why = f"Ray has started no worker in {SECONDS_WITHOUT_A_WORKER} s. See `ray status` for free resources."
-                self._ledger.abort(halted := RunHalted(why))
+                self._journal.abort(halted := RunHalted(why))
                 raise halted
             # Or the first to come up would get every match.
             await self._gathered(self._size, _SECONDS_FOR_STRAGGLERS)
@@ -113,7 +113,7 @@ class Pool:
             link = _Link(self._actors.remote())
             try:
                 failed_starts += 1
-                if failure := await link.actor.open.remote(self._kit):
+                if failure := await link.actor.open.remote(self._bundle):
                     cause = failure.text
                     break
                 failed_starts = 0
@@ -123,11 +123,11 @@ class Pool:
                 if not failed_starts:
                     log.warning("A Ray worker died. Its games go on elsewhere, from their recorded calls.")
             except Exception as error:  # Nobody awaits this task, so the run must be told.
-                self._ledger.abort(SomError(f"Lost track of a Ray worker ({type(error).__name__}: {error})."))
+                self._journal.abort(SomError(f"Lost track of a Ray worker ({type(error).__name__}: {error})."))
                 raise
             finally:
                 ray.kill(link.actor)
-        self._ledger.abort(SomError(f"A Ray worker cannot start. {cause} Every node needs the driver's packages."))
+        self._journal.abort(SomError(f"A Ray worker cannot start. {cause} Every node needs the driver's packages."))
 
     async def _serve(self, link: _Link) -> None:
         """Runs until the worker dies."""
@@ -165,7 +165,7 @@ class Pool:
         try:
             if asked.key.match not in link.matches:
                 raise RunHalted("The match has failed on the driver, so it may spend no more.")
-            reply = await self._ledger.reply(asked.key, asked.request, send)
+            reply = await self._journal.reply(asked.key, asked.request, send)
         except Exception as error:
             reply = Failure.of(error)
         link.actor.settle.remote(asked.ticket, reply)

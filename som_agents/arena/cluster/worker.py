@@ -7,22 +7,22 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from som_agents.arena.cluster.kit import Kit
+from som_agents.arena.background_loop import widen_thread_pool
+from som_agents.arena.cluster.bundle import WorkerBundle
 from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Moved, Notice
-from som_agents.arena.collector import collecting_rarely
-from som_agents.arena.home_loop import widen_thread_pool
-from som_agents.arena.ledger import Page, Send
+from som_agents.arena.gc import collecting_rarely
+from som_agents.arena.journal import DecisionJournal, Send
 from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
-from som_agents.graphs.door.calls import Reply, Request
-from som_agents.graphs.door.line import RETRY
+from som_agents.graphs.llm.calls import Reply, Request
+from som_agents.graphs.llm.transport import RETRY
 from som_agents.results.records import CallKey, Move, Outcome
 
 
 class MatchWorker:
-    """Stands in for the ledger on its node. It cannot call the driver, so the driver keeps asking for `news`."""
+    """Stands in for the journal on its node. It cannot call the driver, so the driver keeps asking for `news`."""
 
-    async def open(self, kit: Kit) -> Failure | None:
+    async def open(self, bundle: WorkerBundle) -> Failure | None:
         self.loop = asyncio.get_running_loop()
         widen_thread_pool(self.loop)
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()
@@ -30,7 +30,7 @@ class MatchWorker:
         self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Failure]]] = {}
         logging.getLogger("som_agents").addHandler(_Forwarder(self))
         try:
-            plan = kit.unpack()
+            plan = bundle.unpack()
         except Exception as error:
             return Failure.of(error)
         self._roster, self._matches = Roster(plan), {match.id: match for match in plan.matches()}
@@ -45,7 +45,7 @@ class MatchWorker:
         outcome: Outcome | Failure
         try:
             with collecting_rarely():
-                journal_for = partial(Page, self, match)
+                journal_for = partial(DecisionJournal, self, match)
                 outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
             outcome = Outcome(**_as_stored(vars(outcome)))
         except (Exception, asyncio.CancelledError) as error:  # Whatever a user's node raises, the driver is waiting.

@@ -11,7 +11,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig
 from pydantic import ConfigDict, Field, ValidationError
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 from som_agents.models.local import worker
 from som_agents.models.local.request import Options, Precision, Reply, Request, Weights
 

@@ -4,7 +4,7 @@ import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 from numpy.typing import NDArray
 
-from som_agents.games.errors import BadInput, SomError
+from som_agents.core.errors import BadInput, SomError
 from som_agents.models.local.request import Options
 
 

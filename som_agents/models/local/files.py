@@ -8,7 +8,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
-from som_agents.games.errors import SomError
+from som_agents.core.errors import SomError
 
 CONNECT_SECONDS = 10
 WEIGHTS = "model*.safetensors"

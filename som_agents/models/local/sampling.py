@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from som_agents.games.errors import SomError
+from som_agents.core.errors import SomError
 from som_agents.models.local.request import Options
 
 Logits = NDArray[np.float32]

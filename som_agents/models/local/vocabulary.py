@@ -7,7 +7,7 @@ from jinja2 import TemplateError
 from llguidance import LLTokenizer
 from llguidance.hf import from_tokenizer
 
-from som_agents.games.errors import BadInput
+from som_agents.core.errors import BadInput
 
 
 class Vocabulary:

@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from som_agents.games.errors import BadInput, SomError
+from som_agents.core.errors import BadInput, SomError
 from som_agents.models.local.request import Precision
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from som_agents.games.errors import SomError
+from som_agents.core.errors import SomError
 from som_agents.models.local.request import Request, Weights
 
 if TYPE_CHECKING:

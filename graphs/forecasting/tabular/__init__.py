@@ -1,0 +1,1 @@
+"""Equations fitted to a table of past actions."""

@@ -1,0 +1,154 @@
+"""The inputs of an equation: a row's own observations, and summaries of earlier rounds."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, Layout
+from som_agents.graphs.forecasting.tabular.history import (
+    WINDOW,
+    Column,
+    Floats,
+    Indices,
+    Lookback,
+    Moves,
+    codes,
+    is_numeric,
+    label_key,
+    ratio,
+)
+
+LAST, USUAL, VOLATILITY, EXPERIENCE = "own action 1 back", "own recent mean", "own mean change", "own earlier actions"
+OTHERS = "others' mean last round"
+WHO = "the player"
+
+_FADING = 0.7 ** np.arange(WINDOW)
+_MOST_LABELS, _LABELS_IN_ALL, _RAREST_LABEL = 20, 200, 3
+_OPTIONS_IN_DEPTH = 10
+_SHARE_THAT_RECURS = 0.3
+
+
+@dataclass
+class Inputs:
+    columns: dict[str, Floats] = field(default_factory=dict)
+    nodes: dict[str, str] = field(default_factory=dict)
+    """The node of the graph from which each input comes."""
+    levels: set[str] = field(default_factory=set)
+    """The inputs that are in the action's own unit."""
+
+    def add(self, name: str, node: str, values: Column, *, level: bool = False) -> None:
+        self.columns[name], self.nodes[name] = values.astype(float), node
+        if level:
+            self.levels.add(name)
+
+    def __len__(self) -> int:
+        return len(self.columns[EXPERIENCE])
+
+    def __getitem__(self, rows: Indices) -> "Inputs":
+        return Inputs({name: column[rows] for name, column in self.columns.items()}, self.nodes, self.levels)
+
+
+def layout_for(moves: Moves, rows: Indices, *, options: list[str] | None, rounds: bool) -> Layout:
+    """Which inputs these rows can support. A column that never changes, or holds free text, gives none."""
+    texts = sum(not is_numeric(column) for column in moves.variables.values())
+    most = min(_MOST_LABELS, max(3, _LABELS_IN_ALL // max(texts, 1)))
+    layout = Layout(numbers=[], labels={}, recurring=[], players=[], options=options, rounds=rounds)
+    window = Lookback(moves).own(rows)
+    for name, column in sorted(moves.variables.items()):
+        if not is_numeric(column):
+            if not (labels := _common(column[rows], most)):
+                continue
+            layout["labels"][name] = labels
+        elif len(np.unique(column[rows])) > 1:
+            layout["numbers"].append(name)
+        else:
+            continue
+        same = _same_as_now(column, rows, window)
+        if not options and same.any(axis=1).mean() > _SHARE_THAT_RECURS and (same != (window >= 0)).any():
+            layout["recurring"].append(name)
+    layout["players"] = _common(moves.player[rows], _MOST_LABELS)
+    return layout
+
+
+def _common(labels: Column, most: int) -> list[str]:
+    counts = Counter(labels.tolist())
+    ranked = sorted(counts, key=lambda label: (-counts[label], label))
+    kept = [label for label in ranked[:most] if counts[label] >= _RAREST_LABEL]
+    filled = [label for label in kept if label]
+    return filled if len(counts) > 1 and 4 * sum(counts[label] for label in kept) >= len(labels) else []
+
+
+def _same_as_now(column: Column, rows: Indices, window: Indices) -> Column:
+    return np.asarray((column[window] == column[rows, None]) & (window >= 0))
+
+
+def inputs_for(lookback: Lookback, rows: Indices, layout: Layout) -> Inputs:
+    moves, window, inputs = lookback.moves, lookback.own(rows), Inputs()
+    inputs.add(EXPERIENCE, OWN_LAST, (window >= 0).sum(axis=1))
+    inputs.add("first action", OWN_LAST, window[:, 0] < 0)
+    aliases = layout.get("aliases", {})
+    players = np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object)
+    for player in layout["players"]:
+        inputs.add(f"{WHO} is {player}", WHO, players == player)
+    for name in layout["numbers"]:
+        column = moves.variables[name]
+        inputs.add(name, name, column[rows])
+        inputs.add(f"change in {name}", name, column[rows] - np.append(column, np.nan)[window[:, 0]])
+        inputs.add(f"{name} is empty", name, np.isnan(column[rows]))
+    for name, labels in layout["labels"].items():
+        for label in labels:
+            inputs.add(f"{name} = {label}", name, moves.variables[name][rows] == label)
+    if layout["options"]:
+        _add_past_choices(inputs, lookback, rows, window, layout)
+    else:
+        _add_past_numbers(inputs, lookback, rows, window, layout)
+    return inputs
+
+
+def _add_past_numbers(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
+    moves = lookback.moves
+    past = np.append(moves.action, np.nan)[window]
+    usual = _faded_mean(past, window >= 0)
+
+    def add(name: str, node: str, values: Floats, otherwise: Floats = past[:, 0]) -> None:
+        inputs.add(name, node, np.where(np.isnan(values), otherwise, values), level=True)
+
+    for back in (1, 2, 3):
+        add(f"own action {back} back", OWN_LAST, past[:, back - 1])
+    add(USUAL, OWN_LAST, usual)
+    add("own recent lowest", OWN_LAST, np.fmin.reduce(past, axis=1))
+    add("own recent highest", OWN_LAST, np.fmax.reduce(past, axis=1))
+    steps = np.abs(np.diff(past, axis=1, append=np.nan))
+    inputs.add(VOLATILITY, OWN_LAST, _faded_mean(steps, ~np.isnan(steps)))
+    for name in layout["recurring"]:
+        same = _same_as_now(moves.variables[name], rows, window)
+        add(f"own mean at this {name}", name, _faded_mean(past, same), usual)
+    if layout["rounds"]:
+        before = lookback.round_before(rows)
+        add(OTHERS, OTHERS_LAST, before.mean(moves.action, others_only=True))
+        add("mean last round", OTHERS_LAST, mean := before.mean(moves.action))
+        add("highest last round", OTHERS_LAST, before.extreme(moves.action, np.fmax))
+        add("lowest last round", OTHERS_LAST, before.extreme(moves.action, np.fmin))
+        add("mean 2 rounds back", OTHERS_LAST, lookback.round_before(rows, 2).mean(moves.action), mean)
+
+
+def _add_past_choices(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
+    options = [label_key(option) for option in layout["options"] or []]
+    # The options come first, so that each one's code is its rank.
+    actions = codes(np.concatenate([np.array(options, dtype=object), lookback.moves.action]))[len(options) :]
+    past, before = np.append(actions, -1)[window], lookback.round_before(rows)
+    inputs.add("own repeats", OWN_LAST, np.cumprod((past == past[:, :1]) & (window >= 0), axis=1).sum(axis=1))
+    for rank, option in enumerate(options):
+        chosen = past == rank
+        for back in (1, 2, 3) if rank < _OPTIONS_IN_DEPTH else (1,):
+            inputs.add(f"own action {back} back = {option}", OWN_LAST, chosen[:, back - 1])
+        inputs.add(f"own recent share of {option}", OWN_LAST, ratio(chosen.sum(axis=1), (window >= 0).sum(axis=1)))
+        if layout["rounds"]:
+            share = before.mean(actions == rank, others_only=True)
+            inputs.add(f"others' share of {option} last round", OTHERS_LAST, share)
+
+
+def _faded_mean(values: Floats, counted: Column) -> Floats:
+    weights = _FADING * counted
+    return ratio(np.where(counted, values * weights, 0).sum(axis=1), weights.sum(axis=1))

@@ -1,0 +1,1 @@
+"""One graph for each method, with only its paper's steps."""

@@ -1,0 +1,75 @@
+"""The baselines that make one call for a move (K-Level Reasoning, section 4.1)."""
+
+from typing import Any
+
+from som_agents.core.options import checks_options
+from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
+from som_agents.graphs.llm import ModelClient
+from som_agents.graphs.methods.entropy.asking import Asker
+from som_agents.graphs.methods.entropy.settings import Asking, with_asking_options
+from som_agents.graphs.moves import Model, move_prompt, rivals_form
+
+STEP_BY_STEP = "Think step by step."
+EXPERT = "You are a game expert: skilled in strategy, quick to calculate, and good at reading opponents."
+PREDICT_FIRST = "First predict each other player's next move, then reason step by step from that."
+
+
+@with_asking_options
+def direct(model: Model, **asking: Any) -> Agent:
+    """Ask for the move, with no reasoning.
+
+    With a `context`, the prompt holds solved positions in place of the history, and the trace has the
+    "retrieved" ones, and the move's "entropy" and "entropy_source".
+    """
+    client, settings = ModelClient.to(model), Asking(**asking)
+    if settings.context == "none":
+        return _one_call("direct", client, "", reason=False, temperature=settings.temperature)
+    asker = Asker(client, settings)
+
+    async def retrieve_and_act(state: AgentState) -> Update:
+        thought = await asker.move(view_of(state), "move")
+        retrieved = await asker.retrieved(view_of(state), thought["examples"])
+        trace = {"retrieved": retrieved, "entropy": thought["entropy"], "entropy_source": thought["entropy_source"]}
+        return decide(state, action=thought["action"], trace=trace)
+
+    return build_agent("direct", client, act=[retrieve_and_act], check=asker.check, recalls_games=False)
+
+
+def cot(model: Model) -> Agent:
+    """Zero-shot chain of thought (Kojima et al., 2022)."""
+    return _one_call("cot", ModelClient.to(model), STEP_BY_STEP, reason=True)
+
+
+@checks_options
+def persona(model: Model, *, role: str = EXPERT) -> Agent:
+    """Ask as a game expert (Deshpande et al., 2023)."""
+    return _one_call("persona", ModelClient.to(model), role, reason=False)
+
+
+def pcot(model: Model) -> Agent:
+    """Predict the rivals, then reason to a move, in one chain of thought."""
+    client = ModelClient.to(model)
+
+    async def predict_and_reason(state: AgentState) -> Update:
+        view = view_of(state)
+        prompt = move_prompt(client, view, past_of(state), PREDICT_FIRST)
+        first = {"predictions": rivals_form(view)} if view.rivals else {}
+        answer = await client.ask(view, "move", prompt, view.legal, reason=True, first=first)
+        return decide(
+            state,
+            action=answer.value if state["stop_after"] == "act" else None,
+            predictions=answer.extras.get("predictions", {}),
+            reasoning=answer.reasoning,
+        )
+
+    return build_agent("pcot", client, predict=[predict_and_reason], act=[])
+
+
+def _one_call(name: str, client: ModelClient, advice: str, *, reason: bool, temperature: float | None = None) -> Agent:
+    async def act(state: AgentState) -> Update:
+        view = view_of(state)
+        prompt = move_prompt(client, view, past_of(state), advice)
+        answer = await client.ask(view, "move", prompt, view.legal, reason=reason, temperature=temperature)
+        return decide(state, action=answer.value, reasoning=answer.reasoning)
+
+    return build_agent(name, client, act=[act])

@@ -1,0 +1,142 @@
+"""Our addition to SOM: set any node, and infer again only what lies downstream of it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from som_agents.core.errors import BadInput, unknown
+from som_agents.games.spaces import Space, is_number, show
+from som_agents.games.view import View
+from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST
+from som_agents.graphs.forecasting.tabular.history import label_key
+from som_agents.graphs.llm.reader import convert
+from som_agents.graphs.methods.som import equations
+from som_agents.graphs.methods.som.causal_graph import clean_name, stages
+from som_agents.graphs.methods.som.inference import Inferred, Inferrer
+from som_agents.graphs.methods.som.knowledge import ACTION, Example, Knowledge, Rival
+
+_LONGEST_VALUE = 500
+_MOST_PLAYERS_NAMED = 50
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Every node's value for one rival, as last seen and after the intervention, if there was one."""
+
+    player: str
+    fixed: dict[str, Any]
+    before: dict[str, Any]
+    after: dict[str, Any]
+    steps: list[Inferred]
+    """How each node of `after` was inferred."""
+
+    @property
+    def action(self) -> Any:
+        return self.after[ACTION]
+
+    def __str__(self) -> str:
+        computed = {step["node"] for step in self.steps if "source" in step}
+        return "\n".join(
+            f"{node} = {show(value)}"
+            + (f"  (was {show(self.before[node])})" if value != self.before[node] else "")
+            + ("  (set)" if node in self.fixed else "")
+            + ("  (computed by an equation)" if node in computed else "")
+            for node, value in self.after.items()
+        )
+
+
+async def intervene(
+    inferrer: Inferrer | None, known: Knowledge, player: str | None, given: Mapping[str, Any]
+) -> Explanation:
+    """With no inferrer, the equation computes the action, and no hidden node is inferred again."""
+    if not known["rivals"]:
+        raise BadInput("This opponent model has not predicted any rival yet.")
+    name = next(iter(known["rivals"])) if player is None else player
+    if name not in known["rivals"]:
+        name = next((other for other in known["rivals"] if label_key(other) == label_key(name)), name)
+    if name not in known["rivals"]:
+        raise unknown("player", name, list(known["rivals"])[:_MOST_PLAYERS_NAMED])
+    graph, rival = known["graph"], known["rivals"][name]
+    fixed = dict(_setting(known, rival, node, value) for node, value in given.items())
+    view = View(rules=known["rules"], game=known["game"], seat=name, players={name: {"legal": rival["legal"]}})
+    # An equation reads observations only, so what follows from a hidden node is for the model to say.
+    computes = fixed.keys().isdisjoint(graph["hidden"]) and (not inferrer or equations.leads(known, rival))
+
+    async def predict(setting: Mapping[str, Any], earlier: Sequence[Example]) -> list[Inferred]:
+        changed = _with_limits(rival, setting)
+        last = _computed(known, name, changed, setting) if computes and ACTION not in setting else []
+        settled = {**setting, **{step["node"]: step["value"] for step in last}}
+        if inferrer:
+            reasoned = [step for step in earlier if "source" not in step]
+            return [*await inferrer.infer(view, graph, name, changed, fixed=settled, known=reasoned), *last]
+        if ACTION not in settled:
+            cause = "No equation predicts this player" if computes else "The equation does not read hidden variables"
+            raise BadInput(f"{cause}, so explaining this needs a model.")
+        return [*_still_true(known, rival, settled), *last]
+
+    usual = await predict({}, rival["steps"])
+    steps = await predict(fixed, usual)
+    before = {node: rival["variables"].get(node) for node in graph["observations"]}
+    before |= {step["node"]: step["value"] for step in usual}
+    return Explanation(name, fixed, before, before | fixed | {step["node"]: step["value"] for step in steps}, steps)
+
+
+def _computed(known: Knowledge, name: str, rival: Rival, fixed: Mapping[str, Any]) -> list[Inferred]:
+    if "at" not in rival:
+        return []
+    history = [row for row in known.get("recent", []) if row["episode"] == rival["at"]["episode"]]
+    history = equations.with_last_actions(history, name, rival["at"]["round"], fixed)
+    steps = equations.compute(known, history, {name: {**rival, "variables": {**rival["variables"], **fixed}}})
+    return [{**step, "examples": []} for step in steps.values()]
+
+
+def _still_true(known: Knowledge, rival: Rival, fixed: Mapping[str, Any]) -> list[Inferred]:
+    """The hidden nodes as the model last inferred them, or without a value where a parent has changed since."""
+    values, stored, steps = {**rival["variables"], **fixed}, {step["node"]: step for step in rival["steps"]}, []
+    for node, parents in (item for stage in stages(known["graph"]) for item in stage.items() if item[0] != ACTION):
+        given = {parent: values.get(parent) for parent in parents}
+        step = Example(node=node, parents=given, value=None, reasoning="Not inferred: that needs a model.")
+        if node in stored and stored[node]["parents"] == given:
+            step = stored[node]
+        values[node] = step["value"]
+        steps.append(Inferred(**step, examples=[]))
+    return steps
+
+
+def _setting(known: Knowledge, rival: Rival, name: str, value: Any) -> tuple[str, Any]:
+    """The node that the name means, and the value in the type that the node has."""
+    nodes = [*known["graph"]["observations"], *known["graph"]["hidden"], ACTION]
+    node = name if name in nodes else next((n for n in nodes if clean_name(n) == clean_name(name) != ""), None)
+    if node is None:
+        raise unknown("node", name, nodes)
+    if len(str(value)) > _LONGEST_VALUE:
+        raise BadInput(f"A value may have at most {_LONGEST_VALUE} characters.")
+    usual = rival["variables"].get(node)
+    if node == ACTION:
+        try:
+            return node, convert(value, Space.of(rival["legal"]))
+        except ValueError as error:
+            raise BadInput(f"The action cannot be {value!r}: {error}.") from None
+    if isinstance(value, str) and not isinstance(usual, str):
+        value = _typed(value)
+    if node in (OWN_LAST, OTHERS_LAST) and "log" in known and usual is None:
+        raise BadInput(f"{node} cannot be set, as no such action came before this player's latest.")
+    if is_number(usual) and not (is_number(value) or value is None):
+        raise BadInput(f"{node} is a number, such as {show(usual)}, and {value!r} is not.")
+    return node, value
+
+
+def _typed(text: str) -> Any:
+    words = {"yes": True, "true": True, "no": False, "false": False, "none": None}
+    try:
+        number = json.loads(text)
+    except ValueError:
+        return words.get(text.strip().lower(), text)
+    return number if is_number(number) else words.get(text.strip().lower(), text)
+
+
+def _with_limits(rival: Rival, fixed: Mapping[str, Any]) -> Rival:
+    """With less money, a rival cannot bid what it could before."""
+    caps = [fixed[name] for name in rival["capped_by"] if is_number(fixed.get(name))]
+    return {**rival, "legal": Space.of({**rival["legal"], "max": min(caps)})} if caps else rival

@@ -1,0 +1,1 @@
+"""From forecasts to a move. Nothing here knows a game by name."""

@@ -1,5 +1,0 @@
-"""The strategist: forecasters for each rival, weighted by their track record, and the response to them."""
-
-from som_agents.graphs.strategy.graph import strategist
-
-__all__ = ["strategist"]

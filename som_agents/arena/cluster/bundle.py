@@ -1,0 +1,110 @@
+"""All that a worker needs from the driver's machine, so that they share no disk."""
+
+import os
+import re
+import site
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from som_agents import plugins
+from som_agents.arena.experiment import Experiment
+from som_agents.arena.plan import Plan
+from som_agents.core import text_files
+from som_agents.core.errors import BadInput, SomError
+from som_agents.core.specs import parse_spec
+from som_agents.models.factory import environment_variables
+from som_agents.models.settings import ModelSettings
+
+_FILE_OPTIONS = ("words", "load", "prompts")
+
+
+@dataclass(frozen=True)
+class WorkerBundle:
+    version: str
+    experiment: dict[str, Any]
+    files: dict[str, bytes]
+    """By the path that a spec gives."""
+    modules: dict[str, bytes]
+    """The user's own code that is not installed, by its path under the import root."""
+    environment: dict[str, str] = field(repr=False)
+
+    @classmethod
+    def of(cls, plan: Plan) -> "WorkerBundle":
+        experiment = plan.experiment
+        specs = [parse_spec(spec) for spec in _specs(experiment)]
+        named = [options.get(key) for _, options in specs for key in _FILE_OPTIONS]
+        paths = {name: Path(name).expanduser() for name in named if isinstance(name, str)}
+        own = {options["class"] for name, options in specs if name == plugins.PYTHON}
+        served = [settings for settings in plan.models.values() if isinstance(settings, ModelSettings)]
+        variables = {name for settings in served for name in environment_variables(settings)}
+        return cls(
+            version=version("som-agents"),
+            # The default model comes from the driver's environment.
+            experiment=experiment.model_dump(exclude_unset=True) | {"model": experiment.default_models()},
+            files={name: path.read_bytes() for name, path in paths.items() if path.is_file()},
+            modules=_own_modules(own),
+            environment={name: os.environ[name] for name in variables if name in os.environ},
+        )
+
+    def unpack(self) -> Plan:
+        """Set this process up as a worker."""
+        if (installed := version("som-agents")) != self.version:
+            raise SomError(f"It has som-agents {installed}, and the driver has {self.version}.")
+        os.environ.update(self.environment)
+        text_files.carried.update(self.files)
+        if self.modules:
+            root = Path(tempfile.mkdtemp(prefix="som-agents-"))
+            for name, source in self.modules.items():
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (root / name).write_bytes(source)
+            sys.path.insert(0, str(root))
+        return Plan(Experiment(**self.experiment))
+
+
+def check_portable(plan: Plan) -> None:
+    if plan.has_human:
+        raise BadInput("A person plays at this terminal, so human cannot play on Ray.")
+    for entry in (*_specs(plan.experiment), *plan.experiment.model):
+        if not isinstance(entry, str):
+            raise BadInput(
+                f"Ray's workers build their own games, players and models, so a {type(entry).__name__} object "
+                "cannot be used. Give a spec, such as python:class=my_module.my_method, or a [models.NAME] table."
+            )
+        if re.search(r"class=['\"]?__main__\b", entry):
+            raise BadInput(f"Ray's workers cannot import a script or a notebook. Move {entry} into a module.")
+
+
+def _specs(experiment: Experiment) -> Iterator[Any]:
+    for entry in (*experiment.game, *experiment.agents, *experiment.opponents):
+        yield from entry if isinstance(entry, list | tuple) else [entry]
+
+
+def _own_modules(classes: set[str]) -> dict[str, bytes]:
+    """Every loaded module that lies under the same import root as one of these."""
+    places = {name: place for name in list(sys.modules) if (place := _place(name))}
+    modules = (name.replace(":", ".").rpartition(".")[0] for name in classes)
+    roots = {places[module][0] for module in modules if module in places}
+    installed = (*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages())
+    roots -= {Path(path).resolve() for path in installed}
+    return {
+        relative.as_posix(): (root / relative).read_bytes()
+        for name, (root, relative) in places.items()
+        if root in roots and name.partition(".")[0] != "som_agents"
+    }
+
+
+def _place(module: str) -> tuple[Path, Path] | None:
+    """A module's import root, and its file's path from there."""
+    file = getattr(sys.modules[module], "__dict__", {}).get("__file__")
+    if not (isinstance(file, str) and file.endswith(".py")):
+        return None
+    path, names = Path(file).absolute(), module.split(".")
+    relative = Path(*names, "__init__.py") if path.name == "__init__.py" else Path(*names[:-1], f"{names[-1]}.py")
+    depth = len(relative.parts)
+    return (path.parents[depth - 1].resolve(), relative) if path.parts[-depth:] == relative.parts else None

@@ -1,0 +1,26 @@
+"""The commands that show a newcomer around."""
+
+import typer
+
+from som_agents.cli.commands.flags import BaseUrl, Json, Models, Out
+from som_agents.cli.console import reporting_errors
+
+app = typer.Typer()
+
+
+@app.command(short_help="Watch agents play, on a local model with no key.")
+def demo(model: Models = None, base_url: BaseUrl = None, out: Out = None) -> None:
+    """Watch agents reason about each other, on a local model with no key."""
+    with reporting_errors():
+        from som_agents.cli.demo import show_demo
+
+        show_demo(model, base_url, out)
+
+
+@app.command("list", short_help="List the games, methods, players and presets.")
+def list_names(as_json: Json = False) -> None:
+    """List the games, methods, scripted players and presets, with their options."""
+    with reporting_errors():
+        from som_agents.cli.listing import show_catalog
+
+        show_catalog(as_json)

@@ -1,0 +1,64 @@
+"""Checks options against the annotations of the function or class that takes them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
+from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from som_agents.core.errors import BadInput, unknown
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Seats = Annotated[int, Field(ge=2, le=100)]
+Rounds = Annotated[int, Field(ge=1, le=10_000)]
+Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def option_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
+    """The options of a factory, which are its keyword-only parameters, with their defaults."""
+    parameters = inspect.signature(factory).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+@cache
+def _validators(factory: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(factory, include_extras=True)
+    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    # Wrapped in a tuple, because pydantic refuses a config for a bare dataclass.
+    return {
+        name: TypeAdapter(tuple[hints.get(name, Any)], config=config)  # type: ignore[misc,arg-type]
+        for name in option_defaults(factory)
+    }
+
+
+def check_options(owner: str, factory: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options converted to their annotated types, or a `BadInput` that names the wrong one."""
+    validators = _validators(factory)
+    checked = {}
+    for name, value in given.items():
+        if name not in validators:
+            raise unknown(f"{owner} option", name, validators)
+        try:
+            (checked[name],) = validators[name].validate_python((value,))
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise BadInput(f"{owner} cannot take {name}={value!r}. {cause}.") from None
+    return checked
+
+
+def checks_options(builder: Callable[P, R]) -> Callable[P, R]:
+    """Make a builder check its keyword-only options on every call."""
+    owner = builder.__name__.replace("_", "-")
+    positional = set(inspect.signature(builder).parameters) - set(option_defaults(builder))
+
+    @wraps(builder)
+    def build(*args: P.args, **kwargs: P.kwargs) -> R:
+        options = {name: value for name, value in kwargs.items() if name not in positional}
+        kwargs.update(check_options(owner, builder, options))
+        return builder(*args, **kwargs)
+
+    return build
