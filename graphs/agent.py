@@ -24,6 +24,9 @@ Agent = CompiledStateGraph[Any, Any, Any, Any]
 Task = Literal["learn", "predict", "act"]
 Update = dict[str, Any]
 
+EPISODE_STATE = "episode_state"
+"""The key of the part of memory that belongs to one episode, by method. All else is known of the opponents."""
+
 
 class Decision(TypedDict):
     action: Any
@@ -156,6 +159,8 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
         resumed = memory.get("episode") == view["episode"] and memory["seen"] <= view.last_event
         learned_to = memory["seen"] if resumed else -1
         memory.update(episode=view["episode"], seen=view.last_event)
+        if not resumed:
+            memory.pop(EPISODE_STATE, None)
         if client and recalls and view.over and learned_to < view.last_event:
             memory["past"] = client.archive(view, memory.get("past", []))
         dropped = client.dropped(view, memory.get("past", [])) if client else 0
