@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow check bench studio notebooks
+.PHONY: demo test test-fast test-slow check bench studio notebooks
 
 demo: .venv/.base
 	$(BIN)/som-agents demo
 
 test: .venv/.dev browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile
+
+test-fast: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow and not heavy" -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
