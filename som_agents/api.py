@@ -26,7 +26,7 @@ from som_agents.results import Results
 from som_agents.results.records import Move
 from som_agents.results.store import Store
 
-Player = str | Agent | Script
+Player = str | Agent | Script | Callable[..., Agent | Script]
 Source = str | Path | Mapping[str, Any] | None
 OnMoves = Callable[[list[Move]], object]
 

@@ -119,11 +119,12 @@ class PlayerSpec:
     @property
     def uses_model(self) -> bool:
         if self.own_builder:
-            return bool(plugins.positional(self.own_builder))
+            wants_model = getattr(self.own_builder, "keywords", {}).get("llm", True)
+            return bool(plugins.positional(self.own_builder) and wants_model)
         return self.name in METHODS and self.options.get("llm", True)
 
     def build(self, model: BaseChatModel | None) -> Agent | Script:
-        if self.name in SCRIPTED:
+        if self.name in SCRIPTED and not self.own_builder:
             return SCRIPTED[self.name](**self.options)
         client = graphs.ModelClient(model, **self.client_options) if model else None
         if self.own_builder:

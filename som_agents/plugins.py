@@ -57,6 +57,19 @@ def positional(builder: Callable[..., Any]) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
+def is_builder(player: Any) -> bool:
+    """Whether this makes a player from at most a model. A script, which is a player, takes a view and a seed."""
+    if hasattr(player, "ainvoke") and not isinstance(player, type):
+        return False
+    try:
+        inspect.signature(player).bind("view", "seed")
+    except TypeError:
+        return len(positional(player)) <= 1
+    except ValueError:  # It has no signature to read.
+        pass
+    return False
+
+
 class _Built:
     """A graph that is already compiled, by its path, which unlike the graph can be sent to another process."""
 

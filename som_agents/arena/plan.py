@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from hashlib import blake2b
 from itertools import product
 from typing import Any
@@ -21,6 +22,7 @@ from som_agents.graphs.llm.calls import HUMAN
 from som_agents.graphs.llm.transport import transport_to
 from som_agents.models.factory import split_provider
 from som_agents.models.settings import ModelSettings
+from som_agents.plugins import is_builder
 
 COMMON_METRICS = (
     *("win_rate", "survival_round", "outcome", "return", "adaptation_index", "optimal_moves", "calls_per_game"),
@@ -205,7 +207,11 @@ def _contender(player: Any) -> Contender:
     if isinstance(player, str):
         return Contender(player.strip(), PlayerSpec.parse(player))
     name = getattr(player, "name", None) or getattr(player, "__name__", type(player).__name__)
-    return Contender(name, player)
+    if not is_builder(player):
+        return Contender(name, player)
+    if isinstance(player, partial):
+        name = format_spec(getattr(player.func, "__name__", name), player.keywords)
+    return Contender(name, PlayerSpec(name, {}, {}, own_builder=player))
 
 
 def _lineup(entry: Any) -> tuple[str, list[Contender]]:

@@ -31,7 +31,7 @@ class Roster:
         """A compiled graph, or a script."""
         if not isinstance(contender.source, PlayerSpec):
             return contender.source
-        key = (contender.label, contender.model)
+        key = (contender.label, contender.model, contender.source.own_builder)
         if key not in self._players:
             self._players[key] = contender.source.build(self._model(contender.model) if contender.model else None)
         return self._players[key]

@@ -2,12 +2,16 @@
 
 import sys
 import textwrap
+from functools import partial
 
 import pytest
 
 import som_agents
+from examples.custom_method import habit
 from som_agents.catalog import METHODS, make_game
 from som_agents.core.errors import BadInput
+from som_agents.games.scripted import all_in, level0_fix
+from som_agents.graphs import strategist
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 
@@ -164,3 +168,22 @@ def test_what_is_broken_is_named_before_any_call(folder, game, agent, cause):
 def test_a_suspected_leak_is_a_warning(folder, caplog):
     results = som_agents.play("python:class=mine.Leaky,rounds=1", "direct", "random", model=ScriptedModel())
     assert results.cells[0]["games"] == 1 and "variables.cost" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("builder", "label", "calls"),
+    [
+        (habit, "habit", 2),
+        (partial(habit, window=3), "habit:window=3", 2),
+        (partial(strategist, llm=False), "strategist:llm=false", 0),
+    ],
+)
+def test_a_builder_plays_on_the_runs_model(builder, label, calls):
+    model = ScriptedModel()
+    results = som_agents.play("guess-average:rounds=2", builder, all_in, model=model)
+    assert (results.cells[0]["agent"], results.cells[0]["games"], len(model.calls)) == (label, 1, calls)
+
+
+def test_two_builders_of_one_name_stay_two_players():
+    results = som_agents.play("guess-average:rounds=1,seats=2", lambda: level0_fix(start=7), lambda: all_in())
+    assert list(results.moves()["action"]) == [7, 100]
