@@ -13,6 +13,7 @@ from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_rng
 from som_agents.games.game import Game
 from som_agents.games.leaks import DEALS, Views, find_leak
+from som_agents.games.offer import Offer
 from som_agents.games.spaces import Number, Record, Several, Space, Text, is_number
 
 MOST_STEPS = 20_000
@@ -193,6 +194,10 @@ def _illegal_values(space: Space, legal: Any) -> list[Any]:
             return [space["max"] + beyond, space["min"] - beyond, *[legal + 0.5] * space["whole"], None]
         case Text():
             return ["x" * (space["max_chars"] + 1), *space["forbidden"], None]
+        case Offer():
+            offer = {"kind": "offer", **{name: issue.sample(derive_rng()) for name, issue in space.issues.items()}}
+            wrong = [{**offer, name: _illegal_values(issue, offer[name])[0]} for name, issue in space.issues.items()]
+            return [*wrong, *({"kind": kind} for kind in ("accept", "haggle") if kind not in space.kinds), None]
         case Record():
             fields = space["fields"].items()
             return [{**legal, name: _illegal_values(field, legal[name])[0]} for name, field in fields] + [None]

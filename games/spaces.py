@@ -7,7 +7,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from random import Random
 from typing import Any
 
@@ -76,17 +76,15 @@ class Space(dict[str, Any]):
         if isinstance(data, Space):
             return data
         if not isinstance(data, Mapping):
-            raise BadInput(f"Legal actions are a Number, Choice, Text or Record, not {data!r}.")
-        kinds = {kind.__name__.lower(): kind for kind in (Number, Choice, Text, Record, Several)}
+            raise BadInput(f"Legal actions are a Number, Choice, Text, Record or Offer, not {data!r}.")
         fields = dict(data)
         kind = fields.pop("kind", None)
-        if kind not in kinds:
-            raise unknown("kind of action", kind, kinds)
+        if kind not in SPACES:
+            raise unknown("kind of action", kind, SPACES)
         try:
-            space: Space = kinds[kind](**fields)
-        except TypeError as error:
+            return SPACES[kind](**fields)
+        except (TypeError, KeyError) as error:
             raise BadInput(f"These legal actions cannot be read: {error}.") from None
-        return space
 
 
 class Number(Space):
@@ -227,6 +225,10 @@ class Several(Space):
 
     def describe(self) -> str:
         return f"[{placeholder(self['item'])}, ... up to {self['max']}]"
+
+
+SPACES: dict[str, Callable[..., Space]] = {k.__name__.lower(): k for k in (Number, Choice, Text, Record, Several)}
+"""How each kind of space is made from its JSON form."""
 
 
 def placeholder(space: Space) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from som_agents.games.offer import Offer
 from som_agents.games.spaces import Choice, Number, Record, Several, Space, is_number, show
 
 # llama.cpp unrolls a length limit into its grammar, and refuses long ones.
@@ -21,6 +22,8 @@ def json_schema(space: Space) -> dict[str, Any]:
         case Several():
             items = json_schema(space["item"])
             return {"type": "array", "items": items, "minItems": space["min"], "maxItems": space["max"]}
+        case Offer():
+            return {"anyOf": [json_schema(form) for form in space.variants]}
         case Record():
             fields = {name: json_schema(field) for name, field in space["fields"].items()}
             for name in space["optional"]:

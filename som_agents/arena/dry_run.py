@@ -14,7 +14,7 @@ from som_agents.arena.roster import Roster
 from som_agents.catalog import PlayerSpec
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.seeds import derive_rng
-from som_agents.games import Game, View
+from som_agents.games import Game, Offer, View
 from som_agents.games.check import BrokenGame, check_play, check_secrets, reporting
 from som_agents.games.scripted import random_move
 from som_agents.games.spaces import Record, Several, Space, Text
@@ -128,7 +128,7 @@ class _StandIn:
 
 
 def _sample(space: Space, rng: Any) -> Any:
-    if isinstance(space, Record):
+    if isinstance(space, Record) and not isinstance(space, Offer):
         return {name: _sample(part, rng) for name, part in space["fields"].items()}
     if isinstance(space, Several):
         return [_sample(space["item"], rng) for _ in range(space["max"])]

@@ -68,7 +68,7 @@ class Inferrer:
             return bool(abs(predicted - actual) <= tolerance * abs(actual))
         if space["kind"] == "text" and isinstance(actual, str) and not is_dry_run():
             return await off_loop(self.search.similarity, predicted, actual) >= _CLOSE_IN_MEANING
-        if space["kind"] == "record" and isinstance(actual, dict):
+        if "fields" in space and isinstance(actual, dict):
             fields = space["fields"].items()
             return all([await self.is_correct(predicted.get(f), actual.get(f), s, tolerance) for f, s in fields])
         return False
