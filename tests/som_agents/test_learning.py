@@ -12,7 +12,7 @@ from som_agents import BadInput, LearnedModel, learn
 from som_agents.cli.commands import app
 from som_agents.games import GuessAverage, SurvivalAuction
 from som_agents.graphs import OpponentModel, som
-from som_agents.graphs.methods.som import boosting
+from som_agents.graphs.forecasting.tabular import boosting
 from som_agents.logs import hidden_variables
 from som_agents.retrieval.examples import text_search
 from tests.support.data import DATA

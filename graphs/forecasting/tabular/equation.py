@@ -13,7 +13,7 @@ from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Lookb
 
 PERCENTILES = np.arange(1, 100) / 100
 
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE, _ROWS_ONE_BY_ONE = 20_000, 30
 _DEEPEST_TREE = 12
 _WIDEST_LOG_RATIO = 10
 
@@ -110,9 +110,20 @@ def score(member: Member, columns: Mapping[str, Floats], size: int) -> Floats:
         terms = np.array(list(member["terms"].values()))
         table = np.array([columns[name] for name in member["terms"]]) - terms[:, :1]
         scores += np.where(np.isnan(table), 0, table).T @ terms[:, 1:]
-    for tree in member["trees"]:
-        add_leaves(tree, columns, np.arange(size), scores)
+    if size > _ROWS_ONE_BY_ONE:
+        for tree in member["trees"]:
+            add_leaves(tree, columns, np.arange(size), scores)
+    elif member["trees"]:
+        for index in range(size):
+            row = {name: column.item(index) for name, column in columns.items()}
+            scores[index] += np.sum([_leaf(tree, row) for tree in member["trees"]], axis=0)
     return scores
+
+
+def _leaf(node: list[Any], row: Mapping[str, float]) -> list[float]:
+    while isinstance(node[0], str):
+        node = node[3] if row[node[0]] > node[1] else node[2]
+    return node
 
 
 def add_leaves(node: list[Any], columns: Mapping[str, Floats], rows: Indices, scores: Floats) -> None:

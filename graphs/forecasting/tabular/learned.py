@@ -1,0 +1,45 @@
+"""All that is learned from a log, as plain JSON: one key of a saved model, and of an agent's memory."""
+
+from collections.abc import Mapping
+from typing import Any, NotRequired, cast
+
+from typing_extensions import TypedDict
+
+from som_agents.graphs.forecasting.tabular import equation
+from som_agents.graphs.forecasting.tabular.format import Equation, Row
+
+KEY = "learned"
+
+
+class Columns(TypedDict):
+    actor: str
+    action: str
+    episode: str | None
+    round: str | None
+
+
+class Learned(TypedDict):
+    columns: Columns
+    report: dict[str, Any]
+    equation: NotRequired[Equation]
+    recent: NotRequired[list[Row]]
+    """The log's latest actions, which are the history of the rows that follow it."""
+
+
+def from_format_1(data: Mapping[str, Any]) -> Learned | None:
+    """The learned part of an opponent model of format 1, which kept it among SOM's keys."""
+    if "log" not in data:
+        return None
+    return cast(Learned, {**data["log"], **{key: data[key] for key in ("equation", "recent") if key in data}})
+
+
+def learned_in(memory: Mapping[str, Any]) -> Learned | None:
+    """The learned part of an agent's memory, or of a saved model, in either format."""
+    return memory.get(KEY) or from_format_1(memory.get("som") or memory)
+
+
+def fault(learned: Learned) -> str | None:
+    """Why a learned part of the right shape still cannot be used, if it cannot."""
+    if "equation" not in learned:
+        return "it was learned from a log, but has no equation"
+    return equation.fault(learned["equation"])
