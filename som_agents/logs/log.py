@@ -1,6 +1,5 @@
 """Reads a table as a log: who did what, when, and what they observed."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,12 +13,11 @@ from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, 
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Moves, codes, is_filled
 from som_agents.graphs.methods.som.knowledge import ACTION, Columns
 from som_agents.logs.cells import Cells
+from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark
 from som_agents.logs.tables import Source, Table, read_table
 
 Kind = Literal["number", "choice"]
-
-_log = logging.getLogger(__name__)
 
 _MOVES_OF_A_RUN = {"match", "round", "seat", "agent", "action", "fallback"}
 # None of these is known to a rival before the move, or none is a variable of the game.
@@ -51,6 +49,16 @@ class Log:
         return order[self.moves.acted[order]]
 
 
+@dataclass(frozen=True)
+class Needs:
+    kinds: Mapping[str, bool]
+    """The observations, and whether each is a number."""
+    is_number: bool
+    """Whether the action is."""
+    optional: Collection[str] = ()
+    """Columns of text that count as empty if the log lacks them."""
+
+
 def read_log(
     source: Source, columns: Columns, *, kind: Kind | None, ignore: Collection[str], decimal: Mark | None
 ) -> Log:
@@ -60,7 +68,7 @@ def read_log(
     if cells.table.columns.keys() >= _MOVES_OF_A_RUN:
         names -= _BOOKKEEPING
     for name in sorted(names & {ACTION, OWN_LAST, OTHERS_LAST}):
-        _log.warning("The column %s is left out, as the model has a node of that name. Rename it to use it.", name)
+        notice(f"The column {name} is left out, as the model has a node of that name. Rename it to use it.")
         names.remove(name)
     kinds = {name: cells.is_numeric(name) for name in sorted(names)}
     if (round := columns["round"]) and not kinds.get(round):
@@ -71,9 +79,17 @@ def read_log(
 
 def read_like(source: Source, columns: Columns, layout: Layout, *, decimal: Mark | None, actions: bool) -> Log:
     """A log with the columns that an equation reads. Without `actions`, that column may be missing or empty."""
-    kinds = variable_kinds(layout)
-    cells = _cells(source, columns, kinds, decimal, actions=actions)
-    return _log_of(cells, columns, kinds, not layout["options"])
+    needs = Needs(variable_kinds(layout), not layout["options"], optional=layout.get("texts", ()))
+    return read_for(source, columns, needs, decimal=decimal, actions=actions)
+
+
+def read_for(source: Source, columns: Columns, needs: Needs, *, decimal: Mark | None, actions: bool) -> Log:
+    """A log with the observations that a model needs."""
+    cells = _cells(source, columns, [n for n in needs.kinds if n not in needs.optional], decimal, actions=actions)
+    present = {name: kind for name, kind in needs.kinds.items() if name in cells.table.columns}
+    log = _log_of(cells, columns, present, needs.is_number)
+    absent = {name: np.full(len(log.moves), "", dtype=object) for name in needs.kinds if name not in present}
+    return replace(log, moves=replace(log.moves, variables=log.moves.variables | absent))
 
 
 def _cells(
@@ -82,7 +98,7 @@ def _cells(
     needed = [columns["actor"], columns["action"] if actions else None, columns["episode"], columns["round"], *more]
     table = read_table(source, [name for name in needed if name])
     if any(str(column[-1]).strip(" :").casefold() in _TOTALS for column in _leading(table, columns)):
-        _log.warning("%s, row %d: left out, as it holds totals.", table.name, table.rows[-1])
+        notice(f"{table.name}, row {table.rows[-1]}: left out, as it holds totals.")
         table = replace(table, columns={name: c[:-1] for name, c in table.columns.items()}, rows=table.rows[:-1])
     return Cells(replace(table, columns={columns["action"]: [None] * len(table.rows), **table.columns}), decimal)
 
@@ -126,7 +142,7 @@ def _warn_of_lookalikes(table: Table, player: Column, spellings: Mapping[str, st
     for key in spellings:
         if (bare := _DECORATION.sub("", key)) and (other := seen.setdefault(bare, key)) != key:
             names = f"{spellings[key]!r} and {spellings[other]!r} count as two actors"
-            _log.warning("%s. If they are one, spell them alike.", table.fault(int(np.argmax(player == key)), names))
+            notice(f"{table.fault(int(np.argmax(player == key)), names)}. If they are one, spell them alike.")
             return
 
 
@@ -141,7 +157,7 @@ def _rounds(cells: Cells, name: str) -> Floats:
     if rounds is None:
         labels = cells.labels(name)[0]
         _require_filled(cells.table, name, labels)
-        _log.warning("%s holds neither numbers nor dates, so its values count in the order of their first rows.", name)
+        notice(f"{name} holds neither numbers nor dates, so its values count in the order of their first rows.")
         return (codes(labels) + 1).astype(float)
     _require_filled(cells.table, name, rounds)
     return rounds
@@ -159,7 +175,7 @@ def _ranks(cells: Cells, name: str | None, episode: Column) -> Floats:
     try:
         ranks = name and (cells.numbers(name, "") if cells.is_numeric(name, flags=False) else cells.times(name))
     except BadInput as error:
-        _log.warning("%s. Episodes count in the order of their first rows.", str(error).rpartition(". ")[0] or error)
+        notice(f"{str(error).rpartition('. ')[0] or error}. Episodes count in the order of their first rows.")
         ranks = None
     return ranks if isinstance(ranks, np.ndarray) and is_filled(ranks).all() else codes(episode).astype(float)
 
@@ -176,23 +192,25 @@ def _check_repeats(table: Table, columns: Columns, seat: Indices, round: Floats,
     restarts = (round[between[(between > first) & (between < second)]] > round[first]).any()
     if restarts and not columns["episode"]:
         raise table.fault(second, f"{cause}. If the log holds several games, name their column with --episode.")
-    _log.warning("%s. Actions of one round are not used to predict each other.", table.fault(second, cause))
+    notice(f"{table.fault(second, cause)}. Actions of one round are not used to predict each other.")
 
 
 def report_gaps(log: Log, action: str) -> None:
     if not log.moves.acted.all():
-        _log.warning("%s, %s: left out, as %s is empty.", log.table.name, _empty_rows(log, log.moves.action), action)
+        notice(f"{log.table.name}, {_empty_rows(log, log.moves.action)}: left out, as {action} is empty.")
     gappy = {name: column for name, column in log.moves.variables.items() if 0 < is_filled(column).mean() < 1}
     if gaps := "; ".join(f"{name} in {_empty_rows(log, column)}" for name, column in gappy.items()):
-        _log.warning("%s: empty cells count as unknown: %s.", log.table.name, gaps)
+        notice(f"{log.table.name}: empty cells count as unknown: {gaps}.")
 
 
 def _empty_rows(log: Log, column: Column) -> str:
-    empty = np.flatnonzero(~is_filled(column))
-    rows = ", ".join(str(log.table.rows[index]) for index in empty[:_ROWS_NAMED])
-    return f"row{'s' * (len(empty) > 1)} {rows}" + f" and {len(empty) - _ROWS_NAMED:,} more" * (
-        len(empty) > _ROWS_NAMED
-    )
+    return rows_in_words(log.table, np.flatnonzero(~is_filled(column)))
+
+
+def rows_in_words(table: Table, indices: Indices) -> str:
+    """The first few of these rows, by the numbers that the user knows them by."""
+    named, more = ", ".join(str(table.rows[index]) for index in indices[:_ROWS_NAMED]), len(indices) - _ROWS_NAMED
+    return f"row{'s' * (len(indices) > 1)} {named}" + f" and {more:,} more" * (more > 0)
 
 
 def columns_named(actor: str, action: str, episode: str | None, round: str | None) -> Columns:

@@ -13,7 +13,7 @@ from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
 from som_agents.graphs.forecasting.tabular import equation as equations
 from som_agents.graphs.forecasting.tabular.format import Row, name_key
 from som_agents.graphs.forecasting.tabular.history import WINDOW, Floats, label_key
-from som_agents.graphs.forecasting.tabular.learned import Learned, learned_in
+from som_agents.graphs.forecasting.tabular.learned import KEY, Learned, learned_in
 
 _RELIED_ON = 0.05
 _UNSEEN_OPTION = 0.01
@@ -31,7 +31,7 @@ class LearnedForecaster(Forecaster):
     observations on which the model relies.
 
     Args:
-        model: What `learn` returned. By default it is the one in the agent's memory, if there is one.
+        model: What `learn` returned, or its data. By default it is the one in the agent's memory, if there is one.
 
     Example:
         >>> from som_agents import learn
@@ -45,8 +45,11 @@ class LearnedForecaster(Forecaster):
     name = "learned"
     prior = 50.0
 
-    def __init__(self, model: HasMemory | None = None) -> None:
-        self._learned = None if model is None else learned_in(model.to_memory())
+    def __init__(self, model: HasMemory | Mapping[str, Any] | None = None) -> None:
+        if isinstance(model, Mapping):
+            self._learned = learned_in(model) or learned_in({KEY: model if "equation" in model else None})
+        else:
+            self._learned = None if model is None else learned_in(model.to_memory())
         if model is not None and self._learned is None:
             raise BadInput("This opponent model was not learned from a log. Make one with: som-agents learn")
 
@@ -68,9 +71,15 @@ class LearnedForecaster(Forecaster):
 
 
 def _has_inputs(learned: Learned, variables: Mapping[str, Any]) -> bool:
-    observations = equations.variable_kinds(learned["equation"]["layout"]).keys() - {learned["columns"]["round"]}
-    relied_on = any(learned["report"].get("effects", {}).get(name, 0) > _RELIED_ON for name in observations)
+    observations = equations.variable_kinds(learned["equation"]["layout"]).keys() - {_round_name(learned)}
+    effects = learned.get("report", {}).get("effects", {})
+    relied_on = any(effects.get(name, 0) > _RELIED_ON for name in observations)
     return not relied_on or not observations.isdisjoint(map(name_key, variables))
+
+
+def _round_name(learned: Learned) -> str:
+    """A log may have had its own name for the round."""
+    return ("columns" in learned and learned["columns"]["round"]) or "round"
 
 
 def _rows(learned: Learned, view: View, opponent: str) -> list[Row]:
@@ -81,8 +90,7 @@ def _rows(learned: Learned, view: View, opponent: str) -> list[Row]:
     events = [event for event in events if legal and event["kind"] == legal.name] or events
 
     def row(player: str, round: int, action: Any, variables: Mapping[str, Any]) -> Row:
-        # A log may have had its own name for the round.
-        variables = {learned["columns"]["round"] or "round": round, **variables}
+        variables = {_round_name(learned): round, **variables}
         return Row(episode="", round=round, player=player, action=action, variables=variables)
 
     next_round = max([view.round, *(event["round"] + 1 for event in events if event["player"] == opponent)])
