@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from som_agents.core.errors import BadInput, unknown
-from som_agents.core.text_files import read_text
+from som_agents.core.errors import unknown
+from som_agents.core.toml_files import check_nesting, read_toml
 from som_agents.core.validation import validate
 from som_agents.games import Game
 from som_agents.models.settings import DEFAULT_MODEL, ModelSettings
@@ -110,6 +110,7 @@ def load_experiment(source: str | Path | Mapping[str, Any] | None = None, **over
     given = {key: value for key, value in overrides.items() if value is not None}
     if isinstance(data.get("models"), dict) and isinstance(given.get("models"), dict):
         given["models"] = data["models"] | given["models"]
+    check_nesting(data | given, "The experiment")
     return validate(Experiment, data | given, nested=ModelSettings)
 
 
@@ -120,8 +121,4 @@ def _read(source: str | Path) -> dict[str, Any]:
         if str(source) not in known:
             raise unknown("preset or file", str(source), known)
         return known[str(source)]
-    try:
-        return tomllib.loads(read_text(path, max_bytes=1_000_000))
-    except tomllib.TOMLDecodeError as error:
-        hint = " Put a Windows path in 'single quotes'." if "escape" in str(error).lower() else ""
-        raise BadInput(f"{source} is not valid TOML: {error}.{hint}") from None
+    return read_toml(path)

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,13 +54,40 @@ def replacing(path: str | Path) -> Iterator[TextIO]:
     draft = target.parent / f".{uuid4().hex}.tmp"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        nameless = _nameless_file(target.parent)
+        with open(nameless or draft, "w", encoding="utf-8", newline="") as file:  # noqa: PTH123
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:
+                _give_name(nameless, draft)
         draft.replace(target)
     except OSError as error:
         raise SomError(f"Cannot write {target}: {error.strerror}. Any earlier file is unchanged.") from None
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed processes left half written, where the system has no nameless files."""
+    for draft in folder.glob(f"**/.{'[0-9a-f]' * 32}.tmp"):
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _nameless_file(folder: Path) -> int | None:
+    """On Linux, a file that vanishes if the process is killed."""
+    with suppress(OSError, AttributeError):
+        return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+    return None
+
+
+def _give_name(descriptor: int, path: Path) -> None:
+    try:
+        # With a directory's descriptor Python calls linkat, which follows the link in /proc.
+        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+    except OSError:
+        with open(descriptor, "rb", closefd=False) as source, path.open("wb") as copy:
+            source.seek(0)
+            shutil.copyfileobj(source, copy)

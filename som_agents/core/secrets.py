@@ -1,0 +1,55 @@
+"""Keeps keys and passwords out of all that is stored or shown."""
+
+import os
+import re
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Any
+
+HIDDEN = "(hidden)"
+
+_SECRET_NAME = re.compile(
+    r"(api|access|secret|private|subscription|auth)_?key|secret$|passw|credential|bearer|cookie|signature"
+    r"|(^|_)(token|auth|authorization|pwd)$|(access|auth|api|session)token$"
+)
+_CARRIES_SECRETS = re.compile(r"key$|header|query|prox(y|ies)|(^|_)sig$")
+_PLAIN_WORD = re.compile(r"[a-z_]{1,12}|(b?float|int)\d+")
+_IN_TEXT = re.compile(r"(?<=://)[^/\s@]+(?=@)|\b(?:sk|gsk|hf|xai)[-_][\w-]{16,}|\bAIza[\w-]{20,}|(?<=Bearer )\S{8,}")
+_SHORTEST_KEY = 12
+
+
+def is_secret_name(name: object) -> bool:
+    """Whether a setting of this name holds a key or a password."""
+    return bool(_SECRET_NAME.search(str(name).lower().replace("-", "_")))
+
+
+def may_carry_secrets(name: object) -> bool:
+    """Also true of the headers, query and proxy of a request, which say how it travels and not what it asks."""
+    return is_secret_name(name) or bool(_CARRIES_SECRETS.search(str(name).lower().replace("-", "_")))
+
+
+def redact(options: Any) -> Any:
+    """A provider's options as they may be stored, at any depth.
+
+    What may carry a secret is left out. A key can stand under any name, so all text but a plain word such as "high"
+    is replaced by a short digest, which still shows a change.
+    """
+    if isinstance(options, Mapping):
+        return {str(name): redact(value) for name, value in options.items() if not may_carry_secrets(name)}
+    if isinstance(options, list | tuple):
+        return [redact(value) for value in options]
+    if options is None or isinstance(options, bool | int | float):
+        return options
+    if not isinstance(options, str):
+        return f"{HIDDEN} {type(options).__name__}"
+    if _PLAIN_WORD.fullmatch(options) or options.startswith(HIDDEN):
+        return options
+    return f"{HIDDEN} {blake2b(scrub(options).encode(errors='replace'), digest_size=4).hexdigest()}"
+
+
+def scrub(text: str) -> str:
+    """A message without the keys of the environment, the passwords in addresses, and what looks like a key."""
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_KEY and value in text and (is_secret_name(name) or name.endswith("_KEY")):
+            text = text.replace(value, HIDDEN)
+    return _IN_TEXT.sub(HIDDEN, text)
