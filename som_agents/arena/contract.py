@@ -31,9 +31,9 @@ def takes_task(agent: Any) -> bool:
     return not isinstance(agent, CompiledStateGraph) or "task" in _keys(agent, agent.builder.input_schema)
 
 
-def decision_of(result: Any) -> dict[str, Any]:
+def decision_of(result: Any, *, needs_action: bool = True) -> dict[str, Any]:
     decision = result.get("decision") if isinstance(result, Mapping) else None
-    if not (isinstance(decision, Mapping) and "action" in decision):
+    if not (isinstance(decision, Mapping) and ("action" in decision or not needs_action)):
         raise BadInput(f"{_CONTRACT}, and it gave no decision with an 'action'.")
     for key in ("predictions", "trace"):
         if not isinstance(decision.get(key, {}), Mapping):

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from som_agents.arena import contract
-from som_agents.arena.match import CONFIG, play_match
+from som_agents.arena.match import play_match
 from som_agents.arena.plan import Cell, Match, Plan
 from som_agents.arena.roster import Roster
+from som_agents.arena.seat import Seat
 from som_agents.catalog import PlayerSpec
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.seeds import derive_rng
@@ -90,13 +91,10 @@ def _check_own_game(game: Game) -> None:
 
 
 async def _first_move(player: Any, view: View, journal: Journal) -> None:
-    if not hasattr(player, "ainvoke"):
-        contract.check_action(player(view, 0), view)
-        return
     contract.check_graph(player)
-    result = await player.ainvoke({"view": view, "memory": {}}, CONFIG, context={"journal": journal})
-    contract.check_action(contract.decision_of(result)["action"], view)
-    contract.check_plain(result)
+    seat = Seat("", player, 0, journal_for=lambda _: journal)
+    choice = await seat.choose(view, 0)
+    contract.check_plain({"decision": choice.decision, "memory": seat.memory})
 
 
 @dataclass

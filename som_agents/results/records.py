@@ -1,5 +1,6 @@
 """What a run stores of a call, a move and a match."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,6 +27,14 @@ class Move(NamedTuple):
     variables: dict[str, Any]
     result: str | None
     decision: dict[str, Any] | None
+
+    @classmethod
+    def of(
+        cls, match: str, event: Mapping[str, Any], seat: int, agent: str, fallback: str | None, decision: Any
+    ) -> "Move":
+        public = {name: event[name] for name in ("round", "player", "kind", "action", "variables")}
+        made = {"seat": seat, "agent": agent, "fallback": fallback, "decision": decision}
+        return cls(match=match, event=event["id"], result=event.get("result"), **public, **made)
 
 
 @dataclass(frozen=True)

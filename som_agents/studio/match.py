@@ -10,10 +10,12 @@ from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from som_agents.arena.seat import Seat, play_turn, review_game
 from som_agents.catalog import PlayerSpec, make_game
 from som_agents.core.errors import IllegalMove
 from som_agents.core.seeds import derive_seed
 from som_agents.games import Game, View
+from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Update
 from som_agents.graphs.llm import transcript
 from som_agents.graphs.llm.calls import HUMAN
@@ -59,22 +61,31 @@ def ask_humans(state: MatchState) -> Update:
     return {"typed": {p: _ask(game.view(p)) for p in game.to_move() if _spec(state, p) == HUMAN}}
 
 
-async def play_turn(state: MatchState, runtime: Runtime[ModelChoice]) -> Update:
+async def take_turn(state: MatchState, runtime: Runtime[ModelChoice]) -> Update:
     game = await asyncio.to_thread(_replay, state)
-    movers = [player for player in game.to_move() if player not in state["typed"]]
-    results, memories = await _consult(state, runtime, game, movers)
-    decisions = {player: result["decision"] for player, result in results.items()}
-    actions = state["typed"] | {player: decision["action"] for player, decision in decisions.items()}
-    game.step(actions)
-    rounds = transcript.round_lines(game.history)
-    return {"steps": [*state["steps"], actions], "memories": memories, "decisions": decisions, "rounds": rounds}
+    seats = await asyncio.to_thread(_seats, state, runtime, game, game.to_move())
+    played = {event["player"]: choice for event, choice in await play_turn(game, seats)}
+    decisions = {
+        player: choice.decision
+        or {"action": choice.action} | ({"fallback": choice.fallback} if choice.fallback else {})
+        for player, choice in played.items()
+        if player not in state["typed"]
+    }
+    return {
+        "steps": [*state["steps"], {player: choice.action for player, choice in played.items()}],
+        "memories": _memories(state, game, seats),
+        "decisions": decisions,
+        "rounds": transcript.round_lines(game.history),
+    }
 
 
 async def finish(state: MatchState, runtime: Runtime[ModelChoice]) -> Update:
     game = await asyncio.to_thread(_replay, state)
-    _, memories = await _consult(state, runtime, game, [p for p in game.players if _spec(state, p) != HUMAN])
+    players = [player for player in game.players if _spec(state, player) != HUMAN]
+    seats = await asyncio.to_thread(_seats, state, runtime, game, players)
+    await review_game(game, seats)
     metrics = await asyncio.to_thread(lambda: {player: game.metrics(player) for player in game.players})
-    return {"memories": memories, "metrics": metrics}
+    return {"memories": _memories(state, game, seats), "metrics": metrics}
 
 
 def is_over(state: MatchState) -> Literal["ask-humans", "finish"]:
@@ -106,24 +117,29 @@ def _ask(view: View) -> Any:
             question["error"] = f"That cannot be played: {error}."
 
 
-async def _consult(
-    state: MatchState, runtime: Runtime[ModelChoice], game: Game, players: list[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Each player's result, and the thread's memories after them. Once the game is over, agents only learn."""
-    choice, memories = runtime.context or ModelChoice(), state.get("memories", {})
-    keys = {player: f"{player}: {_spec(state, player)} in {game.name}" for player in players}
+def _seats(state: MatchState, runtime: Runtime[ModelChoice], game: Game, players: list[str]) -> dict[str, Seat]:
+    """Runs on a thread, and so do the scripts' moves, since the server refuses blocking work on its loop."""
+    choice, seats = runtime.context or ModelChoice(), {}
+    for player in players:
+        spec, seed = _spec(state, player), derive_seed(state["seed"], state["episode"], player)
+        built = _playing(state["typed"][player]) if spec == HUMAN else _player(spec, choice.model, choice.base_url)
+        if not hasattr(built, "ainvoke") and game.to_move():
+            built = _playing(built(game.view(player), seed))
+        seats[player] = Seat(spec, built, seed, state.get("memories", {}).get(_memory_key(player, spec, game), {}))
+    return seats
 
-    async def one(player: str) -> dict[str, Any]:
-        built = await asyncio.to_thread(_player, _spec(state, player), choice.model, choice.base_url)
-        view, seed = game.view(player), derive_seed(state["seed"], state["episode"], player)
-        if not hasattr(built, "ainvoke"):
-            return {} if view.over else {"decision": {"action": await asyncio.to_thread(built, view, seed)}}
-        return dict(
-            await built.ainvoke({"view": view, "memory": memories.get(keys[player], {})}, context={"seed": seed})
-        )
 
-    results = dict(zip(players, await asyncio.gather(*map(one, players)), strict=True))
-    return results, memories | {keys[p]: result["memory"] for p, result in results.items() if "memory" in result}
+def _playing(action: Any) -> Script:
+    return lambda view, seed: action
+
+
+def _memory_key(player: str, spec: str, game: Game) -> str:
+    return f"{player}: {spec} in {game.name}"
+
+
+def _memories(state: MatchState, game: Game, seats: dict[str, Seat]) -> dict[str, Any]:
+    kept = {_memory_key(player, seat.label, game): seat.memory for player, seat in seats.items() if seat.is_graph}
+    return state.get("memories", {}) | kept
 
 
 @lru_cache(maxsize=128)
@@ -136,7 +152,7 @@ match = (
     StateGraph(MatchState, context_schema=ModelChoice, input_schema=Pairing)
     .add_node("set-up", set_up)
     .add_node("ask-humans", ask_humans)
-    .add_node("play-turn", play_turn)
+    .add_node("play-turn", take_turn)
     .add_node("finish", finish)
     .add_edge(START, "set-up")
     .add_edge("set-up", "ask-humans")
