@@ -3,6 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import count
 from statistics import fmean
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -19,6 +20,8 @@ Solved = tuple[Vector, Any]
 """A position, and a best action in it."""
 
 _defined: dict[str, type["Game"]] = {}
+_by_key: dict[str, type["Game"]] = {}
+_CLASS = "game_class"
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -31,12 +34,17 @@ class Game(ABC):
 
     name: ClassVar[str]
     secrets: ClassVar[bool] = False
+    _key: ClassVar[str]
     seats: int = 2
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(kw_only=True, eq=False)(cls)
-        if "name" in vars(cls):
+        if "name" in vars(cls) and not issubclass(cls, _defined.get(cls.name, ())):
             _defined[cls.name] = cls
+        # Classes may share a name, as a subclass does that keeps its parent's. A view then says which one it is of.
+        keys = (f"{cls.__qualname__} {number}" for number in count(1))
+        cls._key = next(key for key in keys if key not in _by_key)
+        _by_key[cls._key] = cls
 
     def __post_init__(self) -> None:
         given = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -112,6 +120,11 @@ class Game(ABC):
         raise NotImplementedError
 
     @classmethod
+    def transition(cls, view: View, actions: Mapping[str, Any]) -> dict[str, Player]:
+        """Every player's variables and legal actions after a round of these actions. Allows planning with state."""
+        raise NotImplementedError
+
+    @classmethod
     def after(cls, view: View, action: Any) -> View:
         """The public view after the seat's action, in a turn of its own. Allows look-ahead."""
         return view.supposing(action)
@@ -155,9 +168,10 @@ class Game(ABC):
 
     def view(self, player: str) -> View:
         if self._public is None:
+            is_known = _defined.get(self.name) is type(self)
             self._public = View(
                 game=self.name,
-                options=self.public_options(),
+                options=self.public_options() | ({} if is_known else {_CLASS: self._key}),
                 rules=self.rules(),
                 episode=self.episode,
                 round=self.round,
@@ -204,7 +218,8 @@ class Game(ABC):
 
 def game_of(view: View) -> type[Game]:
     """The already defined game that a view names, or the base, which offers nothing. Imports nothing."""
-    return _defined.get(view["game"], Game)
+    variant = _by_key.get(view["options"].get(_CLASS, ""))
+    return variant if variant and variant.name == view["game"] else _defined.get(view["game"], Game)
 
 
 def adaptation_index(deviations: Sequence[float], rounds: int) -> float | None:

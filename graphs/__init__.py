@@ -2,6 +2,8 @@
 
 from som_agents.graphs.agent import build_agent, decide, unseen, view_of
 from som_agents.graphs.application import Consultant, TooLate
+from som_agents.graphs.forecasting.check import check_forecaster
+from som_agents.graphs.forecasting.contract import Forecast, Forecaster
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.methods.baselines.mixed import mixed
 from som_agents.graphs.methods.baselines.prompting import cot, direct, pcot, persona
@@ -18,10 +20,13 @@ Door = ModelClient  # Its name in the first release.
 __all__ = [
     "Consultant",
     "Door",
+    "Forecast",
+    "Forecaster",
     "ModelClient",
     "OpponentModel",
     "TooLate",
     "build_agent",
+    "check_forecaster",
     "cot",
     "decide",
     "direct",

@@ -1,1 +1,1 @@
-"""Cheap statistical forecasters of a rival's next action, weighted by their track record. They use no model."""
+"""The opponent model: forecasters of an opponent's next action, weighed by their track record."""

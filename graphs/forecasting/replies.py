@@ -1,30 +1,55 @@
-"""Forecasters that take a rival to be rational: levels of thought, computed from the game's payoff."""
+"""The forecaster that takes an opponent to be rational: levels of thought, computed from the game's payoff."""
 
-from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from som_agents.games.spaces import Number, is_number
 from som_agents.games.view import View
+from som_agents.graphs.forecasting.contract import Forecast, Forecaster, Forecasts, State
+from som_agents.graphs.forecasting.fields import latest_actions
 from som_agents.graphs.planning.best_response import best_response, has_payoff
 
 _DEPTH = 2
+_MOST_SEATS = 20
 
 
-def best_replies(view: View, latest: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """By rival: "reply-1" answers everyone's latest number, and "reply-2" answers everyone's "reply-1".
+class BestReply(Forecaster):
+    """For numbers: "reply-1" answers everyone's latest number, and "reply-2" answers everyone's "reply-1".
 
     Before the first move, everyone is taken to play the middle of its range.
     """
-    seats = {player: view.as_seen_by(player) for player in view.to_move}
+
+    def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
+        if not 2 <= len(view.to_move) <= _MOST_SEATS or opponent not in view.to_move:
+            return None
+        levels = _levels(_ByIdentity(view))
+        return {f"reply-{depth}": Forecast([moves[opponent]]) for depth, moves in enumerate(levels, 1)}
+
+
+class _ByIdentity:
+    """Lets a cache share the work on one view among all its opponents."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+    def __hash__(self) -> int:
+        return id(self.view)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.view is self.view
+
+
+@lru_cache(maxsize=4)
+def _levels(key: _ByIdentity) -> list[dict[str, Any]]:
+    seats, latest = {player: key.view.as_seen_by(player) for player in key.view.to_move}, latest_actions(key.view)
     moves = {}
     for player, seen in seats.items():
-        legal, last = seen.legal, latest.get(player, "")
-        if len(seats) < 2 or not isinstance(legal, Number) or not has_payoff(seen):
-            return {}
+        legal, last = seen.players[player]["legal"], latest.get(player, "")
+        if not isinstance(legal, Number) or not has_payoff(seen):
+            return []
         moves[player] = legal.clamp(last if is_number(last) else (legal["min"] + legal["max"]) / 2)
-    replies: dict[str, dict[str, Any]] = {player: {} for player in seats}
-    for depth in range(1, _DEPTH + 1):
+    levels = []
+    for _ in range(_DEPTH):
         moves = {p: best_response(seats[p], {q: move for q, move in moves.items() if q != p}).value for p in seats}
-        for player, move in moves.items():
-            replies[player][f"reply-{depth}"] = move
-    return replies
+        levels.append(moves)
+    return levels

@@ -1,48 +1,33 @@
-"""Forecasters for free text, records and lists, which seldom repeat exactly: a near miss earns credit too."""
+"""The forecaster for free text and lists, and how near two such values are."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from som_agents.games.spaces import Space, is_number
-from som_agents.graphs.forecasting.forecast import Forecast, Occasion
-from som_agents.graphs.forecasting.track_record import scored, weights_of
+from som_agents.games.spaces import is_number
+from som_agents.games.view import Event, View
+from som_agents.graphs.forecasting.contract import Forecast, State
+from som_agents.graphs.forecasting.fields import Field, FieldForecaster, recent_values, remember
 
 _REMEMBERED = 8
-_SHARPNESS = 4
 
 
-def learn(record: Mapping[str, Any], occasion: Occasion, action: Any, table: list[Any]) -> dict[str, Any]:
-    weights = record.get("weights", {})
-    if points := _points(record, occasion):
-        likeness = np.array([[_likeness(point, action)] for point in points.values()])
-        weights = scored(weights, list(points), np.exp(_SHARPNESS * likeness))
-    return {**record, "weights": weights, "recent": [*record.get("recent", []), action][-_REMEMBERED:]}
+class Repetition(FieldForecaster):
+    """The opponent says what it said last, or what is typical of it."""
+
+    family = "other"
+
+    def forecast_field(self, view: View, opponent: str, field: Field, state: State) -> Mapping[str, Forecast]:
+        if not (recent := recent_values(view, opponent, field, state.episode, _REMEMBERED)):
+            return {}
+        points = {"last": recent[-1], "typical": max(recent, key=lambda one: sum(similarity(one, o) for o in recent))}
+        return {name: Forecast([point]) for name, point in points.items() if field.legal.allows(point)}
+
+    def update_field(self, view: View, event: Event, field: Field, value: Any, state: State) -> None:
+        recent = recent_values(view, event["player"], field, state.episode, _REMEMBERED)
+        remember(state.episode, event, [*recent, value], _REMEMBERED)
 
 
-def forecast(record: Mapping[str, Any], occasion: Occasion) -> Forecast | None:
-    """A distribution over the forecasters' points, or None if none of them has one yet."""
-    points = _points(record, occasion)
-    if not points:
-        return None
-    weights = weights_of(record.get("weights", {}), list(points), 1)[:, 0]
-    shares = dict(zip(points, (weights / weights.sum()).tolist(), strict=True))
-    values = list({repr(point): point for point in points.values()}.values())
-    chances = [sum(shares[name] for name in points if points[name] == value) for value in values]
-    return Forecast(values, chances, shares, points)
-
-
-def _points(record: Mapping[str, Any], occasion: Occasion) -> dict[str, Any]:
-    points = dict(occasion["advice"])
-    if recent := record.get("recent"):
-        points["last"] = recent[-1]
-        points["typical"] = max(recent, key=lambda one: sum(_likeness(one, other) for other in recent))
-    legal = Space.of(occasion["legal"])
-    return {name: point for name, point in points.items() if legal.allows(point)}
-
-
-def _likeness(one: Any, other: Any) -> float:
+def similarity(one: Any, other: Any) -> float:
     """From 0 to 1: the share of common words, the nearness of numbers, or the mean over the parts."""
     if one == other:
         return 1.0
@@ -52,7 +37,7 @@ def _likeness(one: Any, other: Any) -> float:
         words, others = set(one.casefold().split()), set(other.casefold().split())
         return len(words & others) / max(1, len(words | others))
     if isinstance(one, list) and isinstance(other, list):
-        return sum(map(_likeness, one, other)) / max(len(one), len(other))
+        return sum(map(similarity, one, other)) / max(len(one), len(other))
     if isinstance(one, dict) and isinstance(other, dict):
-        return sum(_likeness(one[field], other[field]) for field in one if field in other) / len(one | other)
+        return sum(similarity(one[field], other[field]) for field in sorted(one) if field in other) / len(one | other)
     return 0.0

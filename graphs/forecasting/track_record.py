@@ -1,40 +1,32 @@
 """Weights from a track record: Bayes' rule, with a little weight handed back to all after each action.
 
-That is "fixed share": no forecaster sinks so low that it cannot lead again soon after the rival
-changes its strategy. Each forecaster competes at several degrees of precision, so the record also
-says how far to trust it. One that gave no forecast keeps its weight.
+That is "fixed share": no hypothesis sinks so low that it cannot lead again soon after the opponent
+changes its strategy. Each competes at several degrees of precision, so the record also says how far
+to trust it. One that gave no forecast keeps its weight.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 TrackRecord = Mapping[str, list[float]]
-"""For each forecaster, its weight at each degree of precision. A newcomer has its prior at each."""
+"""For each hypothesis, its weight at each degree of precision. A newcomer has its prior at each."""
 
-# A forecaster that knows the rules would otherwise count for no more than one of twenty variations on the history.
-_PRIORS = {"level": 4.0, "som": 4.0}
-_MOST_FORECASTERS = 64
+_MOST_IDLE = 64
 
 
-def weights_of(record: TrackRecord, names: Sequence[str], degrees: int) -> Floats:
-    """One row for each of these forecasters, not yet scaled to add up to 1."""
-    return np.array([record.get(name) or [_prior(name)] * degrees for name in names])
+def weights_of(record: TrackRecord, priors: Mapping[str, float], degrees: int) -> Floats:
+    """One row for each of these hypotheses, not yet scaled to add up to 1."""
+    return np.array([record.get(name) or [prior] * degrees for name, prior in priors.items()], dtype=float)
 
 
-def scored(
-    record: TrackRecord, names: Sequence[str], likelihoods: Floats, share: float = 0.03
-) -> dict[str, list[float]]:
-    """The record after an action to which these forecasters gave these chances."""
-    before = weights_of(record, names, likelihoods.shape[1])
+def scored(record: TrackRecord, priors: Mapping[str, float], likelihoods: Floats, share: float) -> TrackRecord:
+    """The record after an action to which these hypotheses gave these chances."""
+    before = weights_of(record, priors, likelihoods.shape[1])
     posterior = before * (likelihoods + 1e-12)
-    prior = weights_of({}, names, likelihoods.shape[1])
-    after = before.sum() * ((1 - share) * posterior / posterior.sum() + share * prior / prior.sum())
-    idle = [(name, row) for name, row in record.items() if name not in names]
-    return dict([*idle, *zip(names, after.tolist(), strict=True)][-_MOST_FORECASTERS:])
-
-
-def _prior(name: str) -> float:
-    return _PRIORS.get(name.partition("-")[0], 1.0)
+    prior = np.array(list(priors.values()))[:, None] / (sum(priors.values()) * likelihoods.shape[1])
+    after = before.sum() * ((1 - share) * posterior / posterior.sum() + share * prior)
+    idle = sorted(record.keys() - priors.keys(), key=lambda name: (-sum(record[name]), name))[:_MOST_IDLE]
+    return {name: record[name] for name in idle} | dict(zip(priors, after.tolist(), strict=True))

@@ -5,23 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from som_agents.games import Choice, Number, Record, Text
-from som_agents.graphs.forecasting import choices, numbers, patterns, similarity
-from som_agents.graphs.forecasting.forecast import Forecast, scenarios
+from som_agents import BadInput
+from som_agents.games import Choice, Number, Record, Text, View
+from som_agents.graphs import Forecast, Forecaster, strategist
+from som_agents.graphs.forecasting import patterns
+from som_agents.graphs.forecasting.mixture import scenarios
+from som_agents.graphs.planning.futures import after
+from tests.support.forecasting import Watch
 
 PRICE = Number(0, 1000)
 COLOURS = Choice(["red", "green", "blue", "grey"])
-
-
-def occasion(legal, variables=None, advice=None):
-    return {"legal": legal, "variables": variables or {}, "advice": advice or {}}
-
-
-def after(family, legal, actions, mine=None):
-    record = {}
-    for index, action in enumerate(actions):
-        record = family.learn(record, occasion(legal), action, [mine[index] if mine else None, action])
-    return record
 
 
 @pytest.mark.parametrize(
@@ -29,25 +22,25 @@ def after(family, legal, actions, mine=None):
     [([70] * 4, 70), ([900, 870, 840, 810], 780), ([10, 50, 90] * 3, 10), ([70] * 15 + [200, 210, 220, 230], 240)],
 )
 def test_numbers_follow_a_level_a_trend_a_cycle_and_a_change(seen, coming):
-    assert numbers.forecast(after(numbers, PRICE, seen), occasion(PRICE)).point == coming
+    assert Watch(PRICE).play_all(seen).forecast().point == coming
 
 
-def test_numbers_find_the_variable_that_a_rival_goes_by():
-    record = {}
+def test_numbers_find_the_variable_that_an_opponent_goes_by():
+    watch = Watch(PRICE)
     for cost, weather in [(100, 7), (340, 2), (220, 9), (60, 4)]:
-        record = numbers.learn(record, occasion(PRICE, {"cost": cost, "weather": weather}), cost * 3 // 2, [])
-    forecast = numbers.forecast(record, occasion(PRICE, {"cost": 500, "weather": 1}))
-    assert (forecast.point, max(forecast.weights, key=forecast.weights.get)) == (750, "scales:cost")
+        watch.play(cost * 3 // 2, variables={"cost": cost, "weather": weather})
+    forecast = watch.forecast({"cost": 500, "weather": 1})
+    assert (forecast.point, forecast.leader) == (750, "number-patterns/scales:cost")
 
 
 @pytest.mark.parametrize("legal", [PRICE, Number(0, 10**9), Number(0, 1000, whole=False)])
-def test_intervals_cover_a_noisy_rival_whatever_the_legal_range(legal):
-    rng, record, inside, widths = Random(1), {}, [], []
+def test_intervals_cover_a_noisy_opponent_whatever_the_legal_range(legal):
+    rng, watch, inside, widths = Random(1), Watch(legal), [], []
     for _ in range(200):
-        forecast, action = numbers.forecast(record, occasion(legal)), legal.clamp(rng.gauss(300, 20))
+        forecast, action = watch.forecast(), legal.clamp(rng.gauss(300, 20))
         inside.append(forecast.quantile(0.1) <= action <= forecast.quantile(0.9))
         widths.append(forecast.quantile(0.9) - forecast.quantile(0.1))
-        record = numbers.learn(record, occasion(legal), action, [])
+        watch.play(action)
     assert 0.72 < sum(inside) / 200 < 0.92
     assert sorted(widths)[100] < 70
 
@@ -55,10 +48,64 @@ def test_intervals_cover_a_noisy_rival_whatever_the_legal_range(legal):
 @given(st.integers(-50, 50), st.integers(0, 10**12), st.booleans(), st.lists(st.floats(-1e15, 1e15), max_size=6))
 def test_a_forecast_of_numbers_is_a_distribution_over_legal_ones(low, span, whole, seen):
     legal = Number(low, low + span, whole=whole)
-    record = after(numbers, legal, seen)
-    forecast = numbers.forecast(json.loads(json.dumps(record, allow_nan=False)), occasion(legal))
-    assert all(map(legal.allows, [*forecast.values, *forecast.points.values()]))
+    forecast = Watch(legal).play_all(seen).forecast()
+    assert all(map(legal.allows, forecast.values))
     assert (sum(forecast.chances), sum(forecast.weights.values())) == pytest.approx((1, 1))
+
+
+def test_a_record_is_forecast_field_by_field():
+    legal = Record({"price": PRICE, "message": Text(), "gift": COLOURS, "note": Text()}, optional=["note"])
+    quotes = [{"price": price, "message": "best offer", "gift": "red"} for price in (420, 400, 380, 360, 340)]
+    forecast = Watch(legal).play_all(quotes).forecast()
+    assert forecast.point == {"price": 320, "message": "best offer", "gift": "red", "note": None}
+    assert forecast.summary()["fields"]["price"]["median"] == 320
+
+
+@pytest.mark.parametrize("legal", [PRICE, COLOURS], ids=["numbers", "choices"])
+def test_in_turns_an_opponent_who_copies_our_latest_move_is_found(legal):
+    rng, watch = Random(0), Watch(legal, in_turns=True)
+    for _ in range(25):
+        watch.forecast()
+        watch.play(move := legal.sample(rng), move)
+    ensemble = watch.ensemble(view := watch.view())
+    for move in (legal.sample(rng) for _ in range(5)):
+        assert ensemble.forecast(view.supposing(move), "them").point == move
+
+
+def test_a_player_who_is_out_leaves_the_table():
+    players = {"us": {"legal": PRICE}, "them": {"legal": PRICE}, "gone": {"legal": None}}
+    moves = [(1, "gone", 900), (1, "them", 10), (2, "us", 30), (2, "them", 20)]
+    history = [
+        {"round": round, "player": player, "action": action, "kind": "number"} for round, player, action in moves
+    ]
+    view = View(rules="", seat="us", players=players, history=history)
+    assert Watch(PRICE).ensemble(view).forecast(view, "them").members["number-patterns/follows:table-top"].values == [
+        30
+    ]
+
+
+def test_every_opponent_is_forecast_up_to_a_stated_limit():
+    def view(count):
+        names = [f"shop {number}" for number in range(count)]
+        history = [{"round": round, "player": name, "action": 70} for round in (1, 2) for name in names]
+        return View(rules="", seat="us", players={name: {"legal": PRICE} for name in ("us", *names)}, history=history)
+
+    agent = strategist(llm=False)
+    assert set(agent.invoke({"view": view(210), "task": "predict"})["decision"]["predictions"].values()) == {70}
+    with pytest.raises(BadInput, match="1,000 opponents"):
+        agent.invoke({"view": view(1001), "task": "predict"})
+
+
+@pytest.mark.parametrize("legal", [PRICE, COLOURS, Text()], ids=["numbers", "choices", "text"])
+def test_a_supposed_future_teaches_nothing(legal):
+    rng = Random(3)
+    watch = Watch(legal).play_all([legal.sample(rng) for _ in range(9)], [legal.sample(rng) for _ in range(9)])
+    ensemble = watch.ensemble(view := watch.view())
+    first, stored, future = ensemble.forecast(view, "them"), json.dumps(ensemble.stored()), view
+    for _ in range(3):
+        future = after(future, {"us": legal.sample(rng), "them": legal.sample(rng)})
+        ensemble.forecast(future, "them")
+    assert (ensemble.forecast(view, "them").chances, json.dumps(ensemble.stored())) == (first.chances, stored)
 
 
 @given(st.text("abc", min_size=1, max_size=30), st.randoms())
@@ -84,40 +131,43 @@ def test_patterns_guess_a_move_that_followed_the_same_ending(theirs, rng):
 )
 def test_choices_learn_a_rule(rule):
     rng, options, theirs, mine = Random(0), COLOURS["options"], [0, 0], [0, 0]
-    record, hits = {}, []
+    watch, hits = Watch(COLOURS), []
     for _ in range(80):
-        point = choices.forecast(record, occasion(COLOURS)).point
+        point = watch.forecast().point
         theirs.append(rule(theirs, mine))
         mine.append(rng.randrange(4))
         hits.append(point == options[theirs[-1]])
-        record = choices.learn(record, occasion(COLOURS), options[theirs[-1]], [options[mine[-1]]])
+        watch.play(options[theirs[-1]], options[mine[-1]])
     assert all(hits[-30:])
 
 
 def test_choices_see_little_in_noise_and_keep_a_bounded_record():
     rng, rounds = Random(2), patterns.REMEMBERED + 50
-    record = after(choices, COLOURS, rng.choices(COLOURS["options"], k=rounds), mine=list(range(rounds)))
-    assert max(choices.forecast(record, occasion(COLOURS)).chances) < 0.45
-    assert len(record["recent"]["theirs"]) == patterns.REMEMBERED
-    assert len(json.dumps(record)) < 20_000
+    watch = Watch(COLOURS).play_all(rng.choices(COLOURS["options"], k=rounds), ours=list(range(rounds)))
+    assert max(watch.forecast().chances) < 0.45
+    assert len(json.dumps(watch.stored)) < 60_000
 
 
 def test_choices_forecast_only_what_is_still_legal():
-    forecast = choices.forecast(after(choices, COLOURS, ["red"] * 9), occasion(Choice(["green", [1, 2]])))
+    watch = Watch(COLOURS).play_all(["red"] * 9)
+    watch.forecast()
+    watch.legal = Choice(["green", [1, 2]])
+    forecast = watch.forecast()
     assert (forecast.values, forecast.chances) == (["green", [1, 2]], pytest.approx([0.5, 0.5]))
 
 
-def test_a_near_miss_earns_a_record_more_credit_than_a_far_one():
-    legal = Record({"price": PRICE, "message": Text()})
-    advice = {"near": {"price": 95, "message": "my final offer"}, "far": {"price": 5, "message": "hello"}}
-    assert similarity.forecast({}, occasion(legal)) is None
-    record = similarity.learn({}, occasion(legal, advice=advice), {"price": 100, "message": "Final offer"}, [])
-    weights = similarity.forecast(record, occasion(legal, advice=advice)).weights
-    assert weights["near"] > 5 * weights["far"]
+def test_a_near_miss_earns_text_more_credit_than_a_far_one():
+    class Says(Forecaster):
+        def forecast(self, view, opponent, state):
+            return {"near": Forecast(["my final offer"]), "far": Forecast(["hello"])}
+
+    assert Watch(Text()).forecast() is None
+    weights = Watch(Text(), [Says()]).play("Final offer").forecast().weights
+    assert weights["says/near"] > 5 * weights["says/far"]
 
 
-def test_scenarios_keep_each_rivals_chances_and_let_rivals_agree():
-    forecast = Forecast([1, 2], [0.25, 0.75], {}, {})
+def test_scenarios_keep_each_opponents_chances_and_let_opponents_agree():
+    forecast = Forecast([1, 2], [0.25, 0.75])
     drawn, chances = scenarios({"A": forecast, "B": forecast}, 400, Random(0))
     assert (drawn["A"].count(1), drawn["B"].count(1), sum(chances)) == (100, 100, pytest.approx(1))
     assert 50 < list(zip(*drawn.values(), strict=True)).count((1, 1)) < 75

@@ -158,9 +158,11 @@ def test_with_no_model_it_outlasts_random_bidders_and_saves():
     assert fmean(game.metrics("P1")["balance"] for game in games) > 100
 
 
-def test_a_huge_range_and_a_subclass_with_its_own_payoff():
+@pytest.mark.parametrize("own_name", [None, "guess-average", "test-undercut"])
+def test_a_huge_range_and_a_subclass_with_its_own_payoff(own_name):
     class Undercut(GuessAverage):
-        name = "test-undercut"
+        if own_name:
+            name = own_name
 
         @classmethod
         def payoff(cls, view, action, rivals):
@@ -168,6 +170,7 @@ def test_a_huge_range_and_a_subclass_with_its_own_payoff():
 
     decisions, _ = play(CHEAP, Undercut(seats=2, rounds=4, high=1_000_000), lambda *_: 120)
     assert decisions[-1]["action"] == 119
+    assert play(CHEAP, GuessAverage(seats=2, rounds=4), lambda *_: 90)[0][-1]["action"] < 89
 
 
 def test_with_no_model_and_no_payoff_it_forecasts_but_cannot_move():
@@ -197,15 +200,17 @@ def test_memory_of_the_first_format_still_works_and_a_later_one_is_refused():
     sample = json.loads((DATA / "strategist_memory_1.json").read_text(encoding="utf-8"))
     predictions = CHEAP.invoke({**sample, "task": "predict"})["decision"]["predictions"]
     assert predictions == {"shop": pytest.approx(75, abs=1), "bank": "no"}
-    sample["memory"]["strategist"]["version"] = 2
-    with pytest.raises(BadInput, match="format 2"):
+    sample["memory"]["strategist"]["version"] = 3
+    with pytest.raises(BadInput, match="format 3"):
         CHEAP.invoke({**sample, "task": "predict"})
 
 
 def test_advisers_that_are_always_ahead_keep_to_the_allowance():
     account, asked = spending.opened(), []
     for _ in range(12):
-        account, reasons = spending.plan(account, {}, {"k-level": {"P2": 20}, "som": {"P2": 50}}, refresh=100)
+        account, reasons = spending.plan(
+            account, {}, {"k-level": {"P2": 20}, "som": {"P2": 50}}, {"k-level": 2, "som": 4}, refresh=100
+        )
         asked.append(list(reasons))
     assert sum(2 if name == "som" else 1 for names in asked[2:] for name in names) <= 10
     assert sum("som" in names for names in asked[2:]) >= 3
@@ -215,6 +220,6 @@ def test_advisers_that_are_always_ahead_keep_to_the_allowance():
 def test_only_a_clear_lead_earns_a_look_at_every_decision(odds, looks):
     account, asked = spending.opened(), []
     for _ in range(12):
-        account, reasons = spending.plan(account, {}, {"k-level": {"P2": odds}}, refresh=100)
+        account, reasons = spending.plan(account, {}, {"k-level": {"P2": odds}}, {"k-level": 2, "som": 4}, refresh=100)
         asked.append(bool(reasons))
     assert sum(asked[2:]) == looks

@@ -1,40 +1,45 @@
 """The strategist as a state graph: score → plan → consult → forecast → respond.
 
-Without a model, score, forecast and respond share one node. docs/strategist.md describes the trace and the memory.
+With nothing to consult, score, forecast and respond share one node. docs/strategist.md describes the trace.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
 from langchain_core.embeddings import Embeddings
+from langgraph.graph.state import CompiledStateGraph
 from pydantic import Field
 
 from som_agents.core.errors import BadInput
 from som_agents.core.options import Positive, checks_options
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, AgentState, Task, Update, build_agent, decide, past_of, unseen, view_of
-from som_agents.graphs.forecasting import rivals
-from som_agents.graphs.forecasting.forecast import Forecast
-from som_agents.graphs.forecasting.replies import best_replies
+from som_agents.graphs.forecasting import guarded
+from som_agents.graphs.forecasting.built_in import built_in
+from som_agents.graphs.forecasting.contract import Forecaster
+from som_agents.graphs.forecasting.ensemble import Ensemble
+from som_agents.graphs.forecasting.mixture import Mixture
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.methods.k_level import k_level
+from som_agents.graphs.methods.som import OpponentModel
 from som_agents.graphs.methods.som import som as som_agent
-from som_agents.graphs.methods.strategist import response, spending
-from som_agents.graphs.methods.strategist.advisers import LEVELS, SOM, Advice, adviser_of, panel
+from som_agents.graphs.methods.strategist import advisers as advising
+from som_agents.graphs.methods.strategist import memory as stored
+from som_agents.graphs.methods.strategist import spending, wording
 from som_agents.graphs.moves import Model, move_prompt
-from som_agents.graphs.planning.best_response import has_payoff
+from som_agents.graphs.planning import lookahead
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
-MEMORY_VERSION = 1
-# Fewer than SOM keeps on its own: each costs a call for each rival.
+# Fewer than SOM keeps on its own: each costs a call for each opponent.
 _HIDDEN_NODES = 2
 
 
 class StrategistState(AgentState):
     asking: dict[str, str]
     """The advisers to consult, each with the reason."""
-    advice: dict[str, Advice]
-    forecasts: dict[str, dict[str, Any]]
+    advice: dict[str, advising.Advice]
 
 
 @checks_options
@@ -42,130 +47,154 @@ def strategist(
     model: Model | None = None,
     *,
     llm: bool = True,
+    forecasters: Sequence[Any] = (),
+    load: str | Path | OpponentModel | None = None,
+    horizon: Annotated[int, Field(ge=1, le=1000)] = lookahead.HORIZON,
     levels: Annotated[int, Field(ge=0, le=9)] = 3,
     som: bool = True,
     refresh: Positive = 8,
     embedder: str | Embeddings = DEFAULT_EMBEDDER,
 ) -> Agent:
-    """Weigh K-Level, SOM and cheap forecasters by their record against each rival, and answer the mixture.
+    """Weigh forecasters by their record against each opponent, and plan through the mixture.
 
-    K-Level forecasts at `levels` levels. An adviser is asked at least every `refresh` decisions.
-    With `llm=False` it uses no model, and needs a game that gives a payoff.
+    Args:
+        model: Advises through K-Level and SOM, and chooses the move where the game gives no payoff.
+        llm: False uses no model at all.
+        forecasters: Your own, beside the built-in ones. Each is a `Forecaster`, or an agent that predicts.
+        load: An opponent model to start from, or its file.
+        horizon: The most rounds to look ahead. 1 answers the coming round only.
+        levels: K-Level forecasts at levels 1 to this. 0 turns it off.
+        som: Whether SOM advises.
+        refresh: A forecaster that costs calls is asked at least once in this many decisions.
+        embedder: SOM's embedder.
+
+    Example:
+        >>> from som_agents.games import GuessAverage
+        >>> game = GuessAverage(seats=2)
+        >>> for number in (80, 70, 60, 50):
+        ...     _ = game.step({"P1": 30, "P2": number})
+        >>> strategist(llm=False).invoke({"view": game.view("P1")})["decision"]["predictions"]
+        {'P2': 40}
     """
     if llm and model is None:
         raise BadInput("The strategist needs a model. To use none, pass llm=False.")
     client = ModelClient.to(model) if llm and model is not None else None
-    advisers = {}
+    everyone = built_in()
     if client and levels:
-        advisers[LEVELS] = k_level(client, k=levels + 1)
+        everyone.append(advising.KLevelForecaster(k_level(client, k=levels + 1)))
     if client and som:
-        advisers[SOM] = som_agent(client, k=_HIDDEN_NODES, embedder=embedder)
+        everyone.append(advising.SomForecaster(som_agent(client, k=_HIDDEN_NODES, embedder=embedder)))
+    everyone = _with_own(everyone, forecasters)
+    advisers = {forecaster.name: forecaster for forecaster in everyone if forecaster.cost}
+    start = (OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {}
 
-    async def score(state: StrategistState) -> Update:
-        memory, events = dict(state["memory"]), unseen(state)
-        own = memory.get("strategist")
-        if own and own.get("version") != MEMORY_VERSION:
-            raise BadInput(f"This strategist's memory has format {own.get('version')}, not {MEMORY_VERSION}.")
-        if state["new_game"] or not own:
-            own = {"rivals": rivals.new_game(own["rivals"] if own else None), "spending": spending.opened()}
-            memory.pop("som_game", None)
-        memory["strategist"] = {
-            "version": MEMORY_VERSION,
-            "rivals": rivals.learn(own["rivals"], view_of(state), events),
-            "spending": spending.after_events(own["spending"], events),
-        }
-        return {"memory": memory}
-
-    async def plan(state: StrategistState) -> Update:
-        view, own = view_of(state), state["memory"]["strategist"]
-        if view.over or not view.rivals or _is_answered(state):
-            return {"asking": {}}
-        cheap = rivals.forecasts(own["rivals"], rivals.occasions(view, best_replies(view, own["rivals"]["latest"])))
-        standings = {rival: rivals.standings(own["rivals"], view, rival) for rival in view.rivals}
-        odds = {name: {rival: _odds(name, standings[rival]) for rival in standings} for name in advisers}
-        expected = {rival: forecast.point for rival, forecast in cheap.items()}
-        planned, asking = spending.plan(own["spending"], expected, odds, refresh)
-        return {"asking": asking, "memory": {**state["memory"], "strategist": {**own, "spending": planned}}}
-
-    async def forecast(state: StrategistState) -> Update:
-        view, memory = view_of(state), dict(state["memory"])
-        known, advice = memory["strategist"]["rivals"], state["advice"] if advisers and state["asking"] else {}
-        coming = known["awaited"]
-        if not _is_answered(state):
-            coming = rivals.occasions(view, _all_points(view, known, advice))
-        made = rivals.forecasts(known, coming)
-        memory["strategist"] = {**memory["strategist"], "rivals": {**known, "awaited": coming}}
-        trace: dict[str, Any] = {"forecasts": {rival: _summary(view, known, rival, f) for rival, f in made.items()}}
+    def learned(state: StrategistState) -> tuple[Ensemble, stored.Memory]:
+        memory, events = stored.migrated(start | state["memory"], new_game=state["new_game"]), unseen(state)
+        ensemble = stored.ensemble_in(memory, everyone)
+        ensemble.learn(view_of(state), events)
         if advisers:
-            trace |= {"asked": state["asking"], "advisers": {name: given["trace"] for name, given in advice.items()}}
-        for given in advice.values():
-            memory |= given["memory"]
-        update = decide(state, predictions={rival: f.point for rival, f in made.items()}, trace=trace)
-        return {"memory": memory, "forecasts": {rival: vars(f) for rival, f in made.items()}, **update}
+            account = spending.after_events(stored.parts(memory)[1].get("spending") or spending.opened(), events)
+            memory = stored.updated(memory, {}, {"spending": account})
+        return ensemble, memory
 
-    async def respond(state: StrategistState) -> Update:
-        view, made = view_of(state), {rival: Forecast(**fields) for rival, fields in state["forecasts"].items()}
-        outlook = response.outlook(made)
-        credits = f" Carried by {response.credits(made)}." if made else ""
-        if has_payoff(view) and len(made) == len(view.rivals):
-            action, payoff = response.exact_response(view, made)
-            reasoning = f"Computed, not reasoned by a model: best response to {outlook or 'no rival'}.{credits}"
-            return decide(state, action=action, reasoning=reasoning, trace={"expected_payoff": round(payoff, 3)})
+    def forecasts(state: StrategistState, ensemble: Ensemble, made: Mapping[str, Mixture]) -> Update:
+        summaries = {name: _summary(view_of(state), ensemble, name, made[name], advisers) for name in made}
+        return decide(state, predictions={name: made[name].point for name in made}, trace={"forecasts": summaries})
+
+    async def move(state: StrategistState, ensemble: Ensemble, made: Mapping[str, Mixture]) -> Update:
+        view = view_of(state)
+        if lookahead.can_plan(view) and len(made) == len(view.rivals):
+            plan = lookahead.plan(view, ensemble, made, horizon=horizon)
+            if plan.forecasts is not made:
+                state = cast(StrategistState, {**state, **forecasts(state, ensemble, plan.forecasts)})
+            return decide(state, action=plan.action, reasoning=wording.reasoning(plan), trace=plan.trace())
         if client is None:
             game = view["game"] or "this view"
             raise BadInput(f"With llm=false it needs a payoff for each move, and {game} gives none. Give it a model.")
-        advice = f"You forecast these moves by the others: {outlook}. Find your best response." if made else ""
-        answer = await client.ask(
-            view, "move", move_prompt(client, view, past_of(state), advice), view.legal, reason=True
-        )
-        return decide(state, action=answer.value, reasoning=f"{answer.reasoning}{credits}".strip())
+        advice = f"You forecast these moves by the others: {wording.outlook(made)}. Find your best response."
+        prompt = move_prompt(client, view, past_of(state), advice if made else "")
+        answer = await client.ask(view, "move", prompt, view.legal, reason=True)
+        return decide(state, action=answer.value, reasoning=f"{answer.reasoning}{wording.credits(made)}".strip())
+
+    async def score(state: StrategistState) -> Update:
+        ensemble, memory = learned(state)
+        return {"memory": stored.updated(memory, *ensemble.stored())}
+
+    async def plan(state: StrategistState) -> Update:
+        view, ensemble = view_of(state), stored.ensemble_in(state["memory"], everyone)
+        if view.over or ensemble.has_expected(view):
+            return {"asking": {}}
+        cheap = stored.ensemble_in(state["memory"], [f for f in everyone if not f.cost]).forecasts(view)
+        standings = {name: ensemble.standings(view, name) for name in view.rivals}
+        odds = {
+            adviser: {name: _odds(adviser, standings[name], advisers) for name in standings} for adviser in advisers
+        }
+        expected, costs = {name: cheap[name].point for name in cheap}, {n: f.cost for n, f in advisers.items()}
+        account, asking = spending.plan(stored.parts(state["memory"])[1]["spending"], expected, odds, costs, refresh)
+        return {"asking": asking, "memory": stored.updated(state["memory"], {}, {"spending": account})}
+
+    async def forecast(state: StrategistState) -> Update:
+        view, memory, advice = view_of(state), state["memory"], state["advice"] if advisers and state["asking"] else {}
+        advice = {name: advice[name] for name in advisers if name in advice and name in state["asking"]}
+        for name, given in advice.items():
+            if isinstance(adviser := advisers[name], advising.AgentForecaster):
+                memory = adviser.keep(memory, given["memory"])
+        ensemble = stored.ensemble_in(memory, everyone)
+        update = forecasts(state, ensemble, ensemble.expect(view, advising.by_opponent(advice)))
+        if advisers:
+            traces = {name: given["trace"] for name, given in advice.items()}
+            update = decide(update, trace={"asked": state["asking"], "advisers": traces})
+        return {"memory": stored.updated(memory, *ensemble.stored()), **update}
+
+    async def respond(state: StrategistState) -> Update:
+        ensemble = stored.ensemble_in(state["memory"], everyone)
+        return await move(state, ensemble, ensemble.forecasts(view_of(state)))
 
     async def score_forecast_respond(state: StrategistState) -> Update:
-        update: Update = {}
-        for task, step in zip(get_args(Task), (score, forecast, respond), strict=True):
-            update |= await step(cast(StrategistState, {**state, **update}))
-            if task == state["stop_after"]:
-                break
-        return update
+        (ensemble, memory), stages = learned(state), get_args(Task).index(state["stop_after"])
+        made = ensemble.expect(view_of(state)) if stages else {}
+        update = forecasts(state, ensemble, made) if stages else {}
+        if stages > 1:
+            update = await move(cast(StrategistState, {**state, **update}), ensemble, made)
+        return {"memory": stored.updated(memory, *ensemble.stored()), **update}
 
-    if client is None:
+    if client is None and not advisers:
         # There is no call to wait for or to checkpoint, and a node costs about as much as the work in it.
         return build_agent("strategist", None, learn=[score_forecast_respond], act=[], state=StrategistState)
     return build_agent(
         "strategist",
         client,
         learn=[score],
-        predict=[plan, panel(advisers), forecast] if advisers else [forecast],
+        predict=[plan, advising.panel(list(advisers.values())), forecast] if advisers else [forecast],
         act=[respond],
         state=StrategistState,
     )
 
 
-def _is_answered(state: StrategistState) -> bool:
-    """Whether this very position was forecast before, as when `task="predict"` comes before the move."""
-    view, awaited = view_of(state), state["memory"]["strategist"]["rivals"]["awaited"]
-    advice = {rival: occasion["advice"] for rival, occasion in awaited.items()}
-    return not unseen(state) and bool(awaited == rivals.occasions(view, advice))
+def _with_own(built: list[Forecaster], own: Sequence[Any]) -> list[Forecaster]:
+    added = [advising.AgentForecaster(each) if isinstance(each, CompiledStateGraph) else each for each in own]
+    for forecaster in added:
+        guarded.check_settings(forecaster)
+    for name, count in Counter(forecaster.name for forecaster in (*built, *added)).items():
+        if count > 1:
+            raise BadInput(f"The strategist already has a forecaster named {name!r}. Give yours another name.")
+    return [*built, *added]
 
 
-def _all_points(view: View, known: rivals.Rivals, advice: Mapping[str, Advice]) -> dict[str, dict[str, Any]]:
-    points = best_replies(view, known["latest"])
-    for given in advice.values():
-        for forecaster, by_rival in given["points"].items():
-            for rival, point in by_rival.items():
-                points.setdefault(rival, {})[forecaster] = point
-    return points
+def _odds(adviser: str, standings: Mapping[str, float], advisers: Mapping[str, Forecaster]) -> float:
+    """Its weight ÷ that of all the free forecasters together."""
+    held: Counter[str] = Counter()
+    for name, weight in standings.items():
+        owner = name.partition("/")[0]
+        held[owner if owner in advisers else ""] += weight  # type: ignore[assignment]
+    return held[adviser] / (held[""] or 1)
 
 
-def _odds(adviser: str, standings: Mapping[str, float]) -> float:
-    """Its weight ÷ that of all the cheap forecasters together."""
-    held = {who: sum(w for name, w in standings.items() if adviser_of(name) == who) for who in (adviser, None)}
-    return held[adviser] / (held[None] or 1)
-
-
-def _summary(view: View, known: rivals.Rivals, rival: str, forecast: Forecast) -> dict[str, Any]:
-    summary = forecast.summary(always=[name for name in forecast.weights if adviser_of(name)])
-    levels = {name: w for name, w in rivals.standings(known, view, rival).items() if adviser_of(name) == LEVELS}
-    if levels:
+def _summary(
+    view: View, ensemble: Ensemble, opponent: str, forecast: Mixture, advisers: Mapping[str, Forecaster]
+) -> dict[str, Any]:
+    summary = forecast.summary(always=advisers)
+    standings = ensemble.standings(view, opponent) if advisers else {}
+    if levels := {name.partition("/")[2]: weight for name, weight in standings.items() if "/level-" in name}:
         summary["levels"] = {name: round(levels[name] / sum(levels.values()), 3) for name in sorted(levels)}
     return summary

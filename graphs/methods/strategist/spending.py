@@ -8,14 +8,12 @@ from typing_extensions import TypedDict
 
 from som_agents.games.spaces import is_number
 from som_agents.games.view import Event
-from som_agents.graphs.methods.strategist.advisers import LEVELS, SOM
 
 _OPENING = 2
 _PATIENCE = 3
 _BEYOND_LUCK = 10
 _CLEAR_LEAD = 3
-# In proportion to their calls. Each decision earns 1, or 2 while an adviser has a clear lead.
-_PRICES = {LEVELS: 2, SOM: 4}
+_MOST_SAVED = 6
 _NEAR = 0.05
 # Each hit or miss counts as much as all before it, so this takes two hits in a row.
 _SURE = 0.75
@@ -37,7 +35,8 @@ class Spending(TypedDict):
     """What the cheap forecasters alone expect of each rival."""
     hit_rates: dict[str, float]
     surprised: bool
-    credit: int
+    credit: float
+    """Each decision earns 1, or 2 while an adviser has a clear lead. Asking one takes its cost."""
 
 
 def opened() -> Spending:
@@ -56,7 +55,11 @@ def after_events(spending: Spending, events: Sequence[Event]) -> Spending:
 
 
 def plan(
-    spending: Spending, expected: Mapping[str, Any], odds: Mapping[str, Mapping[str, float]], refresh: int
+    spending: Spending,
+    expected: Mapping[str, Any],
+    odds: Mapping[str, Mapping[str, float]],
+    costs: Mapping[str, float],
+    refresh: int,
 ) -> tuple[Spending, dict[str, str]]:
     """The advisers to ask now, each with the reason.
 
@@ -68,17 +71,17 @@ def plan(
         account = accounts.get(adviser, Account(asked=0, idle=0, patience=_PATIENCE, lead=0))
         accounts[adviser] = {**account, "lead": max(_lead([by_rival[rival] for rival in unsure]), account["lead"] / 2)}
     earned = 2 if any(account["lead"] > _CLEAR_LEAD for account in accounts.values()) else 1
-    credit = min(spending["credit"] + earned, sum(_PRICES.values()))
+    credit = min(spending["credit"] + earned, max(sum(costs.values()), _MOST_SAVED))
     for adviser in sorted(odds, key=lambda name: -max(odds[name].values())):
         account = accounts[adviser]
         reason = _reason(account, bool(unsure), spending["surprised"], refresh)
         # The best adviser comes first, and if it is ahead but too dear, the credit is saved for it.
-        affordable = credit >= _PRICES[adviser] and not saving
+        affordable = credit >= costs[adviser] and not saving
         if not reason or not (affordable or reason in ("opening", "refresh")):
             accounts[adviser] = {**account, "idle": account["idle"] + 1}
             saving |= reason == "ahead"
             continue
-        reasons[adviser], credit = reason, max(0, credit - _PRICES[adviser])
+        reasons[adviser], credit = reason, max(0, credit - costs[adviser])
         # Some rivals are just noisy, so each look that doubt alone prompted doubles the wait.
         patience = account["patience"] * (2 if reason == "unsure" else 1)
         accounts[adviser] = {**account, "asked": account["asked"] + 1, "idle": 0, "patience": min(patience, refresh)}

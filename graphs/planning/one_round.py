@@ -1,0 +1,34 @@
+"""What each of our moves earns in the coming round, against the forecasts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from som_agents.games.spaces import Number
+from som_agents.games.view import View
+from som_agents.graphs.context import step_rng
+from som_agents.graphs.forecasting.mixture import Mixture, scenarios
+from som_agents.graphs.forecasting.track_record import Floats
+from som_agents.graphs.planning.best_response import candidate_actions, computes_tables, payoff_table
+
+_MOST_SCENARIOS, _FEWEST_SCENARIOS = 512, 16
+_MOST_SINGLE_PAYOFFS = 30_000
+
+
+def expected_payoffs(view: View, actions: Sequence[Any], forecasts: Mapping[str, Mixture]) -> Floats:
+    affordable = _MOST_SCENARIOS if computes_tables(view) else _MOST_SINGLE_PAYOFFS // len(actions)
+    most = min(max(affordable, _FEWEST_SCENARIOS), _MOST_SCENARIOS)
+    opponents, chances = scenarios(forecasts, most, step_rng(view, "scenarios", view.last_event))
+    return np.asarray(payoff_table(view, actions, opponents) @ chances)
+
+
+def candidates(view: View, forecasts: Mapping[str, Mixture]) -> Sequence[Any]:
+    """A grid over a huge range can step over all that the rivals play, so it gets a fine part around them."""
+    legal, actions = view.legal, candidate_actions(view)
+    if not isinstance(legal, Number) or actions == legal.actions():
+        return actions
+    expected = [f.quantile(share) for f in forecasts.values() if f.ordered for share in (0.1, 0.5, 0.9)]
+    near = [value * factor for value in set(expected) for factor in np.linspace(0.5, 1.5, 21)]
+    steps = [value + step for value in expected for step in ((-1, 1) if legal["whole"] else ())]
+    return sorted({*actions, *(legal.clamp(float(value)) for value in (*near, *steps))})

@@ -1,0 +1,29 @@
+"""What the planner found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from som_agents.graphs.forecasting.mixture import Mixture
+
+Line = list[dict[str, Any]]
+"""The expected rounds, from the coming one on: in each, every player's action."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: Any
+    payoff: float
+    """What the action is expected to earn in the coming round."""
+    value: float
+    """What it is expected to earn in all, over `rounds` rounds."""
+    forecasts: Mapping[str, Mixture]
+    """The opponents' replies to it."""
+    rounds: int = 1
+    line: Line = field(default_factory=list)
+    limit: str = ""
+    """How the search was cut short, if it was."""
+
+    def trace(self) -> dict[str, Any]:
+        plan = {"rounds": self.rounds, "value": round(self.value, 3), "line": self.line}
+        return {"expected_payoff": round(self.payoff, 3), "plan": plan | ({"limit": self.limit} if self.limit else {})}

@@ -1,0 +1,157 @@
+"""A user's own forecaster, in the strategist and under its check."""
+
+import random
+
+import numpy as np
+import pytest
+
+from som_agents import BadInput
+from som_agents.games import Choice, GuessAverage, Record, SurvivalAuction, Undercover
+from som_agents.graphs import Forecast, Forecaster, check_forecaster, k_level, pcot, som, strategist
+from som_agents.graphs.forecasting.built_in import built_in
+from som_agents.graphs.methods.strategist import forecasting_agent
+from som_agents.graphs.methods.strategist.advisers import KLevelForecaster, SomForecaster
+from tests.graphs.test_strategist import EMBEDDER, heaviest, play
+from tests.support.forecasting import Watch
+from tests.support.games import HighCard, Nim
+from tests.support.models import ScriptedModel
+
+
+def secret(view, seed=0):
+    return 1 + view.round**3 % 97
+
+
+class Knows(Forecaster):
+    def forecast(self, view, opponent, state):
+        return Forecast([secret(view)], note="the cube of the round")
+
+
+def forecaster(forecast=lambda view, state: Forecast([5]), update=lambda state: None, **settings):
+    methods = {
+        "forecast": lambda self, view, opponent, state: forecast(view, state),
+        "update": lambda self, view, event, state: update(state),
+    }
+    return type("Mine", (Forecaster,), methods | settings)()
+
+
+def test_it_takes_the_lead_when_it_holds_the_true_rule():
+    decisions, _ = play(strategist(llm=False, forecasters=[Knows()]), GuessAverage(seats=2, rounds=4), secret)
+    assert (heaviest(decisions[-1], "P2"), decisions[-1]["predictions"]) == ("knows", {"P2": 65})
+    assert decisions[-1]["trace"]["forecasts"]["P2"]["notes"]["knows"] == "the cube of the round"
+
+
+def test_alone_its_forecast_is_not_blurred():
+    decision = forecasting_agent(Knows()).invoke({"view": GuessAverage().view("P1"), "task": "predict"})["decision"]
+    assert set(decision["predictions"].values()) == {2}
+
+
+def test_one_part_of_its_state_lasts_and_the_other_does_not():
+    def count(state):
+        for part in (state.opponent, state.episode):
+            part["n"] = part.get("n", 0) + 1
+
+    def tell(view, state):
+        seen.append((state.opponent.get("n"), state.episode.get("n")))
+
+    seen, memory, agent = [], {}, strategist(llm=False, forecasters=[forecaster(tell, count)], horizon=1)
+    for episode in (1, 2):
+        game = GuessAverage(seats=2).new(episode=episode)
+        for _ in range(3):
+            game.step({"P1": 1, "P2": 2})
+        memory = agent.invoke({"view": game.view("P1"), "memory": memory})["memory"]
+    assert seen[-1] == (6, 3)
+
+
+def test_it_never_sees_the_round_that_it_forecasts():
+    seen, game = [], GuessAverage(seats=3)
+    for _ in range(3):
+        game.step({"P1": 1, "P2": 2, "P3": 3})
+    spy = forecaster(lambda view, state: seen.append((view.round, len(view.history))))
+    strategist(llm=False, forecasters=[spy]).invoke({"view": game.view("P1"), "task": "learn"})
+    assert seen == [(1, 0), (1, 0), (2, 3), (2, 3), (3, 6), (3, 6)]
+
+
+def test_a_costly_one_is_asked_only_now_and_then():
+    asked = []
+    costly = forecaster(lambda view, state: asked.append(view.round) or Forecast([5]), cost=1)
+    decisions, _ = play(strategist(llm=False, forecasters=[costly]), GuessAverage(seats=2), lambda *_: 70)
+    assert asked == [1, 2, 10]
+    assert decisions[0]["trace"]["asked"] == {"mine": "opening"}
+
+
+def test_any_agent_that_predicts_is_a_forecaster():
+    agent = strategist(llm=False, forecasters=[pcot(ScriptedModel())])
+    assert (
+        "pcot" in agent.invoke({"view": GuessAverage().view("P1")})["decision"]["trace"]["forecasts"]["P2"]["weights"]
+    )
+
+
+def test_whole_records_are_weighed_field_by_field():
+    legal = Record({"colour": Choice(["red", "blue"]), "size": Choice([1, 2])})
+    right, wrong = {"colour": "red", "size": 1}, {"colour": "blue", "size": 2}
+    watch = Watch(legal, [forecaster(lambda *_: {"a": Forecast([right]), "b": Forecast([wrong])})])
+    assert watch.play_all([{"colour": "red", "size": 2}] * 3).forecast().point == {"colour": "red", "size": 2}
+
+
+def test_numpy_numbers_are_taken_as_plain_ones():
+    made = Watch(GuessAverage().legal("P1"), [forecaster(lambda *_: Forecast([np.int64(7)]))]).forecast()
+    assert type(made.members["mine/mine"].values[0]) is int
+
+
+FAULTS = {
+    "ZeroDivisionError": forecaster(lambda *_: 1 / 0),
+    "in round 1: KeyError": forecaster(update=lambda state: state.episode["none"]),
+    "illegal number.*500 is not a whole number from 1 to 100": forecaster(lambda *_: Forecast([500])),
+    "illegal number.*many": forecaster(lambda *_: Forecast(["many"])),
+    "illegal number.*nan": forecaster(lambda *_: Forecast([float("nan")])),
+    "must return a Forecast": forecaster(lambda *_: 5),
+    "takes a list of actions": forecaster(lambda *_: Forecast(5)),
+    "a chance of 0 or more": forecaster(lambda *_: Forecast([1, 2], [1, -1])),
+    r"not JSON: state.opponent\['seen'\] is a set": forecaster(update=lambda state: state.opponent.update(seen={1})),
+    "not JSON: .* is nan": forecaster(update=lambda state: state.episode.update(mean=float("nan"))),
+    "not JSON: .* the key 3": forecaster(update=lambda state: state.episode.update({3: 1})),
+    "not JSON: it holds itself": forecaster(update=lambda state: state.episode.update(me=state.episode)),
+    "needs a prior": forecaster(prior=0),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_fault_is_named_with_its_cause(cause):
+    with pytest.raises(BadInput, match=f"The forecaster 'mine' .*{cause}"):
+        play(strategist(llm=False, forecasters=[FAULTS[cause]]), GuessAverage(rounds=2), secret)
+    with pytest.raises(BadInput, match=f"The forecaster 'mine' .*{cause}"):
+        check_forecaster(FAULTS[cause], GuessAverage())
+
+
+@pytest.mark.parametrize(
+    ("cause", "forecast"),
+    [
+        ("changes its state", lambda view, state: state.episode.update(n=1)),
+        ("changes the view", lambda view, state: view["options"].update(n=1)),
+        ("two forecasts for one view", lambda *_: Forecast([random.uniform(1, 100)])),
+        ("gave no forecast", lambda *_: None),
+    ],
+)
+def test_the_check_finds_what_a_run_would_not(cause, forecast):
+    with pytest.raises(BadInput, match=cause):
+        check_forecaster(forecaster(forecast), GuessAverage())
+
+
+def test_what_is_no_forecaster_is_refused():
+    for given, cause in (([Knows], "Pass an instance"), ([secret], "Subclass"), ([Knows(), Knows()], "another name")):
+        with pytest.raises(BadInput, match=cause):
+            strategist(llm=False, forecasters=given)
+
+
+@pytest.mark.parametrize("built", built_in(), ids=lambda built: built.name)
+def test_the_built_in_ones_keep_the_contract(built):
+    for game in (GuessAverage(seats=3, rounds=5), SurvivalAuction(seats=3), Undercover(), Nim(), HighCard()):
+        try:
+            check_forecaster(built, game, games=2)
+        except BadInput as error:
+            assert "gave no forecast" in str(error)
+
+
+def test_k_level_and_som_keep_the_contract():
+    for adviser in (KLevelForecaster(k_level(ScriptedModel())), SomForecaster(som(ScriptedModel(), embedder=EMBEDDER))):
+        check_forecaster(adviser, GuessAverage(seats=2, rounds=2), games=1)
