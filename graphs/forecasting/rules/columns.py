@@ -1,0 +1,111 @@
+"""A table of inputs as arrays, and a formula's value in all of its rows at once."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from som_agents.games.formula import cell
+from som_agents.games.formula_syntax import Tree
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Column = NDArray[Any]
+"""Floats with NaN for a missing one, or objects if there are labels, with None for a missing one."""
+Table = Mapping[str, Column]
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "//": np.floor_divide,
+    "%": np.mod,
+    "negative": np.negative,
+    "min": lambda *values: reduce(np.minimum, values),
+    "max": lambda *values: reduce(np.maximum, values),
+    "abs": np.abs,
+    "round": np.rint,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "sqrt": np.sqrt,
+    "log": np.log,
+    "exp": np.exp,
+}
+_HIDING_NAN: dict[str, Callable[..., Any]] = {
+    "**": np.power,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "not": np.logical_not,
+}
+
+
+def as_column(values: Any) -> Column:
+    if getattr(getattr(values, "dtype", None), "kind", "O") in "fiub" and isinstance(values.dtype, np.dtype):
+        return _finite(np.asarray(values, dtype=float))
+    cells = [cell(value) for value in values]
+    return np.array(cells, dtype=object if str in map(type, cells) else float)
+
+
+def has_labels(column: Column) -> bool:
+    return column.dtype.kind == "O"
+
+
+def is_known(column: Column) -> Mask:
+    known: Mask = column != None if has_labels(column) else ~np.isnan(column)  # noqa: E711
+    return known
+
+
+def take(table: Table, rows: Any) -> dict[str, Column]:
+    return {name: column[rows] for name, column in table.items()}
+
+
+def numbers(column: Column) -> Floats:
+    """The column with its labels as missing."""
+    if not has_labels(column):
+        return column
+    return np.array([value if isinstance(value, float) else np.nan for value in column.flat]).reshape(column.shape)
+
+
+def evaluate(tree: Tree, table: Table, count: int) -> Column:
+    """What `Formula.value` gives for each row. A constant may be an array of shape (variants, 1)."""
+    with np.errstate(all="ignore"):
+        values = np.asarray(_evaluate(tree, table))
+    return values if values.shape[-1:] == (count,) else np.broadcast_to(values, (*values.shape[:-1], count))
+
+
+def _finite(values: Any) -> Floats:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _objects(column: Column) -> Column:
+    return column if has_labels(column) else np.where(np.isnan(column), np.array(None), column)
+
+
+def _evaluate(tree: Tree, table: Table) -> Column:
+    op, first = tree[:2]
+    if op == "value":
+        return np.asarray(first, dtype=object if isinstance(first, str) else float)
+    if op == "name":
+        return table.get(first, np.array(np.nan))
+    operands = [_evaluate(branch, table) for branch in tree[1:]]
+    if op == "if":
+        test, yes, no = numbers(operands[0]), operands[1], operands[2]
+        if has_labels(yes) or has_labels(no):
+            return np.where(np.isnan(test), np.array(None), np.where(test != 0, _objects(yes), _objects(no)))
+        return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
+    if op in ("==", "!="):
+        left, right = operands
+        return np.where(is_known(left) & is_known(right), (left == right) == (op == "=="), np.nan)
+    values = [numbers(operand) for operand in operands]
+    if op in ("and", "or"):
+        decided = np.isnan(values[0]) | ((values[0] != 0) == (op == "or"))
+        return np.asarray(np.abs(np.sign(np.where(decided, *values))))
+    if op in _HIDING_NAN:
+        missing = np.isnan(values[0]) | np.isnan(values[-1])
+        return _finite(np.where(missing, np.nan, _HIDING_NAN[op](*values)))
+    return _finite(_OPERATIONS[op](*values))

@@ -1,0 +1,192 @@
+"""From a table of one opponent's inputs and actions to its rule, or to the verdict that it has none."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from som_agents.core.errors import BadInput
+from som_agents.games.formula import Formula
+from som_agents.games.formula_syntax import Tree
+from som_agents.graphs.forecasting.rules.choices import search_choices
+from som_agents.graphs.forecasting.rules.columns import Column, as_column, has_labels, is_known, numbers, take
+from som_agents.graphs.forecasting.rules.constants import tuned, with_exact_thresholds
+from som_agents.graphs.forecasting.rules.numbers import search_numbers
+from som_agents.graphs.forecasting.rules.rule import Rule, judged
+from som_agents.graphs.forecasting.rules.score import ChoiceScorer, NumberScorer, Scorer
+
+FEWEST_ROWS = 4
+_MOST_ROWS = 400
+_MOST_CHOICE_ROWS = 2_000
+_MOST_INPUTS = 24
+_MOST_CANDIDATES = 50
+_LARGEST_ACTION = 1e100
+_CHANGE_COST = 4.0
+_CANDIDATE_HEAD_START = 0.01
+
+
+def find_rule(
+    columns: Mapping[str, Any], actions: Any, *, choice: bool | None = None, candidates: Iterable[str] = ()
+) -> Rule | None:
+    """The rule that best explains these actions for its length, or None if none explains them.
+
+    Args:
+        columns: Each input's value before each action, oldest first: numbers, bools or labels. None or NaN is missing.
+        actions: The actions. A row without one is skipped.
+        choice: Whether the actions are choices. By default they are if any is a label.
+        candidates: Formulas from elsewhere, which compete with the search's. One that cannot be read is skipped.
+
+    Example:
+        >>> ours = ["share", "take", "take", "share", "take", "share", "share", "take"]
+        >>> find_rule({"our_last_move": ours, "round": range(8)}, ours).text
+        'our_last_move'
+    """
+    scorer, kept = _scorer(columns, actions, choice)
+    if scorer is None or scorer.count < FEWEST_ROWS:
+        return None
+    offered = []
+    for text in list(candidates)[:_MOST_CANDIDATES]:
+        with suppress(BadInput):
+            offered.append(Formula.parse(text, scorer.table).tree)
+    with np.errstate(all="ignore"):
+        tree, start = _best(scorer, offered), 0
+        if change := _change(scorer, tree, offered):
+            tree, start = change
+            scorer = _part(scorer, slice(start, None))
+        if tree is None:
+            return None
+        return judged(tree, scorer, "candidate" if tree in offered else "search", int(kept[start]) if start else 0)
+
+
+def judge(text: str, columns: Mapping[str, Any], actions: Any, *, choice: bool | None = None) -> Rule:
+    """One formula's evidence, by the score that the search uses. It is supported if its `gain` is above 0.
+
+    Args:
+        text: The formula. `BadInput` says why if it cannot be read, or uses a name that is not a column.
+        columns: As for `find_rule`.
+        actions: As for `find_rule`.
+        choice: As for `find_rule`.
+
+    Example:
+        >>> judge("cost + 5", {"cost": [10, 40, 25, 70]}, [15, 45, 30, 79]).error
+        1.0
+    """
+    formula = Formula.parse(text, columns)
+    scorer, _ = _scorer(columns, actions, choice)
+    if scorer is None:
+        raise BadInput("There are no actions to judge a formula on.")
+    with np.errstate(all="ignore"):
+        return judged(formula.tree, scorer, "candidate")
+
+
+def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tuple[Scorer | None, Column]:
+    """The scorer of the rows that have an action, and their indices."""
+    values = as_column(actions)
+    table = {name: as_column(columns[name]) for name in columns}
+    for name, column in table.items():
+        if len(column) != len(values):
+            raise BadInput(f"The column {name!r} has {len(column)} values, for {len(values)} actions.")
+    choice = has_labels(values) if choice is None else choice
+    kept = np.flatnonzero(is_known(values) if choice else np.abs(numbers(values)) < _LARGEST_ACTION)
+    if not len(kept):
+        return None, kept
+    with np.errstate(all="ignore"):
+        if choice:
+            return ChoiceScorer(take(table, kept), values[kept]), kept
+        return NumberScorer(take(table, kept), numbers(values)[kept]), kept
+
+
+def _part(scorer: Scorer, rows: Any) -> Scorer:
+    return type(scorer)(take(scorer.table, rows), scorer.actions[rows])
+
+
+def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
+    most = _MOST_CHOICE_ROWS if isinstance(scorer, ChoiceScorer) else _MOST_ROWS
+    sample = scorer
+    if scorer.count > most:
+        sample = _part(scorer, np.sort(np.random.default_rng(0).choice(scorer.count, most, replace=False)))
+    table = _varying(sample)
+    if isinstance(sample, ChoiceScorer):
+        trees = search_choices(sample, table)
+    else:
+        assert isinstance(sample, NumberScorer) and isinstance(scorer, NumberScorer)
+        trees = search_numbers(sample, table)
+        if scorer.count > 32:
+            trees = [with_exact_thresholds(tree, scorer) for tree in trees]
+        trees = [tuned(tree, scorer, 2 + 2 * (sample is not scorer)) for tree in trees]
+        trees += [tuned(tree, scorer, 4) for tree in offered]
+    scores = {tree: scorer.score(tree) for tree in trees if _is_writable(tree)}
+    scores |= {tree: scorer.score(tree) - _CANDIDATE_HEAD_START for tree in offered}
+    tree = min(scores, key=lambda tree: np.nan_to_num(scores[tree], nan=np.inf), default=None)
+    return tree if tree and scores[tree] < scorer.no_rule and scorer.is_useful(scorer.predict(tree)) else None
+
+
+def _is_writable(tree: Tree) -> bool:
+    """Very long names or labels can make a formula's text too long to be read again."""
+    try:
+        return Formula.parse(Formula(tree).text).tree == tree
+    except BadInput:
+        return False
+
+
+def _varying(scorer: Scorer) -> dict[str, Column]:
+    """The inputs worth searching: no constants, no copies, and of very many only those most tied to the actions."""
+    distinct: dict[tuple[Any, ...], str] = {}
+    for name, column in scorer.table.items():
+        known = is_known(column)
+        values = column[known].tolist()
+        if len(set(values)) > 1 and len(values) >= 3:
+            distinct.setdefault((known.tobytes(), *values), name)
+    names = list(distinct.values())
+    if len(names) > (12 if scorer.count >= 40 else _MOST_INPUTS):
+        names = sorted(names, key=lambda name: -_association(scorer.table[name], scorer))[:_MOST_INPUTS]
+    return {name: scorer.table[name] for name in names}
+
+
+def _association(column: Column, scorer: Scorer) -> float:
+    """The share of the actions' variance that four bins of the column explain, less what chance would."""
+    if has_labels(column):
+        groups = np.unique(column.astype(str), return_inverse=True)[1]
+    else:
+        groups = np.searchsorted(np.nanquantile(column, [0.25, 0.5, 0.75]), column)
+    if isinstance(scorer, ChoiceScorer):
+        targets = (scorer.codes == np.arange(min(len(scorer.options), 16))[:, None]) * 1.0
+    else:
+        targets = np.searchsorted(np.sort(scorer.actions), scorer.actions)[None] * 1.0
+    targets -= targets.mean(1, keepdims=True)
+    counts = np.bincount(groups)
+    between = sum((np.bincount(groups, target) ** 2 / np.maximum(counts, 1)).sum() for target in targets)
+    return float(between / ((targets**2).sum() + 1e-12) - np.count_nonzero(counts) / len(column))
+
+
+def _change(scorer: Scorer, tree: Tree | None, offered: list[Tree]) -> tuple[Tree, int] | None:
+    """A rule for the latest rows alone and the first of them, if the opponent seems to have changed its strategy."""
+    count = scorer.count
+    predictions = scorer.predict(tree or ("value", scorer.usual))
+    costs, missed = scorer.costs(predictions), scorer.misses(predictions)
+    starts = []
+    if tree and missed[-3:].sum() >= 2:
+        # The start of the latest run of rows that are mostly missed.
+        starts.append(count - 1 - int(np.cumsum(missed[::-1] - 0.4).argmax()))
+    if not tree or not scorer.is_close(predictions):
+        starts.append(count // 2)
+        starts += [count - count // 5] * (count >= 50)
+    for start in starts:
+        if start < FEWEST_ROWS or count - start < (FEWEST_ROWS if tree else 2 * FEWEST_ROWS):
+            continue
+        late = _part(scorer, slice(start, None))
+        if not (new := _best(late, offered)):
+            continue
+        before = min(costs[start:].sum(), late.score(tree) - late.length(tree) if tree else late.no_rule)
+        new_errors, old_errors = scorer.errors(scorer.predict(new)), scorer.errors(predictions)
+        if late.score(new) + _CHANGE_COST > before or new_errors[start:].sum() > 0.5 * old_errors[start:].sum():
+            continue
+        # It may have begun earlier or later: go back for as long as the new rule mostly holds.
+        usual = 3 * np.median(new_errors[start:]) if isinstance(scorer, NumberScorer) else 0
+        holds = new_errors <= np.maximum(usual, 0.25 * old_errors)
+        first = count - 1 - int(np.cumsum(holds[::-1] - 0.6).argmax())
+        moved = first != start and count - first >= FEWEST_ROWS
+        again = _best(_part(scorer, slice(first, None)), offered) if moved else None
+        return (again, first) if again else (new, start)
+    return None
