@@ -13,6 +13,7 @@ from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game, board_players, scripted
 from som_agents.games.check import reporting
 from som_agents.games.outside.roshambo import roshambo
+from som_agents.games.rule_player import rule
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
 from som_agents.human import human
@@ -54,6 +55,7 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "monotrend-var": scripted.monotrend_var,
     "lastbids-fix": scripted.lastbids_fix,
     "lastbids-var": scripted.lastbids_var,
+    "rule": rule,
     "minimax": board_players.minimax,
     "ranked": board_players.ranked,
     "nearest": nearest,
