@@ -14,6 +14,7 @@ from som_agents.core.seeds import derive_rng
 from som_agents.games.game import Game
 from som_agents.games.leaks import DEALS, Views, find_leak
 from som_agents.games.offer import Offer
+from som_agents.games.plain import NotPlain
 from som_agents.games.spaces import Number, Record, Several, Space, Text, is_number
 
 MOST_STEPS = 20_000
@@ -73,12 +74,14 @@ def check_secrets(game: Game) -> None:
 @contextmanager
 def reporting(game: type[Game]) -> Iterator[None]:
     """Name the game in any error that its own code raises."""
+    name = getattr(game, "name", game.__name__)
     try:
         yield
+    except NotPlain as error:
+        raise BrokenGame(name, "protocol", str(error).rstrip(".")) from None
     except BadInput:
         raise
     except Exception as error:
-        name = getattr(game, "name", game.__name__)
         raise BrokenGame(name, "protocol", f"it raised {type(error).__name__}: {error}") from error
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.games.spaces import Space
+from som_agents.games.plain import as_number, episode_name, plain, plain_action, plain_space
+from som_agents.games.spaces import Space, is_number
 
 
 class Event(TypedDict):
@@ -46,9 +47,32 @@ class Mystery(TypedDict):
 class View(dict[str, Any]):
     """A seat's view of a game, as a dict that is its own JSON form. Treat it as read-only.
 
-    `to_move` lists those who act at the same time, by default everyone with legal actions, and is
-    empty when the game is over. `situation` is the position in words; without it, prompts list the
-    players' variables. `secrets` says that players know something that the others do not.
+    Values from NumPy, decimals, UUIDs, dates and enums become plain ones. So does a number that an action spells
+    as text. Other objects, and numbers beyond ±1e100, raise `BadInput`.
+
+    Args:
+        rules: The game in words.
+        seat: The player whose view this is.
+        players: By id, each one's `legal` actions (None once it is out) and public `variables`.
+        history: The public events, oldest first. Each has a `round`, a `player` and an `action`, and may have the
+            `variables` as they were before it, and an `id`, which by default is its place in the list.
+        to_move: Those who act at the same time, by default everyone with legal actions. Empty when the game is over.
+        private: This seat's `notes`, and narrower `legal` actions.
+        game: The name of the `Game`, if there is one.
+        options: The game's options.
+        episode: The name of this game, deal or conversation.
+        round: The round to be played, by default the one after the last event's.
+        situation: The position in words. Without it, prompts list the players' variables.
+        secrets: Whether players know something that the others do not.
+        mystery: A public question whose answer is some of the players.
+
+    Example:
+        >>> from som_agents.games import Number
+        >>> players = {"us": {"legal": Number(1, 500)}, "acme": {"legal": Number(1, 500)}}
+        >>> quote = {"round": 1, "player": "acme", "action": "420"}
+        >>> view = View(rules="We buy a part.", seat="us", players=players, history=[quote], to_move=["us"])
+        >>> view.round, view.rivals, view.history[0]["action"]
+        (2, ['acme'], 420)
     """
 
     def __init__(
@@ -68,28 +92,28 @@ class View(dict[str, Any]):
         secrets: bool = False,
         mystery: Mystery | None = None,
     ) -> None:
-        table = {player: _player(entry) for player, entry in players.items()}
-        events = _events(history, table)
-        movers = [p for p in table if table[p]["legal"]] if to_move is None else list(to_move)
+        table = {_id(player): _player(player, entry) for player, entry in players.items()}
+        events, seat = _events(history, table), _id(seat)
+        movers = [p for p in table if table[p]["legal"]] if to_move is None else list(map(_id, to_move))
         for player in (seat, *movers):
             if player not in table:
                 raise unknown("player", player, table)
         if private and private.get("legal"):
             private = {**private, "legal": Space.of(private["legal"])}
         super().__init__(
-            game=game,
-            options=dict(options or {}),
-            rules=rules,
-            episode=episode,
-            round=round or (events[-1]["round"] + 1 if events else 1),
+            game=plain(game, "The game"),
+            options=plain(dict(options or {}), "An option"),
+            rules=plain(rules, "The text of the rules"),
+            episode=episode_name(episode),
+            round=as_number(plain(round, "The round"), "The round") or _next_round(events),
             seat=seat,
             to_move=movers,
             players=table,
             history=events,
-            situation=situation,
-            secrets=secrets,
-            mystery=mystery,
-            private=dict(private or {}),
+            situation=plain(situation, "The situation"),
+            secrets=bool(secrets),
+            mystery=plain(mystery, "The mystery"),
+            private=plain(dict(private or {}), "The private part"),
         )
 
     @classmethod
@@ -135,18 +159,22 @@ class View(dict[str, Any]):
 
     @property
     def seat(self) -> str:
+        """The player whose view this is."""
         return cast(str, self["seat"])
 
     @property
     def round(self) -> int:
+        """The round to be played, from 1."""
         return cast(int, self["round"])
 
     @property
     def players(self) -> dict[str, Player]:
+        """Each player's public variables and legal actions, by id."""
         return cast(dict[str, Player], self["players"])
 
     @property
     def history(self) -> list[Event]:
+        """The public events, oldest first."""
         return cast(list[Event], self["history"])
 
     @property
@@ -156,10 +184,12 @@ class View(dict[str, Any]):
 
     @property
     def to_move(self) -> list[str]:
+        """The players who act now."""
         return cast(list[str], self["to_move"])
 
     @property
     def over(self) -> bool:
+        """Whether the game has ended."""
         return not self.to_move
 
     @property
@@ -181,24 +211,44 @@ class View(dict[str, Any]):
         return cast(Space, legal)
 
 
-def _player(entry: Mapping[str, Any]) -> Player:
+def _id(player: Any) -> str:
+    return player if type(player) is str else str(plain(player, "A player's id"))
+
+
+def _player(player: str, entry: Mapping[str, Any]) -> Player:
     for key in entry.keys() - Player.__annotations__.keys():
         raise unknown("key of a player", key, Player.__annotations__)
     legal = entry.get("legal")
-    return Player(variables=dict(entry.get("variables") or {}), legal=Space.of(legal) if legal else None)
+    return Player(
+        variables=plain(dict(entry.get("variables") or {}), f"A variable of {player}"),
+        legal=plain_space(Space.of(legal), f"What {player} may do") if legal else None,
+    )
 
 
 def _events(history: Iterable[Mapping[str, Any]], players: Mapping[str, Player]) -> list[Event]:
+    spaces = {legal.name: legal for entry in players.values() if (legal := entry["legal"])}
     events: list[Event] = []
     for index, given in enumerate(history):
         for key in {"round", "player", "action"} - given.keys():
             raise BadInput(f"Event {index} of the history has no {key!r}.")
-        if given["player"] not in players:
-            raise unknown(f"player in event {index},", given["player"], players)
-        legal = players[given["player"]]["legal"]
+        player, where = _id(given["player"]), f"Event {index} of the history"
+        if player not in players:
+            raise unknown(f"player in event {index},", player, players)
+        legal = players[player]["legal"]
         defaults = {"id": index, "kind": legal.name if legal else "action", "variables": {}}
-        event = cast(Event, {**defaults, **given})
+        event = cast(Event, defaults | {key: plain(part, where) for key, part in given.items() if key != "action"})
+        space = legal if legal and legal.name == event["kind"] else spaces.get(event["kind"])
+        event["action"] = plain_action(given["action"], space, f"The action of event {index}")
+        event.update({"player": player, "id": as_number(event["id"], where), "round": as_number(event["round"], where)})
+        if not is_number(event["id"]) or event["id"] < 0:
+            raise BadInput(f"{where} has the id {event['id']!r:.60}, and an id is a number of 0 or more.")
         if events and event["id"] <= events[-1]["id"]:
             raise BadInput(f"Event ids must rise, but {event['id']} follows {events[-1]['id']}.")
         events.append(event)
     return events
+
+
+def _next_round(events: list[Event]) -> int:
+    if events and not is_number(events[-1]["round"]):
+        raise BadInput(f"A round is a number, and the last event's is {events[-1]['round']!r:.60}.")
+    return events[-1]["round"] + 1 if events else 1

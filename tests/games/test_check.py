@@ -124,13 +124,13 @@ class CardInSituation(HighCard):
         return f"Cards: {self.cards}."
 
 
-class LiveVariables(PriceWar):
+class LiveNotes(PriceWar):
     def start(self):
         super().start()
         self.log = []
 
-    def variables(self, player):
-        return {"log": self.log}
+    def private(self, player):
+        return {"notes": self.log}
 
     def resolve(self, actions):
         self.log.append(actions)
@@ -156,7 +156,7 @@ BROKEN = {
     "illegal-move": [TakesAnyPrice, Clamps, ChargesForRefusals],
     "endless": [NeverEnds],
     "unseeded": [GlobalRandom, SeedsTheGlobalGenerator, UnseededResult, SharesState],
-    "leak": [CostInVariables, CostInNotes, CostInLegalMoves, CostAnnounced, CardInSituation, LiveVariables],
+    "leak": [CostInVariables, CostInNotes, CostInLegalMoves, CostAnnounced, CardInSituation, LiveNotes],
     "protocol": [Crashes, NoReturn, SetInView],
 }
 
