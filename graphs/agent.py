@@ -17,15 +17,14 @@ from typing_extensions import TypedDict
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.view import Event, View
 from som_agents.graphs.context import Context
+from som_agents.graphs.episodes import EPISODE_STATE as EPISODE_STATE
+from som_agents.graphs.episodes import position, relation
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.steps import Step, StepFunction
 
 Agent = CompiledStateGraph[Any, Any, Any, Any]
 Task = Literal["learn", "predict", "act"]
 Update = dict[str, Any]
-
-EPISODE_STATE = "episode_state"
-"""The key of the part of memory that belongs to one episode, by method. All else is known of the opponents."""
 
 
 class Decision(TypedDict):
@@ -154,13 +153,15 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
             check(view)
         if "memory" not in given:
             _refuse_amnesia(view)
+        if not isinstance(given.get("memory") or {}, Mapping):
+            raise BadInput(f"Memory is the dict that the agent last returned, or {{}}, not {given['memory']!r:.80}.")
         memory = dict(given.get("memory") or {})
-        # An episode that is shorter than it was is a new game under the same name.
-        resumed = memory.get("episode") == view["episode"] and memory["seen"] <= view.last_event
-        learned_to = memory["seen"] if resumed else -1
-        memory.update(episode=view["episode"], seen=view.last_event)
-        if not resumed:
+        standing = relation(view, memory, may_restart=True)
+        learned_to = -1 if standing == "new" else min(memory["seen"], view.last_event)
+        if standing == "new":
             memory.pop(EPISODE_STATE, None)
+        if standing != "stale":
+            memory.update(position(view))
         if client and recalls and view.over and learned_to < view.last_event:
             memory["past"] = client.archive(view, memory.get("past", []))
         dropped = client.dropped(view, memory.get("past", [])) if client else 0
@@ -171,7 +172,7 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
             "decision": decision,
             "stop_after": task,
             "learned_to": learned_to,
-            "new_game": not resumed,
+            "new_game": standing == "new",
         }
 
     return observe

@@ -1,41 +1,63 @@
 """An agent with a home for its memory and a deadline, to be consulted by an application."""
 
+import asyncio
 import inspect
 import json
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
 from som_agents.core.errors import BadInput, unknown
+from som_agents.games.plain import episode_name
 from som_agents.games.spaces import is_number
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, Decision, Task
-from som_agents.graphs.application.deadline import TooLate, within
-from som_agents.graphs.application.memory_store import MemoryStore
-from som_agents.graphs.context import current_context
-from som_agents.graphs.steps import Step, call, off_loop
+from som_agents.graphs.application.consultation import Consultation
+from som_agents.graphs.application.deadline import Deadline, TooLate
+from som_agents.graphs.application.memory_store import MemoryStore, opponent_ids
+from som_agents.graphs.steps import Step, off_loop, resolve
 
+T = TypeVar("T")
 ViewLike = Mapping[str, Any]
 
 _TOOL_DESCRIPTIONS = {
-    "predict": "Forecast the counterparty's next move, from what it has done before.",
-    "act": "Recommend our next move, with a forecast of the counterparty's.",
-    "learn": "Learn from what the counterparty has done.",
+    "predict": "Forecast the opponent's next move, from what it has done before.",
+    "act": "Recommend our next move, with a forecast of the opponent's.",
+    "learn": "Learn from what the opponent has done.",
 }
 
 
 class Consultant:
-    """Any agent, remembering each counterparty in a LangGraph store: `store`, or else that of the calling graph.
+    """Any agent, with its memory of each opponent kept in a LangGraph store.
 
-    Counterparties are the view's other players. With `remember=False` every decision starts afresh.
-    A decision or forecast that takes over `deadline` seconds raises `TooLate`, unless `fallback` gives
-    an action for the view. Learning alone has no deadline.
+    The opponents are the view's other players. Deals with one opponent share what is known of it, and nothing else.
+    Each event is learned once, whichever threads or processes consult.
+
+    Args:
+        agent: A compiled graph, as from `make_agent`.
+        store: Where memory lives. By default it is the store of the calling graph.
+        namespace: Where in the store. Give each agent and each tenant its own.
+        remember: With False every decision starts afresh, and no store is needed.
+        deadline: The seconds after which a decision or forecast raises `TooLate`. Learning alone has none.
+        fallback: From the view to the action to take past the deadline, in place of raising.
+
+    Example:
+        >>> from langgraph.store.memory import InMemoryStore
+        >>> from som_agents.games import Number, View
+        >>> from som_agents.graphs import strategist
+        >>> consultant = Consultant(strategist(llm=False), store=InMemoryStore())
+        >>> players = {"us": {"legal": Number(1, 500)}, "acme": {"legal": Number(1, 500)}}
+        >>> quotes = [{"round": n, "player": "acme", "action": 400} for n in (1, 2, 3)]
+        >>> view = View(rules="We buy a part.", seat="us", players=players, history=quotes, episode="order 7")
+        >>> consultant.consult(view, task="predict")["predictions"]
+        {'acme': 400}
+        >>> consultant.forget("acme")
+        1
     """
 
     def __init__(
@@ -63,22 +85,35 @@ class Consultant:
 
     def consult(self, view: ViewLike, task: Task | None = None) -> Decision:
         """Learn from the view's new events, then predict, then act. `task` may stop it earlier."""
-        decision: Decision = Step(self._consult).invoke((view, task))
+        decision: Decision = self._blocking("consult", lambda: Step(self._consult).invoke((view, task)))
         return decision
 
     async def aconsult(self, view: ViewLike, task: Task | None = None) -> Decision:
+        """`consult`, to be awaited."""
         return await self._consult((view, task))
 
-    def recall(self, *counterparties: str) -> dict[str, Any]:
-        """The stored memory of one counterparty, or of several who were faced together."""
-        return self._memory_store().recall(counterparties)
+    def recall(self, *counterparties: str, episode: str | int | None = None) -> dict[str, Any]:
+        """The stored memory of one opponent, or of several who were faced together. It is empty if they are new.
+
+        It holds what is known of them, and the state of `episode`, by default the one last consulted.
+        """
+        item = self._blocking("recall", lambda: self._memory_store().read(opponent_ids(counterparties)))
+        return item.latest() if episode is None else item.memory(episode_name(episode))
+
+    async def arecall(self, *counterparties: str, episode: str | int | None = None) -> dict[str, Any]:
+        """`recall`, to be awaited."""
+        return await off_loop(lambda: self.recall(*counterparties, episode=episode))
 
     def forget(self, counterparty: str) -> int:
-        """Delete every stored memory that involves the counterparty, and say how many there were."""
-        return self._memory_store().forget(counterparty)
+        """Delete every stored memory that involves the opponent, and say how many there were.
+
+        A decision about it that is under way still gives its answer, and stores nothing.
+        """
+        return self._blocking("forget", lambda: self._memory_store().forget(*opponent_ids([counterparty])))
 
     async def aforget(self, counterparty: str) -> int:
-        return await off_loop(self._memory_store().forget, counterparty)
+        """`forget`, to be awaited."""
+        return await off_loop(self.forget, counterparty)
 
     def node(
         self, view: Callable[[Any], ViewLike], *, task: Task | None = None, output: str = "decision"
@@ -116,28 +151,31 @@ class Consultant:
         return StructuredTool.from_function(run, arun, name=name, description=description or _TOOL_DESCRIPTIONS[task])
 
     async def _consult(self, request: tuple[ViewLike, Task | None]) -> Decision:
-        view = _in_its_thread(View.of(request[0]))
-        task = request[1] or ("learn" if view.over else "act")
-        memories = self._memory_store() if self._remember else None
-        given = {"view": view, "memory": await off_loop(memories.resume, view) if memories else {}, "task": task}
-        # The agent's reasoning must not reach whoever reads the application's stream of messages.
-        config: Any = {"tags": [TAG_NOSTREAM], "recursion_limit": 1000}
+        consultation = self._consultation(*request)
         try:
-            if self._deadline and task != "learn":
-                result = await within(self._deadline, self._agent, given, config, current_context())
-            else:
-                result = await call(self._agent, given, config=config, context=current_context())
+            return (await consultation.decide())["decision"]
         except TooLate as error:
             if not self._fallback:
                 raise
-            action = view.legal.check(self._fallback(view)) if task == "act" else None
+            view = consultation.view
+            action = view.legal.check(self._fallback(view)) if consultation.task == "act" else None
             return Decision(
                 action=action, predictions={}, reasoning=str(error), trace={"late": True}, history_dropped=0
             )
-        if memories:
-            await off_loop(memories.keep, view, result.get("memory") or {})
-        decision: Decision = result["decision"]
-        return decision
+
+    def _consultation(self, given: ViewLike, task: Task | None) -> Consultation:
+        _check_task(task)
+        view = _in_its_thread(View.of(given))
+        task = task or ("learn" if view.over else "act")
+        deadline = Deadline(self._deadline) if self._deadline and task != "learn" else None
+        return Consultation(self._agent, view, task, self._memory_store() if self._remember else None, deadline)
+
+    @staticmethod
+    def _blocking(name: str, method: Callable[[], T]) -> T:
+        try:
+            return method()
+        except asyncio.InvalidStateError as error:
+            raise BadInput(f"The store is async, and {name} would block its event loop. Await a{name}.") from error
 
     def _memory_store(self) -> MemoryStore:
         store = self._store if self._store is not None else _store_of_caller()
@@ -157,7 +195,7 @@ def _check_task(task: object) -> None:
 async def _built(view: Callable[..., Any], /, *args: Any, **kwargs: Any) -> ViewLike:
     """The application's function may be async, or may wait for a database."""
     made = await off_loop(lambda: view(*args, **kwargs))
-    result: ViewLike = await made if inspect.isawaitable(made) else made
+    result: ViewLike = await resolve(made) if inspect.isawaitable(made) else made
     return result
 
 

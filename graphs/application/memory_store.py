@@ -1,24 +1,29 @@
-"""An agent's memory of each counterparty, in a LangGraph store.
+"""An agent's memory of each opponent, in a LangGraph store that threads and processes may share.
 
-One counterparty has the item `(*namespace, "one")`, keyed by its id. Several who are faced at once share an
-item in `(*namespace, "several")`, since a method may learn one model of them all.
+One opponent has the item `(*namespace, "one")`, keyed by its id. Several who are faced at once share an item in
+`(*namespace, "several")`, since a method may learn one model of them all. `"deciding"` and `"locks"` hold items
+only while a decision or a write is under way.
 """
 
 import json
-from collections.abc import Iterable
-from copy import deepcopy
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 from langgraph.store.base import BaseStore
 
-from som_agents.core.errors import BadInput
+from som_agents.core.errors import BadInput, SomError
 from som_agents.games.view import View
+from som_agents.graphs.application.item import MemoryItem
+from som_agents.graphs.application.store_lock import all_items, locked
 
-FORMAT_VERSION = 1
+# PostgreSQL cannot index a key of over 2,704 bytes.
+_LONGEST_KEY = 2000
 
-_MOST_EPISODES = 200
-_PAGE = 100
+Place = tuple[tuple[str, ...], str]
 
 
 @dataclass(frozen=True)
@@ -26,65 +31,74 @@ class MemoryStore:
     store: BaseStore
     namespace: tuple[str, ...]
 
-    def recall(self, counterparties: Iterable[str]) -> dict[str, Any]:
-        """The agent's memory of them, empty if they are new."""
-        return deepcopy(dict(self._read(sorted(counterparties))["memory"]))
+    def read(self, opponents: list[str]) -> MemoryItem:
+        for place in self._places(opponents):
+            if item := self.store.get(*place):
+                return MemoryItem.parse(item.value, f"{', '.join(opponents):.200}")
+        return MemoryItem()
 
-    def resume(self, view: View) -> dict[str, Any]:
-        """The memory with which to decide in this view."""
-        stored = self._read(_counterparties(view))
-        memory, seen = dict(stored["memory"]), stored["seen"].get(_episode(view))
-        if seen is not None:
-            # A memory knows its place in one episode only. Talks that overlap must not be learned twice.
-            memory.update(episode=view["episode"], seen=seen)
-        return memory
+    def begin(self, decision: str, opponents: list[str]) -> None:
+        """Announce a decision. `forget` withdraws the announcement, and the decision then stores nothing."""
+        self.store.put((*self.namespace, "deciding"), decision, {"counterparties": opponents}, index=False)
 
-    def keep(self, view: View, memory: dict[str, Any]) -> None:
-        others = _counterparties(view)
-        seen = {episode: event for episode, event in self._read(others)["seen"].items() if episode != _episode(view)}
-        seen[_episode(view)] = view.last_event
-        stored = {
-            "version": FORMAT_VERSION,
-            "counterparties": others,
-            "seen": dict(list(seen.items())[-_MOST_EPISODES:]),
-            "memory": memory,
-        }
-        self.store.put(*self._place(others), stored, index=False)
+    def end(self, decision: str) -> None:
+        self.store.delete((*self.namespace, "deciding"), decision)
 
-    def forget(self, counterparty: str) -> int:
-        shared: list[Any] = []
-        while page := self.store.search((*self.namespace, "several"), limit=_PAGE, offset=len(shared)):
-            shared += page
-        doomed = [item for item in shared if counterparty in item.value["counterparties"]]
-        if own := self.store.get((*self.namespace, "one"), counterparty):
-            doomed.append(own)
-        for item in doomed:
-            self.store.delete(item.namespace, item.key)
-        return len(doomed)
+    def keep(self, decision: str, opponents: list[str], before: MemoryItem, memory: Mapping[str, Any]) -> bool:
+        """Store the memory that a decision made from `before`. False if it must be made again, from a newer one."""
+        with self._locked(opponents) as is_held:
+            if not self.store.get((*self.namespace, "deciding"), decision):
+                return True
+            current = self.read(opponents)
+            updated = current.updated(before, memory)
+            if updated is None:
+                return False
+            if not is_held():
+                raise SomError("The store took too long to answer, so nothing was stored. Consult this view again.")
+            if updated != current:
+                self.store.put(*self._places(opponents)[0], updated.stored(opponents), index=False)
+            return True
 
-    def _read(self, others: list[str]) -> dict[str, Any]:
-        item = self.store.get(*self._place(others))
-        if item is None:
-            return {"seen": {}, "memory": {}}
-        if item.value.get("version") != FORMAT_VERSION:
-            raise BadInput(
-                f"The stored memory of {item.key} has format {item.value.get('version')}, and this release reads "
-                f"{FORMAT_VERSION}. Upgrade som-agents, or use another namespace."
-            )
-        return item.value
+    def forget(self, opponent: str) -> int:
+        groups = {(opponent,)}
+        for part in ("deciding", "several"):
+            for item in all_items(self.store, (*self.namespace, part)):
+                if opponent in item.value["counterparties"]:
+                    groups.add(tuple(item.value["counterparties"]))
+                    if part == "deciding":
+                        self.end(item.key)
+        return sum(self._delete(list(group)) for group in groups)
 
-    def _place(self, others: list[str]) -> tuple[tuple[str, ...], str]:
-        if len(others) == 1:
-            return (*self.namespace, "one"), others[0]
-        return (*self.namespace, "several"), json.dumps(others)
+    def _delete(self, opponents: list[str]) -> bool:
+        with self._locked(opponents):
+            found = [place for place in self._places(opponents) if self.store.get(*place)]
+            for place in found:
+                self.store.delete(*place)
+        return bool(found)
+
+    def _locked(self, opponents: list[str]) -> AbstractContextManager[Callable[[], bool]]:
+        return locked(self.store, (*self.namespace, "locks"), _digest(json.dumps(opponents)))
+
+    def _places(self, opponents: list[str]) -> list[Place]:
+        """Where their item is written, and then where format 1 had it, if that was elsewhere."""
+        part, key = ("one", opponents[0]) if len(opponents) == 1 else ("several", json.dumps(opponents))
+        keys = [_digest(key), key] if len(key.encode()) > _LONGEST_KEY else [key]
+        return [((*self.namespace, part), key) for key in keys]
 
 
-def _counterparties(view: View) -> list[str]:
-    others = sorted(player for player in view.players if player != view.seat)
-    if not others:
+def opponent_ids(ids: Iterable[Any]) -> list[str]:
+    """In the form and order in which they name an item."""
+    names = sorted(map(str, ids))
+    for name in filter(re.compile("[\0\ud800-\udfff]").search, names):
+        raise BadInput(f"The id {name!r:.80} holds a NUL or half a surrogate pair, which a store cannot keep.")
+    return names
+
+
+def opponents_in(view: View) -> list[str]:
+    if len(view.players) < 2:
         raise BadInput(f"The view has no player but {view.seat}, so there is nobody to remember.")
-    return others
+    return opponent_ids(player for player in view.players if player != view.seat)
 
 
-def _episode(view: View) -> str:
-    return json.dumps(view["episode"])
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()

@@ -106,8 +106,8 @@ def test_a_stored_memory_of_format_1_still_reads_and_a_newer_one_is_refused():
     consultant, view = Consultant(habit(ScriptedModel()), store=store), to_view(bids_of("acme"))
     store.put(("som_agents", "one"), "acme", sample)
     assert consultant.consult(view, "predict")["predictions"] == {"acme": 41}
-    store.put(("som_agents", "one"), "acme", sample | {"version": 2})
-    with pytest.raises(BadInput, match="format 2"):
+    store.put(("som_agents", "one"), "acme", sample | {"version": 3})
+    with pytest.raises(BadInput, match="format 3"):
         consultant.consult(view)
 
 

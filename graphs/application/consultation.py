@@ -1,0 +1,114 @@
+"""One view put to an agent: the memory to give it, and what to store afterwards."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from langgraph.constants import TAG_NOSTREAM
+
+from som_agents.core.errors import BadInput
+from som_agents.games.view import View
+from som_agents.graphs.agent import Agent, AgentOutput, Task
+from som_agents.graphs.application.deadline import Deadline
+from som_agents.graphs.application.item import MemoryItem
+from som_agents.graphs.application.memory_store import MemoryStore, opponents_in
+from som_agents.graphs.context import current_context
+from som_agents.graphs.episodes import CHECKSUMS, EPISODE_STATE, Relation, has_learned, knowledge_of, position, relation
+from som_agents.graphs.queues import turn
+from som_agents.graphs.steps import call, off_loop
+
+# A decision that hangs must not hold up the others for good.
+_LONGEST_WAIT = 300.0
+
+
+@dataclass(frozen=True)
+class Consultation:
+    agent: Agent
+    view: View
+    task: Task
+    memories: MemoryStore | None
+    deadline: Deadline | None = None
+
+    async def preview(self) -> AgentOutput:
+        """Run the agent on what the store holds, and store nothing."""
+        item = await off_loop(self.memories.read, opponents_in(self.view)) if self.memories else MemoryItem()
+        return await self._run(self.view, (await self._resume(item))[0], self.task)
+
+    async def decide(self) -> AgentOutput:
+        """Run the agent, and store what it learned."""
+        if self.memories is None:
+            return await self.preview()
+        decision, opponents = uuid4().hex, opponents_in(self.view)
+        try:
+            await off_loop(self.memories.begin, decision, opponents)
+            return await self._decide_in_turn(self.memories, decision, opponents)
+        finally:
+            await off_loop(self.memories.end, decision)
+
+    async def _decide_in_turn(self, memories: MemoryStore, decision: str, opponents: list[str]) -> AgentOutput:
+        """Queueing only saves work: `keep` refuses whichever of two overlapping decisions ends second."""
+        queue, result = (id(memories.store), memories.namespace, *opponents), None
+        while result is None:
+            async with turn(queue, patience=self.deadline.left if self.deadline else _LONGEST_WAIT):
+                item = await off_loop(memories.read, opponents)
+                must_queue = not item.episodes or has_learned(knowledge_of(item.latest()))
+                if must_queue:
+                    result = await self._attempt(memories, decision, opponents, item)
+            if not must_queue:
+                result = await self._attempt(memories, decision, opponents, item)
+        return result
+
+    async def _attempt(
+        self, memories: MemoryStore, decision: str, opponents: list[str], item: MemoryItem
+    ) -> AgentOutput | None:
+        memory, standing = await self._resume(item)
+        result = await self._run(self.view, memory, self.task)
+        if standing == "stale":
+            return result
+        learned = {**result["memory"], **position(self.view)}
+        return result if await off_loop(memories.keep, decision, opponents, item, learned) else None
+
+    async def _resume(self, item: MemoryItem) -> tuple[dict[str, Any], Relation]:
+        """What is known of the opponents, with the state of this view's episode and of no other."""
+        view, stored = self.view, item.find(self.view["episode"])
+        memory = item.memory(view["episode"])
+        standing = relation(view, memory, may_restart=view["episode"] == 0)
+        if stored is None or standing == "new":
+            return knowledge_of(memory), standing
+        memory.pop(CHECKSUMS, None)
+        memory["seen"] = min(memory["seen"], view.last_event)
+        # Format 1 kept one episode's state among the knowledge, from where each method moves its own.
+        is_missing = stored["state"] is None and not (item.version == 1 and len(item.episodes) == 1)
+        is_ahead = standing == "stale" and EPISODE_STATE in memory
+        if (is_missing or is_ahead) and "task" in self.agent.channels:
+            return await self._rebuild(item, memory), standing
+        return memory, standing
+
+    async def _rebuild(self, item: MemoryItem, memory: dict[str, Any]) -> dict[str, Any]:
+        """Get the episode's state back by going through its history again, on a copy of the knowledge."""
+
+        async def replay(last_event: int) -> dict[str, Any]:
+            view = self.view.replace(history=[event for event in self.view.history if event["id"] <= last_event])
+            return (await self._run(view, knowledge_of(item.latest()), "learn"))["memory"]
+
+        state = (await replay(memory["seen"])).get(EPISODE_STATE)
+        if not state:
+            return {key: value for key, value in memory.items() if key != EPISODE_STATE}
+        # In format 1 the knowledge holds another episode's state, which a method drops at a new game.
+        knowledge = knowledge_of(await replay(-1) if item.version == 1 else memory)
+        return {**knowledge, "episode": memory["episode"], "seen": memory["seen"], EPISODE_STATE: state}
+
+    async def _run(self, view: View, memory: dict[str, Any], task: Task) -> AgentOutput:
+        given = {"view": view, "memory": memory, "task": task}
+        # The agent's reasoning must not reach whoever reads the application's stream of messages.
+        config: Any = {"tags": [TAG_NOSTREAM], "recursion_limit": 1000}
+        if self.deadline:
+            result = await self.deadline.run(self.agent, given, config, current_context())
+        else:
+            result = await call(self.agent, given, config=config, context=current_context())
+        if not isinstance(result, Mapping) or "decision" not in result:
+            raise BadInput("An agent takes {view, memory} and gives {decision, memory}, and this gave no decision.")
+        if not isinstance(result.get("memory") or {}, Mapping):
+            raise BadInput(f"The agent's memory must be a dict, not {result['memory']!r:.80}.")
+        return AgentOutput(decision=result["decision"], memory=result.get("memory") or {})

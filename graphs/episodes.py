@@ -1,0 +1,97 @@
+"""How far a memory has followed an episode, and whether a view goes on from there.
+
+Memory keeps the id of the last event that it learned, and a checksum of the first and the last few. They tell a
+longer view of the same history from a stale one, and both from another history under the same name.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+from zlib import crc32
+
+from som_agents.core.errors import BadInput
+from som_agents.games.view import Event, View
+
+EPISODE_STATE = "episode_state"
+"""The key of the part of memory that belongs to one episode, by method. All else is known of the opponents."""
+CHECKSUMS = "episode_checksums"
+EPISODE_KEYS = ("episode", "seen", CHECKSUMS, EPISODE_STATE)
+
+Relation = Literal["current", "stale", "new"]
+
+_CHECKED_AT_EACH_END = 8
+
+
+def position(view: View) -> dict[str, Any]:
+    """What a memory records once it has learned all of this view."""
+    events, count = view.history, _CHECKED_AT_EACH_END
+    checked = events[:count] + events[max(count, len(events) - count) :]
+    checksums = {"events": [[event["id"], event["round"], _checksum(event)] for event in checked], "over": view.over}
+    return {"episode": view["episode"], "seen": view.last_event, CHECKSUMS: checksums}
+
+
+def knowledge_of(memory: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a memory that lasts from one episode to the next."""
+    return {key: value for key, value in memory.items() if key not in EPISODE_KEYS}
+
+
+def has_learned(memory: Mapping[str, Any]) -> bool:
+    """Whether it holds more than every agent's does: its position, and the transcripts of finished games."""
+    return bool(memory.get(EPISODE_STATE) or knowledge_of(memory).keys() - {"past"})
+
+
+def relation(view: View, memory: Mapping[str, Any], *, may_restart: bool) -> Relation:
+    """Whether the view is the memory's episode as it now stands, an earlier view of it, or a new one.
+
+    With `may_restart`, a shorter history that may be a new episode under the old name is taken for one.
+    Raises `BadInput` if it cannot be told which of the view's events were learned.
+    """
+    if "seen" not in memory or memory.get("episode") != view["episode"]:
+        return "new"
+    is_shorter = view.last_event < memory["seen"]
+    checksums = memory.get(CHECKSUMS)
+    if is_shorter and may_restart and (checksums is None or _is_opening(view)):
+        return "new"
+    if checksums is None or _agrees(view, checksums["events"]):
+        return "stale" if is_shorter else "current"
+    starts_again = (is_shorter or checksums["over"]) and not _is_window(view, checksums["events"])
+    if starts_again or not has_learned(memory):
+        return "new"
+    raise BadInput(
+        f"The history of episode {view['episode']!r} differs from the one that was learned, so its new events cannot "
+        "be told from the old. If this is another deal, give the view an `episode` of its own. If you pass only the "
+        "latest events, give each an `id` that it keeps from view to view. Otherwise only append to the history."
+    )
+
+
+def _is_opening(view: View) -> bool:
+    return not view.history or (view.history[0]["round"] == view.history[-1]["round"] and view.history[0]["id"] == 0)
+
+
+def _agrees(view: View, checked: list[list[Any]]) -> bool:
+    by_id = {event["id"]: event for event in view.history[:_CHECKED_AT_EACH_END]}
+    if later := checked[_CHECKED_AT_EACH_END:]:
+        by_id |= {event["id"]: event for event in view.since(later[0][0] - 1)[: len(later)]}
+    return all(
+        (by_id[id]["round"], _checksum(by_id[id])) == (round, checksum)
+        for id, round, checksum in checked
+        if id in by_id
+    )
+
+
+def _is_window(view: View, checked: list[list[Any]]) -> bool:
+    """Whether the history starts after the learned one did, and shares rounds with it."""
+    rounds = [round for _, round, _ in checked]
+    return view.history[0]["round"] != rounds[0] and any(event["round"] in rounds for event in view.history)
+
+
+def _checksum(event: Event) -> int:
+    return crc32(ascii((event["player"], _canonical(event["action"]))).encode())
+
+
+def _canonical(value: Any) -> Any:
+    """The same for an action that has been through JSON or a database."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, dict):
+        return sorted((str(key), ascii(_canonical(part))) for key, part in value.items() if part is not None)
+    return [_canonical(part) for part in value] if isinstance(value, list | tuple) else str(value)
