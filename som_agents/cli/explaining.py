@@ -20,7 +20,7 @@ def show_explanation(
     fixed = {name.strip(): value.strip() for name, _, value in (setting.partition("=") for setting in settings)}
     opponents = OpponentModel.load(file)
     chat = None
-    if model or base_url or "log" not in opponents.data:
+    if model or base_url or "learned" not in opponents.data:
         from som_agents.api import chat_model
 
         chat = chat_model(model, base_url=base_url)

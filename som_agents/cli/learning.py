@@ -45,7 +45,7 @@ def show_learning(
 
 
 def _render(learned: LearnedModel) -> Iterator[RenderableType]:
-    report, action = learned.report, learned.data["log"]["columns"]["action"]
+    report, action = learned.report, learned.data["learned"]["columns"]["action"]
     test, measure = report["test"], "mean absolute error" if report["kind"] == "number" else "miss rate"
     counts = (
         f"{report[name]:,} {name if report[name] != 1 else name[:-1]}" for name in ("rows", "players", "episodes")

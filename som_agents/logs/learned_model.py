@@ -24,13 +24,13 @@ class LearnedModel(OpponentModel):
 
     def __init__(self, data: Mapping[str, Any], *, source: str = "This opponent model") -> None:
         super().__init__(data, source=source)
-        if "log" not in self.data:
+        if "learned" not in self.data:
             raise BadInput(f"{source} was not learned from a log. Make one with: som-agents learn")
 
     @property
     def report(self) -> dict[str, Any]:
         """What `som-agents learn --json` prints."""
-        return self.data["log"]["report"]
+        return self.data["learned"]["report"]
 
     def forecast(self, rows: Source, *, coverage: float = COVERAGE, decimal: Mark | None = None) -> "DataFrame":
         """A forecast for each row, from its observations and the earlier rounds. Its own action may be empty.
@@ -43,9 +43,9 @@ class LearnedModel(OpponentModel):
         if not 0.02 <= coverage <= 0.98:
             raise BadInput(f"The coverage must be from 0.02 to 0.98, not {coverage}.")
         require_mark(decimal)
-        equation, columns = self.data["equation"], self.data["log"]["columns"]
+        equation, columns = self.data["learned"]["equation"], self.data["learned"]["columns"]
         log = read_like(rows, columns, equation["layout"], decimal=decimal, actions=False)
-        past = equations.moves_for(equation["layout"], self.data.get("recent", []))
+        past = equations.moves_for(equation["layout"], self.data["learned"].get("recent", []))
         moves, new = continuing(past, log.moves, rounds=equation["layout"]["rounds"]), np.arange(len(log.moves))
         found = equations.forecast(equation, moves, len(past) + new)
         named = (columns["episode"], columns["round"], columns["actor"], columns["action"])

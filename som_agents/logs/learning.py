@@ -13,8 +13,8 @@ from som_agents.graphs.forecasting.tabular import fitting
 from som_agents.graphs.forecasting.tabular.features import layout_for
 from som_agents.graphs.forecasting.tabular.format import Equation, Layout, name_key
 from som_agents.graphs.forecasting.tabular.history import Indices, is_numeric
+from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.graphs.llm import ModelClient
-from som_agents.graphs.methods.som.knowledge import Columns
 from som_agents.logs import evaluation
 from som_agents.logs.hidden_variables import with_hidden_variables
 from som_agents.logs.learned_model import LearnedModel

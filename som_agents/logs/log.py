@@ -11,7 +11,8 @@ from som_agents.core.errors import BadInput
 from som_agents.graphs.forecasting.tabular.equation import variable_kinds
 from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, Layout, name_key
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Moves, codes, is_filled
-from som_agents.graphs.methods.som.knowledge import ACTION, Columns
+from som_agents.graphs.forecasting.tabular.learned import Columns
+from som_agents.graphs.methods.som.knowledge import ACTION
 from som_agents.logs.cells import Cells
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark

@@ -10,18 +10,18 @@ from som_agents.graphs.forecasting.tabular.equation import variable_kinds
 from som_agents.graphs.forecasting.tabular.fitting import Design
 from som_agents.graphs.forecasting.tabular.format import Equation, Row
 from som_agents.graphs.forecasting.tabular.history import WINDOW, Indices, codes
+from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.graphs.methods.som.equations import last_actions
 from som_agents.graphs.methods.som.knowledge import (
     A_LOG,
     ACTION,
     FORMAT,
     FORMAT_VERSION,
-    Columns,
     Effect,
     GraphData,
-    Knowledge,
     Rival,
 )
+from som_agents.graphs.methods.som.storage import SavedModel
 from som_agents.logs.log import Log
 
 _MOST_PLAYERS, _MOST_ROWS = 500, 20_000
@@ -30,7 +30,7 @@ _RULES = (
 )
 
 
-def knowledge_of(log: Log, columns: Columns, equation: Equation, design: Design, report: dict[str, Any]) -> Knowledge:
+def knowledge_of(log: Log, columns: Columns, equation: Equation, design: Design, report: dict[str, Any]) -> SavedModel:
     effects = [
         Effect(parent=node, child=ACTION, effect=effect, rows=len(design.rows))
         for node, effect in report["effects"].items()
@@ -42,16 +42,14 @@ def knowledge_of(log: Log, columns: Columns, equation: Equation, design: Design,
     if len(latest) > _MOST_PLAYERS:
         latest = order[np.isin(order, latest)][-_MOST_PLAYERS:].tolist()
     recent = [row_of(log, equation, index) for index in _tail(log, order, latest).tolist()]
-    known = Knowledge(
+    known = SavedModel(
         format=FORMAT,
         version=FORMAT_VERSION,
         game=A_LOG,
         rules=_RULES.format(action=columns["action"]),
-        log={"columns": columns, "report": report},
+        learned={"columns": columns, "report": report, "equation": equation, "recent": recent},
         graph=GraphData(observations=nodes, hidden={}, edges=edges, retired={}, clock=0, effects=effects),
         rivals={},
-        equation=equation,
-        recent=recent,
     )
     legal, episodes = legal_of(log, columns, equation), by_episode(recent)
     for row in (row_of(log, equation, index) for index in latest):
@@ -74,7 +72,7 @@ def legal_of(log: Log, columns: Columns, equation: Equation) -> Space:
     return Number(*ends, whole=equation["whole"], name=columns["action"])
 
 
-def rival_at(known: Knowledge, row: Row, history: Sequence[Row], legal: Space) -> Rival:
+def rival_at(known: SavedModel, row: Row, history: Sequence[Row], legal: Space) -> Rival:
     """The row's player, just before that action. `history` is of the same episode."""
     values = row["variables"] | last_actions(history, row["player"], row["round"])
     return Rival(

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from som_agents.games import SurvivalAuction
 from som_agents.graphs.methods.som.causal_graph import LONGEST_NAME, clean_name, prune, reinforce, stages, to_digraph
-from som_agents.graphs.methods.som.knowledge import blank
+from som_agents.graphs.methods.som.observations import blank
 
 START = blank(SurvivalAuction().view("P1"))["graph"]
 NAMES = st.sampled_from(["fear", "Fear!", "greed", "hope", "envy", "Dry Days", "action", "", "x" * 999]) | st.text()
@@ -40,8 +40,16 @@ def test_a_clean_name_stays_as_it_is(text):
 
 
 def test_names_are_short_and_say_something():
-    given = ["The Fear_of_death!", "recklessly bid on the water", "for", "42"]
-    assert list(map(clean_name, given)) == ["fear of death", "recklessly bid", "", ""]
+    given = [
+        "The Fear_of_death!",
+        "it bids too much on a day of drought",
+        "for",
+        "42",
+        "always all in",
+        "minus 4",
+        "0.8 of it",
+    ]
+    assert list(map(clean_name, given)) == ["fear of death", "it bids too much", "", "", *given[4:]]
 
 
 def test_an_edge_that_closes_a_cycle_is_refused_and_strands_nothing():

@@ -34,9 +34,9 @@ def watch(guess, rounds=16, **options):
 
 def test_plain_som_measures_its_edges_and_leaves_predicting_to_the_model():
     model, steps = watch(lambda day, cost: 5)
-    effects = {parent: data["effect"] for parent, _, data in model.to_networkx().edges(data=True)}
+    effects = {parent: data.get("effect") for parent, _, data in model.to_networkx().edges(data=True)}
     assert effects["cost"] > 0.9 and effects["day"] < 0.1
-    assert {step["value"] for step in steps} == {5} and "equation" not in model.data
+    assert {step["value"] for step in steps} == {5} and "fitted" not in model.data
     texts = [element.text for element in ET.fromstring(model.to_svg()).iter()]
     assert f"{effects['cost']:.0%}" in texts and any("not proof of cause" in (text or "") for text in texts)
     assert f'|"{effects["cost"]:.0%}"|' in model.to_mermaid()

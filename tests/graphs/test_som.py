@@ -20,15 +20,20 @@ from tests.support.models import ScriptedModel
 RIVALS = {"P2": 20, "P3": 70}
 
 
+def chain(observations, *names):
+    steps = [{"name": name, "definition": f"how much {name} there is", "scale": "low or high"} for name in names]
+    return {"observations": observations, "steps": steps}
+
+
 def analyst(chains=lambda: [["round", "habit"]], predictions=RIVALS, same=None):
     """A model that extracts these chains, matches these names, and predicts these actions."""
 
     def script(prompt, schema):
-        if "hidden motives" in prompt:
-            return {"answer": [{"observation": start, "motives": names} for start, *names in chains()]}
-        if found := re.search(r'a synonym of "(.+?)"', prompt):
-            return {"answer": (same or {}).get(found[1], "no synonym")}
-        if found := re.search(r"Infer (P\d)'s (next|hidden)", prompt):
+        if "as causal chains" in prompt:
+            return {"answer": [chain([start], *names) for start, *names in chains()]}
+        if found := re.search(r'is proposed:\n- "(.+?)"', prompt):
+            return {"answer": (same or {}).get(found[1], "no match")}
+        if found := re.search(r"(?:Predict|value that) (P\d)'s (next|hidden)", prompt):
             return {"reasoning": f"about {found[1]}", "answer": predictions[found[1]] if found[2] == "next" else "high"}
         return None
 
@@ -77,7 +82,9 @@ def test_each_node_is_inferred_from_its_parents_alone():
         ("haste", {"tired": "high"}),
     ]
     assert steps[2]["parents"]["haste"] == "high"
-    assert all("Round 1" not in prompt for prompt in model.prompts if "Infer P" in prompt)
+    asked = next(prompt for prompt in model.prompts if 'hidden variable "haste"' in prompt)
+    assert '"haste" (how much haste there is; scale: low or high)' in asked
+    assert 'Now: tired = high.\n"tired" (how much tired there is; scale: low or high)' in asked
 
 
 def test_pools_never_mix_opponents():
@@ -86,14 +93,14 @@ def test_pools_never_mix_opponents():
     for name, rival in known["rivals"].items():
         assert {example["reasoning"] for example in rival["pool"]} == {f"about {name}"}
         assert [e["value"] for e in rival["pool"] if e["node"] == "action"] == [RIVALS[name]] * 6
-    last = [prompt for prompt in model.prompts if "Infer P2's next" in prompt][-1]
+    last = [prompt for prompt in model.prompts if "Predict P2's next" in prompt][-1]
     assert (last.count(". about P2"), last.count("about P3")) == (3, 0)
 
 
 def test_only_a_prediction_within_the_tolerance_enters_a_pool():
     known, decisions = play(analyst(predictions={"P2": 22, "P3": 78}), 2)
     assert [len(known["rivals"][name]["pool"]) for name in RIVALS] == [3, 0]
-    assert decisions[1]["trace"]["scored"]["P3"] == {"predicted": 78, "actual": 70, "correct": False}
+    assert decisions[1]["trace"]["scored"]["P3"] == {"predicted": 78, "actual": 70, "correct": False, "event": 2}
 
 
 def test_a_frozen_model_does_not_change(tmp_path):
@@ -118,16 +125,16 @@ def test_in_evaluation_the_graph_is_fixed_and_pools_grow_without_touching_the_wa
     ("variant", "expected"),
     [
         ("llm-only", set()),
-        ("static", {"Infer P"}),
-        ("intermediate", {"Infer P", "hidden motives"}),
-        ("refine", {"Infer P", "hidden motives", "a synonym of"}),
-        ("full", {"Infer P", "hidden motives", "a synonym of", "proved right"}),
+        ("static", {"You are modelling"}),
+        ("intermediate", {"You are modelling", "as causal chains"}),
+        ("refine", {"You are modelling", "as causal chains", "is proposed"}),
+        ("full", {"You are modelling", "as causal chains", "is proposed", "proved right"}),
     ],
 )
 def test_each_variant_adds_one_component(variant, expected):
-    model = analyst(lambda: [["round", "habit", "pride"]])
+    model = analyst(lambda: [["round", "habit"], ["round", "pride"]])
     _, decisions = play(model, 3, variant=variant)
-    marks = ("Infer P", "hidden motives", "a synonym of", "proved right")
+    marks = ("You are modelling", "as causal chains", "is proposed", "proved right")
     assert {mark for mark in marks if any(mark in prompt for prompt in model.prompts)} == expected
     assert set(decisions[0]["predictions"]) == set(RIVALS)
 
@@ -137,7 +144,7 @@ def test_an_exact_response():
 
 
 @settings(max_examples=15)
-@given(st.lists(st.text() | st.just("y" * 100_000) | st.just('{"answer": [{"motives": [1, [], ""]}]}'), min_size=1))
+@given(st.lists(st.text() | st.just("y" * 100_000) | st.just('{"answer": [{"steps": [1, [], ""]}]}'), min_size=1))
 def test_no_reply_can_break_a_round(replies):
     turn = count()
     model = ScriptedModel(
@@ -145,7 +152,7 @@ def test_no_reply_can_break_a_round(replies):
     )
     known, _ = play(model, 2)
     assert OpponentModel(known).players == list(RIVALS)
-    assert max(map(len, model.prompts)) < 5000
+    assert max(map(len, model.prompts)) < 20_000
 
 
 def test_round_100_costs_at_most_twice_round_10():
@@ -188,7 +195,7 @@ def bidder():
 
 
 def test_an_intervention_infers_only_what_lies_downstream(bidder):
-    model = ScriptedModel(script=lambda prompt, _: {"answer": 150 if "next bid" in prompt else "extreme"})
+    model = ScriptedModel(script=lambda prompt, _: {"answer": 150 if "Predict" in prompt else "extreme"})
     assert bidder.explain(model, player="P2").action == 20 and not model.calls
     found = bidder.explain(model, player="P2", set={"Health": "2"})
     assert (found.after["fear"], found.after["greed"], found.before["action"], found.action) == (
@@ -231,7 +238,9 @@ def test_it_saves_loads_and_exports(bidder, tmp_path):
 
 def test_a_file_of_format_1_still_opens():
     stored = OpponentModel.load(DATA / "opponent-model-v1.json")
-    assert stored.data == json.loads((DATA / "opponent-model-v1.json").read_text(encoding="utf-8"))
+    written = json.loads((DATA / "opponent-model-v1.json").read_text(encoding="utf-8"))
+    written["graph"]["hidden"]["recklessly bid on"]["place"] = 0
+    assert stored.data == written | {"version": 2}
     assert stored.data["graph"]["hidden"] and any(rival["pool"] for rival in stored.data["rivals"].values())
 
 

@@ -14,7 +14,6 @@ from som_agents.games import GuessAverage, SurvivalAuction
 from som_agents.graphs import OpponentModel, som
 from som_agents.graphs.forecasting.tabular import boosting
 from som_agents.logs import hidden_variables
-from som_agents.retrieval.examples import text_search
 from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.logs import COLUMNS, auction_log
@@ -66,7 +65,7 @@ def test_with_no_rounds_each_players_later_actions_are_held_out():
 
 def test_the_test_log_changes_nothing_but_the_score():
     first, second = (learn(auction_log(4), test=auction_log(4, seed=seed), **COLUMNS) for seed in (1, 2))
-    assert first.data["equation"] == second.data["equation"]
+    assert first.data["learned"]["equation"] == second.data["learned"]["equation"]
     assert first.report["test"]["rows"] == 24, "games that start again under the same numbers are new games"
     assert first.report["test"]["error"] != second.report["test"]["error"]
 
@@ -157,17 +156,19 @@ def test_explain_needs_no_model(learned):
 
 
 def test_a_model_adds_hidden_variables_and_leaves_the_forecasts(monkeypatch):
+    urgency = {"name": "urgency", "definition": "how badly it needs water", "scale": "calm to desperate"}
+
     def script(prompt, schema):
-        if "hidden motives" in prompt:
-            return {"answer": [{"observation": "thirst", "motives": ["urgency"]}]}
+        if "as causal chains" in prompt:
+            return {"answer": [{"observations": ["thirst"], "steps": [urgency]}]}
         if found := re.search(r'thirst = (\d).*hidden variable "urgency"', prompt.rpartition("Now:")[2], re.DOTALL):
             return {"reasoning": "", "answer": ["calm", "uneasy", "desperate"][int(found[1])]}
         return None
 
-    monkeypatch.setattr(hidden_variables, "text_search", lambda _: text_search(WordEmbeddings()))
+    monkeypatch.setattr(hidden_variables, "DEFAULT_EMBEDDER", WordEmbeddings())
     log, chat = auction_log(5), ScriptedModel(script=script)
     model = learn(log, model=chat, **COLUMNS)
-    assert model.data["equation"] == learn(log, **COLUMNS).data["equation"]
+    assert model.data["learned"]["equation"] == learn(log, **COLUMNS).data["learned"]["equation"]
     assert model.to_networkx().edges["thirst", "urgency"]["effect"] > 0.3
     assert model.report["model"]["error"] > model.report["model"]["equation_error"]
     assert model.explain().after["urgency"] in ("calm", "uneasy", "desperate")
@@ -190,7 +191,9 @@ def test_a_runs_own_moves_give_an_agent_its_starting_memory(tmp_path):
         result = agent.invoke({"view": game.view("P1"), "memory": memory})
         assert result["decision"]["predictions"] == pytest.approx({"P2": 30, "P3": 40}, abs=1)
         assert result["decision"]["trace"]["inference"]["P2"][-1]["source"] == "equation"
-        assert OpponentModel.from_memory(result["memory"]).data["equation"] == model.data["equation"]
+        assert (
+            OpponentModel.from_memory(result["memory"]).data["learned"]["equation"] == model.data["learned"]["equation"]
+        )
 
 
 def test_a_game_must_share_something_with_the_log(learned, caplog):

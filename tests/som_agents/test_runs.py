@@ -146,7 +146,7 @@ def test_with_memory_carried_the_unit_is_the_chain():
 
 def test_a_teacher_builds_the_model_that_the_student_plays_with(experiment, server):
     results = run(experiment, agents=["som:m=0,model=student,teacher=tutor"], opponents=["random"], warmup=1, games=1)
-    reflecting = {body["model"] for body in server.requests if "hidden motives" in body["messages"][-1]["content"]}
+    reflecting = {body["model"] for body in server.requests if "as causal chains" in body["messages"][-1]["content"]}
     assert (reflecting, server.requests[-1]["model"]) == ({"tutor"}, "student")
     assert results.opponent_model().data["graph"]["hidden"]
     assert len(list(results.folder.glob("opponent-models/*.json"))) == 2

@@ -19,7 +19,7 @@ async def revise(
     suspects = [player for player, entry in view.players.items() if entry["legal"]]
     weights = {player: (prior or {}).get(player, 1.0) for player in suspects}
     if view.history:
-        evidence = [f"Your belief so far: {_percentages(prior)}.\n"] if prior else []
+        evidence = [f"Your belief so far: {_percentages(dict(sorted(prior.items())))}.\n"] if prior else []
         for rival, steps in inferred.items():
             if hidden := {step["node"]: step["value"] for step in steps if step["node"] != ACTION}:
                 evidence.append(f"You infer of {rival}: {show_variables(hidden)}.\n")

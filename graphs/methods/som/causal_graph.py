@@ -12,13 +12,13 @@ from typing import Any
 
 import networkx as nx
 
-from som_agents.graphs.methods.som.knowledge import ACTION, GraphData, Hypothesis
+from som_agents.graphs.methods.som.knowledge import ACTION, GraphData, Hypothesis, Meaning, hidden_nodes
 
-LONGEST_NAME = 32
-_MOST_WORDS = 4
-_MOST_RETIRED = 100
+LONGEST_NAME = 48
+_MOST_WORDS = 6
+_MOST_RETIRED, _MOST_ALIASES = 100, 200
 _FILLER = r"(?:the|a|an|his|her|its|their|of|to|is|in|on|at|by|with|and|or|that|for|was)"
-_LOOSE_ENDS = re.compile(rf"^(?:{_FILLER}(?: |$))+|(?: {_FILLER})+$")
+_WORD = re.compile(r"\d+\.\d+%?|[^\W_]+(?:'[^\W_]+|%)?")
 
 Change = dict[str, Any]
 """What happened to which node, and why: {"change": "added", "node": ..., "why": ...}."""
@@ -26,10 +26,23 @@ Change = dict[str, Any]
 
 def clean_name(text: str) -> str:
     """A short lower-case name from whatever the model wrote. Empty if that has no word in it."""
-    words = re.findall(r"[^\W_]+(?:'[^\W_]+)?", text[:200].casefold())
-    name = _LOOSE_ENDS.sub("", " ".join(words))
-    name = _LOOSE_ENDS.sub("", " ".join(name.split()[:_MOST_WORDS])[:LONGEST_NAME].strip(" '"))
-    return name if re.search(r"[^\W\d]{2}", name) else ""
+    words = _WORD.findall(text[:200].casefold())
+    while words and words[0] in ("the", "his", "her", "its", "their"):
+        del words[0]
+    kept = words[:_MOST_WORDS]
+    while len(" ".join(kept)) > LONGEST_NAME:
+        del kept[-1]
+    # A sentence that is cut short should not end on "of the", but "all in" is whole as it is.
+    while kept and len(kept) < len(words) and re.fullmatch(_FILLER, kept[-1]):
+        del kept[-1]
+    says_something = any(re.search(r"[^\W\d]{2}", word) and not re.fullmatch(_FILLER, word) for word in kept)
+    return " ".join(kept) if says_something else ""
+
+
+def describe(name: str, meaning: Meaning) -> str:
+    """A hidden node as prompts show it. One from an older file has only its name."""
+    about = [meaning.get("definition", "").rstrip("."), f"scale: {meaning['scale']}" if "scale" in meaning else ""]
+    return f'"{name}" ({"; ".join(filter(None, about))})' if any(about) else f'"{name}"'
 
 
 def is_taken(data: GraphData, name: str) -> bool:
@@ -40,8 +53,9 @@ def is_taken(data: GraphData, name: str) -> bool:
 def to_digraph(data: GraphData) -> "nx.DiGraph[str]":
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(data["observations"], role="observation")
-    for name, hypothesis in data["hidden"].items():
-        graph.add_node(name, role="hidden", count=hypothesis["count"])
+    for name in hidden_nodes(data):
+        about = {key: value for key, value in data["hidden"][name].items() if key not in ("seen", "place")}
+        graph.add_node(name, role="hidden", **about)
     graph.add_node(ACTION, role="action")
     graph.add_edges_from((parent, child) for parent, child in data["edges"])
     return graph
@@ -77,8 +91,13 @@ def fault(data: GraphData) -> str | None:
     return None
 
 
-def reinforce(data: GraphData, chains: Iterable[Sequence[str]], source: str) -> tuple[GraphData, list[Change]]:
-    """Add one reflection's chains, each an observation and then hidden variables. A variable counts once."""
+def reinforce(
+    data: GraphData, chains: Iterable[Sequence[str]], source: str, meanings: Mapping[str, Meaning] | None = None
+) -> tuple[GraphData, list[Change]]:
+    """Add one reflection's chains, each an observation and then hidden variables. A variable counts once.
+
+    A node keeps its first definition and scale, so that its values and examples stay comparable.
+    """
     graph, clock = to_digraph(data), data["clock"] + 1
     hidden, retired = dict(data["hidden"]), dict(data["retired"])
     changes: list[Change] = []
@@ -95,7 +114,8 @@ def reinforce(data: GraphData, chains: Iterable[Sequence[str]], source: str) -> 
             if name not in hidden or hidden[name]["seen"] != clock:
                 earlier = hidden.get(name) or retired.pop(name, None)
                 kind = "reinforced" if name in hidden else "restored" if earlier else "added"
-                hidden[name] = Hypothesis(count=1 + (earlier["count"] if earlier else 0), seen=clock)
+                first = earlier or Hypothesis(count=0, seen=clock)
+                hidden[name] = {**(meanings or {}).get(name, {}), **first, "count": first["count"] + 1, "seen": clock}
                 changes.append(_change(kind, name, f"named in {source}", count=hidden[name]["count"]))
         graph.add_nodes_from(names)
         for parent, child in pairwise([observation, *names, ACTION]):
@@ -116,20 +136,33 @@ def prune(
     `places` is the order of the nodes before this round, which those that stay will keep.
     """
     graph, hidden, retired = to_digraph(data), data["hidden"], dict(data["retired"])
-    ranked = sorted(hidden, key=lambda name: (-hidden[name]["count"] * by_count, -hidden[name]["seen"]))
+    ranked = sorted(hidden, key=lambda name: (-hidden[name]["count"] * by_count, -hidden[name]["seen"], name))
     changes = []
     for rank, name in enumerate(ranked[keep:], keep + 1):
         # Its parents lead straight to its children, so that no other node is stranded.
         graph.add_edges_from(list(product(graph.predecessors(name), graph.successors(name))))
         graph.remove_node(name)
-        retired[name] = hidden[name]
+        retired[name] = hidden[name].copy()
+        retired[name].pop("place", None)
         why = f"ranked {rank} by {'count' if by_count else 'recency'}, and {keep} are kept"
         changes.append(_change("pruned", name, why, count=hidden[name]["count"]))
-    newcomers = [name for name in hidden if name in graph and name not in places]
+    newcomers = [name for name in ranked if name in graph and name not in places]
     order = [name if name in graph or not newcomers else newcomers.pop(0) for name in places] + newcomers
-    kept = {name: hidden[name] for name in order if name in graph}
-    remembered = dict(sorted(retired.items(), key=lambda item: item[1]["seen"])[-_MOST_RETIRED:])
+    order = [name for name in order if name in graph]
+    kept: dict[str, Hypothesis] = {name: {**hidden[name], "place": place} for place, name in enumerate(order)}
+    remembered = dict(sorted(retired.items(), key=lambda item: (item[1]["seen"], item[0]))[-_MOST_RETIRED:])
     return _rebuilt(data, graph, kept, remembered, data["clock"]), changes
+
+
+def aliases_in(data: GraphData) -> dict[str, str]:
+    return {pair[0]: pair[-1] for pair in data.get("aliases", []) if pair}
+
+
+def with_aliases(data: GraphData, matches: Mapping[str, str]) -> GraphData:
+    """Remember what these names mean, so that the model is not asked again. An alias goes with its node."""
+    pairs = {**aliases_in(data), **matches}
+    kept = [[name, node] for name, node in pairs.items() if node in data["hidden"] or node in data["retired"]]
+    return {**data, "aliases": kept[-_MOST_ALIASES:]} if pairs else data
 
 
 def _rebuilt(

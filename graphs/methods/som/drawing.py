@@ -6,7 +6,7 @@ from html import escape
 from typing import Any
 
 from som_agents.games.spaces import show
-from som_agents.graphs.methods.som.knowledge import ACTION, GraphData
+from som_agents.graphs.methods.som.knowledge import ACTION, GraphData, hidden_nodes
 
 EFFECTS_IN_WORDS = "%: the share of the held-out error that an edge removes. Predictive evidence, not proof of cause."
 
@@ -31,7 +31,7 @@ def to_svg(
     `values` go under the names, and `fresh` nodes stand out. Nodes keep their places from one round to
     the next if `rows` is the most hidden nodes that the graph ever has.
     """
-    columns = {"observation": graph["observations"], "hidden": list(graph["hidden"]), "action": [ACTION]}
+    columns = {"observation": graph["observations"], "hidden": hidden_nodes(graph), "action": [ACTION]}
     rows = max(rows, len(graph["hidden"]))
     span = max(rows, len(graph["observations"]))
     places: dict[str, Place] = {}
@@ -138,7 +138,7 @@ def _markup(text: str) -> str:
 
 
 def to_mermaid(graph: GraphData) -> str:
-    ids = {name: f"n{index}" for index, name in enumerate([*graph["observations"], *graph["hidden"], ACTION])}
+    ids = {name: f"n{index}" for index, name in enumerate([*graph["observations"], *hidden_nodes(graph), ACTION])}
     lines = ["flowchart LR"]
     for name, node in ids.items():
         label = re.sub(r"[^\w ]", lambda found: f"#{ord(found[0])};", name)

@@ -1,89 +1,130 @@
-"""Our addition to SOM: the action computed by an equation, for as long as that predicts better than the model."""
+"""Our addition to SOM: the action computed by an equation. This is its only link to the tabular learner.
 
+The equations stand beside SOM's part of a memory or a saved file, which these functions take as `parts`:
+"learned" is from a log and never changes, and "fitted" holds the latest actions in play, and the equation that is
+fitted to them if there is no other.
+"""
+
+import logging
 from bisect import bisect_left
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from operator import itemgetter
 from statistics import fmean, mode
 from typing import Any
 
-import numpy as np
-
+from som_agents.core.errors import BadInput
 from som_agents.games.spaces import Number, Space, is_number, show
 from som_agents.games.view import Event, View
-from som_agents.graphs.forecasting.tabular import fitting
-from som_agents.graphs.forecasting.tabular.equation import forecast, interval, moves_for, rounded
-from som_agents.graphs.forecasting.tabular.features import layout_for
-from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, Equation, Row, name_key
-from som_agents.graphs.forecasting.tabular.history import WINDOW, Moves, label_key
-from som_agents.graphs.methods.som.knowledge import A_LOG, ACTION, Example, Knowledge, Rival, TrackRecord, observed
+from som_agents.graphs.forecasting.contract import State
+from som_agents.graphs.forecasting.tabular import refitting
+from som_agents.graphs.forecasting.tabular.equation import rounded, variable_kinds
+from som_agents.graphs.forecasting.tabular.forecaster import LearnedForecaster
+from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, Row, name_key
+from som_agents.graphs.forecasting.tabular.history import WINDOW
+from som_agents.graphs.forecasting.tabular.learned import KEY, Learned
+from som_agents.graphs.methods.som.knowledge import A_LOG, ACTION, Effect, Example, GraphData, Knowledge, Place, Rival
+from som_agents.graphs.methods.som.observations import CONTEXT, FROM_HISTORY, observed, variable_names
 
+LEARNED, FITTED = KEY, "fitted"
 COVERAGE = 0.8
 
-_MOST_ROWS = 300
-_MEMORY_OF_ERRORS, _FEWEST_SCORED = 5, 2
+Parts = Mapping[str, Any]
+
+_RELIED_ON = 0.05
+_UNLIMITED = 1e15
+_log = logging.getLogger(__name__)
 
 
-def new_episode(known: Knowledge) -> str:
-    taken = {row["episode"] for row in known.get("recent", [])}
+def require_use_for(known: Knowledge, learned: Learned, view: View) -> None:
+    """A log seldom has just a game's variables. It is refused only if it is about something else."""
+    if "equation" not in learned:
+        raise BadInput("This model predicts no action, so SOM cannot start from it.")
+    wanted = "choice" if learned["equation"]["layout"]["options"] else "number"
+    kinds = {view.as_seen_by(rival).legal["kind"] for rival in view.rivals}
+    if known["game"] == A_LOG and kinds and kinds.isdisjoint({wanted, "text"}):
+        raise BadInput(f"The opponent model predicts a {wanted}, and this game's action is a {min(kinds)}.")
+    theirs = variable_names(view)
+    if (lacking := _lacking(known, learned, view)) and _own_columns(known, learned).isdisjoint(map(name_key, theirs)):
+        raise BadInput(
+            f"The opponent model relies on the columns {', '.join(lacking)}, and this game has {', '.join(theirs)}. "
+            "Learn it again with those columns renamed or ignored."
+        )
+
+
+def warn_of_gaps(known: Knowledge, learned: Learned, view: View) -> None:
+    if lacking := _lacking(known, learned, view):
+        _log.warning("This game has no %s, on which the opponent model's equation relies.", ", ".join(lacking))
+
+
+def _own_columns(known: Knowledge, learned: Learned) -> set[str]:
+    """The observations of a log that only a game's variables can supply."""
+    return set(known["graph"]["observations"]) - {*FROM_HISTORY, OTHERS_LAST, learned["columns"]["round"] or ""}
+
+
+def _lacking(known: Knowledge, learned: Learned, view: View) -> list[str]:
+    absent = _own_columns(known, learned) - set(map(name_key, variable_names(view)))
+    effects = known["graph"].get("effects", [])
+    return [e["parent"] for e in effects if e["parent"] in absent and e["child"] == ACTION and e["effect"] > _RELIED_ON]
+
+
+def columns_for(view: View, parts: Parts) -> dict[str, str]:
+    """How a log would spell each of the view's variables."""
+    return {name: name_key(name) for name in variable_names(view)} if LEARNED in parts else {}
+
+
+def settled_effects(graph: GraphData, parts: Parts) -> list[Effect]:
+    """The effects that were measured on a whole log, which a few cases should not replace."""
+    equation = parts.get(LEARNED, {}).get("equation")
+    read = {OWN_LAST, OTHERS_LAST, *variable_kinds(equation["layout"])} if equation else set()
+    return [effect for effect in graph.get("effects", []) if effect["parent"] in read and effect["child"] == ACTION]
+
+
+def new_episode(parts: Parts) -> str:
+    """Views may reuse an episode's name, so a game's rows are filed under a name of our own."""
+    taken = {row["episode"] for row in _recent(parts)}
     return next(name for number in count(1) if (name := f"game {number}") not in taken)
 
 
-def rows_of(known: Knowledge, events: Sequence[Event], episode: str) -> list[Row]:
+def _recent(parts: Parts) -> list[Row]:
+    return [row for key in (LEARNED, FITTED) for row in parts.get(key, {}).get("recent", [])]
+
+
+def updated(parts: Parts, view: View, events: Sequence[Event], episode: str) -> Learned:
+    """The "fitted" part after these events. An equation from a log rests on more, so none is fitted beside it."""
+    fitted: Learned = parts.get(FITTED) or refitting.unfitted()
+    if not (rows := _rows(parts, events, episode)):
+        return fitted
+    fitted = refitting.with_rows(fitted, rows)
+    return fitted if LEARNED in parts else refitting.refitted(fitted, view.players.keys() - {view.seat})
+
+
+def _rows(parts: Parts, events: Sequence[Event], episode: str) -> list[Row]:
     """The events that an equation can read: all of them for one that predicts a choice, and otherwise numbers."""
-    is_choice = "equation" in known and known["equation"]["layout"]["options"]
+    is_choice = LEARNED in parts and parts[LEARNED]["equation"]["layout"]["options"]
     return [
         Row(
             episode=episode,
             round=event["round"],
             player=event["player"],
             action=event["action"],
-            variables=_variables(known, event["variables"], event["round"]),
+            variables=observed(event["variables"], event["round"]),
         )
         for event in events
         if is_choice or is_number(event["action"])
     ]
 
 
-def _variables(known: Knowledge, variables: Mapping[str, Any], round: int) -> dict[str, Any]:
-    """A log may have had its own name for the round."""
-    name = known["log"]["columns"]["round"] if "log" in known else None
-    return ({name: round} if name else {}) | observed(variables, round)
-
-
-def with_rows(known: Knowledge, rows: Sequence[Row], rivals: Collection[str]) -> Knowledge:
-    """Remember the rows, and fit the equation to the rivals' again. One from a log rests on more, and stays."""
-    recent = [*known.get("recent", []), *rows][-_MOST_ROWS:]
-    known = {**known, "recent": recent}
-    theirs = np.flatnonzero([row["player"] in rivals for row in recent])
-    if "log" in known or len(theirs) < fitting.FEWEST_ROWS:
-        return known
-    kinds: dict[str, bool] = {}
-    for row in recent:
-        kinds |= {
-            name_key(n): is_number(v) or isinstance(v, bool) for n, v in row["variables"].items() if v is not None
-        }
-    moves = Moves.of(recent, kinds, choice=False)
-    layout = layout_for(moves, theirs, options=None, rounds=True)
-    # Trees would take seconds a move, and make the memory large.
-    design = fitting.choose(moves, theirs, layout, trees=False)
-    return {**known, "equation": fitting.fit(moves, theirs, layout, design)}
-
-
-def placed(
-    known: Knowledge, view: View, rivals: Mapping[str, Rival], episode: str
-) -> tuple[dict[str, Rival], list[Row]]:
-    """The rivals with the round of their next action and the values of the graph's roots, and this game's rows."""
-    history = rows_of(known, view.history[-(WINDOW + 1) * len(view.players) :], episode)
-    moved = {row["player"] for row in history if row["round"] >= view.round}
-    found = {}
-    for name, rival in rivals.items():
-        round = view.round + (name in moved)
-        given = {name_key(n): value for n, value in _variables(known, rival["variables"], round).items()}
-        given |= last_actions(history, name, round)
-        roots = {node: given.get(name_key(node)) for node in known["graph"]["observations"]}
-        found[name] = {**rival, "variables": rival["variables"] | roots, "at": {"episode": episode, "round": round}}
-    return found, history  # type: ignore[return-value]
+def placed(graph: GraphData, parts: Parts, view: View, name: str, rival: Rival, episode: str) -> Rival:
+    """The opponent with the round of its next action, and with values for the roots that a log named."""
+    history = _rows(parts, view.history[-(WINDOW + 1) * len(view.players) :], episode)
+    round = view.round + any(row["player"] == name and row["round"] >= view.round for row in history)
+    variables = rival["variables"]
+    if LEARNED in parts:
+        given = {parts[LEARNED]["columns"]["round"]: round} | last_actions(history, name, round)
+        given |= {name_key(key): value for key, value in view.players[name]["variables"].items()}
+        variables = variables | {node: given[node] for node in graph["observations"] if node in given}
+    return {**rival, "variables": variables, "at": Place(episode=episode, round=round)}
 
 
 def last_actions(history: Sequence[Row], player: str, round: float) -> dict[str, Any]:
@@ -112,57 +153,39 @@ def _latest(history: Sequence[Row], player: str, round: float) -> tuple[list[int
     return own, [index for index in range(start, end) if history[index]["player"] != player]
 
 
-def compute(known: Knowledge, history: Sequence[Row], rivals: Mapping[str, Rival]) -> dict[str, Example]:
-    """The equation's step for each rival whose next action it can predict. `history` is their episode's."""
-    if "equation" not in known or not rivals:
-        return {}
-    equation = known["equation"]
-    asked = [Row(**r["at"], player=name, action=None, variables=r["variables"]) for name, r in rivals.items()]
-    moves, rows = moves_for(equation["layout"], [*history, *asked]), len(history) + np.arange(len(asked))
-    found, steps = forecast(equation, moves, rows), {}
-    ends = None if equation["layout"]["options"] else np.column_stack(interval(equation, found, moves, rows, COVERAGE))
-    for index, (name, rival) in enumerate(rivals.items()):
-        legal = Space.of(rival["legal"])
-        parents = {node: rival["variables"].get(node) for node in known["graph"]["observations"]}
-        step = Example(node=ACTION, parents=parents, value=None, reasoning="", kind=legal.name, source="equation")
-        if ends is None:
-            step["value"], detail = _likeliest(equation, found.value[index], legal)
-        elif isinstance(legal, Number):
-            # A log shows the range of past actions, which is no rule; a game's range is one.
-            limits = (-np.inf, np.inf) if known["game"] == A_LOG else (legal["min"], legal["max"])
-            value, *step["interval"] = rounded(np.clip([found.value[index], *ends[index]], *limits), 12)
-            step["value"] = round(value) if legal["whole"] else value
-            detail = f"{COVERAGE:.0%} interval {' to '.join(map(show, step['interval']))}"
-        if step["value"] is not None:
-            steps[name] = step
-            step["reasoning"] = f"Computed by a fitted equation, not reasoned by the model: {detail}."
-    return steps
-
-
-def _likeliest(equation: Equation, chances: Any, legal: Space) -> tuple[Any, str]:
-    allowed = {label_key(action): action for action in legal.actions() or ()} if legal["kind"] == "choice" else {}
-    for index in np.argsort(-chances, kind="stable"):
-        if (option := label_key((equation["layout"]["options"] or [])[index])) in allowed:
-            return allowed[option], f"a chance of {chances[index]:.0%}"
-    return None, ""
-
-
-def leads(known: Knowledge, rival: Rival) -> bool:
-    """Whether the equation has predicted this rival better. Until that shows, only one from a log is trusted."""
-    record = rival.get("record")
-    return record["equation"] < record["model"] if record and record["rows"] >= _FEWEST_SCORED else "log" in known
-
-
-def scored(record: TrackRecord | None, by_model: Any, by_equation: Any, actual: Any) -> TrackRecord:
-    """The record after one more action. Old errors fade, so the lead can change hands."""
-    before = record or TrackRecord(model=0, equation=0, rows=0)
-    weight = 1 / min(before["rows"] + 1, _MEMORY_OF_ERRORS)
-    return TrackRecord(
-        model=before["model"] + weight * (miss(by_model, actual) - before["model"]),
-        equation=before["equation"] + weight * (miss(by_equation, actual) - before["equation"]),
-        rows=before["rows"] + 1,
+def step_for(known: Knowledge, parts: Parts, view: View, name: str, rival: Rival) -> Example | None:
+    """The equation's step for the opponent's next action in this view, if there is one that can predict it."""
+    forecast = LearnedForecaster().forecast(
+        view, name, State(memory={LEARNED: parts.get(LEARNED) or parts.get(FITTED)})
     )
+    if forecast is None:
+        return None
+    legal = Space.of(rival["legal"])
+    parents = {node: rival["variables"].get(node) for node in known["graph"]["observations"] if node not in CONTEXT}
+    (value, chance), *_ = forecast.likeliest(1)
+    step = Example(node=ACTION, parents=parents, value=value, reasoning="", kind=legal.name, source="equation")
+    detail = f"a chance of {chance:.0%}"
+    if isinstance(legal, Number):
+        shares = (0.5, (1 - COVERAGE) / 2, (1 + COVERAGE) / 2)
+        value, *step["interval"] = rounded(map(forecast.quantile, shares), 12)
+        step["value"] = int(value) if legal["whole"] else value
+        detail = f"{COVERAGE:.0%} interval {' to '.join(map(show, step['interval']))}"
+    return {**step, "reasoning": f"Computed by a fitted equation, not reasoned by the model: {detail}."}
 
 
-def miss(predicted: Any, actual: Any) -> float:
-    return float(abs(predicted - actual) if is_number(predicted) and is_number(actual) else predicted != actual)
+def step_supposing(known: Knowledge, parts: Parts, name: str, rival: Rival, fixed: Mapping[str, Any]) -> Example | None:
+    """The equation's step for the opponent as it was last seen, but with the `fixed` values."""
+    if "at" not in rival:
+        return None
+    at, legal = rival["at"], Space.of(rival["legal"])
+    rows = [row for row in _recent(parts) if row["episode"] == at["episode"] and row["round"] < at["round"]]
+    rows = with_last_actions(rows, name, at["round"], fixed)
+    if known["game"] == A_LOG and isinstance(legal, Number):
+        # A log shows the range of past actions, which is no rule; a game's range is one.
+        legal = Number(-_UNLIMITED, _UNLIMITED, whole=legal["whole"], name=legal.name)
+    rival = {**rival, "variables": {**rival["variables"], **fixed}}
+    players: dict[str, Any] = {row["player"]: {"variables": {}, "legal": legal} for row in rows}
+    players[name] = {"variables": rival["variables"], "legal": legal}
+    history = [{**row, "id": index, "kind": legal.name} for index, row in enumerate(rows)]
+    view = View(rules="", seat=name, players={name: {"legal": legal}})
+    return step_for(known, parts, view.replace(players=players, history=history, round=at["round"]), name, rival)

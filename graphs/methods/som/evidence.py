@@ -9,12 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from som_agents.games.spaces import is_number, show
-from som_agents.graphs.forecasting.tabular.equation import variable_kinds
-from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST
-from som_agents.graphs.forecasting.tabular.history import Floats
-from som_agents.graphs.methods.som.knowledge import ACTION, Effect, Example, GraphData, Knowledge
+from som_agents.games.spaces import is_number
+from som_agents.graphs.methods.som.inference import spelled
+from som_agents.graphs.methods.som.knowledge import ACTION, Effect, Example, GraphData
 
 MOST_CASES = 120
 
@@ -22,18 +21,13 @@ _FEWEST_CASES, _FOLDS, _PENALTY = 10, 5, 1.0
 _MOST_WORDS = 8
 
 Case = Mapping[str, Any]
+Floats = NDArray[np.float64]
 
 
 def case_of(steps: Sequence[Example], action: Any) -> dict[str, Any]:
     """The value that each node had in a prediction, with the action that really followed."""
     values = {node: value for step in steps for node, value in step["parents"].items()}
     return {node: value for node, value in (values | {ACTION: action}).items() if value is not None}
-
-
-def from_log(known: Knowledge) -> list[Effect]:
-    """The effects that were measured on a whole log, which a few cases should not replace."""
-    read = {OWN_LAST, OTHERS_LAST, *variable_kinds(known["equation"]["layout"])} if "log" in known else set()
-    return [e for e in known["graph"].get("effects", []) if e["parent"] in read and e["child"] == ACTION]
 
 
 def measured(graph: GraphData, cases: Sequence[Case], settled: Iterable[Effect] = ()) -> GraphData:
@@ -65,7 +59,7 @@ def _encode(node: str, cases: Sequence[Case]) -> Floats:
         found = np.array(numbers)[:, None]
         found = np.nan_to_num((found - np.nanmean(found)) / (np.nanstd(found) or 1))
     else:
-        words = [dict.fromkeys(re.findall(r"\w+", show(value).casefold())) for value in values]
+        words = [dict.fromkeys(re.findall(r"\w+", spelled(value).casefold())) for value in values]
         counts = Counter(word for some in words for word in some)
         common = [word for word, count in counts.most_common() if 1 < count < len(values)][:_MOST_WORDS]
         found = np.array([[word in some for word in common] for some in words], dtype=float)

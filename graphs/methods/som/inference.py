@@ -1,5 +1,6 @@
 """Infers a rival's nodes in topological order, guided by examples from its pool (SOM, section 4.3)."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,15 @@ from som_agents.graphs.context import is_dry_run
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.llm.transcript import show_action, show_variables
 from som_agents.graphs.methods.som import prompts
-from som_agents.graphs.methods.som.causal_graph import stages
+from som_agents.graphs.methods.som.causal_graph import describe, stages
 from som_agents.graphs.methods.som.knowledge import ACTION, Example, GraphData, Rival
+from som_agents.graphs.methods.som.observations import CONTEXT, FROM_HISTORY, HISTORY, OWN_LAST, REFLECTION
 from som_agents.graphs.steps import off_loop, together
 from som_agents.retrieval.examples import TextSearch
 
-_VALUE = Text(48, name="value")
+_VALUE = Text(80, name="value")
 _CLOSE_IN_MEANING = 0.7
+_EXAMPLE_CHARS = 400
 
 
 class Inferred(Example):
@@ -46,12 +49,22 @@ class Inferrer:
         """
         values = {node: rival["variables"].get(node) for node in graph["observations"]} | dict(fixed or {})
         reusable = {step["node"]: step for step in known if step["value"] is not None}
+        legal = Space.of(rival["legal"])
 
         async def one(node: str, parents: list[str]) -> Inferred:
-            given = {parent: values[parent] for parent in parents}
+            given = {parent: values[parent] for parent in parents if parent not in CONTEXT}
             if node in reusable and reusable[node]["parents"] == given:
                 return {"examples": [], **reusable[node]}
-            return await self._ask(view, name, rival, node, given)
+            step = await self._prepared(rival, node, given)
+            if node == ACTION:
+                key, space, question = f"predict/{name}", legal, prompts.PREDICT.format(rival=name, kind=legal.name)
+            else:
+                key, space = f"infer/{name}/{node}", _VALUE
+                question = prompts.INFER.format(rival=name, node=describe(node, graph["hidden"][node]), kind=legal.name)
+            prompt = _evidence(graph, name, values, step) + question
+            if answer := await self.client.try_ask(view, key, prompt, space, reason=True, temperature=self.temperature):
+                step["value"], step["reasoning"] = answer.value, answer.reasoning
+            return step
 
         steps: list[Inferred] = []
         for stage in stages(graph):
@@ -59,6 +72,13 @@ class Inferrer:
             values |= {step["node"]: step["value"] for step in found}
             steps += found
         return steps
+
+    async def predict_unaided(self, view: View, name: str, legal: Space) -> list[Inferred]:
+        """The ablation's first row: the history in a prompt, and no graph."""
+        prompt = f"{self.client.brief(view)} {prompts.PREDICT_UNAIDED.format(kind=legal.name, rival=name)}"
+        answer = await self.client.try_ask(view, f"predict/{name}", prompt, legal)
+        value = answer.value if answer else None
+        return [Inferred(node=ACTION, parents={}, value=value, reasoning="", kind=legal.name, examples=[])]
 
     async def is_correct(self, predicted: Any, actual: Any, space: Space, tolerance: float) -> bool:
         """Equal for a choice, within the tolerance for a number, and close in meaning for text."""
@@ -73,37 +93,64 @@ class Inferrer:
             return all([await self.is_correct(predicted.get(f), actual.get(f), s, tolerance) for f, s in fields])
         return False
 
-    async def _ask(self, view: View, name: str, rival: Rival, node: str, parents: dict[str, Any]) -> Inferred:
-        space = Space.of(rival["legal"]) if node == ACTION else _VALUE
+    async def _prepared(self, rival: Rival, node: str, parents: dict[str, Any]) -> Inferred:
+        """A step with no value yet, and the pool's examples for its node whose parents' values are most like these."""
         step = Inferred(node=node, parents=parents, value=None, reasoning="", examples=[])
         if node == ACTION:
-            step["kind"] = space.name
-        step["examples"] = await self._retrieve(rival["pool"], step)
-        lines = "\n".join(
-            prompts.EXAMPLE.format(
-                parents=show_variables(e["parents"]), value=show_action(e["value"]), reasoning=e["reasoning"]
-            )
-            for e in step["examples"]
-        )
-        prompt = prompts.INFER.format(
-            rival=name,
-            examples=prompts.EXAMPLES.format(rival=name, lines=lines) if lines else "",
-            parents=show_variables(parents),
-            target=f"next {space.name}" if node == ACTION else f'hidden variable "{node}"',
-        )
-        key = f"infer/{name}/{node}"
-        if answer := await self.client.try_ask(view, key, prompt, space, reason=True, temperature=self.temperature):
-            step["value"], step["reasoning"] = answer.value, answer.reasoning
-        return step
-
-    async def _retrieve(self, pool: list[Example], step: Example) -> list[Example]:
-        """The pool's examples for this node whose parents' values are most like these."""
-        fitting = [e for e in pool if (e["node"], e.get("kind")) == (step["node"], step.get("kind"))]
+            step["kind"] = rival["legal"]["name"]
+        fitting = [e for e in rival["pool"] if (e["node"], e.get("kind")) == (node, step.get("kind"))]
         if len(fitting) <= self.examples or not self.examples or is_dry_run():
-            return fitting[: self.examples]
-        texts = [show_variables(example["parents"]) for example in fitting]
-        nearest = await off_loop(self.search.nearest, show_variables(step["parents"]), texts, self.examples)
-        return [fitting[position] for position in nearest]
+            return {**step, "examples": fitting[: self.examples]}
+        nearest = await off_loop(self.search.nearest, _inputs(step), [*map(_inputs, fitting)], self.examples)
+        return {**step, "examples": [fitting[position] for position in nearest]}
+
+
+def _evidence(graph: GraphData, name: str, values: Mapping[str, Any], step: Inferred) -> str:
+    """All of a prompt but its question. What an opponent's nodes share comes first, so that prefix caches hit."""
+    parts = [prompts.MODELLING.format(rival=name)]
+    if values.get(HISTORY):
+        parts.append(prompts.MOVES.format(rival=name, moves=values[HISTORY]))
+    elif HISTORY in values and values.get(OWN_LAST) is None:
+        parts.append(prompts.NO_MOVES.format(rival=name))
+    if values.get(REFLECTION):
+        parts.append(prompts.LAST_REFLECTION.format(rival=name, text=values[REFLECTION]))
+    if step["examples"]:
+        parts.append(prompts.EXAMPLES.format(rival=name, lines="\n".join(map(_example_line, step["examples"]))))
+    if parents := _present(step["parents"]):
+        notes = [
+            f"{describe(node, graph['hidden'][node])} was inferred." for node in parents if node in graph["hidden"]
+        ]
+        legend = legend_of(list(parents), name) + "".join(f"\n{note}" for note in notes)
+        parts.append(prompts.NOW.format(parents=show_variables(parents), legend=legend))
+    return "".join(parts)
+
+
+def legend_of(nodes: Sequence[str], name: str) -> str:
+    return "".join(f" {prompts.LEGEND[node].format(rival=name)}" for node in nodes if node in prompts.LEGEND)
+
+
+def _present(parents: Mapping[str, Any]) -> dict[str, Any]:
+    return {node: value for node, value in parents.items() if value is not None or node not in FROM_HISTORY}
+
+
+def _inputs(step: Example) -> str:
+    parents = sorted(_present(step["parents"]).items())
+    return ", ".join(f"{node} = {spelled(value)}" for node, value in parents) or "its history"
+
+
+def _example_line(example: Example) -> str:
+    actual = prompts.ACTUAL.format(action=spelled(example["actual"])) if "actual" in example else ""
+    # Long reasoning reaches its conclusion last.
+    reasoning = example["reasoning"]
+    reasoning = reasoning if len(reasoning) <= _EXAMPLE_CHARS else f"…{reasoning[-_EXAMPLE_CHARS:]}"
+    return prompts.EXAMPLE.format(
+        parents=_inputs(example), value=spelled(example["value"]), actual=actual, reasoning=reasoning
+    )
+
+
+def spelled(value: Any) -> str:
+    """A stored value in the same words, however the store has ordered its keys."""
+    return show_action(json.loads(json.dumps(value, sort_keys=True)) if isinstance(value, dict) else value)
 
 
 def without_examples(step: Inferred) -> Example:

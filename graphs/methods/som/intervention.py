@@ -8,13 +8,16 @@ from typing import Any
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Space, is_number, show
 from som_agents.games.view import View
-from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST
+from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST
 from som_agents.graphs.forecasting.tabular.history import label_key
 from som_agents.graphs.llm.reader import convert
-from som_agents.graphs.methods.som import equations
+from som_agents.graphs.llm.transcript import show_variables
+from som_agents.graphs.methods.som import credit, equations, prompts
 from som_agents.graphs.methods.som.causal_graph import clean_name, stages
 from som_agents.graphs.methods.som.inference import Inferred, Inferrer
 from som_agents.graphs.methods.som.knowledge import ACTION, Example, Knowledge, Rival
+from som_agents.graphs.methods.som.observations import CONTEXT, HISTORY, OUR_LAST, OWN_LAST
+from som_agents.graphs.methods.som.storage import SavedModel
 
 _LONGEST_VALUE = 500
 _MOST_PLAYERS_NAMED = 50
@@ -43,11 +46,12 @@ class Explanation:
             + ("  (set)" if node in self.fixed else "")
             + ("  (computed by an equation)" if node in computed else "")
             for node, value in self.after.items()
+            if node not in CONTEXT or node in self.fixed
         )
 
 
 async def intervene(
-    inferrer: Inferrer | None, known: Knowledge, player: str | None, given: Mapping[str, Any]
+    inferrer: Inferrer | None, known: SavedModel, player: str | None, given: Mapping[str, Any]
 ) -> Explanation:
     """With no inferrer, the equation computes the action, and no hidden node is inferred again."""
     if not known["rivals"]:
@@ -61,14 +65,16 @@ async def intervene(
     fixed = dict(_setting(known, rival, node, value) for node, value in given.items())
     view = View(rules=known["rules"], game=known["game"], seat=name, players={name: {"legal": rival["legal"]}})
     # An equation reads observations only, so what follows from a hidden node is for the model to say.
-    computes = fixed.keys().isdisjoint(graph["hidden"]) and (not inferrer or equations.leads(known, rival))
+    computes = fixed.keys().isdisjoint([*graph["hidden"], *CONTEXT])
+    computes &= not inferrer or credit.code_leads(rival, at_first="learned" in known)
 
     async def predict(setting: Mapping[str, Any], earlier: Sequence[Example]) -> list[Inferred]:
-        changed = _with_limits(rival, setting)
-        last = _computed(known, name, changed, setting) if computes and ACTION not in setting else []
+        changed = _with_supposed_history(_with_limits(rival, setting), setting)
+        step = computes and ACTION not in setting and equations.step_supposing(known, known, name, changed, setting)
+        last = [Inferred(**step, examples=[])] if step else []
         settled = {**setting, **{step["node"]: step["value"] for step in last}}
         if inferrer:
-            reasoned = [step for step in earlier if "source" not in step]
+            reasoned = [step for step in earlier if "source" not in step and setting.keys().isdisjoint(CONTEXT)]
             return [*await inferrer.infer(view, graph, name, changed, fixed=settled, known=reasoned), *last]
         if ACTION not in settled:
             cause = "No equation predicts this player" if computes else "The equation does not read hidden variables"
@@ -82,20 +88,20 @@ async def intervene(
     return Explanation(name, fixed, before, before | fixed | {step["node"]: step["value"] for step in steps}, steps)
 
 
-def _computed(known: Knowledge, name: str, rival: Rival, fixed: Mapping[str, Any]) -> list[Inferred]:
-    if "at" not in rival:
-        return []
-    history = [row for row in known.get("recent", []) if row["episode"] == rival["at"]["episode"]]
-    history = equations.with_last_actions(history, name, rival["at"]["round"], fixed)
-    steps = equations.compute(known, history, {name: {**rival, "variables": {**rival["variables"], **fixed}}})
-    return [{**step, "examples": []} for step in steps.values()]
+def _with_supposed_history(rival: Rival, fixed: Mapping[str, Any]) -> Rival:
+    """The history in words would otherwise contradict a last action that was set."""
+    supposed = {node: fixed[node] for node in (OWN_LAST, OUR_LAST) if node in fixed}
+    if not supposed or not (history := rival["variables"].get(HISTORY)):
+        return rival
+    history = f"{history}{prompts.SUPPOSE.format(values=show_variables(supposed))}"
+    return {**rival, "variables": {**rival["variables"], HISTORY: history}}
 
 
 def _still_true(known: Knowledge, rival: Rival, fixed: Mapping[str, Any]) -> list[Inferred]:
     """The hidden nodes as the model last inferred them, or without a value where a parent has changed since."""
     values, stored, steps = {**rival["variables"], **fixed}, {step["node"]: step for step in rival["steps"]}, []
     for node, parents in (item for stage in stages(known["graph"]) for item in stage.items() if item[0] != ACTION):
-        given = {parent: values.get(parent) for parent in parents}
+        given = {parent: values.get(parent) for parent in parents if parent not in CONTEXT}
         step = Example(node=node, parents=given, value=None, reasoning="Not inferred: that needs a model.")
         if node in stored and stored[node]["parents"] == given:
             step = stored[node]
@@ -120,7 +126,7 @@ def _setting(known: Knowledge, rival: Rival, name: str, value: Any) -> tuple[str
             raise BadInput(f"The action cannot be {value!r}: {error}.") from None
     if isinstance(value, str) and not isinstance(usual, str):
         value = _typed(value)
-    if node in (OWN_LAST, OTHERS_LAST) and "log" in known and usual is None:
+    if node in (OWN_LAST, OTHERS_LAST) and "learned" in known and usual is None:
         raise BadInput(f"{node} cannot be set, as no such action came before this player's latest.")
     if is_number(usual) and not (is_number(value) or value is None):
         raise BadInput(f"{node} is a number, such as {show(usual)}, and {value!r} is not.")

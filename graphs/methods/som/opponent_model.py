@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from langchain_core.embeddings import Embeddings
-from pydantic import TypeAdapter, ValidationError
 
 from som_agents.core.errors import BadInput
 from som_agents.core.text_files import read_text, replacing
-from som_agents.games.spaces import Space
-from som_agents.graphs.forecasting.tabular import equation
 from som_agents.graphs.llm import ModelClient
-from som_agents.graphs.methods.som import causal_graph, drawing
+from som_agents.graphs.methods.som import causal_graph, drawing, storage
 from som_agents.graphs.methods.som.inference import Inferrer
 from som_agents.graphs.methods.som.intervention import Explanation, intervene
-from som_agents.graphs.methods.som.knowledge import FORMAT, FORMAT_VERSION, Knowledge
+from som_agents.graphs.methods.som.knowledge import hidden_nodes
 from som_agents.graphs.moves import Model
 from som_agents.graphs.steps import Step
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -27,7 +24,6 @@ if TYPE_CHECKING:
     from networkx import DiGraph
 
 _LARGEST_FILE = 200_000_000
-_LINE_BY_LINE = ("trees", "recent", "cases", "effects")
 
 
 class OpponentModel:
@@ -37,17 +33,17 @@ class OpponentModel:
     """
 
     def __init__(self, data: Mapping[str, Any], *, source: str = "This opponent model") -> None:
-        self.data = _checked(data, source)
+        self.data = storage.checked(data, source)
 
     @classmethod
     def from_memory(cls, memory: Mapping[str, Any]) -> Self:
         if not memory.get("som"):
             raise BadInput("This memory holds no opponent model: it is not that of a SOM agent that has run.")
-        return cls(memory["som"])
+        return cls(storage.from_memory(memory))
 
     def to_memory(self) -> dict[str, Any]:
         """The memory with which an agent starts from this model."""
-        return {"som": deepcopy(self.data)}
+        return storage.to_memory(deepcopy(self.data))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -60,7 +56,7 @@ class OpponentModel:
 
     def save(self, path: str | Path) -> None:
         with replacing(path) as file:
-            file.write(f"{_readable(self.data)}\n")
+            file.write(f"{storage.readable(self.data)}\n")
 
     @property
     def players(self) -> list[str]:
@@ -107,42 +103,5 @@ class OpponentModel:
 
     def __repr__(self) -> str:
         pools = {name: len(rival["pool"]) for name, rival in self.data["rivals"].items()}
-        hidden = list(self.data["graph"]["hidden"])
+        hidden = hidden_nodes(self.data["graph"])
         return f"{type(self).__name__}(game={self.data['game']!r}, hidden={hidden}, pools={pools})"
-
-
-def _readable(value: Any, indent: str = "", key: str = "") -> str:
-    """Indented JSON, but with each row, tree and list of plain values on one line."""
-    inner = f"{indent} "
-    if isinstance(value, dict) and value:
-        items = (f"{inner}{_readable(str(name))}: {_readable(item, inner, name)}" for name, item in value.items())
-        return "{\n" + ",\n".join(items) + f"\n{indent}}}"
-    if isinstance(value, list) and value and all(isinstance(item, dict | list) for item in value):
-        lines = (json.dumps(v, ensure_ascii=False) if key in _LINE_BY_LINE else _readable(v, inner) for v in value)
-        return "[\n" + ",\n".join(inner + line for line in lines) + f"\n{indent}]"
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _checked(data: Any, source: str) -> Knowledge:
-    if not isinstance(data, Mapping) or data.get("format") != FORMAT:
-        raise BadInput(f"{source} is not a som-agents opponent model.")
-    if isinstance(version := data.get("version"), int) and version > FORMAT_VERSION:
-        raise BadInput(
-            f"{source} has format {version}, newer than this release's {FORMAT_VERSION}. Upgrade som-agents."
-        )
-    try:
-        known: Knowledge = TypeAdapter(Knowledge).validate_python(deepcopy(data), strict=True)
-        for rival in known["rivals"].values():
-            Space.of(rival["legal"])
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise BadInput(f"{source} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
-    except BadInput as error:
-        raise BadInput(f"{source} is damaged. {error}") from None
-    except RecursionError:
-        raise BadInput(f"{source} is damaged: it is nested too deeply.") from None
-    if "log" in known and "equation" not in known:
-        raise BadInput(f"{source} is damaged: it was learned from a log, but has no equation.")
-    if cause := causal_graph.fault(known["graph"]) or ("equation" in known and equation.fault(known["equation"])):
-        raise BadInput(f"{source} is damaged: {cause}.")
-    return known

@@ -1,18 +1,45 @@
 """What SOM asks its model. The paper does not print its prompts, so these are ours."""
 
 REFLECT = (
-    "In round {round}, {rival} observed: {variables}. Its {kind} was {action}.\n"
-    "Reflect briefly: what hidden belief, feeling or goal led {rival} from what it observed to that {kind}?"
+    "What {rival} saw and did:\n{moves}\n{notes}"
+    "Reflect on {rival}'s {kind} of {action} in round {round}. Which intermediate reasoning steps or latent beliefs "
+    "led from what it observed to that {kind}? Check your idea against its earlier moves. Answer in a few "
+    "sentences, and end with the rule by which it seems to decide."
 )
+YOU_PREDICTED = "You had predicted {value}.\n"
+LAST_REFLECTION = "Your latest reflection on {rival}: {text}\n"
+
 # With an example in this prompt, a small model copies the example's names into the graph.
 EXTRACT = (
-    '"{reflection}"\nWhat motivates the player in this text? Name its hidden motives, each in one to three '
-    "words and each leading to the next, and the observation that causes them."
+    'A reflection on how {rival} chooses its {kind}:\n"{reflection}"\n'
+    "The observations are: {observations}.{legend}\n"
+    "Write the reflection as causal chains. A chain leads from one or more observations, through the intermediate "
+    "reasoning steps or latent beliefs that the reflection names, to the {kind}. Each step causes the next, and is "
+    "neither an observation nor the {kind} itself. Give it a short name, a one-line definition that suits any player "
+    "in any round, and a scale: the range of numbers or the few levels that it can take."
 )
-MATCH = 'Which option is a synonym of "{name}"? If there is no synonym, answer "{none}".'
-INFER = "You are modelling how the player {rival} decides.{examples}\nNow: {parents}.\nInfer {rival}'s {target}."
-EXAMPLES = "\nEarlier inferences about {rival} that proved right:\n{lines}"
-EXAMPLE = "- {parents} → {value}. {reasoning}"
+MATCH = (
+    "A causal graph of how players decide has these hidden variables:\n{known}\nA new one is proposed:\n{new}\n"
+    "Which known variable is the same quantity as the new one? Being its cause or its effect is not enough. "
+    'If none is, answer "{none}".'
+)
+
+MODELLING = "You are modelling how the player {rival} decides.\n"
+MOVES = "What {rival} saw and did lately:\n{moves}\n"
+NO_MOVES = "{rival} has not moved yet in this game.\n"
+SUPPOSE = "\nSuppose, against this record, that {values}."
+EXAMPLES = "Earlier inferences about {rival} that proved right:\n{lines}\n"
+EXAMPLE = "- {parents} → {value}{actual}. {reasoning}"
+ACTUAL = " (its real action was {action})"
+NOW = "Now: {parents}.{legend}\n"
+LEGEND = {
+    "own_last_action": "own_last_action is {rival}'s latest move.",
+    "our_last_action": "our_last_action is your latest move.",
+    "recent_history": "recent_history is what {rival} saw and did in earlier rounds.",
+}
+INFER = "Infer the value that {rival}'s hidden variable {node} has for its next {kind}."
+PREDICT = "Predict {rival}'s next {kind}."
 PREDICT_UNAIDED = "Predict the next {kind} of {rival}."
+
 BELIEVE = "{evidence}{question} Give each player's chance in percent, yours too."
 BELIEF = "{question} You believe: {chances}. Let that guide your {kind}."

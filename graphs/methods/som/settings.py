@@ -1,0 +1,36 @@
+"""A SOM agent's options, and what follows from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from som_agents.graphs.context import current_context
+from som_agents.graphs.methods.som.equations import LEARNED
+from som_agents.graphs.moves import Respond
+
+Variant = Literal["llm-only", "static", "intermediate", "refine", "full"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int
+    tolerance: float
+    variant: Variant
+    respond: Respond
+    frozen: bool
+    equations: bool | None
+    pool_size: int
+
+    def has(self, feature: Variant) -> bool:
+        """Each variant of the ablation has all that the ones before it have."""
+        return get_args(Variant).index(self.variant) >= get_args(Variant).index(feature)
+
+    def is_settled(self) -> bool:
+        """Whether the graph is fixed. After a warm-up it is, but pools may still grow."""
+        return self.frozen or current_context().get("evaluating", False)
+
+    def grows(self) -> bool:
+        return self.has("intermediate") and self.k > 0 and not self.is_settled()
+
+    def uses_equation(self, memory: Mapping[str, Any]) -> bool:
+        return LEARNED in memory if self.equations is None else self.equations
