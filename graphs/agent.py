@@ -31,7 +31,7 @@ class Decision(TypedDict):
     action: Any
     """None if the agent was asked only to learn or to predict."""
     predictions: dict[str, Any]
-    """Each rival's next action, for the rivals that the method predicted."""
+    """Each opponent's next action, for the opponents that the method predicted."""
     reasoning: str
     trace: dict[str, Any]
     """What the method did and changed. Each method documents its own keys."""
@@ -62,6 +62,15 @@ class AgentState(TypedDict):
 
 
 def view_of(state: Mapping[str, Any]) -> View:
+    """The view in a step's state. After a checkpoint the state holds only its JSON form.
+
+    Args:
+        state: What the step was given.
+
+    Example:
+        >>> view_of({"view": {"rules": "Wait.", "seat": "us", "players": {"us": {}}}}).seat
+        'us'
+    """
     return View.of(state["view"])
 
 
@@ -71,11 +80,30 @@ def past_of(state: Mapping[str, Any]) -> list[list[str]]:
 
 
 def unseen(state: Mapping[str, Any]) -> list[Event]:
+    """The view's events that the memory had not seen before this run, oldest first: those for a step to learn.
+
+    Args:
+        state: What the step was given.
+
+    Example:
+        >>> async def count(state):
+        ...     return {"memory": {**state["memory"], "events": state["memory"].get("events", 0) + len(unseen(state))}}
+    """
     return view_of(state).since(state["learned_to"])
 
 
 def decide(state: Mapping[str, Any], *, trace: Mapping[str, Any] | None = None, **fields: Any) -> Update:
-    """A state update that sets these fields of the decision, and adds to its trace."""
+    """A state update that sets these fields of the decision, and adds to its trace.
+
+    Args:
+        state: What the step was given.
+        trace: Keys to add to the decision's trace.
+        **fields: Any of `action`, `predictions` and `reasoning`.
+
+    Example:
+        >>> decide({"decision": {"action": None, "trace": {"asked": 2}}}, action=40, trace={"level": 1})
+        {'decision': {'action': 40, 'trace': {'asked': 2, 'level': 1}}}
+    """
     decision = state["decision"]
     return {"decision": {**decision, **fields, "trace": {**decision["trace"], **(trace or {})}}}
 
@@ -92,11 +120,28 @@ def build_agent(
     check: Callable[[View], object] | None = None,
     recalls_games: bool = True,
 ) -> Agent:
-    """Wire steps and subgraphs in a row. A step named in `routes` goes where its router says instead.
+    """An agent made of steps in a row. A step is an async function from the state to an update, or a subgraph.
 
-    `door` is the method's model client, or None if it has no model.
-    `check` raises `BadInput` for a view that the method cannot play, before any call.
-    With `recalls_games`, memory keeps the transcripts of finished games for later prompts.
+    What a step keeps under `memory["episode_state"][name]` lasts for one episode. The rest of memory carries over.
+
+    Args:
+        name: The method's name.
+        door: The method's model client, or None if it has no model.
+        learn: The steps that learn from the `unseen` events.
+        predict: The steps that set the decision's `predictions`.
+        act: The steps that set its `action`.
+        routes: By a step's name, a function from the state to the name of the step that follows it.
+        state: A subclass of `AgentState`, if the steps hand each other further keys.
+        check: Raises `BadInput` for a view that the method cannot play, before any call.
+        recalls_games: Whether memory keeps the transcripts of finished games for later prompts.
+
+    Example:
+        >>> from som_agents.games import GuessAverage
+        >>> async def lowest(state):
+        ...     return decide(state, action=view_of(state).legal["min"])
+        >>> agent = build_agent("lowest", None, act=[lowest])
+        >>> agent.invoke({"view": GuessAverage().view("P1"), "memory": {}})["decision"]["action"]
+        1
     """
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(
         state, context_schema=Context, input_schema=AgentInput, output_schema=AgentOutput

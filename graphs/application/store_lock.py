@@ -23,12 +23,16 @@ _jitter = random.SystemRandom()
 def locked(store: BaseStore, namespace: tuple[str, ...], name: str) -> Iterator[Callable[[], bool]]:
     """Hold the lock of this name. Gives a function that says whether enough of the lease is left for a write."""
     wait = _FIRST_WAIT
+
+    def is_held() -> bool:
+        return until - time.time() > LEASE_SECONDS / 2
+
     while True:
         claim, until = uuid4().hex, time.time() + LEASE_SECONDS
         try:
             store.put(namespace, claim, {"name": name, "until": until}, index=False)
             if not _is_claimed(store, namespace, name, but_for=claim):
-                yield lambda until=until: until - time.time() > LEASE_SECONDS / 2  # type: ignore[misc]
+                yield is_held
                 return
         finally:
             store.delete(namespace, claim)
