@@ -1,5 +1,6 @@
 """The one client to the model: ask for a value, read the reply, and ask again with the cause."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,14 @@ from pydantic import Field
 from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.core.options import check_options
 from som_agents.core.seeds import derive_seed
-from som_agents.games.spaces import Record, Space, Text
+from som_agents.games.spaces import Record, Several, Space
 from som_agents.games.view import View
 from som_agents.graphs.context import current_context
 from som_agents.graphs.llm import reader, transcript
 from som_agents.graphs.llm.calls import Reply, Request
 from som_agents.graphs.llm.entropy import sample_entropy
 from som_agents.graphs.llm.faults import NoAnswer
+from som_agents.graphs.llm.grammar import Prose
 from som_agents.graphs.llm.overrides import PromptOverrides, Prompts
 from som_agents.graphs.llm.prose import Unreadable
 from som_agents.graphs.llm.transport import transport_to
@@ -25,8 +27,9 @@ from som_agents.graphs.steps import together
 
 Past = Sequence[Sequence[str]]
 
-# A small local model writes about nine tokens a second, and says little more in more words.
-_LOCAL_REASONING_CHARS, _REASONING_CHARS = 160, 1200
+# A model under a billion parameters says no more in more words. A larger local one writes about ten tokens a second.
+_SMALL_REASONING_CHARS, _LOCAL_REASONING_CHARS, _REASONING_CHARS = 160, 1600, 4000
+_SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(\d\d+(?=m)|\d+(?:\.\d+)?(?=b))([mb])(?![a-z\d])")
 _ECHOED_CHARS = 600
 
 
@@ -67,8 +70,8 @@ class ModelClient:
         self._overrides = PromptOverrides(prompts)
         self.history_tokens: int = options["history_tokens"]
         self.attempts: int = options["attempts"]
-        default_chars = _LOCAL_REASONING_CHARS if self.transport.profile.local else _REASONING_CHARS
-        self.reasoning_chars: int = options["reasoning_chars"] or default_chars
+        self._local: bool = self.transport.profile.local
+        self.reasoning_chars: int = options["reasoning_chars"] or _default_room(self.transport.name, self._local)
 
     @staticmethod
     def to(model: "BaseChatModel | ModelClient") -> "ModelClient":
@@ -107,12 +110,13 @@ class ModelClient:
         """A value in `space`, or `NoAnswer`. `step` must be unique within the decision.
 
         The reply holds the fields of `first`, then the reasoning if asked to `reason`, then the value.
+        A local model writes its reasoning first, as prose.
         `entropy` asks the model for the reply's entropy, which not every model gives. `terse` spares
         a local model the description of the reply, to which its grammar holds it anyway.
         """
-        thinking = {"reasoning": Text(self.reasoning_chars)} if reason else {}
+        thinking = {"reasoning": Prose(self.reasoning_chars, name="reasoning")} if reason else {}
         form = Record({**(first or {}), **thinking, "answer": space})
-        messages = self._messages(view, step, prompt, None if terse and self.transport.profile.local else form)
+        messages = self._messages(view, step, prompt, None if terse and self._local and not reason else form)
         for attempt in range(self.attempts):
             reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature, entropy)
             try:
@@ -122,7 +126,7 @@ class ModelClient:
             except (Unreadable, IllegalMove) as error:
                 cause = str(error)
                 echo = reader.visible(reply.text)[-_ECHOED_CHARS:] or "(nothing)"
-                again = f"That reply cannot be used: {cause}. Reply again, in JSON: {form.describe()}"
+                again = f"That reply cannot be used: {cause}. {self._instruction(form)}"
                 messages = [*messages, ("assistant", echo), ("user", again)]
             else:
                 return self._answer(value, reply, first or {}, reason)
@@ -149,13 +153,25 @@ class ModelClient:
 
     async def write(self, view: View, step: str, prompt: str) -> str:
         """Free text for the agent's own use. Any reply will do, and it may be empty."""
-        form = Record({"answer": Text(self.reasoning_chars)})
+        form = Record({"answer": Prose(self.reasoning_chars, name="reply")})
         reply = await self._send(view, f"{step}#0", self._messages(view, step, prompt, form), form, None)
         return self._trim(reader.reply_fields(reply.text).get("answer", reader.visible(reply.text)))
 
     def _messages(self, view: View, step: str, prompt: str, form: Record | None) -> list[tuple[str, str]]:
         system, prompt = self._overrides.apply(step, view, prompt, self.history_tokens)
-        return [("system", system), ("user", f"{prompt}\nReply in JSON: {form.describe()}" if form else prompt)]
+        return [("system", system), ("user", f"{prompt}\n{self._instruction(form)}" if form else prompt)]
+
+    def _instruction(self, form: Record) -> str:
+        """How to reply. A local model that hears of JSON starts on it at once, so its prose is asked for alone."""
+        fields = dict(form["fields"])
+        if not self._local or not isinstance(fields.get("reasoning", fields["answer"]), Prose):
+            return f"Reply in JSON: {form.describe()}"
+        if "reasoning" not in fields:
+            return f"Reply in plain prose, in at most {fields['answer'].words} words."
+        room = f"Reason in plain prose, in at most {fields.pop('reasoning').words} words"
+        if len(fields) > 1 or isinstance(fields["answer"], Record | Several):
+            return f"{room}. Only then give your conclusion in JSON: {Record(fields).describe()}"
+        return f"{room}, and end with your answer, which must be {fields['answer'].describe()}."
 
     async def _send(
         self,
@@ -181,8 +197,18 @@ class ModelClient:
         for name, space in first.items():
             with suppress(Unreadable, IllegalMove):
                 extras[name] = reader.convert(fields.get(name), space)
-        reasoning = fields.get("reasoning", "" if fields else reader.visible(reply.text)) if reason else ""
+        reasoning = (fields.get("reasoning") or reader.before_json(reply.text)) if reason else ""
         return Answer(value, self._trim(reasoning), extras, reply.entropy, reply.entropy_source)
 
     def _trim(self, text: object) -> str:
-        return " ".join(str(text).split())[: self.reasoning_chars]
+        """One line within the limit. The middle goes first, since the end holds the conclusion."""
+        line, half = " ".join(str(text).split()), (self.reasoning_chars - 3) // 2
+        return line if len(line) <= self.reasoning_chars else f"{line[:half]} … {line[-half:]}"
+
+
+def _default_room(model: str, local: bool) -> int:
+    """Only the name tells a model's size before it loads, and prompts must not depend on what is downloaded."""
+    sizes = [float(size) / (1000 if unit == "m" else 1) for size, unit in _SIZE_IN_NAME.findall(model.lower())]
+    if sizes and max(sizes) < 1:
+        return _SMALL_REASONING_CHARS
+    return _LOCAL_REASONING_CHARS if local else _REASONING_CHARS

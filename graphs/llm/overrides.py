@@ -18,7 +18,7 @@ Prompts = Mapping[str, str | Rewrite] | str | Path
 SYSTEM = "system"
 KINDS = (
     *(SYSTEM, "move", "propose", "answer", "draft", "feedback", "refine", "evaluate"),
-    *("reflect", "extract", "match", "infer", "predict", "believe", "probe"),
+    *("reflect", "extract", "match", "infer", "predict", "believe", "name", "probe"),
 )
 FIELDS = ("default", "rules", "history", "situation", "seat", "notes", "action", "legal")
 

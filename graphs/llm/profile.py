@@ -7,6 +7,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from som_agents.graphs.llm.calls import Request
+from som_agents.graphs.llm.grammar import local_schema
 from som_agents.graphs.llm.schema import json_schema
 
 log = logging.getLogger("som_agents")
@@ -46,7 +47,11 @@ class Profile:
         if self.openai or "seed" in self._fields or self.local:
             wanted["seed"] = request.seed
         if self.openai or self.local:
-            schema = {"name": "reply", "strict": True, "schema": json_schema(request.form)}
+            schema = {
+                "name": "reply",
+                "strict": True,
+                "schema": (local_schema if self.local else json_schema)(request.form),
+            }
             wanted["response_format"] = {"type": "json_schema", "json_schema": schema}
         if self.openai and request.entropy and "logprobs" not in self.rejected:
             wanted |= {"logprobs": True, "top_logprobs": _MOST_TOP_LOGPROBS}

@@ -24,8 +24,17 @@ def visible(reply: str) -> str:
 
 def reply_fields(reply: str) -> dict[str, Any]:
     """The last JSON object in the reply that has an answer, with lower-case keys, or an empty one."""
-    objects = [_lower_keys(value) for _, value in _json_values(visible(reply)) if isinstance(value, dict)]
+    objects = [_lower_keys(value) for _, _, value in _json_values(visible(reply)) if isinstance(value, dict)]
     return next((fields for fields in reversed(objects) if "answer" in fields), {})
+
+
+def before_json(reply: str) -> str:
+    """The prose of a reply, without the JSON object that ends it."""
+    text = visible(reply)
+    starts = [
+        start for start, end, value in _json_values(text) if isinstance(value, dict) and not text[end:].strip("`\n ")
+    ]
+    return re.sub(r"```(?:json)?\s*\Z", "", text[: starts[0]]).strip() if starts else text
 
 
 def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
@@ -39,7 +48,7 @@ def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
     values = list(_json_values(text))
     keys = ("answer", space.name.lower(), "move", "action")
     marks = list(_MARK.finditer(text))
-    for end, value in reversed(values):
+    for _, end, value in reversed(values):
         if marks and marks[-1].start() >= end:
             break
         fields = _lower_keys(value) if isinstance(value, dict) else {}
@@ -80,8 +89,8 @@ def convert(value: Any, space: Space) -> Any:
     return space.check(value)
 
 
-def _json_values(text: str) -> Iterator[tuple[int, Any]]:
-    """Each outermost JSON object or list in the text, with the place where it ends."""
+def _json_values(text: str) -> Iterator[tuple[int, int, Any]]:
+    """Each outermost JSON object or list in the text, with the places where it starts and ends."""
     decoder, end = json.JSONDecoder(strict=False), 0
     for opening in list(re.finditer(r"[{\[]", text))[:_MOST_BRACES]:
         if opening.start() >= end:
@@ -90,7 +99,7 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
                 json.dumps(value, ensure_ascii=False).encode()
             except (ValueError, RecursionError):
                 continue
-            yield end, value
+            yield opening.start(), end, value
 
 
 def _lower_keys(fields: Mapping[str, Any]) -> dict[str, Any]:

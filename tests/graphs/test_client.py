@@ -81,3 +81,31 @@ def test_finished_games_are_recalled_within_the_budget():
 def test_a_string_is_not_a_model():
     with pytest.raises(BadInput, match="chat_model"):
         direct("openai:gpt-4o")
+
+
+@pytest.mark.parametrize(
+    ("name", "chars"),
+    [
+        ("local:HuggingFaceTB/SmolLM2-360M-Instruct", 160),
+        ("qwen2.5:0.5b", 160),
+        ("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", 1600),
+        ("local:Qwen/Qwen2.5-7B-Instruct-1M", 1600),
+        ("local:my-model", 1600),
+    ],
+)
+def test_only_a_small_model_has_its_reasoning_cut_short(name, chars):
+    assert ModelClient(ScriptedModel(name=name)).reasoning_chars == chars
+
+
+def test_a_local_model_reasons_in_prose_before_its_answer():
+    model = replying('The mean is {40}, so my answer is 32.\n\n{"answer": 31}')
+    decision = cot(model).invoke(OPENING)["decision"]
+    assert (decision["action"], decision["reasoning"]) == (31, "The mean is {40}, so my answer is 32.")
+    assert "JSON" not in model.prompts[0]
+    assert model.calls[0]["response_format"]["json_schema"]["schema"]["properties"]["reasoning"]["x-prose"]
+
+
+def test_reasoning_past_the_limit_keeps_its_conclusion():
+    model = replying({"reasoning": "Hm, " * 99 + "so 12.", "answer": 12})
+    reasoning = cot(ModelClient(model, reasoning_chars=50)).invoke(OPENING)["decision"]["reasoning"]
+    assert len(reasoning) <= 50 and reasoning.endswith("so 12.")

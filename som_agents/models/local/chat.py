@@ -19,7 +19,7 @@ from som_agents.models.local.request import Options, Precision, Reply, Request, 
 class ChatLocal(BaseChatModel):
     """A causal language model from Hugging Face or a folder, run in this process.
 
-    A call may set `seed`, `temperature`, `top_p`, `max_tokens`, `stop`, and either `response_format` or
+    A call may set `seed`, `temperature`, `top_p`, `max_tokens`, `thinking`, `stop`, and `response_format` or
     `regex`. Weights load on the first call, and all objects for the same weights, device and dtype share them.
     """
 
@@ -29,6 +29,8 @@ class ChatLocal(BaseChatModel):
     temperature: float = Field(default=0.7, ge=0)
     top_p: float = Field(default=0.9, gt=0, le=1)
     max_tokens: int = Field(default=512, ge=1)
+    thinking: bool = False
+    """Lets a model that can think at length do so, in replies that no schema or regex constrains."""
     device: str | None = None
     """A torch device. By default CUDA, then MPS, then the CPU."""
     dtype: Precision | None = None
@@ -46,7 +48,7 @@ class ChatLocal(BaseChatModel):
 
     @property
     def _defaults(self) -> dict[str, Any]:
-        return {"temperature": self.temperature, "top_p": self.top_p, "max_tokens": self.max_tokens}
+        return {name: getattr(self, name) for name in ("temperature", "top_p", "max_tokens", "thinking")}
 
     def _generate(
         self,

@@ -1,32 +1,10 @@
-"""Holds a reply to a JSON schema or a regular expression, with llguidance."""
+"""Holds a reply to a grammar, with llguidance."""
 
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 from numpy.typing import NDArray
 
 from som_agents.core.errors import BadInput, SomError
-from som_agents.models.local.request import Options
-
-
-def grammar_of(options: Options) -> str | None:
-    if options.regex is not None:
-        return LLMatcher.grammar_from_regex(options.regex)
-    match options.response_format:
-        case None | {"type": "text"}:
-            return None
-        case {"type": "json_object"}:
-            schema = {"type": "object"}
-        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-            pass
-        case _:
-            raise BadInput('response_format must be {"type": "json_schema", "json_schema": {"schema": {…}}}.')
-    try:
-        # Given the choice, small models pad with white space until they run out of tokens.
-        return LLMatcher.grammar_from_json_schema(
-            schema, overrides={"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        )
-    except (TypeError, ValueError) as error:
-        raise BadInput(f"The schema is not JSON: {error}") from error
 
 
 class Constraint:

@@ -2,18 +2,24 @@
 
 from langchain_core.exceptions import ContextOverflowError
 
-from som_agents.models.local.constraint import Constraint, grammar_of
+from som_agents.models.local.constraint import Constraint
+from som_agents.models.local.grammar import form_of
+from som_agents.models.local.prose import CONCLUDE, ProseLimit
 from som_agents.models.local.request import Reply, Request
 from som_agents.models.local.sampling import Logits, Sampler, entropy
 from som_agents.models.local.vocabulary import Vocabulary
+
+_TOKENS_KEPT_FOR_ANSWER = 256
 
 
 class Generation:
     def __init__(self, request: Request, vocabulary: Vocabulary, context: int | None) -> None:
         options = request.options
-        grammar = grammar_of(options)
+        form = form_of(options)
         self.request = request
-        self.tokens = vocabulary.prompt(request.messages, constrained=grammar is not None)
+        self.tokens = vocabulary.prompt(
+            request.messages, thinking=options.thinking and not (form.grammar or form.prose_chars)
+        )
         self.prompt_length = len(self.tokens)
         self.cached_tokens = 0
         self._max_length = self.prompt_length + options.max_tokens
@@ -25,7 +31,12 @@ class Generation:
                 )
             self._max_length = min(self._max_length, context)
         self._vocabulary = vocabulary
-        self._constraint = Constraint(grammar, vocabulary.for_grammars) if grammar else None
+        self._constraint = Constraint(form.grammar, vocabulary.for_grammars) if form.grammar else None
+        self._prose: ProseLimit | None = None
+        self._prose_end = self.prompt_length
+        if form.prose_chars:
+            room = self._max_length - self.prompt_length
+            self._prose = ProseLimit(form.prose_chars, room - min(room // 2, _TOKENS_KEPT_FOR_ANSWER))
         self._sampler = Sampler(options)
         self._stops = [stop for stop in options.stop if stop]
         self._entropies: list[float] = []
@@ -38,13 +49,42 @@ class Generation:
 
     def advance(self, logits: Logits) -> None:
         """Chooses the next token from the logits of the last one."""
-        token = self._sampler.draw(logits, self._constraint.allowed() if self._constraint else None)
-        self._entropies.append(entropy(logits))
-        self._append(token)
+        if self._prose:
+            self._write_prose(self._prose, self._sampler.draw(logits, None))
+        else:
+            token = self._sampler.draw(logits, self._constraint.allowed() if self._constraint else None)
+            self._entropies.append(entropy(logits))
+            self._append(token)
         self._fast_forward()
 
+    def _write_prose(self, limit: ProseLimit, token: int) -> None:
+        """The model's end token ends only the prose. A grammar would have to mask it, and the model would ramble."""
+        verdict = "end"
+        written = [*self.tokens[self.prompt_length :], token]
+        text = self._vocabulary.text(written, constrained=False)
+        if token not in self._vocabulary.end_tokens and len(text) <= limit.max_chars:
+            self.tokens.append(token)
+            self._prose_end = len(self.tokens)
+            verdict = limit.after(text, len(written))
+        if verdict == "conclude":
+            self._start_paragraph(CONCLUDE)
+        elif verdict == "end":
+            self._prose = None
+            if not self._constraint:
+                return self._finish(self._text(), "stop")
+            self._start_paragraph("")
+        if len(self.tokens) >= self._max_length:
+            self._finish(self._text(), "length")
+        return None
+
+    def _start_paragraph(self, opening: str) -> None:
+        # The runner needs a new token to go on from, so a paragraph always has a line break of its own.
+        gap = "\n" if self._text().endswith("\n") else "\n\n"
+        self.tokens += self._vocabulary.tokens(gap + opening)[: self._max_length - len(self.tokens)]
+        self._prose_end = len(self.tokens)
+
     def _fast_forward(self) -> None:
-        while self._constraint and not self.done and (forced := self._constraint.forced()):
+        while self._constraint and not (self._prose or self.done) and (forced := self._constraint.forced()):
             for token in forced:
                 if not self.done:
                     self._append(token)
@@ -66,8 +106,9 @@ class Generation:
         return None
 
     def _text(self) -> str:
-        reply = self.tokens[self.prompt_length :]
-        return self._vocabulary.text(reply, constrained=self._constraint is not None)
+        prose, rest = self.tokens[self.prompt_length : self._prose_end], self.tokens[self._prose_end :]
+        text = self._vocabulary.text(prose, constrained=False) if prose else ""
+        return text + self._vocabulary.text(rest, constrained=self._constraint is not None)
 
     def _finish(self, text: str, reason: str) -> None:
         self.request.answer(

@@ -30,6 +30,7 @@ class Options(BaseModel):
     stop: tuple[str, ...] = ()
     response_format: dict[str, Any] | None = None
     regex: str | None = None
+    thinking: bool = False
 
     @model_validator(mode="after")
     def _one_constraint(self) -> Self:

@@ -9,6 +9,11 @@ from llguidance.hf import from_tokenizer
 
 from som_agents.core.errors import BadInput
 
+# Some templates print today's date, with which a seed would not repeat from one day to the next.
+_FIXED_DATE = "{% macro strftime_now(format) %}01 July 2025{% endmacro %}"
+_OWN_SYSTEM_MESSAGE = "/system_override"
+"""SmolLM3's switch that leaves out its long header."""
+
 
 class Vocabulary:
     def __init__(self, model: Any, tokenizer: Any) -> None:
@@ -23,13 +28,16 @@ class Vocabulary:
     def for_grammars(self) -> LLTokenizer:
         return from_tokenizer(self._tokenizer, n_vocab=self._size, eos_token=self.end_tokens or None)
 
-    def prompt(self, messages: list[dict[str, str]], *, constrained: bool) -> list[int]:
+    def prompt(self, messages: list[dict[str, str]], *, thinking: bool) -> list[int]:
         templated = bool(self._tokenizer.chat_template and messages)
-        text = self._chat(messages, constrained) if templated else "\n\n".join(m["content"] for m in messages)
+        text = self._chat(messages, thinking) if templated else "\n\n".join(m["content"] for m in messages)
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=not templated, verbose=False)
         if not tokens:
             raise BadInput("The prompt is empty.")
         return tokens
+
+    def tokens(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False))
 
     def text(self, tokens: list[int], *, constrained: bool) -> str:
         tokens = [token for token in tokens if token not in self.end_tokens]
@@ -37,12 +45,16 @@ class Vocabulary:
             return self.for_grammars.decode_str(tokens)
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
-    def _chat(self, messages: list[dict[str, str]], constrained: bool) -> str:
-        # A grammar leaves no room for the thinking block that some templates open.
-        switches = {"enable_thinking": False} if constrained else {}
+    def _chat(self, messages: list[dict[str, str]], thinking: bool) -> str:
+        turns, template = messages, self._tokenizer.get_chat_template()
+        if messages[0]["role"] == "system" and _OWN_SYSTEM_MESSAGE in template:
+            turns = [{**messages[0], "content": f"{messages[0]['content']}{_OWN_SYSTEM_MESSAGE}"}, *messages[1:]]
+        switches = {"enable_thinking": thinking, "thinking": thinking}
+        if "strftime_now" in template:
+            switches["chat_template"] = _FIXED_DATE + template
         try:
             return str(
-                self._tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **switches)
+                self._tokenizer.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, **switches)
             )
         except TemplateError as error:
             if [message["role"] for message in messages[:2]] != ["system", "user"]:
@@ -50,4 +62,4 @@ class Vocabulary:
         # Some templates have no system role.
         system, user, *rest = messages
         merged = {"role": "user", "content": f"{system['content']}\n\n{user['content']}"}
-        return self._chat([merged, *rest], constrained)
+        return self._chat([merged, *rest], thinking)
