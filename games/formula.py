@@ -86,8 +86,13 @@ class Formula:
         """The names that it reads."""
         return list(dict.fromkeys(node[1] for node in walk(self.tree) if node[0] == "name"))
 
-    def value(self, row: Mapping[str, Any]) -> Cell:
-        """Its value for one row of inputs. None if it needs a missing input, divides by zero or overflows."""
+    def value(self, row: Mapping[str, Any], given: Mapping[str, Any] | None = None) -> Cell:
+        """Its value for one row of inputs. None if it needs a missing input, divides by zero or overflows.
+
+        `given` sets some of its parts, by their text, to values of one's choice.
+        """
+        if given:
+            return Formula(_with_parts(self.tree, given)).value(row)
         value: Cell = self._compiled(row)
         return value
 
@@ -167,6 +172,12 @@ def _compile(tree: Tree) -> _Compiled:
         return result if math.isfinite(result) else None
 
     return {"if": choose, "and": join, "or": join, "==": match, "!=": match}.get(op, calculate)
+
+
+def _with_parts(tree: Tree, given: Mapping[str, Any]) -> Tree:
+    if (text := write(tree)) in given:
+        return ("value", cell(given[text]))
+    return (tree[0], *(_with_parts(branch, given) for branch in tree[1:])) if branches(tree) else tree
 
 
 def _add_part(tree: Tree, role: Role, found: dict[str, Part]) -> str:

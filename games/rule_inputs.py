@@ -8,6 +8,14 @@ from som_agents.games.view import Event, View
 _LONGEST_LABEL = 40
 _MOST_EVENTS = 400
 _LAGS = ("last_", "second_last_")
+_MEANINGS = {
+    "last_": "the last {}",
+    "second_last_": "its {} before the last",
+    "our_last_": "our last {}",
+    "our_second_last_": "our {} before the last",
+    "our_": "our {}",
+    "others_last_": "the other players' last {}",
+}
 
 
 def rule_inputs(view: View, player: str, variables: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -38,13 +46,26 @@ def rule_inputs(view: View, player: str, variables: Mapping[str, Any] | None = N
 
 def input_names(view: View, player: str) -> list[str]:
     """Every name that `rule_inputs` gives for this player, now or once more has been played."""
-    legal = view.players[player]["legal"] or {}
+    legal: Mapping[str, Any] = view.players[player]["legal"] or {}
     fields = legal.get("fields") or [legal.get("name", "action")]
     prefixes = [*_LAGS, *(f"our_{lag}" for lag in _LAGS)]
     prefixes += [f"others_last_{figure}" for figure in ("mean_", "max_", "min_", "") if len(view.players) > 2]
     ours = [f"our_{name}" for name in view.players[view.seat]["variables"] if name != "round"]
     lags = [prefix + field for prefix in prefixes for field in fields]
     return list(dict.fromkeys([*view.players[player]["variables"], "round", *lags, *ours, *rule_inputs(view, player)]))
+
+
+def input_meaning(name: str) -> str:
+    """What an input's name stands for, in a few words."""
+    for prefix, meaning in _MEANINGS.items():
+        if name.startswith(prefix):
+            return meaning.format(name.removeprefix(prefix).replace("_", " "))
+    return "the round" if name == "round" else f"its {name.replace('_', ' ')}"
+
+
+def is_remote(name: str) -> bool:
+    """Whether it is an input that opponents seldom go by, so that a rule needs more evidence to use it."""
+    return name.startswith(("our_", "others_last_", "second_last_")) and not name.startswith("our_last_")
 
 
 def action_fields(event: Event) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
 """The search for a rule of choice: a short decision list, grown one clause at a time over a beam."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,11 +102,11 @@ class _Search:
                 tree = ("if", test, yes, tree)
         return tree
 
-    def _cost(self, misses: Floats, unknown: Floats) -> Floats:
+    def _cost(self, misses: Any, unknown: Any) -> Floats:
         decided = self.scorer.count - unknown
         slips = np.minimum((misses + 0.5) / (decided + 1), 0.5)
         wrong, right = self.scorer.other_cost - np.log(slips), -np.log(1 - slips)
-        cost: Floats = misses * wrong + (decided - misses) * right + unknown * self.mean_cost
+        cost: Floats = self.scorer.weight * (misses * wrong + (decided - misses) * right) + unknown * self.mean_cost
         return cost
 
     def _extended(
@@ -119,7 +119,9 @@ class _Search:
         length, picks = one.length + lengths, []
         for side in (inside, outside):
             faults = side.astype(np.float32) @ self.faults
-            pick = (3 * faults[:, :count] + self.mean_cost * faults[:, count:] + self.outcome_lengths).argmin(1)
+            pick = (
+                3 * self.scorer.weight * faults[:, :count] + self.mean_cost * faults[:, count:] + self.outcome_lengths
+            ).argmin(1)
             misses, unknown = misses + faults[rows, pick], unknown + faults[rows, count + pick]
             length = length + self.outcome_lengths[pick]
             picks.append((pick, misses, unknown, length))

@@ -33,15 +33,16 @@ class Conditions:
         for left, right in combinations(list(table)[:_MOST_COMPARED], 2):
             a, b, both = table[left], table[right], known[left] & known[right]
             if len(kinds[left]) <= MOST_LABELS and len(kinds[left].keys() & kinds[right]) > 1:
-                self._add([("==", left, ("name", right))], (a == b)[None], both, scorer.name_cost)
+                self._add([("==", left, ("name", right))], (a == b)[None], both, scorer.name_costs[right])
             if not has_labels(a) and not has_labels(b) and min(len(kinds[left]), len(kinds[right])) > 2:
-                self._add([("<=", left, ("name", right))], (a <= b)[None], both, scorer.name_cost)
+                self._add([("<=", left, ("name", right))], (a <= b)[None], both, scorer.name_costs[right])
         empty = np.zeros((0, scorer.count), dtype=bool)
         yes, no, lengths = (np.concatenate(part) for part in zip((empty, empty, []), *self._blocks, strict=True))
         self._kept = np.flatnonzero(yes.any(1) & no.any(1))
         self.yes: Mask = yes[self._kept]
         self.no: Mask = no[self._kept]
         self.lengths: Floats = lengths[self._kept]
+        self.sides = np.concatenate([self.yes, self.no]).astype(np.float32)
 
     def tree(self, index: int, opposite: bool = False) -> Tree:
         op, name, other = self._tests[self._kept[index]]
@@ -49,8 +50,10 @@ class Conditions:
         return (_OPPOSITES[op] if opposite else op, ("name", name), right)
 
     def _add(self, tests: list[tuple[str, str, Any]], truth: Mask, known: Mask, length: float) -> None:
+        if not tests:
+            return
         self._tests += tests
-        lengths = np.full(len(tests), OPERATOR + self._scorer.name_cost + length)
+        lengths = np.full(len(tests), OPERATOR + self._scorer.name_costs[tests[0][1]] + length)
         self._blocks.append((truth & known, ~truth & known, lengths))
 
     def _add_labels(self, name: str, column: Column, known: Mask, counts: Counter[Any]) -> None:

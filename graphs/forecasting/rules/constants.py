@@ -9,7 +9,7 @@ import numpy as np
 from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
 from som_agents.graphs.forecasting.rules.columns import Floats
 from som_agents.graphs.forecasting.rules.conditions import threshold_between
-from som_agents.graphs.forecasting.rules.score import DIGIT, OPERATOR, NumberScorer
+from som_agents.graphs.forecasting.rules.score import OPERATOR, NumberScorer
 
 _MOST_CONSTANTS = 24
 _STEP = 1e-6
@@ -38,7 +38,7 @@ def tuned(tree: Tree, scorer: NumberScorer, steps: int = 2) -> Tree:
         except np.linalg.LinAlgError:
             return _simplified(tree)
         values = values + sizes * (covariance @ weighted @ np.nan_to_num(scorer.actions - predictions[0]))
-    covariance *= np.outer(sizes, sizes)
+    covariance *= np.outer(sizes, sizes) / scorer.weight
     if not (np.isfinite(values).all() and np.isfinite(covariance).all()):
         return _simplified(tree)
     rounded = _rounded(values, covariance, [is_factor for _, is_factor in found.values()], scorer)
@@ -74,10 +74,8 @@ def _rounded(values: Floats, covariance: Floats, factors: list[bool], scorer: Nu
         costs = {option: scorer.number_cost(option) for option in (float(f"{value:.{d}g}") for d in range(1, 8))}
         if factors[at]:
             costs[math.copysign(1, value)] = -OPERATOR
-        # The price of a digit is halved here, so that a short number is not bought with a biased one.
-        done[at] = min(
-            costs, key=lambda option: costs[option] + DIGIT * (option - value) * (option - value) / variance / 2
-        )
+        # The misfit counts extra here, so that a short number is seldom bought with a biased one.
+        done[at] = min(costs, key=lambda option: costs[option] + 0.8 * (option - value) * (option - value) / variance)
         shifts = covariance[:, at] / variance
         values, covariance = values + shifts * (done[at] - value), covariance - np.outer(shifts, covariance[at])
     return [done[at] for at in range(len(values))]

@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
+from som_agents.games.rule_inputs import is_remote
 from som_agents.graphs.forecasting.rules.columns import Column, Floats, Mask, Table, evaluate, is_known, numbers
 
 OPERATOR = 0.6
 CONSTANT = 1.6
 DIGIT = 1.4
 THRESHOLD = 1.8
+_REMOTE_PRIOR = 0.25
+_ENOUGH_ROWS = 120
+"""All the rows together weigh at most as much as this many. Otherwise a long log would pay for any small term."""
 _OUTLIERS = 0.02
 _DEGREES = 5
 _T_PEAK = math.gamma((_DEGREES + 1) / 2) / math.gamma(_DEGREES / 2) / math.sqrt(_DEGREES * math.pi)
@@ -48,7 +52,10 @@ class Scorer:
 
     def __init__(self, table: Table, actions: Column) -> None:
         self.table, self.actions, self.count = table, actions, len(actions)
-        self.name_cost = math.log(max(len(table), 3)) + 0.3
+        priors = {name: _REMOTE_PRIOR if is_remote(name) else 1.0 for name in table}
+        total = max(sum(priors.values()), 3)
+        self.name_costs = {name: math.log(total / prior) + 0.3 for name, prior in priors.items()}
+        self.weight = 1 / math.hypot(1, self.count / _ENOUGH_ROWS)
         self.label_cost = 1.0
 
     def costs(self, predictions: Column) -> Floats:
@@ -84,13 +91,13 @@ class Scorer:
     def length(self, tree: Tree, compared: bool = False) -> float:
         op, first = tree[:2]
         if op == "name":
-            return self.name_cost
+            return self.name_costs[first]
         if op == "value":
             return self.label_cost if isinstance(first, str) else THRESHOLD if compared else self.number_cost(first)
         return OPERATOR + sum(self.length(branch, op in COMPARISONS) for branch in branches(tree))
 
     def number_cost(self, value: float) -> float:
-        return CONSTANT + DIGIT * digits(value)
+        return CONSTANT + DIGIT * digits(value) * (value not in (0, 1))
 
 
 class NumberScorer(Scorer):
@@ -110,7 +117,7 @@ class NumberScorer(Scorer):
         loose = max(_LOOSE * abs(centre), 1.5 * step)
         span = max(float(np.ptp(actions)) * (1 + 2 / self.count) + step, 3.5 * loose)
         around = self._noise(np.full(self.count, centre), loose**2).costs.sum()
-        self.no_rule = min(float(around), self.count * math.log(span)) + CONSTANT + 2 * DIGIT
+        self.no_rule = min(float(around), self.weight * self.count * math.log(span)) + CONSTANT
 
     def predict(self, tree: Tree) -> Floats:
         return numbers(super().predict(tree))
@@ -148,7 +155,7 @@ class NumberScorer(Scorer):
     def losses(self, predictions: Floats, variances: Floats) -> Floats:
         """The nats for each action if the noise is known."""
         density = _density((predictions - self.actions) ** 2 / variances, variances) + self.outlier_density
-        return np.where(np.isnan(density), self.unexplained, -np.log(density))
+        return np.where(np.isnan(density), self.unexplained, -self.weight * np.log(density))
 
     def _noise(self, predictions: Floats, least: float) -> Noise:
         known = ~np.isnan(predictions)
@@ -167,9 +174,10 @@ class NumberScorer(Scorer):
             if remaining:
                 excess = (trust * scaled - inside * least / scales).sum(-1, keepdims=True)
                 size = np.maximum(excess, 0) / (inside.sum(-1, keepdims=True) + 1e-9)
-        costs = np.where(known, -np.log(total), self.unexplained)
+        costs = np.where(known, -self.weight * np.log(total), self.unexplained)
         sums = costs.sum(-1, keepdims=True)
-        return Noise(*(np.where(sums[0] <= sums[1], both[0], both[1]) for both in (costs, variances, trust)))
+        even = sums[0] <= sums[1]
+        return Noise(*(np.where(even, both[0], both[1]) for both in (costs, variances, trust)))
 
 
 class ChoiceScorer(Scorer):
@@ -185,11 +193,11 @@ class ChoiceScorer(Scorer):
         self.label_cost = math.log(max(len(codes), 2))
         self.other_cost = math.log(max(len(codes) - 1, 1))
         shares = counts / self.count
-        self.unexplained = -np.log(shares)[self.codes]
+        self.unexplained = -self.weight * np.log(shares)[self.codes]
         if shares.max() > _LOOSE_CHOICE:
             rest = (1 - _LOOSE_CHOICE) / max(1 - shares.max(), 1e-9)
             shares = np.where(shares > _LOOSE_CHOICE, _LOOSE_CHOICE, shares * rest)
-        self.no_rule = float(-(counts * np.log(shares)).sum())
+        self.no_rule = -self.weight * float((counts * np.log(shares)).sum())
 
     def number_cost(self, value: float) -> float:
         return self.label_cost if value in self.options else super().number_cost(value)
@@ -197,8 +205,8 @@ class ChoiceScorer(Scorer):
     def costs(self, predictions: Column) -> Floats:
         known, right = is_known(predictions), predictions == self.actions
         slips = min(((known & ~right).sum() + 0.5) / (known.sum() + 1), 0.5)
-        missed = np.where(known, self.other_cost - math.log(slips), self.unexplained)
-        return np.where(right, -math.log(1 - slips), missed)
+        missed = np.where(known, self.weight * (self.other_cost - math.log(slips)), self.unexplained)
+        return np.where(right, -self.weight * math.log(1 - slips), missed)
 
     def errors(self, predictions: Column) -> Floats:
         errors: Floats = np.where(is_known(predictions), predictions != self.actions, self.actions != self.usual) * 1.0

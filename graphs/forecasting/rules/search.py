@@ -8,7 +8,8 @@ import numpy as np
 
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Formula
-from som_agents.games.formula_syntax import Tree
+from som_agents.games.formula_syntax import MOST_CHARS, Tree, write
+from som_agents.games.rule_inputs import is_remote
 from som_agents.graphs.forecasting.rules.choices import search_choices
 from som_agents.graphs.forecasting.rules.columns import Column, as_column, has_labels, is_known, numbers, take
 from som_agents.graphs.forecasting.rules.constants import tuned, with_exact_thresholds
@@ -114,26 +115,21 @@ def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
         trees = search_numbers(sample, table)
         if scorer.count > 32:
             trees = [with_exact_thresholds(tree, scorer) for tree in trees]
-        trees = [tuned(tree, scorer, 2 + 2 * (sample is not scorer)) for tree in trees]
+        trees = [tuned(tree, scorer, 1 if scorer.count <= 32 else 3) for tree in trees]
         trees += [tuned(tree, scorer, 4) for tree in offered]
-    scores = {tree: scorer.score(tree) for tree in trees if _is_writable(tree)}
+    scores = {tree: scorer.score(tree) for tree in trees if len(write(tree)) <= MOST_CHARS}
     scores |= {tree: scorer.score(tree) - _CANDIDATE_HEAD_START for tree in offered}
     tree = min(scores, key=lambda tree: np.nan_to_num(scores[tree], nan=np.inf), default=None)
-    return tree if tree and scores[tree] < scorer.no_rule and scorer.is_useful(scorer.predict(tree)) else None
-
-
-def _is_writable(tree: Tree) -> bool:
-    """Very long names or labels can make a formula's text too long to be read again."""
-    try:
-        return Formula.parse(Formula(tree).text).tree == tree
-    except BadInput:
-        return False
+    if tree is None or not scores[tree] < scorer.no_rule:
+        return None
+    predictions = scorer.predict(tree)
+    return tree if (scorer.is_close if tree[0] == "value" else scorer.is_useful)(predictions) else None
 
 
 def _varying(scorer: Scorer) -> dict[str, Column]:
     """The inputs worth searching: no constants, no copies, and of very many only those most tied to the actions."""
     distinct: dict[tuple[Any, ...], str] = {}
-    for name, column in scorer.table.items():
+    for name, column in sorted(scorer.table.items(), key=lambda pair: is_remote(pair[0])):
         known = is_known(column)
         values = column[known].tolist()
         if len(set(values)) > 1 and len(values) >= 3:

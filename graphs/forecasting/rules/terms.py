@@ -1,105 +1,116 @@
 """Sums of a few terms (inputs, products and ratios), fitted to many subsets of the rows at once."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from som_agents.games.formula_syntax import Tree
-from som_agents.graphs.forecasting.rules.columns import Floats
+from som_agents.graphs.forecasting.rules.columns import Column, Floats, has_labels, is_known
+from som_agents.graphs.forecasting.rules.pieces import Piece
 from som_agents.graphs.forecasting.rules.score import CONSTANT, DIGIT, OPERATOR, NumberScorer
 
 Indices = NDArray[np.intp]
 
-COEFFICIENT = CONSTANT + 1.6 * DIGIT
+_COEFFICIENT = CONSTANT + 1.6 * DIGIT + OPERATOR
+_MOST_INPUTS = 24
 _MOST_COMBINED = 12
+_MOST_LABELS = 6
 _BEAM = 6
-_KEPT = (2, 2, 1, 1, 1, 1)
-"""How many sums of one, two, … terms a subset gives."""
-
-
-class Sum(NamedTuple):
-    terms: tuple[int, ...]
-    coefficients: tuple[float, ...]
+_KEPT = 2
 
 
 class Terms:
     """The terms that a sum may use. The first is the constant, and the plain inputs follow."""
 
-    def __init__(self, scorer: NumberScorer, inputs: dict[Tree, Floats]) -> None:
+    def __init__(self, scorer: NumberScorer, table: dict[str, Column]) -> None:
         self.scorer = scorer
-        trees, plain = list(inputs), np.array(list(inputs.values())).reshape(len(inputs), scorer.count)
-        combined = min(len(trees), _MOST_COMBINED)
-        lowest = np.nanmin(plain, axis=1).tolist()
-        varied = [len(set(values[values == values].tolist())) > 2 for values in plain]
-        divisors = [i for i in range(combined) if varied[i] and lowest[i] >= 0]
+        named = _inputs(table)
+        self.inputs = np.array(list(named.values())).reshape(len(named), scorer.count)
+        combined = range(min(len(named), _MOST_COMBINED))
+        lowest = np.nanmin(self.inputs, axis=1).tolist()
+        varied = [len(set(values[values == values].tolist())) > 2 for values in self.inputs]
+        divisors = [at for at in combined if varied[at] and lowest[at] >= 0]
+        trees = list(named)
+        factors = [("*", tree) for tree in trees]
         # A count that starts at 0 can still divide, as `dry_days + 1`.
-        shifted = [trees[i] if lowest[i] else ("+", trees[i], ("value", 1.0)) for i in divisors]
-        self.factors: list[Tree] = [("value", 1.0), *trees, *shifted]
-        self.plain = len(trees) + 1
-        divided = [1 / (plain[i] + (lowest[i] == 0)) for i in divisors]
-        values = np.vstack([np.ones(scorer.count), plain, *divided])
-        self.pairs = [(i, 0) for i in range(self.plain)]
-        self.pairs += [(i + 1, j + 1) for i in range(combined) for j in range(i + 1 - varied[i], combined)]
-        self.pairs += [(i, self.plain + at) for i in range(combined + 1) for at, j in enumerate(divisors) if i != j + 1]
-        left, right = np.array(self.pairs).T
+        factors += [("/", trees[at] if lowest[at] else ("+", trees[at], ("value", 1.0))) for at in divisors]
+        values = np.vstack(
+            [self.inputs, *(1 / (self.inputs[at] + (not lowest[at])) for at in divisors), np.ones(scorer.count)]
+        )
+        pairs = [(at, -1) for at in range(-1, len(named))]
+        pairs += [(i, j) for i in combined for j in combined[i + 1 - varied[i] :]]
+        pairs += [(i, len(named) + at) for i in (-1, *combined) for at, j in enumerate(divisors) if i != j]
+        self.factors = [[factors[at] for at in pair if at >= 0] for pair in pairs]
+        left, right = np.array(pairs).T
         self.values: Floats = values[left] * values[right]
-        self.values[~np.isfinite(self.values)] = np.nan
+        missing = ~np.isfinite(self.values)
+        self.values[missing] = np.nan
         # Ties go to the inputs that come first.
-        own = np.array([0, *(scorer.length(tree) + OPERATOR + 1e-3 * at for at, tree in enumerate(self.factors[1:]))])
-        self.lengths: Floats = own[left] + own[right] + COEFFICIENT + OPERATOR
-        self.missing = np.isnan(self.values)
-        largest = np.abs(np.where(self.missing, 0, self.values)).max(axis=1)
+        own = np.array([*(scorer.length(tree) + OPERATOR + 1e-3 * at for at, (_, tree) in enumerate(factors)), 0])
+        self.lengths: Floats = own[left] + own[right] + _COEFFICIENT
+        filled = np.where(missing, 0, self.values)
+        largest = np.abs(filled).max(axis=1)
         self._sizes = np.where(largest > 0, largest, 1)
-        scaled = np.where(self.missing, 0, self.values) / self._sizes[:, None]
-        means = scaled.sum(1) / np.maximum((~self.missing).sum(1), 1)
-        self._scaled = np.where(self.missing, means[:, None], scaled)
+        filled /= self._sizes[:, None]
+        self._scaled = np.where(missing, (filled.sum(1) / np.maximum((~missing).sum(1), 1))[:, None], filled)
 
-    def tree(self, fitted: Sum) -> Tree:
-        tree: Tree = ()
-        # Positive terms come first, and the constant last among its sign.
-        for term, coefficient in sorted(zip(*fitted, strict=True), key=lambda pair: (pair[1] < 0, pair[0] == 0)):
-            part: Tree = ("value", abs(coefficient) if tree else coefficient)
-            for factor in filter(None, self.pairs[term]):
-                part = ("*" if factor < self.plain else "/", part, self.factors[factor])
-            tree = ("-" if coefficient < 0 else "+", tree, part) if tree else part
-        return tree
+    def unfitted(self) -> list[Piece]:
+        """The usual action, and each input as it is."""
+        coefficients = [[float(self.scorer.usual)], *[[1.0]] * len(self.inputs)]
+        return self._pieces(np.arange(len(coefficients))[:, None], np.array(coefficients))
 
-    def fit(self, weights: Floats, most_terms: int) -> list[tuple[int, Sum]]:
-        """The best sums for each row of weights, with that row's index. A weight is one over the noise's variance.
+    def fit(self, weights: list[Floats], most_terms: int) -> list[tuple[int, Piece]]:
+        """The best sums for each of these weightings of the rows, with its index. A weight is 1 ÷ a variance.
 
         Terms are added one at a time over a beam, and then swapped for better ones.
         """
-        roots = np.sqrt(weights)
-        counts = (weights > 0).sum(1)
-        terms = self._scaled[None] * roots[:, None, :]
-        norms = np.sqrt(np.einsum("stn,stn->st", terms, terms)) + 1e-150
+        if not weights:
+            return []
+        roots = np.sqrt(np.array(weights))
+        counts, subsets = (roots > 0).sum(1), np.arange(len(weights))[:, None, None]
+        norms = np.sqrt(np.square(roots) @ np.square(self._scaled).T) + 1e-150
+        terms = self._scaled * roots[:, None, :]
         terms /= norms[:, :, None]
-        problem = _Problem(terms, self.scorer.actions * roots, counts, self.lengths)
-        subsets = np.arange(len(weights))[:, None]
+        problem = _Problem(terms, self.scorer.actions * roots, counts, self.lengths / self.scorer.weight)
         singles = problem.costs(np.zeros((len(weights), 1, 0), dtype=np.intp))[:, 0]
-        best = np.argsort(singles, axis=1)[:, :_BEAM, None]
-        chosen = [np.concatenate([best[:, : _KEPT[0]], np.zeros_like(best[:, :1])], axis=1)]
-        plain = np.broadcast_to(np.arange(self.plain)[None, :, None], (len(weights), self.plain, 1))
-        best = np.concatenate([best, plain], axis=1)
-        for size in range(2, min(most_terms, len(self.pairs)) + 1):
-            grown, costs = problem.grow(best)
-            grown, costs = _distinct(grown, costs)
-            swapped, swapped_costs = problem.grow(
-                np.concatenate([np.delete(grown, term, axis=2) for term in range(size - 1)], axis=1)
-            )
+        best = np.argpartition(singles, range(min(_BEAM, len(self.factors))), axis=1)[:, :_BEAM, None]
+        chosen = [np.concatenate([best[:, :_KEPT], np.zeros_like(best[:, :1])], axis=1)]
+        plain = np.arange(min(len(self.inputs), _MOST_COMBINED) + 1)[:, None]
+        best = np.concatenate([best, np.broadcast_to(plain, (len(weights), *plain.shape))], axis=1)
+        for size in range(2, min(most_terms, len(self.factors)) + 1):
+            grown, costs = _distinct(*problem.grow(best))
+            others = [[term for term in range(size) if term != dropped] for dropped in range(size - 1)]
+            swapped, swapped_costs = problem.grow(grown[:, :, others].reshape(len(weights), -1, size - 1))
             best, _ = _distinct(np.concatenate([grown, swapped], 1), np.concatenate([costs, swapped_costs], 1))
-            chosen.append(best[:, : _KEPT[size - 1]])
-        found = []
+            chosen.append(best[:, : _KEPT if size == 2 else 1])
+        found: list[tuple[int, Piece]] = []
         for sets in chosen:
-            design = terms[subsets[:, :, None], sets]
-            gram = design @ design.swapaxes(2, 3) + 1e-12 * np.eye(sets.shape[2])
+            size, design = sets.shape[2], terms[subsets, sets]
+            gram = design @ design.swapaxes(2, 3) + 1e-12 * np.eye(size)
             solved = np.linalg.solve(gram, design @ problem.target[:, None, :, None])[..., 0]
-            coefficients = solved / norms[subsets[:, :, None], sets] / self._sizes[sets]
-            for subset, (rows, values) in enumerate(zip(sets.tolist(), coefficients.tolist(), strict=True)):
-                if sets.shape[2] < max(counts[subset], 2):
-                    found += [(subset, Sum(tuple(row), tuple(value))) for row, value in zip(rows, values, strict=True)]
+            coefficients = solved / norms[subsets, sets] / self._sizes[sets]
+            usable = np.isfinite(coefficients).all(2) & (size < np.maximum(counts, 2))[:, None]
+            found += zip(np.nonzero(usable)[0].tolist(), self._pieces(sets[usable], coefficients[usable]), strict=True)
         return found
+
+    def _pieces(self, sets: Indices, coefficients: Floats) -> list[Piece]:
+        predictions = (coefficients[:, :, None] * self.values[sets]).sum(1)
+        unwritten = (sets > 0) & (np.abs(np.abs(coefficients) - 1) < 0.015)
+        lengths = (self.lengths[sets] - unwritten * _COEFFICIENT).sum(1) - OPERATOR
+        rows = zip(sets.tolist(), predictions, lengths.tolist(), coefficients.tolist(), strict=True)
+        return [Piece(frozenset(terms), values, length, tuple(terms), tuple(by)) for terms, values, length, by in rows]
+
+
+def _inputs(table: dict[str, Column]) -> dict[Tree, Floats]:
+    """The numeric inputs, then 0 or 1 for each label of an input that has few."""
+    inputs: dict[Tree, Floats] = {("name", name): column for name, column in table.items() if not has_labels(column)}
+    for name, column in table.items():
+        known = is_known(column)
+        if has_labels(column) and len(labels := list(dict.fromkeys(column[known].tolist()))) <= _MOST_LABELS:
+            for label in labels[:1] if len(labels) == 2 else labels:
+                inputs["==", ("name", name), ("value", label)] = np.where(known, column == label, np.nan)
+    return dict(list(inputs.items())[:_MOST_INPUTS])
 
 
 class _Problem:
@@ -134,15 +145,16 @@ class _Problem:
 
     def grow(self, bases: Indices) -> tuple[Indices, Floats]:
         costs = self.costs(bases)
-        np.put_along_axis(costs, bases, np.inf, axis=2)
+        subsets, sets = np.arange(len(bases))[:, None, None], np.arange(bases.shape[1])[:, None]
+        costs[subsets, sets, bases] = np.inf
         added = costs.argmin(axis=2)[:, :, None]
-        least = np.take_along_axis(costs, added, axis=2) * np.exp(self.rate * self.lengths[bases].sum(2, keepdims=True))
+        least = costs[subsets, sets, added] * np.exp(self.rate * self.lengths[bases].sum(2, keepdims=True))
         return np.concatenate([bases, added], axis=2), least[:, :, 0]
 
 
 def _distinct(sets: Indices, costs: Floats) -> tuple[Indices, Floats]:
     """The cheapest few sets of each subset, without repeats."""
     keys = (np.sort(sets, axis=2) * 1021 ** np.arange(sets.shape[2])).sum(2)
-    costs = np.where(np.tril(keys[:, :, None] == keys[:, None, :], -1).any(2), np.inf, costs)
+    costs = np.where((keys[:, :, None] == keys[:, None, :]).argmax(2) < np.arange(keys.shape[1]), np.inf, costs)
     subsets, order = np.arange(len(sets))[:, None], np.argsort(costs, axis=1)[:, :_BEAM]
     return sets[subsets, order], costs[subsets, order]

@@ -9,7 +9,7 @@ _PHRASES = {"<": "is below", "<=": "is at most", ">": "is above", ">=": "is at l
 
 def sentences(tree: Tree, action: str, effects: Mapping[str, float]) -> list[str]:
     """One sentence for each case of the rule, and one for the effects."""
-    lines = []
+    lines: list[str] = []
     while tree[0] == "if":
         lines.append(f"{'Otherwise, when' if lines else 'When'} {_test(tree[1])}, {action} is {_amount(tree[2])}.")
         tree = tree[3]
