@@ -34,8 +34,16 @@ class Reply:
     sent: dict[str, Any] = field(default_factory=dict)
     """The settings that really went out."""
     retries: int = 0
+    """The requests before this one that failed with no reply."""
     entropy: float | None = None
     entropy_source: str | None = None
+    cache_written_tokens: int = 0
+    cost: float | None = None
+    """In dollars, where the provider says."""
+    member: int = 0
+    """Which model answered, of one that has fallbacks."""
+    discarded: str | None = None
+    """Why the reply was paid for but not used."""
 
 
 class Journal(Protocol):

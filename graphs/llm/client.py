@@ -22,7 +22,7 @@ from som_agents.graphs.llm.faults import NoAnswer
 from som_agents.graphs.llm.grammar import Prose
 from som_agents.graphs.llm.overrides import PromptOverrides, Prompts
 from som_agents.graphs.llm.prose import Unreadable
-from som_agents.graphs.llm.transport import transport_to
+from som_agents.graphs.llm.transport import as_chat_model, transport_to
 from som_agents.graphs.steps import together
 
 Past = Sequence[Sequence[str]]
@@ -62,6 +62,7 @@ class ModelClient:
         reasoning_chars: Annotated[int, Field(ge=20, le=20_000)] | None = None,
         prompts: Prompts | None = None,
     ) -> None:
+        model = as_chat_model(model)
         if not isinstance(model, BaseChatModel):
             raise BadInput(f"{model!r} is not a LangChain chat model. Make one with som_agents.chat_model().")
         given = {"history_tokens": history_tokens, "attempts": attempts, "reasoning_chars": reasoning_chars}
@@ -187,9 +188,7 @@ class ModelClient:
         if seed is not None:
             seed = derive_seed(seed, view["episode"], view.last_event, view.seat, step)
         request = Request(self.transport.name, messages, form, seed, temperature, entropy)
-        if journal := context.get("journal"):
-            return await journal.reply(step, request, lambda: self.transport.send(request))
-        return await self.transport.send(request)
+        return await self.transport.send(request, context.get("journal"), step)
 
     def _answer(self, value: Any, reply: Reply, first: Mapping[str, Space], reason: bool) -> Answer:
         fields = reader.reply_fields(reply.text) if reason or first else {}

@@ -1,5 +1,7 @@
 """The JSON schema of a space, in the strict subset that OpenAI, llama.cpp and llguidance all enforce."""
 
+import json
+from collections.abc import Collection
 from typing import Any
 
 from som_agents.games.offer import Offer
@@ -7,6 +9,8 @@ from som_agents.games.spaces import Choice, Number, Record, Several, Space, is_n
 
 # llama.cpp unrolls a length limit into its grammar, and refuses long ones.
 _LONGEST_ENFORCED = 1500
+
+BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern")
 
 
 def json_schema(space: Space) -> dict[str, Any]:
@@ -38,3 +42,47 @@ def json_schema(space: Space) -> dict[str, Any]:
         return {"type": "string", "pattern": space["pattern"]}
     limit = {"maxLength": space["max_chars"]} if space["max_chars"] <= _LONGEST_ENFORCED else {}
     return {"type": "string", "minLength": 1, **limit}
+
+
+def without(schema: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
+    """The schema with these keywords taken out at every depth."""
+    kept = {key: value for key, value in schema.items() if key not in keywords}
+    if "properties" in kept:
+        kept["properties"] = {name: without(field, keywords) for name, field in kept["properties"].items()}
+    if "items" in kept:
+        kept["items"] = without(kept["items"], keywords)
+    if "anyOf" in kept:
+        kept["anyOf"] = [without(option, keywords) for option in kept["anyOf"]]
+    return kept
+
+
+def types_only(schema: dict[str, Any]) -> dict[str, Any]:
+    return without(schema, (*BOUNDS, "enum"))
+
+
+def is_flat(schema: dict[str, Any]) -> bool:
+    return all(field.get("type") in ("string", "integer", "number") for field in schema["properties"].values())
+
+
+def has_types_of(text: str, schema: dict[str, Any]) -> bool:
+    """Whether the text is JSON with the schema's fields and types, as any server that enforces it would give."""
+    try:
+        return _has_types(json.loads(text), schema)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _has_types(value: Any, schema: dict[str, Any]) -> bool:
+    match schema.get("type"):
+        case "object":
+            fields = schema["properties"].items()
+            return isinstance(value, dict) and all(_has_types(value.get(name), field) for name, field in fields)
+        case "array":
+            return isinstance(value, list) and all(_has_types(item, schema["items"]) for item in value)
+        case "integer" | "number":
+            return is_number(value)
+        case "string":
+            return isinstance(value, str)
+        case "null":
+            return value is None
+    return any(_has_types(value, option) for option in schema["anyOf"])

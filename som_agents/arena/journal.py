@@ -10,6 +10,7 @@ from som_agents.arena.roster import Roster
 from som_agents.core.errors import SomError
 from som_agents.graphs.llm.calls import HUMAN, Reply, Request
 from som_agents.graphs.llm.faults import ModelUnusable
+from som_agents.graphs.llm.token_limit import GROWTH
 from som_agents.graphs.steps import on_loop
 from som_agents.results.records import CallKey
 from som_agents.results.store import StorageFailed, Store
@@ -31,6 +32,9 @@ class CallJournal:
         self._dearest: dict[str, float] = {}
         self.spent = store.spent()
         self.calls = 0
+        """The paid requests of this process."""
+        self.answered = 0
+        """Those of them whose reply was used."""
         self.replayed = 0
         self.halted: SomError | None = None
         self.aborted = asyncio.Event()
@@ -69,6 +73,7 @@ class CallJournal:
                 cost = self._roster.cost(request.model, reply)
                 self._store.add_call(key, request.model, asked, asdict(reply), cost)
                 self.calls += 1
+                self.answered += not reply.discarded
                 self._pay(request.model, reply, cost)
             finally:
                 self._in_flight -= 1
@@ -79,8 +84,12 @@ class CallJournal:
 
     def _pay(self, model: str, reply: Reply, cost: float | None) -> None:
         self.spent += cost or 0
-        self._dearest[model] = max(self._dearest.get(model, 0), cost or 0)
-        if self._budget is not None and (cost is None or not reply.input_tokens):
+        # A reply that was cut off is asked for again with more room.
+        growth = GROWTH if reply.discarded and reply.cut_off else 1
+        if cost or not reply.discarded:
+            self._dearest[model] = max(self._dearest.get(model, 0), growth * (cost or 0))
+        lacks_counts = not reply.input_tokens and (reply.cut_off or not reply.discarded)
+        if self._budget is not None and (cost is None or lacks_counts):
             lack = "has no known price" if cost is None else "reports no token counts"
             self.halted = self.halted or RunHalted(f"The budget cannot be kept, because {model} {lack}.")
 

@@ -10,9 +10,10 @@ from som_agents.catalog import PlayerSpec
 from som_agents.graphs import ModelClient
 from som_agents.graphs.agent import Agent
 from som_agents.graphs.llm.calls import Reply
+from som_agents.graphs.llm.transport import members_of
 from som_agents.graphs.probe import probe
 from som_agents.models.factory import build_model
-from som_agents.models.prices import cost
+from som_agents.models.prices import PriceList
 from som_agents.models.settings import ModelSettings
 
 # A client that is garbage-collected can hang the requests of others, so models live as long as the process.
@@ -25,7 +26,7 @@ class Roster:
         self._offline = offline
         self._players: dict[tuple[object, ...], Any] = {}
         self._probes: dict[tuple[object, ...], Agent] = {}
-        self._unpriced: set[str] = set()
+        self._prices: dict[tuple[str, int], PriceList] = {}
 
     def player(self, contender: Contender) -> Any:
         """A compiled graph, or a script."""
@@ -46,16 +47,12 @@ class Roster:
 
     def cost(self, model: str, reply: Reply) -> float | None:
         """The dollars for a reply, or None if the model's price is not known."""
-        if model in self._unpriced:
-            return None
-        settings = self._plan.models.get(model)
-        if not isinstance(settings, ModelSettings):
-            # The user's own object: all that we know of it is its name.
-            settings = ModelSettings(model=model if model.startswith("local:") else f"openai:{model}")
-        dollars = cost(settings, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
-        if dollars is None:
-            self._unpriced.add(model)
-        return dollars
+        if (key := (model, reply.member)) not in self._prices:
+            # A user's own graph may call a model of which all that we know is its name.
+            known = self._plan.models.get(model)
+            served = members_of(known)[reply.member] if isinstance(known, BaseChatModel) else known
+            self._prices[key] = PriceList.of(served) if served else PriceList.by_name(model)
+        return self._prices[key].cost(reply)
 
     async def wait_for_rate_limit(self, name: str) -> None:
         """For a call that another process makes, whose own limiter knows nothing of the others'."""

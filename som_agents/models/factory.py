@@ -1,7 +1,6 @@
 """Makes a LangChain chat model from its settings."""
 
 import logging
-import os
 import re
 from typing import Any
 
@@ -9,33 +8,16 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.rate_limiters import InMemoryRateLimiter
 
 from som_agents.core.errors import BadInput, unknown
+from som_agents.core.secrets import scrub
+from som_agents.graphs.llm.profiles import profile_of
+from som_agents.graphs.llm.profiles.base import SAMPLING, TIMEOUT
+from som_agents.models.providers import api_key, notices, profile_class
+from som_agents.models.providers import split_provider as split_provider
 from som_agents.models.settings import ModelSettings
 
 log = logging.getLogger("som_agents")
 
-_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
-
-
-def split_provider(settings: ModelSettings) -> tuple[str | None, str]:
-    """The provider, if the settings name one, and the model's own name."""
-    if settings.is_local:
-        return "local", settings.model.removeprefix("local:")
-    from langchain.chat_models.base import _BUILTIN_PROVIDERS, _attempt_infer_model_provider
-
-    prefix, colon, name = settings.model.partition(":")
-    if colon and prefix in _BUILTIN_PROVIDERS:
-        return prefix, name
-    if settings.base_url:
-        return "openai", settings.model
-    provider = _attempt_infer_model_provider(settings.model)
-    if provider is None and colon:
-        raise unknown("model provider", prefix, ["local", *_BUILTIN_PROVIDERS])
-    if provider is None:
-        raise BadInput(
-            f"Say where the model {settings.model!r} runs: local:{settings.model} for this machine, "
-            f"a provider as in openai:{settings.model}, or the server's base URL."
-        )
-    return provider, settings.model
+_ROOM_TO_THINK = 4096
 
 
 def build_model(settings: ModelSettings, name: str | None = None, *, offline: bool = False) -> BaseChatModel:
@@ -43,67 +25,70 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
     provider, model_name = split_provider(settings)
     if not model_name:
         raise BadInput(f"{settings.model!r} names no model.")
-    arguments: dict[str, Any] = {
-        "name": name or settings.model,
-        "temperature": settings.temperature,
-        "top_p": settings.top_p,
-        "max_tokens": settings.max_tokens,
-    }
+    arguments: dict[str, Any] = {"name": name or settings.model, "max_tokens": settings.max_tokens}
+    arguments |= {key: value for key in SAMPLING if (value := getattr(settings, key)) is not None}
     if settings.requests_per_minute:
         rate = settings.requests_per_minute / 60
         arguments["rate_limiter"] = InMemoryRateLimiter(
             requests_per_second=rate, check_every_n_seconds=min(0.1, 0.2 / rate)
         )
     if provider == "local":
-        from som_agents.models.local import ChatLocal
-
-        for key in settings.options.keys() - ChatLocal.model_fields:
-            raise unknown("option of a local model", key, ChatLocal.model_fields)
-        return ChatLocal(model=model_name, **arguments | settings.options)
-    # The client retries, where it is seen and counted.
+        return _local(model_name, dict.fromkeys(SAMPLING, 1.0) | arguments, settings.options)
+    # The transport retries, where it is seen and counted.
     arguments |= {"timeout": settings.timeout, "max_retries": 0}
     if settings.base_url:
         arguments["base_url"] = settings.base_url
-    if provider == "openai":
-        arguments["stream_usage"] = True
-    if api_key := "unused" if offline else _api_key(settings, provider):
-        arguments["api_key"] = api_key
-    return _from_provider(settings, provider, model_name, arguments | settings.options)
+    if key := "unused" if offline else api_key(settings):
+        arguments["api_key"] = key
+    for notice in notices(settings):
+        log.warning("%s", notice)
+    model = _from_provider(settings, _merged(profile_class(settings).arguments(arguments), settings.options))
+    _finish(model, settings)
+    return model
 
 
-def environment_variables(settings: ModelSettings) -> list[str]:
-    """Those that say where a model is served, and with which key."""
-    provider = split_provider(settings)[0]
-    usual = [f"{provider}_{name}".upper() for name in ("api_key", "base_url", "api_base")]
-    return [] if settings.is_local else [settings.api_key_env or usual[0], *usual[1:]]
+def _local(name: str, arguments: dict[str, Any], options: dict[str, Any]) -> BaseChatModel:
+    from som_agents.models.local import ChatLocal
+
+    for key in options.keys() - ChatLocal.model_fields:
+        raise unknown("option of a local model", key, ChatLocal.model_fields)
+    return ChatLocal(model=name, **arguments | options)
 
 
-def _api_key(settings: ModelSettings, provider: str | None) -> str | None:
-    variable = settings.api_key_env or _KEY_VARIABLES.get(provider or "")
-    if variable is None:
-        return None
-    if key := os.environ.get(variable, "").strip():
-        return key
-    if not settings.api_key_env and (settings.base_url or os.environ.get(f"{provider}_BASE_URL".upper())):
-        return "unused"
-    raise BadInput(f"{settings.model} needs an API key. Set {variable}, or choose a local: model.")
+def _merged(ours: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A table among the user's options adds to ours, so that their `client_kwargs` keep our timeout."""
+    both = {key for key in ours if isinstance(ours[key], dict) and isinstance(options.get(key), dict)}
+    return ours | options | {key: ours[key] | options[key] for key in both}
 
 
-def _from_provider(
-    settings: ModelSettings, provider: str | None, name: str, arguments: dict[str, Any]
-) -> BaseChatModel:
+def _from_provider(settings: ModelSettings, arguments: dict[str, Any]) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
+    provider, name = split_provider(settings)
     try:
         model: BaseChatModel = init_chat_model(name, model_provider=provider, **arguments)
     except ImportError as error:
         package = re.search(r"langchain[-_][\w-]+", str(error))
-        install = package[0].replace("_", "-") if package else f"langchain-{provider}"
-        raise BadInput(f"{settings.model} needs another package: pip install {install}") from None
+        install = f"pip install {package[0].replace('_', '-') if package else f'langchain-{provider}'}"
+        if extra := profile_class(settings).extra:
+            install += f", which the {extra} extra holds: in a clone, pip install '.[{extra}]'"
+        raise BadInput(f"{settings.model} needs another package: {install}") from None
     except Exception as error:  # Each provider has errors of its own for a missing key or setting.
         causes = [e["msg"] for e in error.errors()] if hasattr(error, "errors") else [str(error)]
-        raise BadInput(f"Cannot set up {settings.model}: {' '.join(causes)[:300]}") from None
-    for setting in ("temperature", "top_p"):
-        if getattr(model, setting, None) is None:
-            log.warning("%s takes no %s, so it is not sent.", settings.model, setting)
+        raise BadInput(f"Cannot set up {settings.model}: {scrub(' '.join(causes))[:300]}") from None
     return model
+
+
+def _finish(model: BaseChatModel, settings: ModelSettings) -> None:
+    """Set what depends on the class that was made."""
+    model.metadata = {**(model.metadata or {}), TIMEOUT: settings.timeout}
+    profile, fields = profile_of(model), type(model).model_fields
+    # Some classes have a default of their own.
+    if settings.temperature is None and "temperature" in fields and "temperature" not in settings.options:
+        model.temperature = None  # type: ignore[attr-defined]
+    if profile.abilities.get("reasoning_output") and "max_tokens" not in settings.model_fields_set:
+        for field in {"max_tokens", "max_output_tokens"} & fields.keys() - settings.options.keys():
+            setattr(model, field, _ROOM_TO_THINK)
+    lost = [name for name in SAMPLING if getattr(settings, name) is not None and getattr(model, name, None) is None]
+    if lost and not profile.provider:
+        log.warning("%s takes no %s, so it is not sent.", settings.model, " or ".join(lost))

@@ -14,10 +14,13 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     model: Annotated[str, Field(min_length=1)]
+    label: str | None = None
+    """What tables call the model."""
     base_url: str | None = None
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
-    top_p: Annotated[float, Field(gt=0, le=1)] = 0.9
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.7
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = 0.9
+    """Either may be None, or `false` in TOML, which leaves it to the provider."""
     max_tokens: Annotated[int, Field(ge=1)] = 1024
     timeout: Annotated[float, Field(gt=0)] = 120
     requests_per_minute: Annotated[float, Field(gt=0)] | None = None
@@ -26,6 +29,11 @@ class ModelSettings(BaseModel):
     output_price: Price | None = None
     options: dict[str, Any] = {}
     """Further arguments for the model's LangChain class."""
+
+    @field_validator("temperature", "top_p", mode="before")
+    @classmethod
+    def _false_unsets(cls, value: Any) -> Any:
+        return None if value is False else value
 
     @field_validator("base_url")
     @classmethod

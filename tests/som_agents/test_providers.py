@@ -29,7 +29,9 @@ def test_each_fault_is_waited_out(fault, server, caplog):
     server.fault = lambda body: faults.pop() if faults else None
     troubled = play(SHORT, "direct", "random", **on(server, timeout=2))
     assert csv_of(troubled) == csv_of(clean)
-    assert (troubled.usage["retries"], troubled.usage["fallbacks"]) == (2, 0)
+    # A reply that is cut off is paid for, so it counts as a call.
+    counts = (4, 0, 0) if fault == "cut-off" else (2, 2, 0)
+    assert (troubled.usage["calls"], troubled.usage["retries"], troubled.usage["fallbacks"]) == counts
     assert ("Retrying in" in caplog.text) == (fault != "cut-off")
 
 
@@ -39,7 +41,7 @@ def seven_by_seven(folder, timeout, **size):
         troubled = run("k-level-table-1", out=folder / "troubled", concurrency=96, **size, **on(bad, timeout=timeout))
     assert csv_of(troubled) == csv_of(clean)
     assert (len(troubled.cells), troubled.usage["fallbacks"]) == (49, 0)
-    assert troubled.usage["retries"] > troubled.usage["calls"] / 6
+    assert troubled.usage["retries"] > clean.usage["calls"] / 7
 
 
 def test_the_papers_table_in_small_survives_a_failing_server(tmp_path):

@@ -16,6 +16,9 @@ Models = Annotated[
     ),
 ]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server, usually ending in /v1.")]
+ApiKeyEnv = Annotated[
+    str | None, Option(metavar="NAME", help="The environment variable that holds the key. Default: the provider's.")
+]
 Seed = Annotated[int | None, Option(metavar="N", help="Fixes the games and the sampling. Default: 0.")]
 Concurrency = Annotated[int | None, Option(metavar="N", help="Model calls at a time. Default: 16.")]
 Out = Annotated[
