@@ -21,6 +21,7 @@ LARGEST_NUMBER = 1e100
 """Forecasters square numbers and add them up, which must not overflow."""
 
 _LARGEST_INT = 2**63 - 1
+_SEQUENCES = (list, tuple, range)
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _log = logging.getLogger("som_agents")
 
@@ -38,13 +39,13 @@ def plain(value: Any, where: str) -> Any:
         if LARGEST_NUMBER < abs(value) < math.inf:
             raise NotPlain(f"{where} holds a number beyond ±{LARGEST_NUMBER:g}, which is the limit in a view.")
         return float(value)
-    if isinstance(value, Space):
-        return plain_space(value, where)
-    if isinstance(value, Mapping):
-        return {plain(key, where): plain(part, where) for key, part in value.items()}
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, _SEQUENCES):
         parts = [plain(part, where) for part in value]
         return tuple(parts) if isinstance(value, tuple) else parts
+    if isinstance(value, Space):
+        return plain_space(value, where)
+    if kind is dict or isinstance(value, Mapping):
+        return {key if type(key) is str else plain(key, where): plain(part, where) for key, part in value.items()}
     return plain(_converted(value, where), where)
 
 
@@ -72,6 +73,8 @@ def plain_space(space: Space, where: str) -> Space:
     """The space itself, or a copy of it if some bound or option was not plain."""
     changed = {}
     for key, value in space.items():
+        if type(value) is str:
+            continue
         made = plain(value, where)
         # A whole range must keep whole bounds, however wide it is.
         if type(value) is not int and not _is_same(made, value):

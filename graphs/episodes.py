@@ -5,6 +5,7 @@ longer view of the same history from a stale one, and both from another history 
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Literal
 from zlib import crc32
 
@@ -85,7 +86,15 @@ def _is_window(view: View, checked: list[list[Any]]) -> bool:
 
 
 def _checksum(event: Event) -> int:
-    return crc32(ascii((event["player"], _canonical(event["action"]))).encode())
+    action = event["action"]
+    return (_cached_crc if type(action) in (str, int, float) else _crc)(event["player"], action)
+
+
+def _crc(player: str, action: Any) -> int:
+    return crc32(ascii((player, _canonical(action))).encode())
+
+
+_cached_crc = lru_cache(maxsize=1024)(_crc)
 
 
 def _canonical(value: Any) -> Any:
