@@ -1,4 +1,11 @@
-"""An exact cosine index on FAISS."""
+"""An exact cosine index on FAISS.
+
+On macOS the wheels of FAISS and torch each bundle an OpenMP runtime, and a process that starts both aborts. There NumPy
+does the same search, and FAISS is never imported.
+"""
+
+import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +20,7 @@ class CosineIndex:
         self._size = len(vectors)
         if not self._size:
             return
-        import faiss
-
-        rows = _unit_rows(vectors)
-        self._index = faiss.IndexFlatIP(rows.shape[1])
-        self._index.add(rows)
+        self._index = _flat_index(_unit_rows(vectors))
 
     def search(self, query: np.ndarray, k: int) -> list[tuple[int, float]]:
         """The row numbers and similarities of the `k` nearest rows, or of all there are. Nearest first."""
@@ -31,6 +34,28 @@ class CosineIndex:
         similarities, ids = self._index.search(row, k)
         found = zip(ids[0].tolist(), similarities[0].tolist(), strict=True)
         return sorted(found, key=lambda hit: (-hit[1], hit[0]))
+
+
+def _flat_index(rows: NDArray[np.float32]) -> Any:
+    if sys.platform == "darwin":
+        return _NumpyIndex(rows)
+    import faiss
+
+    index = faiss.IndexFlatIP(rows.shape[1])
+    index.add(rows)
+    return index
+
+
+class _NumpyIndex:
+    """What `CosineIndex` uses of FAISS's `IndexFlatIP`."""
+
+    def __init__(self, rows: NDArray[np.float32]) -> None:
+        self._rows, self.d = rows, rows.shape[1]
+
+    def search(self, queries: NDArray[np.float32], k: int) -> tuple[np.ndarray, np.ndarray]:
+        similarities = queries @ self._rows.T
+        ids = np.argsort(-similarities, kind="stable")[:, :k]
+        return np.take_along_axis(similarities, ids, axis=1), ids
 
 
 def _unit_rows(vectors: np.ndarray) -> NDArray[np.float32]:

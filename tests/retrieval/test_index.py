@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -17,3 +19,12 @@ def test_ranks_by_angle_and_returns_what_it_has():
 def test_refuses_a_bad_query(query, cause):
     with pytest.raises(BadInput, match=cause):
         CosineIndex(np.eye(2)).search(np.array(query), 1)
+
+
+def test_on_macos_it_finds_the_same_without_faiss(monkeypatch):
+    rng = np.random.default_rng(0)
+    vectors, query = rng.normal(size=(200, 16)), rng.normal(size=16)
+    with_faiss = CosineIndex(vectors).search(query, 7)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    assert np.array(CosineIndex(vectors).search(query, 7)) == pytest.approx(np.array(with_faiss), abs=1e-6)
