@@ -4,6 +4,7 @@ Games and views are in `som_agents.games`, and the methods' builders in `som_age
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,6 +47,10 @@ _HOMES = {
     "Results": "results",
     "RunIncomplete": "arena.runner",
 }
+
+# In a clone made without symbolic links, as on Windows, `games` here is a text file, and the packages lie one level up.
+if Path(__file__).with_name("games").is_file():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def __getattr__(name: str) -> Any:
