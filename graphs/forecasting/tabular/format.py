@@ -63,6 +63,37 @@ class Equation(TypedDict):
     members: list[Member]
 
 
+class Scale(TypedDict):
+    centre: FiniteFloat
+    unit: FiniteFloat
+    step: FiniteFloat
+    """The usual size of a change from one of a player's rows to the next."""
+    cuts: list[FiniteFloat]
+
+
+class TraitLayout(TypedDict):
+    numbers: dict[str, Scale]
+    labels: list[str]
+    texts: list[str]
+    embedder: str | None
+
+
+class Trait(TypedDict):
+    name: str
+    items: list[str]
+    """The values, or what an order ranks."""
+    separator: str
+    """What stands between the items of an order. It is empty for any other trait."""
+    layout: TraitLayout
+    damping: FiniteFloat
+    prior: list[FiniteFloat]
+    """For each item, a score at each rank."""
+    of_row: dict[str, list[FiniteFloat]]
+    """For each feature, scores like the prior's: for the row's own player, and then for the others."""
+    of_item: dict[str, list[FiniteFloat]]
+    """For each feature of an item, a score at each rank: for the row's own player, and then for the others."""
+
+
 def name_key(name: object) -> str:
     """A column's or variable's name, whatever its letter case and spacing: "Dry days" is "dry_days"."""
     text = unicodedata.normalize("NFKC", str(name)).casefold().strip()

@@ -57,6 +57,10 @@ class Moves:
     def __len__(self) -> int:
         return len(self.round)
 
+    def __getitem__(self, rows: Indices) -> "Moves":
+        variables = {name: column[rows] for name, column in self.variables.items()}
+        return Moves(self.episode[rows], self.round[rows], self.player[rows], self.action[rows], variables)
+
     def __add__(self, later: "Moves") -> "Moves":
         return Moves(
             np.concatenate([self.episode, later.episode]),

@@ -5,8 +5,8 @@ from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from som_agents.graphs.forecasting.tabular import equation
-from som_agents.graphs.forecasting.tabular.format import Equation, Row
+from som_agents.graphs.forecasting.tabular import equation, traits
+from som_agents.graphs.forecasting.tabular.format import Equation, Row, Trait
 
 KEY = "learned"
 
@@ -24,6 +24,8 @@ class Learned(TypedDict):
     equation: NotRequired[Equation]
     recent: NotRequired[list[Row]]
     """The log's latest actions, which are the history of the rows that follow it."""
+    trait: NotRequired[Trait]
+    """In place of an equation."""
 
 
 def from_format_1(data: Mapping[str, Any]) -> Learned | None:
@@ -40,6 +42,8 @@ def learned_in(memory: Mapping[str, Any]) -> Learned | None:
 
 def fault(learned: Learned) -> str | None:
     """Why a learned part of the right shape still cannot be used, if it cannot."""
+    if "trait" in learned:
+        return traits.fault(learned["trait"])
     if "equation" not in learned:
         return "it was learned from a log, but has no equation"
     return equation.fault(learned["equation"])
