@@ -130,7 +130,9 @@ class TraitFit:
         if self._item_names and trait["separator"]:
             weights = np.array(list(trait["of_item"].values()))
             for title, sign in (("an item comes first", 1), ("an item comes last", -1)):
-                found[title] = _strongest(self._item_names, sign * (weights[:, 0] - weights[:, ranks - 1]), self._of_item)
+                found[title] = _strongest(
+                    self._item_names, sign * (weights[:, 0] - weights[:, ranks - 1]), self._of_item
+                )
         elif self._row_names:
             weights = np.array(list(trait["of_row"].values()))[:, : count * ranks : ranks]
             for item, column in zip(trait["items"], weights.T, strict=True):
