@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -124,6 +124,26 @@ def test_two_processes_that_race_lose_no_event(store, other_process):
             consultant.consult(view)
         elsewhere.result()
     assert sorted(quotes_learned(consultant)) == quotes_of("A", 30) + quotes_of("B", 30)
+
+
+def test_nobody_writes_between_another_writers_check_and_its_write(address, store):
+    meeting = threading.Barrier(2)
+
+    class Slow(type(store)):
+        def put(self, namespace, *args, **kwargs):
+            if namespace == ONE:
+                # With no lock, both writers would get here, having read the same memory.
+                with suppress(threading.BrokenBarrierError):
+                    meeting.wait(0.3)
+            super().put(namespace, *args, **kwargs)
+
+    def consult(view):
+        with open_store(address) as own:
+            Consultant(scribe(), store=Slow(own.conn)).consult(view)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(consult, [deal("A", 1), deal("B", 2)]))
+    assert sorted(quotes_learned(Consultant(scribe(), store=store))) == [1, 2]
 
 
 @pytest.mark.parametrize("use_async", [False, True])
