@@ -11,9 +11,11 @@ from som_agents.graphs.forecasting.rules.score import OPERATOR, ChoiceScorer
 
 _MOST_CLAUSES = 5
 _MOST_OUTCOMES = 16
-_MOST_THRESHOLDS = 32
-_BEAM = 4
+_MOST_THRESHOLDS = 24
+_BEAM = 3
 _PAIRED = 6
+_PROGRESS = 0.72
+"""A clause that does not pay for itself yet must leave at most this share of the faults."""
 _PATIENCE = 6.0
 """A list that is this many nats worse than the best is not grown further."""
 
@@ -28,6 +30,9 @@ class _List(NamedTuple):
     misses: float
     unknown: float
     length: float
+    """These three count the clauses alone."""
+    faults: float
+    """The rows that the whole list does not get right."""
 
 
 def search_choices(scorer: ChoiceScorer, table: dict[str, Column]) -> list[Tree]:
@@ -72,15 +77,28 @@ class _Search:
         misses, unknown = np.split(self.faults.sum(0), 2)
         scores = self._cost(misses, unknown) + self.outcome_lengths
         best = int(scores.argmin())
-        return [_List(float(scores[best]), (), best, np.ones(self.scorer.count, dtype=bool), 0, 0, 0)]
+        return [
+            _List(
+                float(scores[best]),
+                (),
+                best,
+                np.ones(self.scorer.count, dtype=bool),
+                0,
+                0,
+                0,
+                misses[best] + unknown[best],
+            )
+        ]
 
     def grown(self, beam: list[_List]) -> list[_List]:
         lists = []
         for one in beam:
+            if one.faults <= 1:
+                continue
             singles, purity = self._extended(
                 one, self.tests, self.known, self.test_lengths, np.arange(len(self.tests))[:, None]
             )
-            lists += singles
+            lists += [new for new in singles if new.score < one.score or new.faults <= _PROGRESS * one.faults]
             if one is beam[0] and self.scorer.count >= 10:
                 first = np.argsort(purity)[:_PAIRED]
                 pairs = np.stack(np.broadcast_arrays(first[:, None], np.arange(len(self.tests))), axis=2).reshape(-1, 2)
@@ -88,7 +106,8 @@ class _Search:
                 known = self.known[first, None] & (~a | self.known[None])
                 shape = (len(pairs), -1)
                 lengths = self.test_lengths[pairs].sum(1)
-                lists += self._extended(one, (a & b).reshape(shape), known.reshape(shape), lengths, pairs)[0]
+                doubles = self._extended(one, (a & b).reshape(shape), known.reshape(shape), lengths, pairs)[0]
+                lists += [new for new in doubles if new.score < one.score]
         return lists
 
     def tree(self, found: _List) -> Tree:
@@ -136,6 +155,7 @@ class _Search:
                 int(default[at]),
                 outside[at],
                 *(float(part[at]) for part in closed),
+                faults=float(misses[at] + unknown[at]),
             )
             for at in np.argsort(ranks, kind="stable")[:_BEAM].tolist()
             if ranks[at] < np.inf

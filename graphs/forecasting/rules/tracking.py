@@ -21,7 +21,7 @@ WINDOW = 60
 _MOST_INPUTS = 40
 _MOST_CANDIDATES = 8
 _FIRST_SEARCH = 5
-_LONGEST_WAIT = 120
+_LONGEST_WAIT = 200
 _BACKOFF = 1.45
 
 
@@ -32,7 +32,8 @@ def observe(record: Record, row: Mapping[str, Any], action: Any, *, choice: bool
         return
     if record.get("choice") != choice:
         record.clear()
-        record.update(choice=choice, names=[], rows="", seen=0, searched=0, wait=1.0, doubt=False, candidates=[])
+        record.update(choice=choice, names=[], rows="", candidates=[], seen=0, searched=0)
+        record.update(wait=1.0, misses=0.0, doubt=False)
     names = record["names"] = list(dict.fromkeys([*record["names"], *row]))[:_MOST_INPUTS]
     # The rows are one text, so that copying and storing a memory stays cheap.
     line = json.dumps([_short(value), *(_short(cell(row.get(name))) for name in names)], separators=(",", ":"))
@@ -92,25 +93,30 @@ def _short(value: Any) -> Any:
 def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool:
     waited = record["seen"] - record["searched"]
     if not (rule := record.get("rule")):
-        return bool(record["seen"] >= _FIRST_SEARCH and waited >= int(record["wait"]))
+        return bool(record["seen"] >= _FIRST_SEARCH and waited >= max(int(record["wait"]), 2))
     predicted = Formula.parse(rule["text"]).value(row)
     if isinstance(predicted, float) and isinstance(action, float) and not rule["choice"]:
         allowed = 3 * deviation(rule, predicted)
-        right, sharp = abs(predicted - action) <= allowed, allowed <= max(0.2 * abs(action), 0.6 * rule["baseline"])
+        right, sharp = abs(predicted - action) <= allowed, allowed <= max(0.2 * abs(predicted), 0.6 * rule["baseline"])
+        tolerated = 0.0
     else:
-        right, sharp = predicted == action, rule["error"] <= 0.1
+        right, sharp = predicted == action, rule["error"] <= 0.2
+        # A rule that is known to slip is doubted only when it misses several times in a short run.
+        tolerated = 0.0 if rule["error"] == 0 and rule["rows"] < 20 else 1.5
+    if predicted is not None:
+        record["misses"] = round(0.5 * record["misses"] + (not right), 2)
+        record["doubt"] |= not sharp or (not right and record["misses"] > tolerated)
     if right and sharp:
-        record["wait"] = max(1.0, round(record["wait"] * 0.8, 2))
-    elif predicted is not None:
-        record["doubt"] = True
+        record["wait"] = max(1.0, round(record["wait"] * 0.85, 2))
     if record["doubt"]:
         return bool(waited >= int(record["wait"]))
-    return bool(waited >= min(record["searched"] / 2, 4 * _LONGEST_WAIT))
+    return bool(waited >= min(record["searched"] * (0.5 if rule["error"] else 2), 4 * _LONGEST_WAIT))
 
 
 def _search(record: Record) -> None:
     columns, actions = table(record)
     rule = find_rule(columns, actions, choice=record["choice"], candidates=record["candidates"])
-    record.update(searched=record["seen"], doubt=False, wait=min(round(record["wait"] * _BACKOFF, 2), _LONGEST_WAIT))
+    wait = record["wait"] * _BACKOFF if rule else max(record["wait"], 1.5) * _BACKOFF
+    record.update(searched=record["seen"], doubt=False, wait=min(round(wait, 2), _LONGEST_WAIT))
     earlier = record["seen"] - len(actions)
     record["rule"] = rule and rule.to_json() | {"since": rule.since and earlier + rule.since}
