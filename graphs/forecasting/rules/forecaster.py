@@ -7,12 +7,11 @@ from som_agents.games.formula import Formula, cell
 from som_agents.games.rule_inputs import action_fields, rule_inputs
 from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
+from som_agents.graphs.forecasting.fields import family_of
 from som_agents.graphs.forecasting.rules import tracking
 from som_agents.graphs.forecasting.rules.rule import Rule
 
 _MOST_FIELDS = 8
-_DEVIATIONS = (-2.2, -1.0, -0.4, 0.0, 0.4, 1.0, 2.2)
-_CHANCES = (0.08, 0.17, 0.17, 0.16, 0.17, 0.17, 0.08)
 
 
 class RuleForecaster(Forecaster):
@@ -55,13 +54,15 @@ class RuleForecaster(Forecaster):
                 state.opponent[name] = record
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:
-        """The rule's value in this view, made legal and spread by the rule's own error."""
+        """The rule's value in this view, made legal."""
         legal = view.players[opponent]["legal"]
         if not legal or not any(record.get("rule") for record in state.opponent.values()):
             return None
         row, fields = rule_inputs(view, opponent), {}
         for name, space in _spaces(legal).items():
-            if (rule := state.opponent.get(name, {}).get("rule")) and (made := _forecast(name, rule, row, space)):
+            if (rule := state.opponent.get(name, {}).get("rule")) and (
+                made := _forecast(name, rule["text"], row, space)
+            ):
                 fields[name] = made
         if "fields" not in legal:
             return fields.get(legal.name)
@@ -76,26 +77,15 @@ class RuleForecaster(Forecaster):
 
 def _spaces(legal: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     spaces = legal["fields"] if "fields" in legal else {legal["name"]: legal}
-    return {name: space for name, space in spaces.items() if space["kind"] in ("number", "choice")}
+    return {name: space for name, space in spaces.items() if family_of(space) != "other"}
 
 
-def _forecast(name: str, rule: Mapping[str, Any], row: Mapping[str, Any], space: Mapping[str, Any]) -> Forecast | None:
-    value, note = Formula.parse(rule["text"]).value(row), f"{name} = {rule['text']}"
+def _forecast(name: str, text: str, row: Mapping[str, Any], space: Mapping[str, Any]) -> Forecast | None:
+    value, note = Formula.parse(text).value(row), f"{name} = {text}"
     if space["kind"] == "choice":
-        options = space["options"]
-        hits = [cell(option) == value for option in options]
-        if value is None or not any(hits):
-            return None
-        slips = (rule["error"] * rule["rows"] + 0.5) / (rule["rows"] + 1)
-        return Forecast(options, [1 - slips if hit else slips / (len(options) - 1) for hit in hits], note=note)
+        chosen = [option for option in space["options"] if value is not None and cell(option) == value]
+        return Forecast(chosen[:1], note=note) if chosen else None
     if not isinstance(value, float):
         return None
-    low, high, size = space["min"], space["max"], tracking.deviation(rule, value)
-    if rule["error"] == 0:
-        size = 0.0
-    chances: dict[float, float] = {}
-    for deviations, chance in zip(_DEVIATIONS, _CHANCES, strict=True):
-        point = min(max(value + deviations * size, low), high)
-        point = round(point) if space["whole"] else point
-        chances[point] = chances.get(point, 0) + chance
-    return Forecast(list(chances), list(chances.values()), note=note)
+    number = min(max(value, space["min"]), space["max"])
+    return Forecast([round(number) if space["whole"] else number], note=note)

@@ -80,12 +80,6 @@ def table(record: Mapping[str, Any]) -> tuple[dict[str, list[Any]], list[Any]]:
     return columns, [row[0] for row in rows]
 
 
-def deviation(rule: Mapping[str, Any], value: float) -> float:
-    """The typical error of a stored numeric rule, where it predicts this value."""
-    fixed, share = rule["spread"]
-    return math.hypot(fixed, share * value)
-
-
 def _short(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
@@ -96,7 +90,8 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
         return bool(record["seen"] >= _FIRST_SEARCH and waited >= max(int(record["wait"]), 2))
     predicted = Formula.parse(rule["text"]).value(row)
     if isinstance(predicted, float) and isinstance(action, float) and not rule["choice"]:
-        allowed = 3 * deviation(rule, predicted)
+        fixed, share = rule["spread"]
+        allowed = 3 * math.hypot(fixed, share * predicted)
         right, sharp = abs(predicted - action) <= allowed, allowed <= max(0.2 * abs(predicted), 0.6 * rule["baseline"])
         tolerated = 0.0
     else:
