@@ -1,17 +1,13 @@
 """Makes one request within its time limit, from any thread or event loop."""
 
 import asyncio
-import threading
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextvars import copy_context
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 
 from som_agents.graphs.llm.profiles.base import Messages, Profile, Settings
-from som_agents.graphs.steps import is_blocking
+from som_agents.graphs.steps import in_thread, is_blocking, on_own_thread
 
 _first_loops: dict[int, "weakref.ref[asyncio.AbstractEventLoop] | None"] = {}
 """By each model's id, the event loop that its asynchronous client belongs to. None if that one is closed."""
@@ -25,10 +21,10 @@ async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AI
         return model.invoke(prompt, **keywords)
 
     if limiter := profile.model.rate_limiter:
-        limiter.acquire() if is_blocking() else await limiter.aacquire()
+        await (on_own_thread(limiter.acquire) if is_blocking() else limiter.aacquire())
     try:
         if is_blocking():
-            return request() if seconds is None else _on_thread(request).result(seconds)
+            return await on_own_thread(request if seconds is None else lambda: in_thread(request).result(seconds))
         async with asyncio.timeout(seconds):
             if profile.local or _may_use_this_loop(profile):
                 try:
@@ -37,7 +33,7 @@ async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AI
                     if not _is_closed_loop(error):
                         raise
                     _set_loop(profile.model, None)
-            return await asyncio.wrap_future(_on_thread(request))
+            return await asyncio.wrap_future(in_thread(request))
     except TimeoutError as error:
         raise error if str(error) or not seconds else TimeoutError(f"no whole reply in {seconds:g} s") from None
 
@@ -62,18 +58,3 @@ def _set_loop(model: BaseChatModel, loop: "weakref.ref[asyncio.AbstractEventLoop
 def _is_closed_loop(error: BaseException) -> bool:
     """For a model that its owner has used on an earlier loop."""
     return any("Event loop is closed" in str(cause) for cause in (error, error.__cause__))
-
-
-def _on_thread(request: Callable[[], AIMessage]) -> "Future[AIMessage]":
-    """A thread that can be left behind, since a blocking read cannot be interrupted."""
-    done: Future[AIMessage] = Future()
-    done.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            done.set_result(request())
-        except BaseException as error:
-            done.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    return done

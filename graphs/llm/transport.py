@@ -18,6 +18,7 @@ from som_agents.graphs.llm.exchange import Exchange
 from som_agents.graphs.llm.faults import CallFailed, ModelUnusable
 from som_agents.graphs.llm.profiles import profile_of
 from som_agents.graphs.llm.quirks import Quirks
+from som_agents.graphs.queues import within_max_concurrency
 
 FIRST_WAIT = 0.25
 
@@ -76,7 +77,8 @@ class Transport:
         while True:
             # A discarded reply that is replayed sets no failure, so a run that resumes tries again.
             name = f"{step}+{number}" if (number := next(numbers)) else step
-            reply = await (journal.reply(name, request, question.send) if journal else question.send())
+            async with within_max_concurrency(self):
+                reply = await (journal.reply(name, request, question.send) if journal else question.send())
             if not reply.discarded:
                 return reply
             if question.failure:
