@@ -19,6 +19,8 @@ class FakeServer:
     `script(body)` may give the reply's text.
     """
 
+    route = "/v1/chat/completions"
+
     def __init__(self, *, fault=None, script=None, latency=0.0):
         self.fault, self.script, self.latency = fault, script, latency
         self.requests = []
@@ -40,7 +42,7 @@ class FakeServer:
 
     async def _start(self):
         app = web.Application()
-        app.router.add_post("/v1/chat/completions", self._handle)
+        app.router.add_post(self.route, self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
