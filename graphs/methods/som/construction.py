@@ -1,10 +1,11 @@
 """The model's part in growing the graph: reflection, extraction and matching (SOM, section 4.2)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from som_agents.games.rule_inputs import input_names
 from som_agents.games.spaces import Choice, Record, Several, Space, Text
 from som_agents.games.view import Event, View
 from som_agents.graphs.llm import ModelClient
@@ -25,7 +26,8 @@ from som_agents.graphs.methods.som.observations import REFLECTION, recent_moves
 from som_agents.graphs.steps import together
 
 _MOST_CHAINS, _LONGEST_CHAIN = 3, 3
-_TERSE_CHARS = 300
+_TERSE_CHARS, _FORMULA_CHARS = 300, 400
+_WORDS_AND_CHARS = {"name": (4, 80), "definition": (10, 240), "scale": (4, 120)}
 _MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN = 10, 20
 _NO_MATCH = "no match"
 
@@ -39,6 +41,8 @@ class Reflection(TypedDict):
     chains: list[list[str]]
     """Each is an observation, and then hidden variables."""
     meanings: dict[str, Meaning]
+    formulas: NotRequired[dict[str, str]]
+    """With rules: the model's formula for the action, or for each field of a record."""
 
 
 class _Words(Text):
@@ -69,7 +73,10 @@ async def reflect_on(client: ModelClient, view: View, event: Event, notes: str) 
     )
 
 
-async def extract_chains(client: ModelClient, view: View, graph: GraphData, reflection: Reflection) -> Reflection:
+async def extract_chains(
+    client: ModelClient, view: View, graph: GraphData, reflection: Reflection, formulas_for: Sequence[str] = ()
+) -> Reflection:
+    """`formulas_for` names the action, or the fields of a record, for which the model may also write a formula."""
     if not reflection["text"]:
         return reflection
     roots = [name for name in graph["observations"] if name != REFLECTION]
@@ -80,18 +87,32 @@ async def extract_chains(client: ModelClient, view: View, graph: GraphData, refl
         observations=", ".join(roots),
         legend=legend_of(roots, reflection["rival"]),
     )
-    answer = await client.try_ask(view, f"extract/{reflection['event']}", prompt, _chains_form(client, roots))
-    return _with_chains(reflection, answer.value if answer else [])
+    step, form = f"extract/{reflection['event']}", _chains_form(client, roots)
+    if not formulas_for:
+        answer = await client.try_ask(view, step, prompt, form)
+        return _with_chains(reflection, answer.value if answer else [])
+    keys = {"formula" if name == reflection["kind"] else f"formula for {name}": name for name in formulas_for}
+    names = ", ".join(name if name.isidentifier() else f"`{name}`" for name in input_names(view, reflection["rival"]))
+    prompt += prompts.FORMULA.format(kind=reflection["kind"], rival=reflection["rival"], names=names)
+    form = Record({"chains": form, **dict.fromkeys(keys, Text(_FORMULA_CHARS))}, optional=keys)
+    if not (answer := await client.try_ask(view, step, prompt, form)):
+        return reflection
+    formulas = {name: answer.value[key] for key, name in keys.items() if answer.value[key]}
+    return {**_with_chains(reflection, answer.value["chains"]), "formulas": formulas}
 
 
 def _chains_form(client: ModelClient, roots: Sequence[str]) -> Space:
     """A model that is given little room to reason is asked for little here too."""
-    if client.reasoning_chars <= _TERSE_CHARS:
-        step = Record({"name": _Words(4), "definition": _Words(10), "scale": _Words(4)})
-        return Several(Record({"observations": Several(Choice(roots), 1, 3), "steps": Several(step, 1, 2)}), 1, 2)
-    step = Record({"name": Text(80), "definition": Text(240), "scale": Text(120)})
-    chain = Record({"observations": Several(Choice(roots), 1, len(roots)), "steps": Several(step, 1, _LONGEST_CHAIN)})
-    return Several(chain, 1, _MOST_CHAINS)
+    is_terse, step = client.reasoning_chars <= _TERSE_CHARS, step_form(client, *_WORDS_AND_CHARS)
+    observations = Several(Choice(roots), 1, 3 if is_terse else len(roots))
+    chain = Record({"observations": observations, "steps": Several(step, 1, _LONGEST_CHAIN - is_terse)})
+    return Several(chain, 1, _MOST_CHAINS - is_terse)
+
+
+def step_form(client: ModelClient, *fields: str) -> Record:
+    """What the model writes about one hidden node."""
+    is_terse, sizes = client.reasoning_chars <= _TERSE_CHARS, {field: _WORDS_AND_CHARS[field] for field in fields}
+    return Record({field: _Words(words) if is_terse else Text(chars) for field, (words, chars) in sizes.items()})
 
 
 def _with_chains(reflection: Reflection, found: Sequence[Mapping[str, Any]]) -> Reflection:

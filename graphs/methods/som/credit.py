@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from som_agents.games.spaces import is_number
 from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting import track_record
-from som_agents.graphs.methods.som.knowledge import Example, Rival
+from som_agents.graphs.methods.som.knowledge import Example, Rival, Source
 
 _MODEL, _CODE = "model", "code"
 _HEAD_START = 3.0
@@ -26,6 +26,7 @@ class Pending(TypedDict):
     """The id of the last event before it was made."""
     computed: NotRequired[Any]
     """What an equation or a rule predicted."""
+    source: NotRequired[Source]
 
 
 def outcomes(pending: Mapping[str, Pending], view: View, learned_to: int) -> Iterator[tuple[str, Event | None]]:

@@ -1,4 +1,7 @@
-"""SOM as a state graph: reflect → extract → consolidate → prune → topological-predict → act."""
+"""SOM as a state graph: reflect → extract → consolidate → prune → topological-predict → act.
+
+With rules, a step named `test` comes before `prune`.
+"""
 
 from copy import copy
 from pathlib import Path
@@ -32,6 +35,7 @@ def som(
     load: str | Path | OpponentModel | None = None,
     frozen: bool = False,
     equations: bool | None = None,
+    rules: bool = False,
     pool_size: Annotated[int, Field(ge=1, le=10_000)] = 120,
     recent_tokens: Annotated[int, Field(ge=0)] = 1000,
     embedder: str | Embeddings = DEFAULT_EMBEDDER,
@@ -49,6 +53,8 @@ def som(
         frozen: Keeps the opponent model from changing.
         equations: Lets a fitted equation predict an opponent whenever it has done better than the model. Our
             addition, which is off unless the starting model was learned from a log.
+        rules: Tests formulas from the model and from a search on each opponent's history, and computes with the one
+            that holds. Our addition.
         pool_size: How many examples are kept for each opponent.
         recent_tokens: A cap on the history in a prompt.
         embedder: What finds similar examples: a Hugging Face encoder's name, or LangChain `Embeddings`.
@@ -63,13 +69,13 @@ def som(
     client.history_tokens = min(client.history_tokens, recent_tokens)
     loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
     start = loaded.to_memory() if loaded else {}
-    settings = Settings(k, tolerance, variant, respond, frozen, equations, pool_size)
+    settings = Settings(k, tolerance, variant, respond, frozen, equations, rules, pool_size)
     inferrer = Inferrer(client, text_search(embedder), m if settings.has("full") else 0)
     learning, playing = Learning(settings, inferrer, start), Playing(settings, inferrer)
     return build_agent(
         "som",
         client,
-        learn=[learning.reflect, learning.extract, learning.consolidate, learning.prune],
+        learn=[learning.reflect, learning.extract, learning.consolidate, *[learning.test] * rules, learning.prune],
         predict=[playing.topological_predict],
         act=[playing.act],
         check=learning.check,

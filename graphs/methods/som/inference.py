@@ -73,6 +73,26 @@ class Inferrer:
             steps += found
         return steps
 
+    async def infer_at_once(self, view: View, graph: GraphData, name: str, rival: Rival) -> list[Inferred]:
+        """Our addition: as `infer`, with the hidden nodes and then the action in one reply."""
+        values = {node: rival["variables"].get(node) for node in graph["observations"]}
+        *hidden, (_, causes) = (item for stage in stages(graph) for item in stage.items())
+        legal, keys = Space.of(rival["legal"]), {node: f"its {node}" for node, _ in hidden}
+        last = await self._prepared(rival, ACTION, {node: v for node, v in values.items() if node not in CONTEXT})
+        lines = (f"- {describe(node, graph['hidden'][node])}, from {', '.join(parents)}" for node, parents in hidden)
+        first = prompts.AT_ONCE.format(rival=name, nodes="\n".join(lines)) if hidden else ""
+        prompt = _evidence(graph, name, values, last) + first + prompts.PREDICT.format(rival=name, kind=legal.name)
+        fields = dict.fromkeys(keys.values(), _VALUE)
+        if answer := await self.client.try_ask(view, f"predict/{name}", prompt, legal, first=fields, reason=True):
+            last["value"], last["reasoning"] = answer.value, answer.reasoning
+        values |= {node: answer.extras.get(key) if answer else None for node, key in keys.items()}
+
+        def given(parents: list[str]) -> dict[str, Any]:
+            return {parent: values[parent] for parent in parents if parent not in CONTEXT}
+
+        steps = [Inferred(node=n, parents=given(p), value=values[n], reasoning="", examples=[]) for n, p in hidden]
+        return [*steps, {**last, "parents": given(causes)}]
+
     async def predict_unaided(self, view: View, name: str, legal: Space) -> list[Inferred]:
         """The ablation's first row: the history in a prompt, and no graph."""
         prompt = f"{self.client.brief(view)} {prompts.PREDICT_UNAIDED.format(kind=legal.name, rival=name)}"

@@ -16,6 +16,7 @@ A_LOG = "a log"
 """The game of a model learned from a log, until it plays one."""
 
 Source = Literal["equation", "rule"]
+Proposer = Literal["model", "search"]
 
 
 class Meaning(TypedDict, total=False):
@@ -31,6 +32,37 @@ class Hypothesis(Meaning):
     """The graph's clock when one last did."""
     place: NotRequired[int]
     """Its row in the drawing. A new node takes the place of a pruned one."""
+    formula: NotRequired[str]
+    """In a graph of rules, which is only drawn and never stored: how the node is computed."""
+    proposed_by: NotRequired[Proposer]
+
+
+class RulePart(TypedDict):
+    name: str
+    formula: str
+    inputs: list[str]
+    """Observations, and the names of earlier parts."""
+    definition: NotRequired[str]
+
+
+class RuleSummary(TypedDict):
+    player: str
+    action: str
+    text: str
+    proposed_by: Proposer
+    error: float
+    """The mean absolute error on `rows` actions, or for a `choice` the share of them that it misses."""
+    rows: int
+    choice: bool
+    parts: list[RulePart]
+    inputs: list[str]
+
+
+class Naming(TypedDict):
+    """What the model calls the parts of rules of one shape."""
+
+    shape: str
+    parts: list[dict[str, str]]
 
 
 class Effect(TypedDict):
@@ -50,6 +82,7 @@ class GraphData(TypedDict):
     aliases: NotRequired[list[list[str]]]
     """Pairs of a name and the node that the model found it to mean, oldest first."""
     effects: NotRequired[list[Effect]]
+    rules: NotRequired[list[RuleSummary]]
 
 
 class Example(TypedDict):
@@ -89,6 +122,11 @@ class Rival(TypedDict):
     """Which action the latest prediction is for, where an equation has to know."""
     record: NotRequired[dict[str, list[FiniteFloat]]]
     """The track record of the model against code that computes the action."""
+    search: NotRequired[dict[str, dict[str, Any]]]
+    """The state of the `RuleForecaster`: its recent actions, the model's formulas, and the leading rule."""
+    inputs: NotRequired[dict[str, Any]]
+    """All that a rule could read at its latest prediction."""
+    namings: NotRequired[list[Naming]]
 
 
 class Knowledge(TypedDict):

@@ -11,10 +11,10 @@ from langchain_core.embeddings import Embeddings
 from som_agents.core.errors import BadInput
 from som_agents.core.text_files import read_text, replacing
 from som_agents.graphs.llm import ModelClient
-from som_agents.graphs.methods.som import causal_graph, drawing, storage
+from som_agents.graphs.methods.som import causal_graph, drawing, rule_graph, storage
 from som_agents.graphs.methods.som.inference import Inferrer
-from som_agents.graphs.methods.som.intervention import Explanation, intervene
-from som_agents.graphs.methods.som.knowledge import hidden_nodes
+from som_agents.graphs.methods.som.intervention import Explanation, intervene, player_named
+from som_agents.graphs.methods.som.knowledge import GraphData, RuleSummary, hidden_nodes
 from som_agents.graphs.moves import Model
 from som_agents.graphs.steps import Step
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -27,9 +27,21 @@ _LARGEST_FILE = 200_000_000
 
 
 class OpponentModel:
-    """A causal graph shared by all rivals, and each rival's pool of examples.
+    """A causal graph shared by all opponents, and each one's pool of examples and rule.
 
     It holds text and no vectors, so it works under any chat model and any embedder.
+
+    Args:
+        data: The content of a saved file. `load` and `from_memory` are the usual ways to make one.
+        source: What to call it in an error.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> from som_agents.games import GuessAverage
+        >>> from som_agents.graphs import som
+        >>> result = som(chat_model()).invoke({"view": GuessAverage().view("P1"), "task": "learn"})
+        >>> OpponentModel.from_memory(result["memory"]).to_networkx().has_edge("last_target", "action")
+        True
     """
 
     def __init__(self, data: Mapping[str, Any], *, source: str = "This opponent model") -> None:
@@ -37,6 +49,7 @@ class OpponentModel:
 
     @classmethod
     def from_memory(cls, memory: Mapping[str, Any]) -> Self:
+        """The model in the memory of a SOM agent that has run."""
         if not memory.get("som"):
             raise BadInput("This memory holds no opponent model: it is not that of a SOM agent that has run.")
         return cls(storage.from_memory(memory))
@@ -47,6 +60,7 @@ class OpponentModel:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """A saved model, of this release or an earlier one."""
         text = read_text(path, max_bytes=_LARGEST_FILE)
         try:
             data = json.loads(text)
@@ -55,11 +69,13 @@ class OpponentModel:
         return cls(data, source=str(path))
 
     def save(self, path: str | Path) -> None:
+        """Write it as JSON. A failure leaves an earlier file as it was."""
         with replacing(path) as file:
             file.write(f"{storage.readable(self.data)}\n")
 
     @property
     def players(self) -> list[str]:
+        """The opponents that it knows."""
         return list(self.data["rivals"])
 
     def explain(
@@ -71,9 +87,9 @@ class OpponentModel:
         m: int = 3,
         embedder: str | Embeddings = DEFAULT_EMBEDDER,
     ) -> Explanation:
-        """Predict a rival as it was last seen, and again with the nodes in `set` fixed.
+        """Predict an opponent as it was last seen, and again with the nodes in `set` fixed.
 
-        With no `model`, only a fitted equation can predict.
+        With no `model`, only a rule or a fitted equation can predict.
         """
         inferrer = None if model is None else Inferrer(ModelClient.to(model), text_search(embedder), m, temperature=0)
 
@@ -83,20 +99,29 @@ class OpponentModel:
         explanation: Explanation = Step(explain).invoke(None)
         return explanation
 
-    def to_networkx(self) -> "DiGraph[str]":
-        """Edges that have been measured have an "effect"."""
-        graph = causal_graph.to_digraph(self.data["graph"])
-        for found in self.data["graph"].get("effects", []):
+    def rules(self, player: str | None = None) -> list[RuleSummary]:
+        """The rules that `som(rules=True)` has found for this opponent, or for all, with their evidence and parts."""
+        return self._graph(player).get("rules", [])
+
+    def to_networkx(self, player: str | None = None) -> "DiGraph[str]":
+        """The graph by which this opponent is predicted, or all are. Edges that have been measured have an "effect"."""
+        drawn = self._graph(player)
+        graph = causal_graph.to_digraph(drawn)
+        for found in drawn.get("effects", []):
             if graph.has_edge(found["parent"], found["child"]):
                 graph.edges[found["parent"], found["child"]]["effect"] = found["effect"]
         return graph
 
-    def to_mermaid(self) -> str:
-        return drawing.to_mermaid(self.data["graph"])
+    def to_mermaid(self, player: str | None = None) -> str:
+        """The same graph as a Mermaid flowchart."""
+        return drawing.to_mermaid(self._graph(player))
 
-    def to_svg(self, values: Mapping[str, Any] | None = None) -> str:
+    def to_svg(self, values: Mapping[str, Any] | None = None, *, player: str | None = None) -> str:
         """The drawing, with `values` under the nodes' names."""
-        return drawing.to_svg(self.data["graph"], values=values)
+        return drawing.to_svg(self._graph(player), values=values)
+
+    def _graph(self, player: str | None) -> GraphData:
+        return rule_graph.drawn(self.data, self.players if player is None else [player_named(self.data, player)])
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

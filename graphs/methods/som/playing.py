@@ -12,10 +12,10 @@ from som_agents.games.spaces import Space
 from som_agents.games.view import View
 from som_agents.graphs import moves
 from som_agents.graphs.agent import EPISODE_STATE, AgentState, Update, decide, view_of
-from som_agents.graphs.methods.som import belief, credit, equations, observations
+from som_agents.graphs.methods.som import belief, credit, equations, observations, rules
 from som_agents.graphs.methods.som.equations import LEARNED
 from som_agents.graphs.methods.som.inference import Inferred, Inferrer, without_examples
-from som_agents.graphs.methods.som.knowledge import Example, Rival
+from som_agents.graphs.methods.som.knowledge import Example, GraphData, Rival
 from som_agents.graphs.methods.som.learning import remembering
 from som_agents.graphs.methods.som.settings import Settings
 from som_agents.graphs.planning.best_response import best_response
@@ -36,6 +36,9 @@ class Playing:
             rivals[name], inference[name] = {**rival, "steps": [*map(without_examples, steps)]}, steps
             if steps[-1]["value"] is not None:
                 predictions[name], game["pending"][name] = steps[-1]["value"], pending
+        if self.settings.rules:
+            kinds = (view.as_seen_by(name).legal.name for name in view.rivals)
+            game["together"] = game.get("together", {}) | dict.fromkeys(kinds, len(view.to_move) != 1)
         trace: dict[str, Any] = {"inference": inference}
         if view["mystery"]:
             revised = await belief.revise(self.inferrer.client, view, game.get("belief"), inference)
@@ -48,25 +51,50 @@ class Playing:
         self, view: View, memory: Mapping[str, Any], name: str
     ) -> tuple[Rival, list[Inferred], credit.Pending]:
         """The opponent as it is now, the steps that count, and what will be scored."""
-        known, computed = memory["som"], list[Example]()
+        rival, computed = self._computed(view, memory, name)
+        pending = credit.Pending(steps=[], legal=rival["legal"], after=view.last_event)
+        if not computed:
+            steps = await self._reasoned(view, memory["som"]["graph"], name, rival)
+            return rival, steps, {**pending, "steps": _to_score(steps)}
+        action, source = computed[-1]["value"], computed[-1]["source"]
+        pending["computed"], pending["source"] = action, source
+        is_whole = Space.of(rival["legal"]).allows(action)
+        leads = credit.code_leads(rival, at_first=source == "rule" or LEARNED in memory)
+        if source == "rule" and leads and is_whole and name not in memory[EPISODE_STATE]["som"]["doubted"]:
+            return rival, computed, pending
+        steps = await self._reasoned(view, memory["som"]["graph"], name, rival)
+        # The model's own steps are scored even where code's are used, so the model can win its place back.
+        pending["steps"] = _to_score(steps)
+        if not is_whole and isinstance(action, dict):
+            if not isinstance(reasoned := steps[-1]["value"], dict):
+                return rival, steps, pending
+            # The rules cover only some fields of a record, and the model fills in the others.
+            pending["computed"] = reasoned | action
+            computed = [*computed[:-1], {**computed[-1], "value": reasoned | action}]
+        if not leads and pending["steps"]:
+            return rival, steps, pending
+        return rival, computed if source == "rule" else [*steps[:-1], *computed], pending
+
+    def _computed(self, view: View, memory: Mapping[str, Any], name: str) -> tuple[Rival, list[Inferred]]:
+        """The opponent as it is now, and the steps of its rules, or else of the equation, if there are any."""
+        known, steps, uses_equation = memory["som"], list[Example](), self.settings.uses_equation(memory)
         rival = observations.rival_now(known["rivals"].get(name), view, name)
-        if self.settings.uses_equation(memory) or LEARNED in memory:
+        if uses_equation or LEARNED in memory:
             episode = memory[EPISODE_STATE]["som"].get("episode", "")
             rival = equations.placed(known["graph"], memory, view, name, rival, episode)
-        if self.settings.uses_equation(memory) and (step := equations.step_for(known, memory, view, name, rival)):
-            computed = [step]
-        if self.settings.has("static"):
-            steps = await self.inferrer.infer(view, known["graph"], name, rival)
-        else:
-            steps = await self.inferrer.predict_unaided(view, name, Space.of(rival["legal"]))
-        # The model's own steps are scored even where code's are used, so the model can win its place back.
-        reasoned = [*map(without_examples, steps)] if steps[-1]["value"] is not None else []
-        pending = credit.Pending(steps=reasoned, legal=rival["legal"], after=view.last_event)
-        if computed:
-            pending["computed"] = computed[-1]["value"]
-            if not reasoned or credit.code_leads(rival, at_first=LEARNED in memory):
-                steps = [*steps[:-1], *(Inferred(**step, examples=[]) for step in computed)]
-        return rival, steps, pending
+        if self.settings.rules or "search" in rival:
+            rival = rules.with_inputs(rival, view, name)
+        if self.settings.rules:
+            steps = rules.steps_for(name, rival)
+        if not steps and uses_equation and (step := equations.step_for(known, memory, view, name, rival)):
+            steps = [step]
+        return rival, [Inferred(**step, examples=[]) for step in steps]
+
+    async def _reasoned(self, view: View, graph: GraphData, name: str, rival: Rival) -> list[Inferred]:
+        if not self.settings.has("static"):
+            return await self.inferrer.predict_unaided(view, name, Space.of(rival["legal"]))
+        infer = self.inferrer.infer_at_once if self.settings.rules else self.inferrer.infer
+        return await infer(view, graph, name, rival)
 
     async def act(self, state: AgentState) -> Update:
         view, predictions, client = view_of(state), state["decision"]["predictions"], self.inferrer.client
@@ -77,3 +105,7 @@ class Playing:
             prompt = moves.move_prompt(client, view, (), f"{hunch} {moves.expectation(predictions)}".strip())
             answer = await client.ask(view, "move", prompt, view.legal, reason=True)
         return decide(state, action=answer.value, reasoning=answer.reasoning)
+
+
+def _to_score(steps: list[Inferred]) -> list[Example]:
+    return [*map(without_examples, steps)] if steps[-1]["value"] is not None else []

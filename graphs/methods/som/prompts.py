@@ -8,6 +8,7 @@ REFLECT = (
 )
 YOU_PREDICTED = "You had predicted {value}.\n"
 LAST_REFLECTION = "Your latest reflection on {rival}: {text}\n"
+LEADING_RULE = "The best formula so far is {kind} = {rule}, with an error of {error} on {rows} actions.\n"
 
 # With an example in this prompt, a small model copies the example's names into the graph.
 EXTRACT = (
@@ -17,6 +18,18 @@ EXTRACT = (
     "reasoning steps or latent beliefs that the reflection names, to the {kind}. Each step causes the next, and is "
     "neither an observation nor the {kind} itself. Give it a short name, a one-line definition that suits any player "
     "in any round, and a scale: the range of numbers or the few levels that it can take."
+)
+FORMULA = (
+    "\nIf the reflection states how the {kind} follows from the observations, write that as a formula too, and "
+    "otherwise give null. It will be tested on {rival}'s earlier moves. It is one Python expression, which may use "
+    "numbers, quoted options, + - * / // % **, comparisons, and, or, not, min, max, abs, round, sqrt, log, exp, "
+    '"A if CONDITION else B", and only these names: {names}. A name with "our_" is about you, and one with "last_" '
+    "is about the round before."
+)
+NAME = (
+    "A formula predicts the {kind} of the player {rival}:\n{kind} = {rule}\nThese are its parts:\n{parts}\n"
+    "Give each part a short name that says what it means to {rival}, and a one-line definition. "
+    "Leave the numbers out of both, since they may still be refined."
 )
 MATCH = (
     "A causal graph of how players decide has these hidden variables:\n{known}\nA new one is proposed:\n{new}\n"
@@ -39,6 +52,7 @@ LEGEND = {
 }
 INFER = "Infer the value that {rival}'s hidden variable {node} has for its next {kind}."
 PREDICT = "Predict {rival}'s next {kind}."
+AT_ONCE = "First infer these hidden variables of {rival}, in this order:\n{nodes}\n"
 PREDICT_UNAIDED = "Predict the next {kind} of {rival}."
 
 BELIEVE = "{evidence}{question} Give each player's chance in percent, yours too."

@@ -19,6 +19,7 @@ class Settings:
     respond: Respond
     frozen: bool
     equations: bool | None
+    rules: bool
     pool_size: int
 
     def has(self, feature: Variant) -> bool:
@@ -31,6 +32,13 @@ class Settings:
 
     def grows(self) -> bool:
         return self.has("intermediate") and self.k > 0 and not self.is_settled()
+
+    def kinds_of_prompt(self) -> list[str]:
+        """The kinds of step for which an agent with these settings can call its model."""
+        grows = self.has("intermediate") and self.k > 0 and not self.frozen
+        kinds = {"predict": True, "believe": True, "move": True, "infer": self.has("static") and not self.rules}
+        kinds |= {"reflect": grows, "extract": grows, "match": grows and self.has("refine")}
+        return [kind for kind, is_used in (kinds | {"name": self.rules and not self.frozen}).items() if is_used]
 
     def uses_equation(self, memory: Mapping[str, Any]) -> bool:
         return LEARNED in memory if self.equations is None else self.equations

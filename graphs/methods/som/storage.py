@@ -6,11 +6,14 @@ from copy import deepcopy
 from typing import Any, NotRequired
 
 from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from som_agents.core.errors import BadInput
+from som_agents.games.formula import Formula
 from som_agents.games.spaces import Space
+from som_agents.graphs.forecasting.rules import tracking
 from som_agents.graphs.forecasting.tabular import equation, learned, refitting
-from som_agents.graphs.methods.som import causal_graph, credit
+from som_agents.graphs.methods.som import causal_graph, credit, rule_graph
 from som_agents.graphs.methods.som.equations import FITTED, LEARNED
 from som_agents.graphs.methods.som.knowledge import FORMAT, FORMAT_VERSION, Knowledge
 
@@ -23,6 +26,17 @@ _LINE_BY_LINE = ("trees", "recent", "cases", "effects", "aliases")
 class SavedModel(Knowledge):
     learned: NotRequired[learned.Learned]
     fitted: NotRequired[learned.Learned]
+
+
+class _Search(TypedDict):
+    choice: bool
+    names: list[str]
+    rows: str
+    candidates: list[str]
+    seen: int
+    searched: int
+    wait: float
+    doubt: bool
 
 
 def to_memory(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,6 +89,9 @@ def checked(data: Any, source: str) -> SavedModel:
         saved: SavedModel = TypeAdapter(SavedModel).validate_python(deepcopy(data), strict=True)
         for rival in saved["rivals"].values():
             Space.of(rival["legal"])
+            rule_graph.rules_of(rival)
+            for record in rival.get("search", {}).values():
+                _check_search(record)
     except ValidationError as error:
         problem = error.errors()[0]
         raise BadInput(f"{source} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
@@ -85,6 +102,16 @@ def checked(data: Any, source: str) -> SavedModel:
     if cause := _fault(saved):
         raise BadInput(f"{source} is damaged: {cause}.")
     return saved
+
+
+def _check_search(record: dict[str, Any]) -> None:
+    try:
+        TypeAdapter(_Search).validate_python(record, strict=True)
+        tracking.table(record)
+    except (ValueError, TypeError, LookupError):
+        raise BadInput("The state of its search for rules cannot be read.") from None
+    for text in record["candidates"]:
+        Formula.parse(text, record["names"])
 
 
 def _fault(saved: SavedModel) -> str | None:
