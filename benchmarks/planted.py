@@ -77,6 +77,12 @@ class Planted:
         rows = [self.row() for _ in range(count)]
         return {name: [row[name] for row in rows] for name in self.variables}, [self.act(row) for row in rows]
 
+    def change_rule(self) -> None:
+        self.formula = self._rule()
+
+    def term(self) -> str:
+        return _Blanks(self).term(0.5)
+
     def _rule(self) -> Formula:
         template = (IN_FAMILY | OUTSIDE)[self.kind]
         while True:

@@ -19,6 +19,8 @@ THRESHOLD = 1.8
 _REMOTE_PRIOR = 0.25
 _ENOUGH_ROWS = 120
 """All the rows together weigh at most as much as this many. Otherwise a long log would pay for any small term."""
+_CAUTION = 10.0
+"""Divided by the number of rows, the nats that a rule must win by: a few rows fit some formula by chance."""
 _OUTLIERS = 0.02
 _DEGREES = 5
 _T_PEAK = math.gamma((_DEGREES + 1) / 2) / math.gamma(_DEGREES / 2) / math.sqrt(_DEGREES * math.pi)
@@ -117,7 +119,7 @@ class NumberScorer(Scorer):
         loose = max(_LOOSE * abs(centre), 1.5 * step)
         span = max(float(np.ptp(actions)) * (1 + 2 / self.count) + step, 3.5 * loose)
         around = self._noise(np.full(self.count, centre), loose**2).costs.sum()
-        self.no_rule = min(float(around), self.weight * self.count * math.log(span)) + CONSTANT
+        self.no_rule = min(float(around), self.weight * self.count * math.log(span)) + CONSTANT - _CAUTION / self.count
 
     def predict(self, tree: Tree) -> Floats:
         return numbers(super().predict(tree))

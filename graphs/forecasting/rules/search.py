@@ -11,7 +11,7 @@ from som_agents.games.formula import Formula
 from som_agents.games.formula_syntax import MOST_CHARS, Tree, write
 from som_agents.games.rule_inputs import is_remote
 from som_agents.graphs.forecasting.rules.choices import search_choices
-from som_agents.graphs.forecasting.rules.columns import Column, as_column, has_labels, is_known, numbers, take
+from som_agents.graphs.forecasting.rules.columns import Column, Mask, as_column, has_labels, is_known, numbers, take
 from som_agents.graphs.forecasting.rules.constants import tuned, with_exact_thresholds
 from som_agents.graphs.forecasting.rules.numbers import search_numbers
 from som_agents.graphs.forecasting.rules.rule import Rule, judged
@@ -28,7 +28,12 @@ _CANDIDATE_HEAD_START = 0.01
 
 
 def find_rule(
-    columns: Mapping[str, Any], actions: Any, *, choice: bool | None = None, candidates: Iterable[str] = ()
+    columns: Mapping[str, Any],
+    actions: Any,
+    *,
+    choice: bool | None = None,
+    candidates: Iterable[str] = (),
+    changes: Iterable[int] | None = None,
 ) -> Rule | None:
     """The rule that best explains these actions for its length, or None if none explains them.
 
@@ -37,6 +42,7 @@ def find_rule(
         actions: The actions. A row without one is skipped.
         choice: Whether the actions are choices. By default they are if any is a label.
         candidates: Formulas from elsewhere, which compete with the search's. One that cannot be read is skipped.
+        changes: The rows at which the opponent may have changed its strategy. By default a few are tried.
 
     Example:
         >>> ours = ["share", "take", "take", "share", "take", "share", "share", "take"]
@@ -50,9 +56,10 @@ def find_rule(
     for text in list(candidates)[:_MOST_CANDIDATES]:
         with suppress(BadInput):
             offered.append(Formula.parse(text, scorer.table).tree)
+    starts = None if changes is None else np.searchsorted(kept, list(changes)).tolist()
     with np.errstate(all="ignore"):
         tree, start = _best(scorer, offered), 0
-        if change := _change(scorer, tree, offered):
+        if change := _change(scorer, tree, offered, starts):
             tree, start = change
             scorer = _part(scorer, slice(start, None))
         if tree is None:
@@ -156,33 +163,49 @@ def _association(column: Column, scorer: Scorer) -> float:
     return float(between / ((targets**2).sum() + 1e-12) - np.count_nonzero(counts) / len(column))
 
 
-def _change(scorer: Scorer, tree: Tree | None, offered: list[Tree]) -> tuple[Tree, int] | None:
-    """A rule for the latest rows alone and the first of them, if the opponent seems to have changed its strategy."""
+def _change(
+    scorer: Scorer, tree: Tree | None, offered: list[Tree], starts: list[int] | None
+) -> tuple[Tree, int] | None:
+    """A rule for the latest rows alone and the first of them, if two rules in turn score better than one."""
     count = scorer.count
     predictions = scorer.predict(tree or ("value", scorer.usual))
-    costs, missed = scorer.costs(predictions), scorer.misses(predictions)
-    starts = []
-    if tree and missed[-3:].sum() >= 2:
-        # The start of the latest run of rows that are mostly missed.
-        starts.append(count - 1 - int(np.cumsum(missed[::-1] - 0.4).argmax()))
-    if not tree or not scorer.is_close(predictions):
-        starts.append(count // 2)
-        starts += [count - count // 5] * (count >= 50)
-    for start in starts:
-        if start < FEWEST_ROWS or count - start < (FEWEST_ROWS if tree else 2 * FEWEST_ROWS):
+    old_errors, missed = scorer.errors(predictions), scorer.misses(predictions)
+    if tree and scorer.is_close(predictions) and missed[-3:].sum() < 2 and not starts:
+        return None
+    if starts is None:
+        # First where the latest run of misses began.
+        starts = [_run_start(missed, 0.4)] * bool(tree) + [count // 2, count - count // 3, count - max(count // 6, 6)]
+    for start in dict.fromkeys(starts):
+        if start < FEWEST_ROWS or count - start < FEWEST_ROWS:
             continue
-        late = _part(scorer, slice(start, None))
-        if not (new := _best(late, offered)):
+        if not (new := _best(_part(scorer, slice(start, None)), offered)):
             continue
-        before = min(costs[start:].sum(), late.score(tree) - late.length(tree) if tree else late.no_rule)
-        new_errors, old_errors = scorer.errors(scorer.predict(new)), scorer.errors(predictions)
-        if late.score(new) + _CHANGE_COST > before or new_errors[start:].sum() > 0.5 * old_errors[start:].sum():
+        errors = scorer.errors(scorer.predict(new))
+        if errors[start:].sum() > 0.8 * old_errors[start:].sum():
             continue
         # It may have begun earlier or later: go back for as long as the new rule mostly holds.
-        usual = 3 * np.median(new_errors[start:]) if isinstance(scorer, NumberScorer) else 0
-        holds = new_errors <= np.maximum(usual, 0.25 * old_errors)
-        first = count - 1 - int(np.cumsum(holds[::-1] - 0.6).argmax())
-        moved = first != start and count - first >= FEWEST_ROWS
-        again = _best(_part(scorer, slice(first, None)), offered) if moved else None
-        return (again, first) if again else (new, start)
+        usual = 4 * np.median(errors[start:]) if isinstance(scorer, NumberScorer) else 0
+        first = _run_start(errors <= np.maximum(usual, 0.25 * old_errors), 0.6)
+        if first != start and min(first, count - first) >= FEWEST_ROWS:
+            again = _best(_part(scorer, slice(first, None)), offered)
+            new, start = (again, first) if again else (new, start)
+        early, late = _part(scorer, slice(start)), _part(scorer, slice(start, None))
+        is_better = scorer.errors(scorer.predict(new))[start:].sum() <= 0.6 * old_errors[start:].sum()
+        if is_better and late.score(new) + _CHANGE_COST / 2 < late.no_rule:
+            apart = _score(early, _best(early, [tree] if tree else []), scorer.weight) + _score(
+                late, new, scorer.weight
+            )
+            if apart + _CHANGE_COST < _score(scorer, tree, scorer.weight):
+                return new, start
     return None
+
+
+def _run_start(flags: Mask, least_share: float) -> int:
+    """Where the last stretch begins in which at least this share of the flags is set."""
+    return len(flags) - 1 - int(np.cumsum(flags[::-1] - least_share).argmax())
+
+
+def _score(scorer: Scorer, tree: Tree | None, weight: float) -> float:
+    """The score with each row at this weight, so that those of different stretches can be added."""
+    length = scorer.length(tree) if tree else 0.0
+    return ((scorer.score(tree) if tree else scorer.no_rule) - length) * weight / scorer.weight + length

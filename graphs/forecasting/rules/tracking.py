@@ -33,7 +33,7 @@ def observe(record: Record, row: Mapping[str, Any], action: Any, *, choice: bool
     if record.get("choice") != choice:
         record.clear()
         record.update(choice=choice, names=[], rows="", candidates=[], seen=0, searched=0)
-        record.update(wait=1.0, misses=0.0, doubt=False)
+        record.update(wait=1.0, misses=0.0, doubt=False, streak=0, surprised=0)
     names = record["names"] = list(dict.fromkeys([*record["names"], *row]))[:_MOST_INPUTS]
     # The rows are one text, so that copying and storing a memory stays cheap.
     line = json.dumps([_short(value), *(_short(cell(row.get(name))) for name in names)], separators=(",", ":"))
@@ -99,6 +99,9 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
         # A rule that is known to slip is doubted only when it misses several times in a short run.
         tolerated = 0.0 if rule["error"] == 0 and rule["rows"] < 20 else 1.5
     if predicted is not None:
+        if not right and record["streak"] >= 3:
+            record["surprised"] = record["seen"] - 1
+        record["streak"] = record["streak"] + 1 if right and sharp else 0
         record["misses"] = round(0.5 * record["misses"] + (not right), 2)
         record["doubt"] |= not sharp or (not right and record["misses"] > tolerated)
     if right and sharp:
@@ -110,8 +113,11 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
 
 def _search(record: Record) -> None:
     columns, actions = table(record)
-    rule = find_rule(columns, actions, choice=record["choice"], candidates=record["candidates"])
+    earlier, old = record["seen"] - len(actions), record.get("rule")
+    changes = [old["since"] - earlier if old else len(actions) // 2 * (len(actions) >= 20)]
+    changes += [record["surprised"] - earlier] * (record["streak"] < 8)
+    changes = [row for row in changes if row > 0]
+    rule = find_rule(columns, actions, choice=record["choice"], candidates=record["candidates"], changes=changes)
     wait = record["wait"] * _BACKOFF if rule else max(record["wait"], 1.5) * _BACKOFF
     record.update(searched=record["seen"], doubt=False, wait=min(round(wait, 2), _LONGEST_WAIT))
-    earlier = record["seen"] - len(actions)
     record["rule"] = rule and rule.to_json() | {"since": rule.since and earlier + rule.since}
