@@ -102,6 +102,16 @@ def test_a_match_waits_for_a_human_and_asks_again_after_a_slip(client, served):
     assert "win_rate" in final["metrics"]["P1"] and "P2" in final["decisions"]["P1"]["predictions"]
 
 
+def test_a_match_shows_its_players_as_subgraphs_and_their_rules_in_its_state(client, served):
+    assert set(client.assistants.get_subgraphs(assistant(client, "match", **served))) == {"agent", "opponents"}
+    ours = assistant(client, "match", **served, agent="som:rules=true,m=0", vs="rule:formula=10 + 5 * round")
+    nodes = {node["id"] for node in client.assistants.get_graph(ours, xray=True)["nodes"]}
+    assert {"agent:test", "opponents"} <= nodes
+    final = client.runs.wait(None, ours, input={"game": "guess-average:rounds=7,seats=2"})
+    assert final["decisions"]["P1"]["predictions"] == {"P2": 45}
+    assert "flowchart" in final["mermaid"]["P1"] and "P2: number = " in final["mermaid"]["P1"]
+
+
 def test_a_local_model_works_under_the_server(client):
     decision = client.runs.wait(None, assistant(client, "direct", model=TINY_MODEL), input={})["decision"]
     assert isinstance(decision["action"], int)

@@ -7,8 +7,10 @@ from typing import Any
 
 from som_agents.games.formula import Formula
 from som_agents.graphs.forecasting.rules import Rule, tracking
+from som_agents.graphs.methods.som.drawing import to_svg
 from som_agents.graphs.methods.som.knowledge import (
     ACTION,
+    Example,
     GraphData,
     Hypothesis,
     Knowledge,
@@ -18,7 +20,7 @@ from som_agents.graphs.methods.som.knowledge import (
     RuleSummary,
     hidden_nodes,
 )
-from som_agents.graphs.methods.som.observations import FROM_HISTORY
+from som_agents.graphs.methods.som.observations import FROM_HISTORY, REFLECTION
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 
@@ -97,11 +99,26 @@ def drawn(known: Knowledge, players: Iterable[str]) -> GraphData:
     return joined(everyones, graph["observations"], graph)
 
 
-def of_player(graph: GraphData, player: str) -> GraphData:
+def picture(
+    graph: GraphData, changes: Sequence[Mapping[str, Any]], steps: Sequence[Example], player: str | None, rows: int
+) -> str:
+    """One decision's graph as SVG, with what is new marked. With `player`, it is that opponent's, with its values."""
+    fresh = {change["node"] for change in changes if change["change"] in ("added", "restored")}
+    for change in (change for change in changes if "parts" in change and player in (None, change["player"])):
+        fresh |= {name for part in change["parts"] for name in (part, f"{change['player']}: {part}")}
+    values = {
+        node: value for step in steps for node, value in (*step["parents"].items(), (step["node"], step["value"]))
+    }
+    if player is not None:
+        graph = _of_player(graph, player, is_computed=not steps or steps[-1].get("source") == "rule")
+    return to_svg(graph, values=values, fresh=fresh, rows=rows)
+
+
+def _of_player(graph: GraphData, player: str, *, is_computed: bool) -> GraphData:
     """From a drawn graph, the rules of one opponent, or the model's hypotheses if it has none."""
-    if own := [rule for rule in graph.get("rules", []) if rule["player"] == player]:
+    if is_computed and (own := [rule for rule in graph.get("rules", []) if rule["player"] == player]):
         return joined(own, [name for name in graph["observations"] if name not in FROM_HISTORY])
-    if "rules" not in graph:
+    if "rules" not in graph or REFLECTION not in graph["observations"]:
         return graph
     hidden = {name: node for name, node in graph["hidden"].items() if "formula" not in node}
     nodes = {*graph["observations"], *hidden, ACTION}

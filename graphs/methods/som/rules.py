@@ -99,7 +99,9 @@ def _news(name: str, old: Rival, new: Rival) -> list[Change]:
         action = rule["action"]
         if action not in before or shape_of(before[action], action) != shape_of(now[action], action):
             node, parts = f"{name}: {action} = {rule['text']}", [part["name"] for part in rule["parts"]]
-            changes.append({"change": "adopted", "node": node, "why": evidence_for(rule), "parts": parts})
+            changes.append(
+                {"change": "adopted", "node": node, "why": evidence_for(rule), "player": name, "parts": parts}
+            )
     return changes
 
 
