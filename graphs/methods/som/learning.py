@@ -6,6 +6,7 @@ refused and pruned, and why), "graph" and "mermaid" (as it now stands), and at t
 With rules, the graph has the "rules" that lead, and their parts among its hidden nodes.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -87,14 +88,13 @@ class Learning:
         events = [event for event in unseen(state) if event["player"] != view.seat] if self.settings.grows() else []
         if not self.settings.rules:
             return events[-max(_LONGEST_BACKLOG, len(view.players)) :]
-
-        def is_explained(name: str) -> bool:
-            rival = known["rivals"].get(name)
-            has_rule = rival and rule_graph.rules_of(rival) and not rules.is_due_for_review(rival)
-            return bool(has_rule) and name not in game["doubted"]
-
+        counts = Counter(event["player"] for event in events)
         # The search reads the whole backlog, so the model needs only each opponent's latest action.
-        return [event for name, event in {event["player"]: event for event in events}.items() if not is_explained(name)]
+        return [
+            event
+            for name, event in {event["player"]: event for event in events}.items()
+            if rules.needs_reflection(known["rivals"].get(name), counts[name], doubted=name in game["doubted"])
+        ]
 
     def _doubted(self, before: list[str], pending: Mapping[str, Any], scored: Mapping[str, Any]) -> list[str]:
         """The opponents whose rule missed the last action that it predicted."""

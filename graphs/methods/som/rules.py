@@ -16,7 +16,7 @@ from som_agents.graphs.methods.som.drawing import evidence_for
 from som_agents.graphs.methods.som.knowledge import ACTION, Example, Knowledge, Rival, RuleSummary, with_rival
 from som_agents.graphs.methods.som.rule_graph import rules_of, shape_of, summaries
 
-_FIRST_REVIEW = 16
+_FIRST_REFLECTION, _FIRST_REVIEW = 3, 16
 _QUOTED_CHARS = 200
 
 
@@ -43,10 +43,16 @@ def _field(action: Any, name: str) -> Any:
     return action.get(name) if isinstance(action, dict) else action
 
 
-def is_due_for_review(rival: Rival) -> bool:
-    """Even a rule that holds may have a better form, so the model gets a look each time that the evidence doubles."""
-    counts = (record["seen"] + 1 for record in rival.get("search", {}).values())
-    return any(count >= _FIRST_REVIEW and count.bit_count() == 1 for count in counts)
+def needs_reflection(rival: Rival | None, new_actions: int, *, doubted: bool) -> bool:
+    """Whether the model's calls are worth making after these actions of an opponent."""
+    if not rival or not spaces_of(rival["legal"]):
+        return True
+    before = max((record["seen"] for record in rival.get("search", {}).values()), default=0)
+    count = before + new_actions
+    if not rules_of(rival):
+        return count >= _FIRST_REFLECTION
+    # Even a rule that holds may have a better form, so the model gets a look each time that the evidence doubles.
+    return doubted or (count >= _FIRST_REVIEW and count.bit_length() > before.bit_length())
 
 
 def tested(
