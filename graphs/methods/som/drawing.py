@@ -109,7 +109,7 @@ def _texts(name: str, node: Hypothesis | None, value: str | None) -> tuple[str, 
     if node:
         about += [node.get("definition", ""), node.get("formula", ""), _PROPOSED.get(node.get("proposed_by", ""), "")]
         if "formula" in node and not name.endswith(node["formula"]):
-            second = node["formula"] if value is None else f"{value} ← {node['formula']}"
+            second = node["formula"] if value is None else f"{value} ({node['formula']})"
     return label, second, "; ".join(filter(None, about))
 
 

@@ -9,7 +9,7 @@ from som_agents.games.spaces import Number, Record, Space, is_number, show
 from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting.contract import State
 from som_agents.graphs.forecasting.positions import positions
-from som_agents.graphs.forecasting.rules import Rule, RuleForecaster, tracking
+from som_agents.graphs.forecasting.rules import Rule, RuleForecaster, judge, tracking
 from som_agents.graphs.methods.som.causal_graph import Change
 from som_agents.graphs.methods.som.construction import Reflection
 from som_agents.graphs.methods.som.drawing import evidence_for
@@ -116,7 +116,7 @@ def with_inputs(rival: Rival, view: View, name: str) -> Rival:
 
 
 def steps_for(name: str, rival: Rival, fixed: Mapping[str, Any] | None = None) -> list[Example]:
-    """A step for each part of the opponent's rules, and last one for the action. None if no rule has a value.
+    """A step for each part of the opponent's rules, and last one for the action, unless no rule has a value.
 
     `fixed` sets inputs or parts. Of a record, the action holds only the fields that have a rule.
     """
@@ -146,7 +146,12 @@ def steps_for(name: str, rival: Rival, fixed: Mapping[str, Any] | None = None) -
 def outside(rival: Rival, fixed: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs whose values lie beyond all that the rules were tested on, each with the range that was seen."""
     row = {**rival.get("inputs", {}), **fixed}
-    return {name: rule.ranges[name] for rule in rules_of(rival).values() for name in rule.outside(row)}
+    # A rule's own ranges date from its search, and later actions have tested it further.
+    judged = [
+        judge(rule.text, *tracking.table(rival["search"][action]), choice=rule.choice)
+        for action, rule in rules_of(rival).items()
+    ]
+    return {name: rule.ranges[name] for rule in judged for name in rule.outside(row)}
 
 
 def _why(rules: Sequence[RuleSummary]) -> str:
