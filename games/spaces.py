@@ -21,12 +21,22 @@ def show(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value:.3g}"
+        return _show_float(value)
     if isinstance(value, list | tuple):
         return f"({', '.join(map(show, value))})"
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
     return "none" if value is None else str(value)
+
+
+def _show_float(value: float) -> str:
+    """A number that someone wrote keeps all its digits. A computed one, such as 100 / 3, keeps six, and its cents."""
+    if not 1e-9 <= abs(value) < 1e15:
+        return f"{value + 0:.6g}"
+    written = f"{value:.10g}"
+    digits = 10 if math.isclose(float(written), value, rel_tol=1e-14) else 6
+    decimals = max(2, digits - 1 - math.floor(math.log10(abs(value))))
+    return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
 def _fold(text: str) -> str:

@@ -9,10 +9,13 @@ from som_agents.games.spaces import Record, Several
 from som_agents.games.view import View
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.llm.client import Past
-from som_agents.graphs.llm.transcript import show_action
+from som_agents.graphs.llm.transcript import show_move
 
 Model = BaseChatModel | ModelClient
 Respond = Literal["model", "exact"]
+
+# Told only to find its best response, a model tends to copy the predictions.
+RESPOND = "That is a forecast, and may be wrong. Apply the rules to those moves, then work out your best response."
 
 
 def move_prompt(client: ModelClient, view: View, past: Past, advice: str = "") -> str:
@@ -21,13 +24,13 @@ def move_prompt(client: ModelClient, view: View, past: Past, advice: str = "") -
 
 
 def show_moves(moves: Mapping[str, Any]) -> str:
-    return ", ".join(f"{player} {show_action(action)}" for player, action in moves.items())
+    return ", ".join(show_move(player, action) for player, action in moves.items())
 
 
 def expectation(predictions: Mapping[str, Any]) -> str:
     if not predictions:
         return ""
-    return f"You predict these moves by the others: {show_moves(predictions)}. Find your best response."
+    return f"You predict these moves by the others: {show_moves(predictions)}. {RESPOND}"
 
 
 def rivals_form(view: View) -> Record:

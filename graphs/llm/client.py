@@ -48,9 +48,19 @@ class Answer:
 class ModelClient:
     """A chat model with the settings for asking it. Every builder takes one in place of a model.
 
-    `history_tokens` bounds the history in a prompt, `attempts` is how often one question is put,
-    and `reasoning_chars` bounds each piece of reasoning or free text. `prompts` replaces prompts by the
-    kind of step.
+    Args:
+        model: Any LangChain chat model.
+        history_tokens: The budget for the history in a prompt. The oldest rounds are left out first.
+        attempts: How often one question is put, if the replies cannot be used.
+        reasoning_chars: The room for each piece of reasoning or free text. By default it is 4,000, or 1,600 on a
+            local model, or 160 on a model whose name gives a size under a billion parameters.
+        prompts: Templates or functions that replace our prompts, by the kind of step, or a TOML file of templates.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> from som_agents.graphs import cot
+        >>> cot(ModelClient(chat_model(), history_tokens=1000, prompts={"move": "{default} Be bold."})).name
+        'cot'
     """
 
     def __init__(
@@ -76,21 +86,29 @@ class ModelClient:
 
     @staticmethod
     def to(model: "BaseChatModel | ModelClient") -> "ModelClient":
+        """The client itself, or one with the default settings for a bare model."""
         return model if isinstance(model, ModelClient) else ModelClient(model)
 
     def brief(self, view: View, past: Past = ()) -> str:
         """The history, the position and the seat: from stable to changing, so that prefix caches hit."""
         history, _ = transcript.history_text(view, past, self.history_tokens)
-        parts = (history, transcript.situation_text(view), transcript.seat_text(view))
+        own_moves = transcript.own_moves_text(view) if self.history_tokens else ""
+        parts = (history, transcript.situation_text(view), f"{transcript.seat_text(view)} {own_moves}".rstrip())
         return "\n\n".join(part for part in parts if part)
 
+    def will_ask(self, method: str, *kinds: str) -> None:
+        """Say which kinds of step a method has, so that a prompt given for any other kind draws a warning."""
+        self._overrides.declare(method, kinds)
+
     def dropped(self, view: View, past: Past) -> int:
+        """The number of rounds that `brief` leaves out to keep to `history_tokens`."""
         return transcript.history_text(view, past, self.history_tokens)[1]
 
     def archive(self, view: View, past: Past) -> list[list[str]]:
         """Add a finished game to the earlier ones, and forget those that no prompt could show."""
         games = [*map(list, past), transcript.round_lines(view.history)]
-        excess = transcript.fit([line for game in games for line in game], self.history_tokens)
+        sizes = [transcript.estimate_tokens(line) for game in games for line in game]
+        excess = transcript.fit(sizes, self.history_tokens)
         while games and len(games[0]) <= excess:
             excess -= len(games.pop(0))
         return games

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from statistics import fmean
@@ -10,12 +10,19 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-_BEFORE_ANSWER = re.compile(r'"answer"\s*:|</think>')
+_BEFORE_ANSWER = re.compile(r"""\banswer["'*]*\s*:|</think>|\[/think\]|final<\|message\|>""", re.I)
+_ANSWER = re.compile(r"""[\s*]*(?:"(?:[^"\\]|\\.)*"|[{\[].*|[^\n]*)""", re.S)
+_LAYOUT = re.compile(r"""[\s"'`*(){}\[\],:]""")
+_LONGEST_BARE_ANSWER = 40
 _ROUNDING = 0.02
 
 
 def reply_entropy(message: AIMessage) -> tuple[float | None, str | None]:
-    """The mean token entropy and what it was computed from, or Nones if the reply tells nothing of it."""
+    """The entropy of the reply's move and what it was computed from, or Nones if the reply tells nothing of it.
+
+    A local model gives the paper's mean over the tokens that it chose, since its grammar writes the punctuation.
+    An API's tokens are mostly punctuation, of which it is sure, so there the entropies add up to that of the move.
+    """
     if entropies := message.response_metadata.get("token_entropies"):
         return fmean(entropies), "vocabulary"
     try:
@@ -23,7 +30,7 @@ def reply_entropy(message: AIMessage) -> tuple[float | None, str | None]:
         estimates = [entropy for token in tokens if (entropy := _top_entropy(token["top_logprobs"])) is not None]
     except (KeyError, TypeError, ValueError, OverflowError):  # Servers leave logprobs out in many ways.
         return None, None
-    return (fmean(estimates), "logprobs") if estimates else (None, None)
+    return (sum(estimates), "logprobs") if estimates else (None, None)
 
 
 def sample_entropy(values: Sequence[Any], unusable: int) -> float:
@@ -33,10 +40,16 @@ def sample_entropy(values: Sequence[Any], unusable: int) -> float:
 
 
 def _answer_tokens(tokens: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Those that spell the answer. Thinking and the JSON's opening say nothing of how sure the answer is."""
+    """Those that spell the answer, or none if it is lost in prose. The words around it say nothing of the move."""
     texts = [token["token"] for token in tokens]
-    start = max((mark.end() for mark in _BEFORE_ANSWER.finditer("".join(texts))), default=0)
-    return [token for token, end in zip(tokens, accumulate(map(len, texts)), strict=True) if end > start]
+    text = "".join(texts)
+    start = max((mark.end() for mark in _BEFORE_ANSWER.finditer(text)), default=0)
+    answer = _ANSWER.match(text, start)
+    if not answer or (len(answer[0]) > _LONGEST_BARE_ANSWER and answer[0].lstrip()[:1] not in '"{['):
+        return []
+    ends = accumulate(map(len, texts))
+    # The token just past the answer counts: ending "4" was a choice against "42".
+    return [t for t, end in zip(tokens, ends, strict=True) if start < end <= answer.end() + len(t["token"])]
 
 
 def _top_entropy(top: list[dict[str, Any]] | None) -> float | None:
@@ -45,7 +58,12 @@ def _top_entropy(top: list[dict[str, Any]] | None) -> float | None:
     # One entry shows no spread, and llama.cpp with a draft model gives every entry a logprob of 0.
     if len(chances) < 2 or not 0 < sum(chances) <= 1 + _ROUNDING:
         return None
-    return _entropy([*chances, 1 - sum(chances)])
+    # Tokens that differ only in layout, such as `"(` and ` "`, lead to the same move. Parts of characters print alike.
+    texts = [entry["token"] for entry in top or ()]
+    by_meaning: defaultdict[object, float] = defaultdict(float)
+    for index, (text, chance) in enumerate(zip(texts, chances, strict=True)):
+        by_meaning[index if texts.count(text) > 1 else _LAYOUT.sub("", text)] += chance
+    return _entropy([*by_meaning.values(), 1 - sum(chances)])
 
 
 def _entropy(chances: Iterable[float]) -> float:

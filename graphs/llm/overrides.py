@@ -1,14 +1,16 @@
 """A user's replacements for the prompts, by the kind of step that asks."""
 
-import tomllib
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from string import Formatter
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.core.text_files import read_text
+from som_agents.core.toml_files import read_toml
 from som_agents.games.view import View
 from som_agents.graphs.llm import transcript
+
+log = logging.getLogger("som_agents")
 
 Rewrite = Callable[[View, str], str]
 """From the view that a step asks about, and our prompt, to the prompt to send."""
@@ -30,17 +32,39 @@ def kind_of(step: str) -> str:
 
 class PromptOverrides:
     def __init__(self, prompts: Prompts | None) -> None:
-        self._prompts = _read(prompts) if isinstance(prompts, str | Path) else dict(prompts or {})
+        self._prompts = read_toml(prompts) if isinstance(prompts, str | Path) else dict(prompts or {})
         for kind, prompt in self._prompts.items():
             if kind not in KINDS:
                 raise unknown("prompt", kind, KINDS)
             if not callable(prompt):
                 _check_template(kind, prompt)
+        self._kinds_by_method: dict[str, set[str]] = {}
+        self._unchecked = set(self._prompts) - {SYSTEM, "probe"}
+
+    def declare(self, method: str, kinds: Iterable[str]) -> None:
+        self._kinds_by_method.setdefault(method, set()).update(kinds)
 
     def apply(self, step: str, view: View, prompt: str, history_tokens: int) -> tuple[str, str]:
         """The system message and the question. The form of the reply is added later, and cannot be replaced."""
+        if self._unchecked:
+            self._name_unused()
         system = self._reword(SYSTEM, view, view["rules"], history_tokens)
         return system, self._reword(kind_of(step), view, prompt, history_tokens)
+
+    def _name_unused(self) -> None:
+        """At the first call, when all the methods that share these prompts have been built.
+
+        It is no error, since one file of prompts may serve several agents.
+        """
+        given, self._unchecked = self._unchecked, set()
+        asked = set().union(*self._kinds_by_method.values())
+        if asked and (unused := given - asked):
+            log.warning(
+                "The prompts given for %s have no effect, because no step of %s is of that kind. Its kinds are: %s.",
+                ", ".join(map(repr, sorted(unused))),
+                " or ".join(self._kinds_by_method),
+                ", ".join(kind for kind in KINDS if kind in asked or kind == SYSTEM),
+            )
 
     def _reword(self, kind: str, view: View, default: str, history_tokens: int) -> str:
         prompt = self._prompts.get(kind)
@@ -59,13 +83,6 @@ class PromptOverrides:
             action=legal.name if legal else "move",
             legal=legal.describe() if legal else "nothing",
         )
-
-
-def _read(path: str | Path) -> dict[str, str | Rewrite]:
-    try:
-        return tomllib.loads(read_text(path, max_bytes=1_000_000))
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}.") from None
 
 
 def _check_template(kind: str, template: object) -> None:

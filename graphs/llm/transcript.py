@@ -2,15 +2,24 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+import threading
+from bisect import bisect_left
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import accumulate, groupby, islice
+from typing import Any, NamedTuple
 
 from som_agents.games.spaces import show
 from som_agents.games.view import Event, View
 
 _TOKEN = re.compile(r"[A-Za-z]{1,6}|\s(?=\d)|\S|\n")
 _BLOCKS_IN_BUDGET = 4
+_OWN_MOVES, _OWN_MOVES_CHARS, _EVENTS_SEARCHED = 3, 60, 500
+_EVENTS_IN_KEY = 5
+_TRANSCRIPTS_KEPT = 256
+_SUPPOSED_EVENTS = 32
+"""A view of a supposed future differs from the real one within this many last events."""
 
 
 @lru_cache(maxsize=8192)
@@ -25,17 +34,26 @@ def show_action(action: object) -> str:
     return json.dumps(action, ensure_ascii=False) if is_phrase else show(action)
 
 
-def show_variables(variables: dict[str, object]) -> str:
+def show_move(player: str, action: object) -> str:
+    """Who did what. "P2 40" reads well, but "P2 P3" and "Firm 2 40" need a verb."""
+    shown = show_action(action)
+    return f"{player} chose {shown}" if shown[:1].isalpha() or " " in player else f"{player} {shown}"
+
+
+def show_variables(variables: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {show_action(value)}" for name, value in variables.items())
 
 
 def round_lines(events: Sequence[Event]) -> list[str]:
     """One line for each round."""
-    return [f"Round {number}{''.join(_phrases(list(group)))}" for number, group in groupby(events, _round)]
+    return [line for line, _ in _rounds(events)]
 
 
-def _round(event: Event) -> int:
-    return event["round"]
+def _rounds(events: Sequence[Event]) -> Iterator[tuple[str, int]]:
+    """Each round's line, and its number of events."""
+    for number, group in groupby(events, lambda event: event["round"]):
+        members = list(group)
+        yield f"Round {number}{''.join(_phrases(members))}", len(members)
 
 
 def _phrases(events: list[Event]) -> Iterator[str]:
@@ -43,33 +61,74 @@ def _phrases(events: list[Event]) -> Iterator[str]:
         yield f"{';' * bool(index)} {kind}s:"
         separator = " "
         for event in group:
-            yield f"{separator}{event['player']} {show_action(event['action'])}"
+            yield f"{separator}{show_move(event['player'], event['action'])}"
             separator = ", "
             if "result" in event:
                 yield f". {event['result']}"
                 separator = " "
 
 
-def fit(lines: Sequence[str], budget: int) -> int:
-    """How many of the oldest lines to drop. They go in blocks, so the prompt's start seldom changes."""
-    excess = sum(map(estimate_tokens, lines)) - budget
+class _Transcript(NamedTuple):
+    """A history in words. It never changes, so threads may share it."""
+
+    events: list[Event]
+    lines: list[str]
+    tokens: list[int]
+    ends: list[int]
+    """For each line, the number of events up to its end."""
+
+    def revised(self, events: list[Event]) -> "_Transcript":
+        """That of another history, with the lines of the rounds that both open with taken over."""
+        shared = min(len(events), len(self.events))
+        if events[:shared] != self.events[:shared]:
+            shared = max(0, shared - _SUPPOSED_EVENTS)
+            shared *= events[:shared] == self.events[:shared]
+        elif len(events) == len(self.events):
+            return self
+        # A round that ends just where the shared events do may have gone on since.
+        kept = bisect_left(self.ends, shared)
+        lines, tokens, ends = self.lines[:kept], self.tokens[:kept], self.ends[:kept]
+        for line, count in _rounds(events[ends[-1] if ends else 0 :]):
+            lines.append(line)
+            tokens.append(estimate_tokens(line))
+            ends.append(count + (ends[-1] if ends else 0))
+        return _Transcript(list(events), lines, tokens, ends)
+
+
+_latest: OrderedDict[tuple[Any, ...], _Transcript] = OrderedDict()
+_lock = threading.Lock()
+
+
+def _transcript(view: View) -> _Transcript:
+    """Built from the episode's last one, or a long game would cost the square of its rounds."""
+    opening = [(event["player"], event["action"]) for event in view.history[:_EVENTS_IN_KEY]]
+    key = (view["game"], view["episode"], repr(opening))
+    with _lock:
+        transcript = _latest.pop(key, _Transcript([], [], [], [])).revised(view.history)
+        if len(view.history) > _SUPPOSED_EVENTS and not view.over:
+            _latest[key] = transcript
+        if len(_latest) > _TRANSCRIPTS_KEPT:
+            _latest.popitem(last=False)
+    return transcript
+
+
+def fit(tokens: Sequence[int], budget: int) -> int:
+    """How many of the oldest lines, of these sizes, to drop. They go in blocks, so that prefix caches hit."""
+    excess = sum(tokens) - budget
     if excess <= 0:
         return 0
     block = max(1, budget // _BLOCKS_IN_BUDGET)
-    to_drop = -(-excess // block) * block
-    for count, line in enumerate(lines, 1):
-        to_drop -= estimate_tokens(line)
-        if to_drop <= 0:
-            return count
-    return len(lines)
+    return min(len(tokens), bisect_left(list(accumulate(tokens)), -(-excess // block) * block) + 1)
 
 
 def history_text(view: View, past: Sequence[Sequence[str]], budget: int) -> tuple[str, int]:
     """Earlier games and this one so far, and the number of rounds left out."""
-    games = [*past, round_lines(view.history)]
-    dropped = skip = fit([line for game in games for line in game], budget)
+    current = _transcript(view)
+    if view.over and past and list(past[-1]) == current.lines:
+        past = past[:-1]  # A finished game joins the earlier ones before the agent learns from it.
+    dropped = skip = fit([estimate_tokens(line) for game in past for line in game] + current.tokens, budget)
     parts = ["(The oldest rounds are left out.)"] if dropped else []
-    for index, game in enumerate(games):
+    for index, game in enumerate([*past, current.lines]):
         if kept := game[skip:]:
             parts += ["This game so far:" if index == len(past) else "An earlier game:", *kept]
         skip = max(0, skip - len(game))
@@ -90,3 +149,13 @@ def seat_text(view: View) -> str:
     if not notes and view["secrets"] and not view["private"]:
         notes = "You hold a secret that is not shown here: infer it from your own earlier moves."
     return f"You are {view.seat}. {notes}" if notes else f"You are {view.seat}."
+
+
+def own_moves_text(view: View) -> str:
+    """Tells a seat, real or simulated, which moves were its own. The K-Level authors replay them as its turns."""
+    seat = view.seat
+    own = (event for event in islice(reversed(view.history), _EVENTS_SEARCHED) if event["player"] == seat)
+    moves = [show_action(event["action"]) for event in islice(own, _OWN_MOVES)]
+    if len(listed := ", then ".join(reversed(moves))) > _OWN_MOVES_CHARS:
+        return f"The moves of {seat} above were your own."
+    return f"Your own last move{'s were' if len(moves) > 1 else ' was'} {listed}." if moves else ""

@@ -5,6 +5,7 @@ information only, then answers those predictions. Each level is a subgraph insid
 runs once for a decision, and asks for all the seats that are needed at that level at the same time.
 
 Our extension: where seats take turns, a level proposes a few moves and predicts the reply to each.
+Asked only to predict, it gives the replies to the first of them, which the trace names as "supposed".
 
 Trace: "levels" maps each level to its positions (seat, line of supposed moves, candidates), each
 with its action and reasoning. A position with no action is one that the model gave no answer for.
@@ -16,6 +17,7 @@ from langgraph.graph import START, StateGraph
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from som_agents.core.errors import BadInput
 from som_agents.core.options import checks_options
 from som_agents.games.game import game_of
 from som_agents.games.view import View
@@ -23,7 +25,7 @@ from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, deci
 from som_agents.graphs.llm import Answer, ModelClient
 from som_agents.graphs.llm.client import Past
 from som_agents.graphs.llm.transcript import show_action
-from som_agents.graphs.moves import Model, Respond, expectation, move_prompt, propose, show_moves
+from som_agents.graphs.moves import RESPOND, Model, Respond, expectation, move_prompt, propose, show_moves
 from som_agents.graphs.planning.best_response import best_response, require_payoff
 from som_agents.graphs.steps import Step, together
 
@@ -50,18 +52,36 @@ def k_level(
     respond: Respond = "model",
     candidates: Annotated[int, Field(ge=1, le=10)] = 3,
 ) -> Agent:
-    """Predict each rival as a thinker one level below, then answer the predictions."""
+    """Predict each rival as a thinker one level below, then answer the predictions.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        k: The agent's own level. Level 1 is `direct`.
+        respond: Who answers the predictions: the "model", as in the paper, or "exact" code with the game's payoff,
+            which needs a game in which the players move at the same time.
+        candidates: Where seats take turns, the number of moves whose replies are predicted.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> k_level(chat_model(), k=3).name
+        'k-level'
+    """
     thinker = _Thinker(ModelClient.to(model), k, respond, candidates)
+    asks_for_own_move = k == 1 or respond == "model"
+    thinker.client.will_ask("k-level", *["move"] * asks_for_own_move, *["answer", "propose"] * (k > 1))
 
     async def imagine(state: KLevelState) -> Update:
         me = Position(seat=view_of(state).seat, line=[])
         return await thinker.imagine({**state, "levels": {str(k): [me]}}, k)
 
     async def predict(state: KLevelState) -> Update:
-        view = view_of(state)
-        predictions = {} if view.turn_based else _moves(state, k - 1, [], view.seat)
+        seat = view_of(state).seat
         below = {level: positions for level, positions in state["levels"].items() if level != str(k)}
-        return decide(state, predictions=predictions, trace={"levels": below})
+        if state["stop_after"] == "predict":
+            for move in state["levels"][str(k)][0].get("candidates", []):
+                if replies := _moves(state, k - 1, [[seat, move]], seat):
+                    return decide(state, predictions=replies, trace={"levels": below, "supposed": move})
+        return decide(state, predictions=_moves(state, k - 1, [], seat), trace={"levels": below})
 
     async def act(state: KLevelState) -> Update:
         view = view_of(state)
@@ -84,8 +104,17 @@ def k_level(
         predict=[imagine, thinker.subgraph(k - 1), predict] if k > 1 else [],
         act=[act],
         state=KLevelState,
-        check=require_payoff if respond == "exact" else None,
+        check=_require_exact_response if respond == "exact" else None,
     )
+
+
+def _require_exact_response(view: View) -> None:
+    require_payoff(view)
+    if len(view.to_move) == 1 < sum(bool(player["legal"]) for player in view.players.values()):
+        raise BadInput(
+            "k-level:respond=exact answers moves that are made at the same time, and here the players take turns. "
+            "Use respond=model."
+        )
 
 
 class _Thinker:
@@ -183,7 +212,7 @@ def _outlook(state: KLevelState, level: int, position: Position) -> str:
     for candidate in position["candidates"]:
         if replies := _moves(state, level - 1, [*position["line"], [seat, candidate]], seat):
             sentences.append(f"If you play {show_action(candidate)}, you predict: {show_moves(replies)}.")
-    return " ".join(sentences)
+    return " ".join([*sentences, RESPOND]) if sentences else ""
 
 
 def _step(name: str, level: int, position: Position) -> str:

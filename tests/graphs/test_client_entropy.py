@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient
 from som_agents.graphs.llm.entropy import reply_entropy
+from som_agents.graphs.methods.entropy.thresholds import THRESHOLDS, branches
 from tests.support.models import replying
 
 VIEW = GuessAverage().view("P1")
@@ -29,12 +30,12 @@ def weigh(model, **how):
 @pytest.mark.parametrize(
     ("message", "entropy"),
     [
-        (reply(token("4", -LN2, -LN2), token("2", 0, -9999)), LN2 / 2),
+        (reply(token("4", -LN2, -LN2), token("2", -LN2, -LN2), token("}", 0, -9999)), 2 * LN2),
         (reply(token("4", -2 * LN2, -2 * LN2)), 1.5 * LN2),
         (reply(token('{"ans', 0, -20), token('wer":', 0, -20), token(" 4}", -LN2, -LN2)), LN2),
         (reply(token("Hm", -1, -1), token("</think>", 0, -20), token("4", -LN2, -LN2)), LN2),
     ],
-    ids=["a mean over tokens", "the rest counts as one", "after the key", "after the thinking"],
+    ids=["a sum over tokens", "the rest counts as one", "after the key", "after the thinking"],
 )
 def test_estimates_from_logprobs(message, entropy):
     assert reply_entropy(message) == (pytest.approx(entropy), "logprobs")
@@ -77,3 +78,24 @@ def test_only_a_local_model_is_spared_the_form():
     local = replying("7")
     assert weigh(local, terse=True).value == weigh(Remote(messages=iter("77777")), terse=True).value == 7
     assert local.prompts[0].endswith("\nPick.")
+
+
+def choosing(*texts):
+    """A token drawn evenly from these."""
+    return {"token": texts[0], "top_logprobs": [{"token": t, "logprob": -math.log(len(texts))} for t in texts]}
+
+
+@pytest.mark.parametrize(("rows", "columns", "width"), [("1", "1", 1), ("01", "1", 2), ("012", "012", 3)])
+def test_the_default_thresholds_branch_by_the_number_of_likely_moves(rows, columns, width):
+    opening = [choosing('{"'), choosing("answer"), choosing('":'), choosing(' "(', '"(')]
+    cell = [choosing(*rows), choosing(","), choosing(" "), choosing(*columns), choosing(')"', ')"}'), choosing("}")]
+    entropy, _ = reply_entropy(reply(*opening, *cell))
+    assert entropy == pytest.approx(math.log(len(rows) * len(columns)))
+    assert branches(entropy, THRESHOLDS) == width
+
+
+def test_the_prose_around_a_move_adds_no_entropy():
+    words = [choosing(" so", " thus")] * 20
+    marked = reply(*words, choosing(" Answer:"), choosing(" 4", " 5"), choosing("\n"), *words)
+    assert reply_entropy(marked) == (pytest.approx(LN2), "logprobs")
+    assert reply_entropy(reply(*words)) == (None, None)

@@ -263,3 +263,10 @@ def test_the_study_gives_no_correlation_for_a_perfect_player():
     model = ScriptedModel(script=lambda prompt, schema: {"answer": show(minimax()(view_of(board_in(prompt)), 0))})
     found = summarize(observe(model, boards=10))
     assert (found["all_boards"], found["optimal_moves"]["mean"]) == (None, 1)
+
+
+@pytest.mark.parametrize("entropy", [0.5, lambda board: board.index(".") / 10])
+def test_tree_cot_keeps_as_many_lines_for_each_candidate(entropy):
+    paths = decide(tree_cot(first_free(entropy), keep=9, depth=3), view_of("XO./.../..."))["trace"]["paths"]
+    searched = {(str(p["steps"][0]["action"]), str(p["steps"][1]["action"])) for p in paths if len(p["steps"]) == 3}
+    assert sorted(first for first, _ in searched) == ["[0, 2]"] * 3 + ["[1, 0]"] * 3 + ["[1, 1]"] * 3

@@ -108,3 +108,25 @@ def test_a_lone_survivor_makes_one_call():
     game.step({"P1": 1, "P2": 0})
     assert k_level(model, k=3).invoke({"view": game.view("P1")})["decision"]["action"] is not None
     assert len(model.calls) == 1
+
+
+def test_in_turns_it_can_be_asked_only_to_predict():
+    model = ScriptedModel(script=lambda prompt, _: {"answer": 2 if "left = 4" in prompt else 1})
+    decision = k_level(model).invoke({"view": Nim().view("P1"), "task": "predict"})["decision"]
+    assert (decision["predictions"], decision["trace"]["supposed"], decision["action"]) == ({"P2": 2}, 1, None)
+    waiting = k_level(model).invoke({"view": Nim().view("P2"), "task": "predict"})["decision"]
+    assert waiting["predictions"] == {"P1": 1}
+
+
+def test_in_turns_an_exact_response_is_refused():
+    class PaidNim(Nim):
+        name = "test-paid-nim"
+
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return action
+
+    model = ScriptedModel()
+    with pytest.raises(BadInput, match="take turns"):
+        k_level(model, respond="exact").invoke({"view": PaidNim().view("P1")})
+    assert model.calls == []

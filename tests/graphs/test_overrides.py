@@ -5,7 +5,7 @@ import pytest
 import som_agents
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
-from som_agents.graphs import ModelClient, direct, k_level, reflexion, self_refine, som, tot
+from som_agents.graphs import ModelClient, direct, k_level, mixed, reflexion, self_refine, som, tot
 from som_agents.graphs.llm.overrides import KINDS
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import HighCard, play_out
@@ -60,3 +60,14 @@ def test_a_spec_takes_a_file_of_prompts(tmp_path):
 def test_a_bad_prompt_is_refused_when_the_agent_is_built(prompts, cause):
     with pytest.raises(BadInput, match=cause):
         ModelClient(ScriptedModel(), prompts=prompts)
+
+
+@pytest.mark.parametrize(
+    ("method", "kind", "is_used"),
+    [(direct, "predict", False), (tot, "move", False), (k_level, "answer", True), (mixed, "evaluate", True)],
+)
+def test_a_prompt_that_no_step_uses_is_named_once(method, kind, is_used, caplog):
+    agent = method(ModelClient(ScriptedModel(), prompts={kind: "{default}", "system": "{rules}"}))
+    for _ in range(2):
+        agent.invoke({"view": GuessAverage(seats=2).view("P1")})
+    assert caplog.text.count(f"given for '{kind}' have no effect") == (not is_used)

@@ -45,7 +45,8 @@ def thinker(noise, seed=0):
             number = 0.7 * fmean(map(int, re.findall(r" (\d+)", predicted[1])))
         else:
             number = Random(re.search(r"Round \d+ of", prompt)[0]).randint(45, 95)
-        return {"answer": round(number + Random(f"{seed}{prompt}").gauss(0, noise))}
+        asked = re.findall(r"Round \d+ of|You are P\d", prompt)  # Not the whole prompt, whose wording may change.
+        return {"answer": round(number + Random(f"{seed}{asked}{number}").gauss(0, noise))}
 
     return ScriptedModel(script=script)
 

@@ -23,7 +23,16 @@ class MixedState(AgentState):
 
 
 def mixed(model: Model) -> Agent:
-    """One of cot, tot, k-level and reflexion, drawn for each seat and game."""
+    """One of cot, tot, k-level and reflexion, drawn for each seat and game.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> mixed(chat_model()).name
+        'mixed'
+    """
     client = ModelClient.to(model)
     methods = {agent.get_name(): agent for agent in (cot(client), tot(client), k_level(client), reflexion(client))}
 

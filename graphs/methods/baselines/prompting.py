@@ -20,11 +20,22 @@ def direct(model: Model, **asking: Any) -> Agent:
 
     With a `context`, the prompt holds solved positions in place of the history, and the trace has the
     "retrieved" ones, and the move's "entropy" and "entropy_source".
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
+            entropy-guided methods.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> direct(chat_model()).name
+        'direct'
     """
     client, settings = ModelClient.to(model), Asking(**asking)
     if settings.context == "none":
         return _one_call("direct", client, "", reason=False, temperature=settings.temperature)
     asker = Asker(client, settings)
+    client.will_ask("direct", "move")
 
     async def retrieve_and_act(state: AgentState) -> Update:
         thought = await asker.move(view_of(state), "move")
@@ -36,19 +47,48 @@ def direct(model: Model, **asking: Any) -> Agent:
 
 
 def cot(model: Model) -> Agent:
-    """Zero-shot chain of thought (Kojima et al., 2022)."""
+    """Zero-shot chain of thought (Kojima et al., 2022).
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> cot(chat_model()).name
+        'cot'
+    """
     return _one_call("cot", ModelClient.to(model), STEP_BY_STEP, reason=True)
 
 
 @checks_options
 def persona(model: Model, *, role: str = EXPERT) -> Agent:
-    """Ask as a game expert (Deshpande et al., 2023)."""
-    return _one_call("persona", ModelClient.to(model), role, reason=False)
+    """Ask as a game expert (Deshpande et al., 2023).
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        role: The sentence that tells the model who it is.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> persona(chat_model(), role="You are a cautious banker.").name
+        'persona'
+    """
+    return _one_call("persona", ModelClient.to(model), role, reason=True)
 
 
 def pcot(model: Model) -> Agent:
-    """Predict the rivals, then reason to a move, in one chain of thought."""
+    """Predict the rivals, then reason to a move, in one chain of thought.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> pcot(chat_model()).name
+        'pcot'
+    """
     client = ModelClient.to(model)
+    client.will_ask("pcot", "move")
 
     async def predict_and_reason(state: AgentState) -> Update:
         view = view_of(state)
@@ -66,6 +106,8 @@ def pcot(model: Model) -> Agent:
 
 
 def _one_call(name: str, client: ModelClient, advice: str, *, reason: bool, temperature: float | None = None) -> Agent:
+    client.will_ask(name, "move")
+
     async def act(state: AgentState) -> Update:
         view = view_of(state)
         prompt = move_prompt(client, view, past_of(state), advice)

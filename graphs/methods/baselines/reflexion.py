@@ -13,13 +13,24 @@ from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, deci
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.moves import Model, move_prompt
 
-REFLECT = "Look back at your last move. Why did it succeed or fail, and what should you do differently?"
+REFLECT = "Look back at your last move. Why did it succeed or fail? End with a lesson for your later moves."
 
 
 @checks_options
 def reflexion(model: Model, *, lessons: Annotated[int, Field(ge=1, le=50)] = 3) -> Agent:
-    """Write a lesson after each round, and play by the latest ones."""
+    """Write a lesson after each round, and play by the latest ones.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        lessons: How many of the latest lessons are kept and shown.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> reflexion(chat_model(), lessons=5).name
+        'reflexion'
+    """
     client = ModelClient.to(model)
+    client.will_ask("reflexion", "reflect", "move")
 
     async def reflect(state: AgentState) -> Update:
         view = view_of(state)
@@ -32,7 +43,8 @@ def reflexion(model: Model, *, lessons: Annotated[int, Field(ge=1, le=50)] = 3) 
     async def act(state: AgentState) -> Update:
         view, kept = view_of(state), state["memory"].get("lessons", [])
         advice = "\n- ".join(["Your lessons so far:", *kept]) if kept else ""
-        answer = await client.ask(view, "move", move_prompt(client, view, past_of(state), advice), view.legal)
-        return decide(state, action=answer.value, reasoning=kept[-1] if kept else "")
+        prompt = move_prompt(client, view, past_of(state), advice)
+        answer = await client.ask(view, "move", prompt, view.legal, reason=True)
+        return decide(state, action=answer.value, reasoning=answer.reasoning)
 
     return build_agent("reflexion", client, learn=[reflect], act=[act])

@@ -14,17 +14,31 @@ from som_agents.graphs.llm.transcript import show_action
 from som_agents.graphs.moves import Model, move_prompt
 
 DRAFTED = "Your draft {name} is {draft}."
-CRITICISE = "As a game expert, give feedback on the draft: what is wrong with it, and what would be better?"
+REASONED = "Your reasoning for it: {reasoning}"
+CRITICISE = "As a game expert, check the draft and its reasoning: what is wrong, if anything, and what would be better?"
 REVISE = "Feedback on it: {feedback}\nRevise the draft if the feedback is right."
 
 
 @checks_options
 def self_refine(model: Model, *, revisions: Annotated[int, Field(ge=1, le=10)] = 1) -> Agent:
-    """Draft a move, give feedback on it, and revise it."""
+    """Draft a move, give feedback on it, and revise it.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        revisions: How often the move is criticised and revised.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> self_refine(chat_model(), revisions=2).name
+        'self-refine'
+    """
     client = ModelClient.to(model)
+    client.will_ask("self-refine", "draft", "feedback", "refine")
 
     def drafted(state: AgentState) -> str:
-        return DRAFTED.format(name=view_of(state).legal.name, draft=show_action(state["decision"]["action"]))
+        action, reasoning = state["decision"]["action"], state["decision"]["reasoning"]
+        draft = DRAFTED.format(name=view_of(state).legal.name, draft=show_action(action))
+        return f"{draft} {REASONED.format(reasoning=reasoning)}\n" if reasoning else f"{draft} "
 
     async def draft(state: AgentState) -> Update:
         view = view_of(state)
@@ -34,13 +48,13 @@ def self_refine(model: Model, *, revisions: Annotated[int, Field(ge=1, le=10)] =
 
     async def feedback(state: AgentState) -> Update:
         view, drafts = view_of(state), state["decision"]["trace"]["drafts"]
-        prompt = f"{client.brief(view, past_of(state))} {drafted(state)} {CRITICISE}"
+        prompt = f"{client.brief(view, past_of(state))} {drafted(state)}{CRITICISE}"
         text = await client.write(view, f"feedback/{len(drafts)}", prompt)
         return decide(state, trace={"drafts": [*drafts, {"action": state["decision"]["action"], "feedback": text}]})
 
     async def refine(state: AgentState) -> Update:
         view, drafts = view_of(state), state["decision"]["trace"]["drafts"]
-        advice = f"{drafted(state)} {REVISE.format(feedback=drafts[-1]['feedback'])}"
+        advice = f"{drafted(state)}{REVISE.format(feedback=drafts[-1]['feedback'])}"
         prompt = move_prompt(client, view, past_of(state), advice)
         answer = await client.ask(view, f"refine/{len(drafts)}", prompt, view.legal, reason=True)
         return decide(state, action=answer.value, reasoning=answer.reasoning)

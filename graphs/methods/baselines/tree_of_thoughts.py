@@ -3,7 +3,8 @@
 Each level proposes continuations of the kept paths, has the model rate each, and keeps the best.
 The early levels hold thoughts about the position, and the last holds moves.
 
-Trace: "tree" lists the nodes of each level, with their thoughts, move and score.
+Trace: "tree" lists the nodes of each level, with their thoughts, move, score and the reasoning
+behind the score ("rating").
 """
 
 from typing import Annotated, Any, Literal, NotRequired
@@ -31,6 +32,7 @@ class Node(TypedDict):
     thoughts: list[str]
     move: NotRequired[Any]
     score: NotRequired[int]
+    rating: NotRequired[str]
 
 
 class TreeState(AgentState):
@@ -39,8 +41,21 @@ class TreeState(AgentState):
 
 @checks_options
 def tot(model: moves.Model, *, depth: Width = 2, breadth: Width = 3, keep: Width = 1) -> Agent:
-    """Propose thoughts and moves, rate them, and search on from the best."""
+    """Propose thoughts and moves, rate them, and search on from the best.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        depth: The levels of the tree. The last holds moves, and the others thoughts.
+        breadth: How many continuations each kept path gets.
+        keep: How many of the best paths go on to the next level.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> tot(chat_model(), breadth=2).name
+        'tot'
+    """
     client = ModelClient.to(model)
+    client.will_ask("tot", "propose", "evaluate")
 
     def tree(state: TreeState) -> list[list[Node]]:
         return list(state["decision"]["trace"].get("tree", []))
@@ -57,15 +72,15 @@ def tot(model: moves.Model, *, depth: Width = 2, breadth: Width = 3, keep: Width
         options = await moves.propose(client, view, step, so_far, breadth)
         if not options:
             prompt = f"{so_far} What is your {view.legal.name}?"
-            options = [(await client.ask(view, f"{step}/single", prompt, view.legal)).value]
+            options = [(await client.ask(view, f"{step}/single", prompt, view.legal, reason=True)).value]
         return [Node(thoughts=node["thoughts"], move=move) for move in options]
 
     async def rate(state: TreeState, step: str, node: Node) -> Node:
         view, question = view_of(state), RATE_THOUGHTS
         if "move" in node:
             question = RATE_MOVE.format(move=show_action(node["move"]), name=view.legal.name)
-        answer = await client.try_ask(view, step, f"{briefing(state, node)} {question}", SCORE)
-        return {**node, "score": answer.value if answer else 0}
+        answer = await client.try_ask(view, step, f"{briefing(state, node)} {question}", SCORE, reason=True)
+        return {**node, "score": answer.value, "rating": answer.reasoning} if answer else {**node, "score": 0}
 
     async def propose(state: TreeState) -> Update:
         level = len(tree(state))

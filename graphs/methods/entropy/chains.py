@@ -31,7 +31,19 @@ SAMPLING_TEMPERATURE = 0.7
 
 @with_asking_options
 def single_cot(model: Model, *, depth: Depth = DEPTH, **asking: Any) -> Agent:
-    """Simulate one line of play to its end, and make its first move."""
+    """Simulate one line of play to its end, and make its first move.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        depth: The most moves in a simulated line.
+        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
+            entropy-guided methods.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> single_cot(chat_model()).name
+        'single-cot'
+    """
     return _chains("single-cot", Asker(ModelClient.to(model), Asking(**asking)), 1, depth)
 
 
@@ -39,7 +51,20 @@ def single_cot(model: Model, *, depth: Depth = DEPTH, **asking: Any) -> Agent:
 def multi_cot(
     model: Model, *, paths: Annotated[int, Field(ge=2, le=50)] = 3, depth: Depth = DEPTH, **asking: Any
 ) -> Agent:
-    """Sample several lines of play, and make the first move that most of them share."""
+    """Sample several lines of play, and make the first move that most of them share.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        paths: How many lines are sampled.
+        depth: The most moves in a simulated line.
+        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
+            entropy-guided methods.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> multi_cot(chat_model(), paths=5).name
+        'multi-cot'
+    """
     settings = Asking(**asking)
     if settings.temperature == 0:
         raise BadInput("multi-cot needs a temperature above 0, or its paths would all be the same.")
@@ -47,6 +72,8 @@ def multi_cot(
 
 
 def _chains(name: str, asker: Asker, count: int, depth: int) -> Agent:
+    asker.client.will_ask(name, "move")
+
     async def play_out(view: View, number: int) -> Path | NoAnswer:
         path, position = Path(steps=[], state="open", outcome=None), view
         while path["state"] == "open":

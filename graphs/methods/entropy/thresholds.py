@@ -11,6 +11,7 @@ import numpy as np
 from som_agents.core.errors import BadInput
 
 THRESHOLDS = (0.6, 1.0)
+"""Just under the entropies of two and of three equally likely moves: ln 2 and ln 3."""
 ENTROPIES_TO_CALIBRATE, ENTROPIES_KEPT = 4, 200
 
 

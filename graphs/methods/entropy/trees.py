@@ -9,6 +9,7 @@ entropy-cot adds the "thresholds" of the last step.
 Memory: with `quantiles`, "entropies" holds the latest ones.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -52,7 +53,21 @@ def tree_cot(
     depth: Depth = DEPTH,
     **asking: Any,
 ) -> Agent:
-    """Search a few of the model's moves at each turn, against every reply."""
+    """Search a few of the model's moves at each turn, against every reply.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        branches: How many of the model's moves are tried at each of its turns.
+        keep: How many open lines go on after each move.
+        depth: The most moves in a simulated line.
+        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
+            entropy-guided methods.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> tree_cot(chat_model(), depth=3).name
+        'tree-cot'
+    """
     asker = Asker(ModelClient.to(model), Asking(**asking), needs_entropy=True)
 
     async def branch(state: AgentState) -> Update:
@@ -73,7 +88,23 @@ def entropy_cot(
     depth: Depth = DEPTH,
     **asking: Any,
 ) -> Agent:
-    """Look ahead only where the model is unsure, and the more widely the less sure it is."""
+    """Look ahead only where the model is unsure, and the more widely the less sure it is.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        context: The solved positions in a prompt: "none", a "fixed" number, or more where the "entropy" is high.
+        thresholds: Rising entropies in nats. A step gets one more branch for each that it reaches.
+        quantiles: Puts the thresholds at these quantiles of the agent's own recent entropies.
+        keep: How many open lines go on after each move.
+        depth: The most moves in a simulated line.
+        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
+            entropy-guided methods.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> entropy_cot(chat_model(), quantiles=(0.75, 0.9)).name
+        'entropy-cot'
+    """
     asker = Asker(ModelClient.to(model), Asking(context=context, **asking), needs_entropy=True)
     rule = Thresholds(thresholds, quantiles)
 
@@ -92,10 +123,11 @@ def entropy_cot(
 
 
 def _search(name: str, asker: Asker, branch: StepFunction, keep: int) -> Agent:
+    asker.client.will_ask(name, "move")
+
     async def prune(state: AgentState) -> Update:
         paths = _paths(state)
-        ranking = sorted((i for i, p in enumerate(paths) if p["state"] == "open"), key=lambda i: mean_entropy(paths[i]))
-        dropped = set(ranking[keep:])
+        dropped = set(_ranking(paths, equal_shares=name == "tree-cot")[keep:])
         kept = [{**path, "state": "pruned"} if i in dropped else path for i, path in enumerate(paths)]
         return decide(state, trace={"paths": kept})
 
@@ -159,6 +191,21 @@ async def _grow(
         else:
             grown.append({**path, "state": "stopped"})
     return grown, [steps[0]["entropy"] for steps in answers.values() if steps and steps[0]["entropy"] is not None]
+
+
+def _ranking(paths: list[Path], *, equal_shares: bool) -> list[int]:
+    """The open paths, from the first to keep: by entropy, and where that is equal, by turns among the first moves.
+
+    Siblings share one entropy, so by list order a late candidate would lose all its lines, and count as a draw.
+    With `equal_shares` the turns come first: in a full tree, only a line that is kept can show a candidate's loss.
+    """
+    entropies = {i: mean_entropy(path) for i, path in enumerate(paths) if path["state"] == "open"}
+    taken: Counter[str] = Counter()
+    keys = {}
+    for i in sorted(entropies, key=entropies.__getitem__):
+        taken[candidate := repr(paths[i]["steps"][0]["action"])] += 1
+        keys[i] = (taken[candidate], entropies[i]) if equal_shares else (entropies[i], taken[candidate])
+    return sorted(keys, key=keys.__getitem__)
 
 
 def _paths(state: AgentState) -> list[Path]:
