@@ -2,91 +2,116 @@
 
 import csv
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-
-from rich.console import RenderableType
 
 from som_agents.cli.console import print_json, say, stderr, stdout
 from som_agents.core.errors import BadInput
 from som_agents.core.safe_text import csv_cell
+from som_agents.core.text_files import replacing
 from som_agents.games.spaces import is_number
-from som_agents.graphs.methods.som.drawing import percent
-from som_agents.logs import LearnedModel, learn
-from som_agents.results.tables import number, plain, table
+from som_agents.logs import LearnedModel, learn, sections
+from som_agents.logs.scenario import PERIODS, Scenario
+from som_agents.logs.sections import Grid, Line
+from som_agents.results.tables import plain, table
+
+_RULES_SHOWN = 12
 
 
-def show_learning(
-    log: Path, settings: dict[str, Any], model: str | None, base_url: str | None, out: Path | None, *, as_json: bool
-) -> None:
+@dataclass(frozen=True)
+class Wanted:
+    """What a command is asked for, beside its usual output."""
+
+    settings: list[str]
+    periods: int | None
+    report: Path | None
+    as_json: bool
+    out: Path | None = None
+
+    @property
+    def fixed(self) -> dict[str, str]:
+        for setting in self.settings:
+            if "=" not in setting:
+                raise BadInput(f"Write --set {setting} as NAME=VALUE.")
+        return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in self.settings)}
+
+    def require_new_files(self, *inputs: Path | None) -> None:
+        for flag, path, others in (("--out", self.out, inputs), ("--report", self.report, (*inputs, self.out))):
+            if path and (path.is_dir() or any(other and _is_same(path, other) for other in others)):
+                raise BadInput(f"{flag} {path} is a folder, or a file that this command uses. Name a new file.")
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()
+
+
+def show_learning(log: Path, settings: dict[str, Any], model: str | None, base_url: str | None, wanted: Wanted) -> None:
     """`settings` are the keywords of `learn`."""
-    if out and (
-        out.is_dir() or (out.exists() and any(p and p.exists() and out.samefile(p) for p in (log, settings["test"])))
-    ):
-        raise BadInput(f"--out {out} is a folder or one of the logs. Name a new file, such as model.json.")
+    wanted.require_new_files(log, settings["test"])
     if base_url and not model:
         raise BadInput("--base-url needs --model.")
-    chat = None
+    fixed, chat = wanted.fixed, None
+    if settings["trait"] and (fixed or wanted.periods is not None):
+        raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
     if model:
         from som_agents.api import chat_model
 
         chat = chat_model(model, base_url=base_url)
     with stderr.status("Learning"):
         learned = learn(log, model=chat, **settings)
-    if as_json:
-        print_json(learned.report)
+    if wanted.out:
+        learned.save(wanted.out)
+    scenario = None
+    if fixed or wanted.periods is not None:
+        scenario = learned.scenario(fixed, periods=PERIODS if wanted.periods is None else wanted.periods)
+    if wanted.as_json:
+        print_json(learned.report | ({"scenario": asdict(scenario)} if scenario else {}))
     else:
-        for part in _render(learned):
-            stdout.print(part)
-    if out:
-        learned.save(out)
-    say(f"Saved. Next: som-agents explain {out}" if out else "Not saved. To keep it, add: --out model.json", "dim")
+        show_report(learned)
+        show_parts(sections.reactions(scenario, learned.data["learned"]["columns"]["action"]) if scenario else ())
+    write_page(learned, scenario, wanted.report)
+    command = f"forecast {wanted.out} ROWS" if settings["trait"] else f"explain {wanted.out}"
+    say(f"Saved. Next: som-agents {command}" if wanted.out else "Not saved. To keep it, add: --out model.json", "dim")
 
 
-def _render(learned: LearnedModel) -> Iterator[RenderableType]:
-    report, action = learned.report, learned.data["learned"]["columns"]["action"]
-    test, measure = report["test"], "mean absolute error" if report["kind"] == "number" else "miss rate"
-    counts = (
-        f"{report[name]:,} {name if report[name] != 1 else name[:-1]}" for name in ("rows", "players", "episodes")
-    )
-    yield plain(f"Learned {action} from {', '.join(counts)}.", "bold")
-    if test["rows"]:
-        rows = [["this model", _figure(test, "error")], ["same as last time", _figure(test, "last_value_error")]]
-        yield table(f"On {test['held_out']}: {test['rows']:,} unseen rows", ["forecast", measure], rows)
-        if test["error"] >= test["last_value_error"]:
-            yield plain('On these rows it is no better than "same as last time".', "yellow")
-        if "coverage" in test:
-            yield plain(f"80% intervals held {test['coverage']:.0%} of them, and were {number(test['width'])} wide.")
-    else:
-        yield plain(f"On {test['held_out']}, the {measure} is {number(test['all_rows_error'])}.")
-        yield plain('No player there acts twice in an episode, so there is no "same as last time".', "yellow")
-    effects = sorted(learned.data["graph"].get("effects", []), key=lambda found: -found["effect"])
-    edges = ([f"{e['parent']} → {e['child']}", percent(e["effect"]), f"{e['rows']:,}"] for e in effects)
-    yield table("Predictive evidence, not proof of cause", ["edge", "held-out error removed", "rows"], edges)
-    yield plain(f"Equation: {'; '.join(f'{share:.0%} {name}' for name, share in report['members'].items())}.", "dim")
-    if report["unused"]:
-        yield plain(f"Not used, being constant, empty or free text: {', '.join(report['unused'])}.", "dim")
-    if found := report.get("model"):
-        yield plain(f"Hidden variables named by {found['name']}: {', '.join(found['hidden']) or 'none'}.")
-        if found["rows"]:
-            yield plain(
-                f"On {found['rows']} sampled rows its own {measure} was {number(found['error'])}, "
-                f"and the equation's {number(found['equation_error'])}. The figures above are the equation's."
-            )
+def show_report(model: LearnedModel) -> None:
+    learned, report = model.data["learned"], model.report
+    show_parts([Line(sections.headline(learned), "bold"), *sections.accuracy(report)])
+    actors = list(dict.fromkeys([*learned.get("timelines", {}), *report.get("rules", {})]))
+    if actors and not report["rules"]:
+        show_parts([Line(""), Line("No rule found for any actor.")])
+    elif actors:
+        for actor in actors[:_RULES_SHOWN]:
+            show_parts([Line(""), Line(actor, "bold"), *sections.rule(report, actor)])
+        if more := len(report["rules"].keys() - actors[:_RULES_SHOWN]):
+            show_parts([Line(f"{more} more rules are in --json and --report.", "dim")])
+    show_parts([Line(""), *sections.evidence(report, learned["columns"]["action"])])
 
 
-def _figure(test: dict[str, Any], name: str) -> str:
-    ends = test[f"{name}_interval"]
-    return number(test[name]) + (f" [{number(ends[0])}, {number(ends[1])}]" if ends else "")
+def show_parts(parts: Iterable[Grid | Line]) -> None:
+    for part in parts:
+        stdout.print(
+            table(part.title, part.headings, part.rows) if isinstance(part, Grid) else plain(part.text, part.style)
+        )
+
+
+def write_page(model: LearnedModel, scenario: Scenario | None, path: Path | None) -> None:
+    if path:
+        html = model.to_html(scenario)
+        with replacing(path) as file:
+            file.write(html)
+        say(f"Report: {path}", "dim")
 
 
 def show_forecasts(file: Path, rows: Path, coverage: float, decimal: Any, *, as_json: bool) -> None:
     found = LearnedModel.load(file).forecast(rows, coverage=coverage, decimal=decimal)
-    found = found.astype(object).where(found.notna(), None)
+    notices, found = found.attrs["notices"], found.astype(object).where(found.notna(), None)
     names, lines = ["row", *found.columns], [[_plain(cell) for cell in line] for line in found.itertuples()]
     if as_json:
-        print_json({"coverage": coverage, "forecasts": [dict(zip(names, line, strict=True)) for line in lines]})
+        forecasts = [dict(zip(names, line, strict=True)) for line in lines]
+        print_json({"coverage": coverage, "forecasts": forecasts, "notices": notices})
     else:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerows([_field(cell) for cell in line] for line in (names, *lines))

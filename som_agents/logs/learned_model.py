@@ -4,23 +4,49 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from langchain_core.embeddings import Embeddings
 
 from som_agents.core.errors import BadInput
 from som_agents.graphs.forecasting.tabular import equation as equations
+from som_agents.graphs.forecasting.tabular import traits
+from som_agents.graphs.forecasting.tabular.equation import COVERAGE
 from som_agents.graphs.forecasting.tabular.history import Floats
-from som_agents.graphs.methods.som.equations import COVERAGE
+from som_agents.graphs.forecasting.tabular.rolling import periods_ahead, rolled
+from som_agents.graphs.methods.som.intervention import Explanation
 from som_agents.graphs.methods.som.opponent_model import OpponentModel
-from som_agents.logs.evaluation import continuing, likeliest
-from som_agents.logs.log import read_like
+from som_agents.graphs.moves import Model
+from som_agents.logs import charts
+from som_agents.logs.evaluation import continuing
+from som_agents.logs.log import Log, read_like
+from som_agents.logs.notices import collecting
 from som_agents.logs.numerals import Mark, require_mark
+from som_agents.logs.oversights import warn_of_new_rows
+from som_agents.logs.page import page
+from som_agents.logs.rule_report import by_rule
+from som_agents.logs.scenario import PERIODS, Scenario, relative_change, scenario_of
 from som_agents.logs.tables import Source
+from som_agents.logs.trait_report import in_time, read_trait_rows
+from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
 class LearnedModel(OpponentModel):
-    """What `learn` returns. Its file is that of any opponent model, with an equation in it."""
+    """What `learn` returns. It forecasts new rows, answers what-ifs and scenarios, and can start an agent.
+
+    Args:
+        data: A saved model's JSON. `learn` and `LearnedModel.load` supply it.
+        source: What to call it in an error.
+
+    Example:
+        >>> from som_agents import learn
+        >>> log = [{"who": "Ann", "cost": cost, "bid": 2 * cost} for cost in (5, 9, 4, 7, 3, 8, 6, 2, 9, 5)]
+        >>> model = learn(log, actor="who", action="bid")
+        >>> model.forecast([{"who": "Ann", "cost": 6}])["forecast"].tolist(), model.explain(set={"cost": 8}).action
+        ([12.0], 16)
+    """
 
     def __init__(self, data: Mapping[str, Any], *, source: str = "This opponent model") -> None:
         super().__init__(data, source=source)
@@ -35,30 +61,95 @@ class LearnedModel(OpponentModel):
     def forecast(self, rows: Source, *, coverage: float = COVERAGE, decimal: Mark | None = None) -> "DataFrame":
         """A forecast for each row, from its observations and the earlier rounds. Its own action may be empty.
 
-        A number has an interval from `low` to `high`, and a choice its `chance` and the `likely` options.
-        Both should hold the share `coverage` of the actions. A DataFrame's index is kept.
+        A number has an interval from `low` to `high`, and a choice or a trait its `chance` and the `likely` options.
+        Both should hold the share `coverage` of the actions. A DataFrame's index is kept, and the result's
+        `attrs["notices"]` lists the notices.
         """
         from pandas import DataFrame
 
         if not 0.02 <= coverage <= 0.98:
             raise BadInput(f"The coverage must be from 0.02 to 0.98, not {coverage}.")
         require_mark(decimal)
-        equation, columns = self.data["learned"]["equation"], self.data["learned"]["columns"]
-        log = read_like(rows, columns, equation["layout"], decimal=decimal, actions=False)
-        past = equations.moves_for(equation["layout"], self.data["learned"].get("recent", []))
-        moves, new = continuing(past, log.moves, rounds=equation["layout"]["rounds"]), np.arange(len(log.moves))
-        found = equations.forecast(equation, moves, len(past) + new)
+        with collecting() as notices:
+            log, found = (self._beliefs if "trait" in self.data["learned"] else self._actions)(rows, coverage, decimal)
+        columns = self.data["learned"]["columns"]
         named = (columns["episode"], columns["round"], columns["actor"], columns["action"])
-        table: dict[str, Any] = {name: log.table.columns[name] for name in named if name}
-        if options := equation["layout"]["options"]:
-            table |= {"forecast": likeliest(equation, found.value), "chance": found.value.max(axis=1).round(4)}
-            table["likely"] = [_likely(options, chances, coverage) for chances in found.value]
-        else:
-            low, high = equations.interval(equation, found, moves, len(past) + new, coverage)
-            table |= {"forecast": found.value, "low": low, "high": high}
-        table["history"] = found.history.astype(int)
         index = rows.index[list(log.table.rows)] if isinstance(rows, DataFrame) else log.table.rows
-        return DataFrame(table).set_axis(index)
+        table = DataFrame({name: log.table.columns[name] for name in named if name} | found).set_axis(index)
+        table.attrs["notices"] = notices
+        return table
+
+    def _actions(self, rows: Source, coverage: float, decimal: Mark | None) -> tuple[Log, dict[str, Any]]:
+        learned = self.data["learned"]
+        equation, recent = learned["equation"], learned.get("recent", [])
+        log = read_like(rows, learned["columns"], equation["layout"], decimal=decimal, actions=False)
+        past = equations.moves_for(equation["layout"], recent)
+        moves = continuing(past, log.moves, rounds=equation["layout"]["rounds"])
+        new = len(past) + np.arange(len(log.moves))
+        found, ahead = rolled(equation, moves, new), periods_ahead(moves, new)
+        warn_of_new_rows(log, equation, recent, self.players, found.history, ahead)
+        if options := equation["layout"]["options"]:
+            table = _choices(options, found.value, coverage)
+        else:
+            low, high = equations.interval(equation, found, moves, new, coverage)
+            table = {"forecast": found.value, "low": low, "high": high}
+        return log, table | {"history": found.history.astype(int)}
+
+    def _beliefs(self, rows: Source, coverage: float, decimal: Mark | None) -> tuple[Log, dict[str, Any]]:
+        trait, columns = self.data["learned"]["trait"], self.data["learned"]["columns"]
+        log = read_trait_rows(rows, columns, trait, decimal, labelled=False)
+        chances, so_far = traits.beliefs(trait, in_time(log, columns))
+        return log, _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}
+
+    def explain(
+        self,
+        model: Model | None = None,
+        *,
+        player: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        m: int = 3,
+        embedder: str | Embeddings = DEFAULT_EMBEDDER,
+    ) -> Explanation:
+        """Predict an actor's latest row again, with the nodes in `set` fixed. Where its rule leads, that answers.
+
+        For a change that lasts, such as "-10%", and for reactions that come later, use `scenario`.
+        """
+        if "trait" in self.data["learned"]:
+            raise BadInput("This model infers a trait. Its `forecast` gives the belief after each row.")
+        if any(relative_change(value) is not None for value in (set or {}).values()):
+            raise BadInput("A change in percent lasts, so it is a scenario. Use: model.scenario(set, periods=4)")
+        return by_rule(self.data, super().explain(model, player=player, set=set, m=m, embedder=embedder))
+
+    def scenario(
+        self,
+        set: Mapping[str, Any] | None = None,
+        *,
+        periods: int = PERIODS,
+        player: str | None = None,
+        episode: str | None = None,
+    ) -> Scenario:
+        """Each actor's actions in the periods after the log, with and without a lasting change.
+
+        `set` gives observations or actors a value, or a change such as "-10%". With none, this is the baseline.
+        The episode is by default the latest, or the `player`'s latest.
+        """
+        return scenario_of(self.data["learned"], set or {}, periods, player, episode)
+
+    def plot(self, player: str | None = None, scenario: Scenario | None = None) -> "Figure":
+        """The report's chart of an actor's history and forecast, or of a trait's error by row, as matplotlib's."""
+        return charts.figure_of(self.data["learned"], player, scenario)
+
+    def to_html(self, scenario: Scenario | None = None) -> str:
+        """The page that `som-agents learn --report` writes. It needs no network and no script."""
+        return page(self.data["learned"], scenario)
+
+
+def _choices(options: list[str], chances: Floats, coverage: float) -> dict[str, Any]:
+    return {
+        "forecast": np.array(options, dtype=object)[chances.argmax(axis=1)],
+        "chance": chances.max(axis=1).round(4),
+        "likely": [_likely(options, row, coverage) for row in chances],
+    }
 
 
 def _likely(options: list[str], chances: Floats, coverage: float) -> list[str]:

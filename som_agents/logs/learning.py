@@ -1,39 +1,43 @@
 """Learns an opponent model from a log, and measures it on later data that it has not seen."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 from langchain_core.language_models import BaseChatModel
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.graphs.forecasting.tabular import fitting
-from som_agents.graphs.forecasting.tabular.features import layout_for
-from som_agents.graphs.forecasting.tabular.format import Equation, Layout, name_key
-from som_agents.graphs.forecasting.tabular.history import Indices, is_numeric
+from som_agents.graphs.forecasting.tabular import fitting, training
+from som_agents.graphs.forecasting.tabular.equation import variable_kinds
+from som_agents.graphs.forecasting.tabular.format import Layout, name_key
+from som_agents.graphs.forecasting.tabular.history import Indices, is_filled, is_numeric
 from som_agents.graphs.forecasting.tabular.learned import Columns
+from som_agents.graphs.forecasting.tabular.words import is_text
 from som_agents.graphs.llm import ModelClient
-from som_agents.logs import evaluation
+from som_agents.graphs.methods.som.storage import SavedModel
+from som_agents.logs import evaluation, oversights
 from som_agents.logs.hidden_variables import with_hidden_variables
 from som_agents.logs.learned_model import LearnedModel
 from som_agents.logs.log import Kind, Log, columns_named, read_like, read_log, report_gaps
+from som_agents.logs.notices import collecting
 from som_agents.logs.numerals import Mark, require_mark
-from som_agents.logs.summary import knowledge_of
+from som_agents.logs.rule_report import rules_for_report
+from som_agents.logs.summary import knowledge_of, saved_model
 from som_agents.logs.tables import Source
+from som_agents.logs.trait_report import learn_trait
+from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 FEWEST_ROWS, MOST_OPTIONS = 8, 50
-
-_log = logging.getLogger(__name__)
-_TELLTALE_EFFECT = 0.995
 
 
 def learn(
     log: Source,
     *,
     actor: str,
-    action: str,
+    action: str | None = None,
+    trait: str | None = None,
     episode: str | None = None,
     round: str | None = None,
     test: Source | None = None,
@@ -41,45 +45,91 @@ def learn(
     ignore: Sequence[str] = (),
     kind: Kind | None = None,
     decimal: Mark | None = None,
+    embedder: str | None = None,
 ) -> LearnedModel:
-    """Learn how the `actor` column's players choose the `action` column. Other columns are what they observed.
+    """Learn how actors choose an action, or infer a trait of theirs, from a log with one row for each action.
 
     The result's `report` has its error on `test`, or else on the later episodes or rounds of the log.
-    With a `model`, SOM adds named hidden variables; without one, no LLM is loaded or called.
+
+    Args:
+        log: A file's path, a DataFrame or a list of dicts. Each column that has no other part is an observation.
+        actor: The column that says who acted.
+        action: The column to predict: a number or a choice.
+        trait: In place of `action`, a column that is hidden and fixed for an actor in an episode.
+        episode: The column of the game or session. By default the log is one episode.
+        round: The column of the period: a number or a date. By default the rows are in order.
+        test: Another log, on which to score.
+        model: An LLM, with which SOM adds named hidden variables. Without one, none is loaded or called.
+        ignore: Columns that are known only after the action.
+        kind: "number" or "choice". By default it is what the action's column looks like.
+        decimal: "." or ",", where the log's 1,234 could be either.
+        embedder: The name of a sentence embedder, which reads free text beside its words.
+
+    Example:
+        >>> log = [{"who": "Ann", "cost": cost, "bid": 2 * cost} for cost in (5, 9, 4, 7, 3, 8, 6, 2, 9, 5)]
+        >>> learn(log, actor="who", action="bid").report["rules"]["Ann"]["text"]
+        'bid = 2 * cost'
     """
+    if (action is None) == (trait is None):
+        raise BadInput("Name one column to learn: with --action for what actors do, or --trait for what they are.")
+    if trait is not None and (model is not None or kind == "number"):
+        raise BadInput("A trait is a choice, and is inferred without an LLM. Leave out --model and --kind.")
     if kind not in (None, *get_args(Kind)):
         raise unknown("kind of action", kind, get_args(Kind))
+    if not isinstance(embedder, str | None):
+        raise BadInput("Give the embedder by its name, which the model saves, such as " + repr(DEFAULT_EMBEDDER))
     require_mark(decimal)
-    client = _client(model)
-    columns = columns_named(actor, action, episode, round)
+    client, columns = _client(model), columns_named(actor, action or trait or "", episode, round)
     ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
-    read = read_log(log, columns, kind=kind, ignore=ignored, decimal=decimal)
-    report_gaps(read, columns["action"])
-    moves, rows = read.moves, read.in_order()
+    with collecting() as notices:
+        read = read_log(log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal)
+        oversights.warn_of_unnamed_parts(read, columns)
+        if trait is not None:
+            saved = saved_model(learn_trait(read, columns, test, embedder, decimal))
+        else:
+            saved, design = _learn_action(read, columns, test, embedder, decimal)
+    saved["learned"]["report"]["notices"] = notices
+    return LearnedModel(with_hidden_variables(client, saved, read, design) if client else saved)
+
+
+def _learn_action(
+    log: Log, columns: Columns, test: Source | None, embedder: str | None, decimal: Mark | None
+) -> tuple[SavedModel, fitting.Design]:
+    action, moves, rows = columns["action"], log.moves, log.in_order()
+    _report_gaps(log, action)
     if len(rows) < FEWEST_ROWS:
-        raise BadInput(f"{read.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
+        raise BadInput(f"{log.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
+    oversights.warn_of_a_fixed_action(log, action)
     if test is None:
-        train, held, held_out = evaluation.split(moves, rows, rounds=round is not None)
+        train, held, held_out = evaluation.split(moves, rows, rounds=columns["round"] is not None)
         if len(train) < fitting.FEWEST_ROWS // 2:
-            raise BadInput(f"{read.table.name} has only {len(train)} rows to learn from before {held_out}.")
-        layout = _layout(read, train, columns)
+            raise BadInput(f"{log.table.name} has only {len(train)} rows to learn from before {held_out}.")
+        trained = training.train(moves, train, _layout(log, train, columns), embedder)
     else:
-        train, layout = rows, _layout(read, rows, columns)
-        later = read_like(test, columns, layout, decimal=decimal, actions=True)
-        report_gaps(later, columns["action"])
+        # A bad test log is refused before the work, though only the work shows which texts are read.
+        read_like(test, columns, _layout(log, rows, columns), decimal=decimal, actions=True)
+        train, trained = rows, training.train(moves, rows, _layout(log, rows, columns), embedder)
+        later = read_like(test, columns, trained.equation["layout"], decimal=decimal, actions=True)
+        _report_gaps(later, action)
         if not later.moves.acted.any():
             raise BadInput(f"{later.table.name} has no row with a {action} to test on.")
-        moves = evaluation.continuing(moves, later.moves, rounds=layout["rounds"])
-        held, held_out = len(read.moves) + later.in_order(), "the test log"
-    design = fitting.choose(read.moves, train, layout)
-    equation = fitting.fit(read.moves, train, layout, design)
-    scores = {"held_out": held_out, **evaluation.scores(equation, moves, held)}
+        oversights.warn_of_test_rows_seen(log, later)
+        moves = evaluation.continuing(moves, later.moves, rounds=columns["round"] is not None)
+        held, held_out = len(log.moves) + later.in_order(), "the test log"
+    found = evaluation.evaluate(trained.equation, moves, held)
     if test is None:
         # Now that it has been scored, the same design may learn from the latest rows too.
-        equation = fitting.fit(read.moves, rows, _layout(read, rows, columns, like=layout), design)
-    _warn_of_oversights(read, columns, design)
-    known = knowledge_of(read, columns, equation, design, _report(read, equation, design, len(train), scores))
-    return LearnedModel(with_hidden_variables(client, known, read, design) if client else known)
+        trained = training.retrain(trained, moves, rows, _layout(log, rows, columns), embedder)
+    oversights.warn_of_leaks(log, columns, rows, trained.design.effects)
+    report = _report(log, trained, len(train)) | {"test": {"held_out": held_out, **found.scores}}
+    report["rules"] = rules_for_report(log, trained, found.by_actor)
+    return knowledge_of(log, columns, trained, report, found.forecasts), trained.design
+
+
+def _report_gaps(log: Log, action: str) -> None:
+    """An empty note is no gap: there was nothing to say."""
+    variables = {name: column for name, column in log.moves.variables.items() if not is_text(column)}
+    report_gaps(replace(log, moves=replace(log.moves, variables=variables)), action)
 
 
 def _client(model: str | BaseChatModel | ModelClient | None) -> ModelClient | None:
@@ -92,8 +142,7 @@ def _client(model: str | BaseChatModel | ModelClient | None) -> ModelClient | No
     return None if model is None else ModelClient.to(model)
 
 
-def _layout(log: Log, rows: Indices, columns: Columns, like: Layout | None = None) -> Layout:
-    """With `like`, the same inputs as that one, for the players and options of these rows."""
+def _layout(log: Log, rows: Indices, columns: Columns) -> Layout:
     options = None
     if not is_numeric(log.moves.action):
         counts = Counter(log.moves.action[rows].tolist())
@@ -104,36 +153,30 @@ def _layout(log: Log, rows: Indices, columns: Columns, like: Layout | None = Non
                 f"{MOST_OPTIONS} options."
             )
         options = [log.option_spellings[key] for key in sorted(counts, key=lambda key: (-counts[key], key))]
-    layout = layout_for(log.moves, rows, options=options, rounds=columns["round"] is not None)
-    if like:
-        layout = {**like, "players": layout["players"], "options": options}
+    layout = training.log_layout(
+        log.moves, rows, columns["action"], options=options, rounds=columns["round"] is not None
+    )
     return {**layout, "aliases": log.aliases} if log.aliases else layout
 
 
-def _warn_of_oversights(log: Log, columns: Columns, design: fitting.Design) -> None:
-    for part in ("episode", "round"):
-        if part in log.moves.variables and part not in columns.values():
-            _log.warning("The column %s counts as an observation. If it is the %s, add --%s %s.", *[part] * 4)
-    acted = log.moves.acted
-    for name, column in log.moves.variables.items():
-        is_copy = column.dtype == log.moves.action.dtype and (column[acted] == log.moves.action[acted]).all()
-        if is_copy or design.effects.get(name, 0) > _TELLTALE_EFFECT:
-            _log.warning(
-                "%s all but gives the action away. If it is known only afterwards, use --ignore %s.", name, name
-            )
-
-
-def _report(log: Log, equation: Equation, design: fitting.Design, trained: int, scores: Any) -> dict[str, Any]:
-    layout, acted = equation["layout"], log.moves.acted
-    used = {*layout["numbers"], *layout["labels"]}
+def _report(log: Log, trained: training.Trained, trained_on: int) -> dict[str, Any]:
+    layout, design, acted = trained.equation["layout"], trained.design, log.moves.acted
+    used = variable_kinds(layout)
+    effects = {
+        node: effect for node, effect in design.effects.items() if node in used or node not in log.moves.variables
+    }
+    effects |= {name: 0.0 for name in used if name not in effects}
     return {
         "rows": int(acted.sum()),
         "players": len(set(log.moves.player[acted])),
         "episodes": len(set(log.moves.episode[acted])),
         "kind": "choice" if layout["options"] else "number",
-        "test": scores,
-        "validation": {"trained_on": trained, "rows": len(design.rows), "error": float(np.mean(design.errors))},
+        "validation": {"trained_on": trained_on, "rows": len(design.rows), "error": float(np.mean(design.errors))},
         "members": {str(recipe): weight for recipe, weight in design.weights.items()},
-        "effects": {node: round(effect, 3) + 0 for node, effect in sorted(design.effects.items(), key=lambda e: -e[1])},
+        "effects": {node: round(effect, 3) + 0 for node, effect in sorted(effects.items(), key=lambda e: -e[1])},
+        "phrases": trained.readable.phrases,
         "unused": [name for name in log.moves.variables if name not in used],
+        "constant": [
+            name for name, column in log.moves.variables.items() if len(set(column[acted & is_filled(column)])) < 2
+        ],
     }

@@ -1,16 +1,18 @@
 """Puts what was learned from a log into the form of SOM's memory."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import Choice, Number, Space
+from som_agents.games.spaces import Choice, Number, Space, show
 from som_agents.graphs.forecasting.tabular.equation import variable_kinds
-from som_agents.graphs.forecasting.tabular.fitting import Design
-from som_agents.graphs.forecasting.tabular.format import Equation, Row
-from som_agents.graphs.forecasting.tabular.history import WINDOW, Indices, codes
-from som_agents.graphs.forecasting.tabular.learned import Columns
+from som_agents.graphs.forecasting.tabular.features import history_kept
+from som_agents.graphs.forecasting.tabular.format import Equation, Row, Timeline
+from som_agents.graphs.forecasting.tabular.history import Indices, codes
+from som_agents.graphs.forecasting.tabular.learned import Columns, Learned
+from som_agents.graphs.forecasting.tabular.training import Trained
 from som_agents.graphs.methods.som.equations import last_actions
 from som_agents.graphs.methods.som.knowledge import (
     A_LOG,
@@ -25,12 +27,30 @@ from som_agents.graphs.methods.som.storage import SavedModel
 from som_agents.logs.log import Log
 
 _MOST_PLAYERS, _MOST_ROWS = 500, 20_000
+_PLAYERS_CHARTED, _ROWS_CHARTED = 12, 60
 _RULES = (
     'This is a log of players\' past decisions. Each decision is a "{action}", made after seeing some observations.'
 )
 
 
-def knowledge_of(log: Log, columns: Columns, equation: Equation, design: Design, report: dict[str, Any]) -> SavedModel:
+def saved_model(learned: Learned) -> SavedModel:
+    """With no graph and no opponents yet."""
+    return SavedModel(
+        format=FORMAT,
+        version=FORMAT_VERSION,
+        game=A_LOG,
+        rules=_RULES.format(action=learned["columns"]["action"]),
+        learned=learned,
+        graph=GraphData(observations=[], hidden={}, edges=[], retired={}, clock=0),
+        rivals={},
+    )
+
+
+def knowledge_of(
+    log: Log, columns: Columns, trained: Trained, report: dict[str, Any], forecasts: Mapping[int, list[Any]]
+) -> SavedModel:
+    """`forecasts` are those of the rows that were held out."""
+    equation, design = trained.equation, trained.design
     effects = [
         Effect(parent=node, child=ACTION, effect=effect, rows=len(design.rows))
         for node, effect in report["effects"].items()
@@ -41,20 +61,42 @@ def knowledge_of(log: Log, columns: Columns, equation: Equation, design: Design,
     latest = list(dict(zip(log.moves.player[order].tolist(), order.tolist(), strict=True)).values())
     if len(latest) > _MOST_PLAYERS:
         latest = order[np.isin(order, latest)][-_MOST_PLAYERS:].tolist()
-    recent = [row_of(log, equation, index) for index in _tail(log, order, latest).tolist()]
-    known = SavedModel(
-        format=FORMAT,
-        version=FORMAT_VERSION,
-        game=A_LOG,
-        rules=_RULES.format(action=columns["action"]),
-        learned={"columns": columns, "report": report, "equation": equation, "recent": recent},
-        graph=GraphData(observations=nodes, hidden={}, edges=edges, retired={}, clock=0, effects=effects),
-        rivals={},
-    )
+    recent = [
+        row_of(log, equation, index) for index in _tail(log, order, latest, history_kept(equation["layout"])).tolist()
+    ]
+    known = saved_model(Learned(columns=columns, report=report, equation=equation, recent=recent))
+    known["learned"]["responses"] = trained.readable.responses
+    known["learned"]["timelines"] = dict(_timelines(log, columns, order, forecasts))
+    known["graph"] |= {"observations": nodes, "edges": edges, "effects": effects}
     legal, episodes = legal_of(log, columns, equation), by_episode(recent)
     for row in (row_of(log, equation, index) for index in latest):
         known["rivals"][row["player"]] = rival_at(known, row, episodes.get(row["episode"], []), legal)
     return known
+
+
+def _timelines(
+    log: Log, columns: Columns, order: Indices, forecasts: Mapping[int, list[Any]]
+) -> Iterator[tuple[str, Timeline]]:
+    """The end of the latest episode of each of the most active players."""
+    moves = log.moves
+    for player in sorted(name for name, _ in Counter(moves.player[order].tolist()).most_common(_PLAYERS_CHARTED)):
+        own = order[moves.player[order] == player]
+        rows = own[moves.episode[own] == moves.episode[own[-1]]][-_ROWS_CHARTED:].tolist()
+        written = log.table.columns[columns["round"]] if columns["round"] else moves.round
+        yield (
+            log.spellings[player],
+            Timeline(
+                episode=moves.episode[rows[0]],
+                rounds=[show(written[row]).removesuffix(" 00:00:00")[:30] for row in rows],
+                actions=[_action(log, row) for row in rows],
+                forecasts=[forecasts.get(row, []) for row in rows],
+            ),
+        )
+
+
+def _action(log: Log, index: int) -> Any:
+    action = log.moves.action[index]
+    return log.option_spellings[action] if log.option_spellings else _plain(action)
 
 
 def by_episode(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -86,12 +128,12 @@ def rival_at(known: SavedModel, row: Row, history: Sequence[Row], legal: Space) 
 
 
 def row_of(log: Log, equation: Equation, index: int) -> Row:
-    moves, action = log.moves, log.moves.action[index]
+    moves = log.moves
     return Row(
         episode=moves.episode[index],
         round=_plain(moves.round[index]),
         player=log.spellings[moves.player[index]],
-        action=log.option_spellings[action] if log.option_spellings else _plain(action),
+        action=_action(log, index),
         variables={name: _plain(moves.variables[name][index]) for name in variable_kinds(equation["layout"])},
     )
 
@@ -102,7 +144,7 @@ def _plain(value: Any) -> Any:
     return None if np.isnan(value) else int(value) if value.is_integer() else float(value)
 
 
-def _tail(log: Log, order: Indices, latest: Sequence[int]) -> Indices:
+def _tail(log: Log, order: Indices, latest: Sequence[int], kept: int) -> Indices:
     """The rows that later forecasts and explanations look back on, with those of the `latest` rows first in line."""
     moves, size = log.moves, len(log.moves)
     episode = codes(moves.episode)
@@ -114,8 +156,8 @@ def _tail(log: Log, order: Indices, latest: Sequence[int]) -> Indices:
     moment[order] = np.cumsum(
         (np.diff(episode[order], prepend=-1) != 0) | (np.diff(moves.round[order], prepend=0) != 0)
     )
-    is_context = np.isin(moment, [moment[latest] - 1, moment[latest] - 2])
-    wanted = order[((from_end <= WINDOW + 1) | is_context)[order]]
+    is_context = np.isin(moment, [moment[latest] - back for back in (1, 2, 3)])
+    wanted = order[((from_end <= kept + 1) | is_context)[order]]
     is_urgent = (is_context | np.isin(seat, seat[latest]))[wanted]
     # Where not all fit, everyone's last action counts for more than anyone's twelfth-last.
     places = np.lexsort((-np.arange(len(wanted)), from_end[wanted], ~is_urgent))[:_MOST_ROWS]

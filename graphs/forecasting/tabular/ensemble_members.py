@@ -1,18 +1,26 @@
 """Fits one member of an equation: a robust linear part, boosted trees, or both, as plain numbers."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from som_agents.graphs.forecasting.tabular.boosting import boost
-from som_agents.graphs.forecasting.tabular.equation import on_scale, relative_inputs, rounded, score
+from som_agents.graphs.forecasting.tabular.equation import (
+    on_scale,
+    option_scores,
+    relative_inputs,
+    rounded,
+    score,
+    softmax,
+)
 from som_agents.graphs.forecasting.tabular.features import Inputs
 from som_agents.graphs.forecasting.tabular.format import Member
 from som_agents.graphs.forecasting.tabular.history import Floats
+from som_agents.graphs.forecasting.tabular.running_patterns import MIXTURES
 
-_REWEIGHTINGS = 12
+_REWEIGHTINGS, _ITERATIONS = 12, 40
+_PATTERN_PENALTY = 30
 
 
 @dataclass(frozen=True)
@@ -22,9 +30,13 @@ class Recipe:
     penalty: float | None = None
     """Of the linear part, or None for no such part."""
     trees: bool = False
+    patterns: bool = False
+    """Whether it reads the inputs that have a value for each option."""
+    wide: bool = False
 
     def __str__(self) -> str:
-        parts = " and ".join(["linear"] * (self.penalty is not None) + ["boosted trees"] * self.trees)
+        linear = [] if self.penalty is None else ["linear" if self.penalty < 10 else "shrunk linear"]
+        parts = " and ".join(["running patterns"] * self.patterns + linear + ["boosted trees"] * self.trees)
         if not parts:
             return "same as last time"
         link = "ratio to" if self.predicts == "ratio" else "change from"
@@ -41,7 +53,9 @@ def fit_member(recipe: Recipe, inputs: Inputs, actions: Floats) -> Member:
         predicts=recipe.predicts,
         anchor=recipe.anchor,
         usual_anchor=float(np.median(anchors if len(anchors) else actions)),
-        offset=rounded([0.02 * np.abs(actions).mean() or 1.0])[0] if recipe.predicts == "ratio" else 0.0,
+        offset=rounded([0.02 * (actions.min() if recipe.wide else np.abs(actions).mean()) or 1.0])[0]
+        if recipe.predicts == "ratio"
+        else 0.0,
         intercept=[0.0] * actions.shape[1],
         terms={},
         trees=[],
@@ -53,22 +67,28 @@ def fit_member(recipe: Recipe, inputs: Inputs, actions: Floats) -> Member:
         member["intercept"] = rounded(np.log(target.sum(axis=0) + 0.1))
     elif recipe.trees or recipe.penalty is not None:
         member["intercept"] = [float(np.median(target))]
-    if columns and recipe.penalty is not None:
-        _fit_linear(member, columns, target, recipe.penalty)
+    linear = columns if recipe.penalty is not None else {}
+    if linear or recipe.patterns:
+        _fit_linear(member, linear, inputs.by_option if recipe.patterns else {}, target, recipe.penalty or 0)
     if columns and recipe.trees:
-        start = score(member, columns, len(target))
+        start = score(member, columns, len(target)) + option_scores(member, inputs)
         member["trees"] = list(boost(columns, target, start, is_choice=recipe.predicts == "chances"))
     return member
 
 
-def _fit_linear(member: Member, columns: dict[str, Floats], target: Floats, penalty: float) -> None:
-    table = np.column_stack(list(columns.values()))
+def _fit_linear(
+    member: Member, columns: dict[str, Floats], by_option: dict[str, Floats], target: Floats, penalty: float
+) -> None:
+    table = np.array(list(columns.values())).reshape(-1, len(target)).T
     centres, scales = np.array(rounded(np.nanmean(table, axis=0), 12)), np.nanstd(table, axis=0)
     # A column that differs only by rounding would otherwise be blown up.
     scales = np.maximum(scales, 1e-9 * np.abs(centres) + 1e-12)
     table = np.nan_to_num((table - centres) / scales)
-    solve = _logistic if member["predicts"] == "chances" else _least_absolute
-    intercept, slopes = solve(table, target, penalty)
+    if member["predicts"] == "chances":
+        intercept, slopes, shared = _logistic(table, by_option, target, penalty)
+        member["by_option"] = dict(zip(by_option, rounded(shared, 4), strict=True))
+    else:
+        intercept, slopes = _least_absolute(table, target, penalty)
     member["intercept"] = rounded(intercept, 12)
     for name, centre, row in zip(columns, centres.tolist(), slopes / scales[:, None], strict=True):
         member["terms"][name] = [centre, *rounded(row)]
@@ -87,17 +107,26 @@ def _least_absolute(table: Floats, target: Floats, penalty: float) -> tuple[Floa
     return solution[:1], solution[1:, None]
 
 
-def _logistic(table: Floats, target: Floats, penalty: float) -> tuple[Floats, Floats]:
-    from sklearn.linear_model import LogisticRegression
+def _logistic(table: Floats, by_option: dict[str, Floats], target: Floats, penalty: float) -> tuple[Floats, ...]:
+    """Multinomial and conditional logit in one: the intercepts, each option's slopes, and the slopes that all share.
 
-    seen = np.flatnonzero(target.any(axis=0))
-    intercept, slopes = np.where(target.any(axis=0), 0.0, -20.0), np.zeros((table.shape[1], target.shape[1]))
-    if len(seen) > 1:
-        with warnings.catch_warnings():
-            # Cross-validation judges the fit, however far it converged.
-            warnings.simplefilter("ignore")
-            fitted = LogisticRegression(C=1 / penalty, max_iter=40).fit(table, target.argmax(axis=1))
-        # Of two classes, scikit-learn scores only the second.
-        scored = seen[-len(fitted.intercept_) :]
-        intercept[scored], slopes[:, scored] = fitted.intercept_, fitted.coef_.T
-    return intercept, slopes
+    The shared ones shrink towards trusting the player's own record, which is right for a kind of player not seen yet.
+    """
+    from scipy.optimize import minimize
+
+    count, design = target.shape[1], np.column_stack([np.ones(len(table)), table])
+    shared = np.array(list(by_option.values()), dtype=np.float32).reshape(len(by_option), target.size)
+    centre = np.append(np.zeros(design.shape[1] * count), [(name in MIXTURES) / len(MIXTURES) for name in by_option])
+    penalties = np.repeat([1, penalty, _PATTERN_PENALTY], [count, table.shape[1] * count, len(by_option)])
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        own, common = np.split(flat, [design.shape[1] * count])
+        chances = softmax(design @ own.reshape(-1, count) + (common.astype(np.float32) @ shared).reshape(-1, count))
+        misses, pull = chances - target, penalties * (flat - centre)
+        loss = pull @ (flat - centre) / 2 - np.log((chances * target).sum(axis=1) + 1e-300).sum()
+        return loss, np.append(design.T @ misses, shared @ misses.ravel().astype(np.float32)) + pull
+
+    # Cross-validation judges the fit, however far it converged.
+    found = minimize(objective, centre, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS}).x
+    own = found[: design.shape[1] * count].reshape(-1, count)
+    return own[0], own[1:], found[own.size :]

@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import is_number
-from som_agents.graphs.forecasting.tabular.features import EXPERIENCE, VOLATILITY, Inputs, inputs_for
-from som_agents.graphs.forecasting.tabular.format import Equation, Layout, Member, Row
-from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Lookback, Moves
+from som_agents.games.formula import Formula
+from som_agents.graphs.forecasting.rules.columns import evaluate as evaluate_formula
+from som_agents.graphs.forecasting.rules.columns import numbers
+from som_agents.graphs.forecasting.tabular.features import EXPERIENCE, VOLATILITY, Inputs, inputs_for, players_of
+from som_agents.graphs.forecasting.tabular.format import ActorRule, Equation, Layout, Member, Row
+from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Lookback, Moves, is_filled, label_key
+from som_agents.graphs.forecasting.tabular.named_inputs import for_formulas, named_inputs
 
+COVERAGE = 0.8
 PERCENTILES = np.arange(1, 100) / 100
 
 _ROWS_AT_ONCE, _ROWS_ONE_BY_ONE = 20_000, 30
-_DEEPEST_TREE = 12
 _WIDEST_LOG_RATIO = 10
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Estimates:
     value: Floats
     """A number for each row; for a choice, a row of chances, one for each option."""
     spread: Floats
@@ -37,24 +40,63 @@ def moves_for(layout: Layout, rows: Sequence[Row]) -> Moves:
 
 def variable_kinds(layout: Layout) -> dict[str, bool]:
     """The observations that an equation reads, and whether each is a number."""
-    return dict.fromkeys(layout["numbers"], True) | dict.fromkeys(layout["labels"], False)
+    return dict.fromkeys(layout["numbers"], True) | dict.fromkeys([*layout["labels"], *layout.get("texts", {})], False)
 
 
-def forecast(equation: Equation, moves: Moves, rows: Indices) -> Forecast:
+def forecast(equation: Equation, moves: Moves, rows: Indices) -> Estimates:
     lookback, parts = Lookback(moves), []
     for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
         inputs = inputs_for(lookback, some, equation["layout"])
         value = blend(equation["members"], inputs)
+        if rules := {player: rule for player, rule in equation.get("rules", {}).items() if rule["weight"]}:
+            players = players_of(moves, some, equation["layout"]).tolist()
+            weights = np.array([rules[player]["weight"] if player in rules else 0 for player in players])
+            value = with_rules(value, rule_values(rules, lookback, some, equation["layout"]), weights)
         if equation["layout"]["options"]:
             parts.append((value, np.zeros(len(some)), inputs.columns[EXPERIENCE]))
             continue
         value = within_limits(equation, value[:, 0], moves, some)
         value = np.round(value) if equation["whole"] else value
-        parts.append((value, spread_terms(value, inputs) @ equation["spread"], inputs.columns[EXPERIENCE]))
-    return Forecast(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append((value, _spread(equation, value, inputs, moves, some), inputs.columns[EXPERIENCE]))
+    return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def interval(equation: Equation, found: Forecast, moves: Moves, rows: Indices, coverage: float) -> list[Floats]:
+def rule_values(rules: Mapping[str, ActorRule], lookback: Lookback, rows: Indices, layout: Layout) -> Floats:
+    """What each row's player's rule gives, in the shape of a member's values. NaN where it gives nothing."""
+    players, options = players_of(lookback.moves, rows, layout), [*map(label_key, layout["options"] or [])]
+    formulas = {player: Formula.parse(rules[player]["text"]) for player in rules.keys() & set(players.tolist())}
+    names = {name for formula in formulas.values() for name in formula.parents}
+    columns = for_formulas(named_inputs(lookback, rows, layout, names))
+    values = np.full((len(rows), len(options) or 1), np.nan)
+    for player, formula in formulas.items():
+        own = np.flatnonzero(players == player)
+        found = evaluate_formula(formula.tree, {name: columns[name][own] for name in formula.parents}, len(own))
+        if options:
+            chosen = found.astype(object)[:, None] == np.array(options, dtype=object)
+            values[own] = np.where(chosen.any(axis=1, keepdims=True), chosen, np.nan)
+        else:
+            values[own, 0] = numbers(found)
+    return values
+
+
+def with_rules(values: Floats, by_rule: Floats, weights: Floats) -> Floats:
+    return np.asarray(values + weights[:, None] * np.nan_to_num(by_rule - values))
+
+
+def _spread(equation: Equation, values: Floats, inputs: Inputs, moves: Moves, rows: Indices) -> Floats:
+    spread: Floats = spread_terms(values, inputs)[:, : len(equation["spread"])] @ equation["spread"]
+    players = players_of(moves, rows, equation["layout"]).tolist()
+    spread *= [equation.get("scales", {}).get(player, 1) for player in players]
+    if not (widening := equation.get("widening")):
+        return spread
+    is_late = moves.round[rows] > (-np.inf if widening["opening"] is None else widening["opening"])
+    lacks = [(factor, ~is_filled(moves.variables[name][rows])) for name, factor in widening["missing"].items()]
+    lacks.append((widening["no_history"], (inputs.columns[EXPERIENCE] == 0) & is_late))
+    lacks.append((widening["stranger"], np.array([name not in equation["layout"]["players"] for name in players])))
+    return np.asarray(spread * np.sqrt(1 + sum((factor**2 - 1) * where for factor, where in lacks)))
+
+
+def interval(equation: Equation, found: Estimates, moves: Moves, rows: Indices, coverage: float) -> list[Floats]:
     """The lower and upper ends within which that share of the actions is expected."""
     low, high = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], PERCENTILES, equation["misses"])
     ends = (found.value + miss * found.spread for miss in (min(low, 0), max(high, 0)))
@@ -70,9 +112,8 @@ def within_limits(equation: Equation, values: Floats, moves: Moves, rows: Indice
 def spread_terms(values: Floats, inputs: Inputs) -> Floats:
     """What the size of a miss may depend on."""
     volatility, earlier = inputs.columns[VOLATILITY], inputs.columns[EXPERIENCE]
-    return np.column_stack(
-        [np.ones(len(values)), np.abs(values), np.nan_to_num(volatility), earlier == 0, earlier == 1]
-    )
+    size, first, second = np.abs(values), earlier == 0, earlier == 1
+    return np.column_stack([np.ones(len(size)), size, np.nan_to_num(volatility), first, second, size * first])
 
 
 def blend(members: Sequence[Member], inputs: Inputs) -> Floats:
@@ -84,11 +125,15 @@ def evaluate(member: Member, inputs: Inputs) -> Floats:
     columns, base = relative_inputs(member, inputs)
     scores = score(member, columns, len(inputs))
     if member["predicts"] == "chances":
-        return softmax(scores)
+        return softmax(scores + option_scores(member, inputs))
     if member["predicts"] == "ratio":
         logs = base[:, None] + scores.clip(-_WIDEST_LOG_RATIO, _WIDEST_LOG_RATIO)
         return np.asarray(np.exp(logs) - member["offset"])
     return base[:, None] + scores
+
+
+def option_scores(member: Member, inputs: Inputs) -> Any:
+    return sum(slope * inputs.by_option[name] for name, slope in member.get("by_option", {}).items())
 
 
 def on_scale(member: Member, values: Floats) -> Floats:
@@ -139,42 +184,3 @@ def add_leaves(node: list[Any], columns: Mapping[str, Floats], rows: Indices, sc
 def softmax(scores: Floats) -> Floats:
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
-
-
-def fault(equation: Equation) -> str | None:
-    """Why an equation of the right shape still cannot be evaluated, if it cannot."""
-    layout, kinds = equation["layout"], variable_kinds(equation["layout"])
-    if stray := {*layout["recurring"]} - {*kinds} or {*equation["capped_by"], *layout["numbers"]} - _numbers(kinds):
-        return f"its equation has no such observation as {min(stray)!r}"
-    row = Row(episode="", round=0, player="", action=None, variables={})
-    names = inputs_for(Lookback(moves_for(layout, [row])), np.arange(1), layout).columns
-    outputs = len(layout["options"] or [None])
-    if abs(sum(member["weight"] for member in equation["members"]) - 1) > 1e-3:
-        return "the weights of its equation's members do not add up to 1"
-    if not layout["options"] and (len(equation["spread"]), len(equation["misses"])) != (5, len(PERCENTILES)):
-        return "its equation's interval needs 5 numbers in 'spread' and 99 in 'misses'"
-    for index, member in enumerate(equation["members"]):
-        if stray := {*member["terms"], member["anchor"] or EXPERIENCE} - {*names}:
-            return f"member {index} of its equation reads the unknown input {min(stray)!r}"
-        sizes = {len(member["intercept"]), *(len(term) - 1 for term in member["terms"].values())}
-        if sizes != {outputs} or (member["predicts"] == "chances") != bool(layout["options"]):
-            return f"member {index} of its equation does not fit the action"
-        if member["predicts"] == "ratio" and member["offset"] <= 0:
-            return f"member {index} of its equation needs an offset above 0"
-        for number, tree in enumerate(member["trees"]):
-            if not _is_tree(tree, names, outputs, _DEEPEST_TREE):
-                return f"tree {number} of member {index} of its equation is malformed"
-    return None
-
-
-def _numbers(kinds: Mapping[str, bool]) -> set[str]:
-    return {name for name, numeric in kinds.items() if numeric}
-
-
-def _is_tree(node: Any, names: Mapping[str, Any], outputs: int, depth: int) -> bool:
-    if not isinstance(node, list) or not node or depth < 0:
-        return False
-    if not isinstance(node[0], str):
-        return len(node) == outputs and all(map(is_number, node))
-    is_split = len(node) == 4 and node[0] in names and is_number(node[1])
-    return is_split and all(_is_tree(child, names, outputs, depth - 1) for child in node[2:])

@@ -18,6 +18,9 @@ from som_agents.graphs.forecasting.tabular.history import (
     label_key,
     ratio,
 )
+from som_agents.graphs.forecasting.tabular.named_inputs import named_inputs, observed, origins, text_scores
+from som_agents.graphs.forecasting.tabular.running_patterns import REMEMBERED, pattern_inputs
+from som_agents.graphs.forecasting.tabular.words import score_name
 
 LAST, USUAL, VOLATILITY, EXPERIENCE = "own action 1 back", "own recent mean", "own mean change", "own earlier actions"
 OTHERS = "others' mean last round"
@@ -36,6 +39,8 @@ class Inputs:
     """The node of the graph from which each input comes."""
     levels: set[str] = field(default_factory=set)
     """The inputs that are in the action's own unit."""
+    by_option: dict[str, Floats] = field(default_factory=dict)
+    """The inputs that have a value for each option of a choice."""
 
     def add(self, name: str, node: str, values: Column, *, level: bool = False) -> None:
         self.columns[name], self.nodes[name] = values.astype(float), node
@@ -46,7 +51,8 @@ class Inputs:
         return len(self.columns[EXPERIENCE])
 
     def __getitem__(self, rows: Indices) -> "Inputs":
-        return Inputs({name: column[rows] for name, column in self.columns.items()}, self.nodes, self.levels)
+        columns, by_option = ({name: c[rows] for name, c in part.items()} for part in (self.columns, self.by_option))
+        return Inputs(columns, self.nodes, self.levels, by_option)
 
 
 def layout_for(moves: Moves, rows: Indices, *, options: list[str] | None, rounds: bool) -> Layout:
@@ -83,27 +89,56 @@ def _same_as_now(column: Column, rows: Indices, window: Indices) -> Column:
     return np.asarray((column[window] == column[rows, None]) & (window >= 0))
 
 
+def history_kept(layout: Layout) -> int:
+    """How many of a player's earlier actions the inputs read."""
+    return REMEMBERED if layout.get("patterns") else WINDOW
+
+
+def players_of(moves: Moves, rows: Indices, layout: Layout) -> Column:
+    """Each row's player, by its name in the log."""
+    aliases = layout.get("aliases", {})
+    return np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object)
+
+
 def inputs_for(lookback: Lookback, rows: Indices, layout: Layout) -> Inputs:
     moves, window, inputs = lookback.moves, lookback.own(rows), Inputs()
     inputs.add(EXPERIENCE, OWN_LAST, (window >= 0).sum(axis=1))
     inputs.add("first action", OWN_LAST, window[:, 0] < 0)
-    aliases = layout.get("aliases", {})
-    players = np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object)
+    players = players_of(moves, rows, layout)
     for player in layout["players"]:
         inputs.add(f"{WHO} is {player}", WHO, players == player)
     for name in layout["numbers"]:
         column = moves.variables[name]
-        inputs.add(name, name, column[rows])
-        inputs.add(f"change in {name}", name, column[rows] - np.append(column, np.nan)[window[:, 0]])
+        inputs.add(name, name, values := observed(column, rows, window, layout.get("usual", {}).get(name)))
+        inputs.add(f"change in {name}", name, values - np.append(column, np.nan)[window[:, 0]])
         inputs.add(f"{name} is empty", name, np.isnan(column[rows]))
     for name, labels in layout["labels"].items():
         for label in labels:
             inputs.add(f"{name} = {label}", name, moves.variables[name][rows] == label)
+    _add_texts_and_lags(inputs, lookback, rows, window, layout)
+    for name, node, table in pattern_inputs(lookback, rows, layout) if layout.get("patterns") else ():
+        inputs.by_option[name], inputs.nodes[name] = table, node
     if layout["options"]:
         _add_past_choices(inputs, lookback, rows, window, layout)
     else:
         _add_past_numbers(inputs, lookback, rows, window, layout)
     return inputs
+
+
+def _add_texts_and_lags(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
+    for name, scores in layout.get("texts", {}).items():
+        for back in (score["back"] for score in scores):
+            found = text_scores(lookback, rows, window, layout, name, back)
+            if layout["options"]:
+                # A score is a change in chance, and the log odds change about this much faster.
+                inputs.by_option[score_name(name, back)], inputs.nodes[score_name(name, back)] = 5 * found, name
+            else:
+                inputs.add(score_name(name, back), name, found[:, 0])
+    if lags := layout.get("lags"):
+        known = origins(layout)
+        for name, column in named_inputs(lookback, rows, layout, lags).items():
+            if is_numeric(column):
+                inputs.add(name, known[name].node, column)
 
 
 def _add_past_numbers(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from som_agents.graphs.forecasting.tabular.calibration import calibrate
 from som_agents.graphs.forecasting.tabular.ensemble_members import Recipe, fit_member
-from som_agents.graphs.forecasting.tabular.equation import PERCENTILES, blend, evaluate, rounded, spread_terms
+from som_agents.graphs.forecasting.tabular.equation import blend, evaluate
 from som_agents.graphs.forecasting.tabular.features import LAST, USUAL, WHO, Inputs, inputs_for
 from som_agents.graphs.forecasting.tabular.format import Equation, Layout, Member
 from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Lookback, Moves, codes, label_key
@@ -36,11 +37,12 @@ class Design:
     rows: Indices
     errors: Floats
     """Of each of `rows`, while it was held out."""
+    guesses: Floats
 
 
 def choose(moves: Moves, rows: Indices, layout: Layout, *, trees: bool = True) -> Design:
     rows = _sample(rows, _ROWS_TO_CHOOSE)
-    inputs, actions = inputs_for(Lookback(moves), rows, layout), _actions(moves, rows, layout)
+    inputs, actions = inputs_for(Lookback(moves), rows, layout), action_table(moves, rows, layout)
     folds = list(_folds(moves, rows, layout))
     held = np.concatenate([test for _, test in folds])
     recipes = _recipes(inputs, actions, layout, trees=trees and len(rows) >= _ROWS_FOR_TREES)
@@ -52,23 +54,23 @@ def choose(moves: Moves, rows: Indices, layout: Layout, *, trees: bool = True) -
         for recipe, member in fitted[-1].items():
             guesses[recipe].append(evaluate(member, unseen))
     stacked = {recipe: np.concatenate(parts) for recipe, parts in guesses.items()}
-    weights = _vote(stacked, actions[held])
+    weights = _vote(stacked, actions[held], layout)
     blended = np.asarray(sum(weight * stacked[recipe] for recipe, weight in weights.items()))
     blends = [[members[recipe] | {"weight": weight} for recipe, weight in weights.items()] for members in fitted]
-    effects = _effects(blends, folds, inputs, actions)
+    effects = _effects(blends, folds, inputs, actions, layout)
     if layout["options"]:
-        return Design(weights, [], [], effects, rows[held], 1 - actions[held, blended.argmax(axis=1)])
+        return Design(weights, [], [], effects, rows[held], 1 - actions[held, blended.argmax(axis=1)], blended)
     values = np.round(blended[:, 0]) if _is_whole(actions) else blended[:, 0]
-    misses = actions[held, 0] - values
-    spread, percentiles = _calibrate(misses, spread_terms(values, inputs[held]))
-    return Design(weights, spread, percentiles, effects, rows[held], np.abs(misses))
+    found = calibrate(actions[held, 0], values, inputs[held], moves.player[rows[held]], {**layout, "players": []})
+    return Design(weights, found.spread, found.misses, effects, rows[held], np.abs(actions[held, 0] - values), blended)
 
 
 def fit(moves: Moves, rows: Indices, layout: Layout, design: Design) -> Equation:
     lookback, is_number = Lookback(moves), not layout["options"]
-    width = len(inputs_for(lookback, rows[:1], layout).columns)
+    probe = inputs_for(Lookback(moves[rows[:1]]), np.arange(1), layout)
+    width = len(probe.columns) + len(probe.by_option) * len(layout["options"] or [])
     some = _sample(rows, min(_ROWS_TO_FIT, _CELLS_TO_FIT // width))
-    inputs, actions = inputs_for(lookback, some, layout), _actions(moves, some, layout)
+    inputs, actions = inputs_for(lookback, some, layout), action_table(moves, some, layout)
     return Equation(
         layout=layout,
         whole=is_number and _is_whole(moves.action[rows]),
@@ -98,7 +100,7 @@ def _sample(rows: Indices, most: int) -> Indices:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def _actions(moves: Moves, rows: Indices, layout: Layout) -> Floats:
+def action_table(moves: Moves, rows: Indices, layout: Layout) -> Floats:
     if options := layout["options"]:
         return np.column_stack([moves.action[rows] == label_key(option) for option in options]).astype(float)
     return moves.action[rows, None]
@@ -133,20 +135,22 @@ def _folds(moves: Moves, rows: Indices, layout: Layout) -> Iterator[Fold]:
 def _recipes(inputs: Inputs, actions: Floats, layout: Layout, *, trees: bool) -> list[Recipe]:
     """The candidates, simplest first: a tie goes to the earlier one."""
     if layout["options"]:
-        return [Recipe("chances", penalty=30), Recipe("chances", penalty=1), *[Recipe("chances", trees=True)] * trees]
+        patterns = bool(inputs.by_option)
+        recipes = [Recipe("chances", penalty=penalty, patterns=patterns) for penalty in (None, 30, 1)]
+        return [*recipes, Recipe("chances", penalty=1), *[Recipe("chances", trees=True, patterns=patterns)] * trees]
     linear = [Recipe("difference", LAST), Recipe("difference", LAST, 30), Recipe("difference", None, 30)]
     linear += [Recipe("difference", LAST, 1e-4), Recipe("difference", None, 1e-4)]
     boosted = [Recipe("difference", LAST, trees=True), Recipe("difference", None, 30, trees=True)]
     if actions.min() >= 0 and actions.any():
-        anchors = [LAST, _best_divisor(inputs, actions[:, 0], layout)]
-        linear += [Recipe("ratio", anchor, 3) for anchor in anchors]
-        boosted += [Recipe("ratio", anchor, trees=True) for anchor in anchors]
+        anchors, wide = [LAST, _best_divisor(inputs, actions[:, 0], layout)], layout.get("wide", False)
+        linear += [Recipe("ratio", anchor, 3, wide=wide) for anchor in anchors]
+        boosted += [Recipe("ratio", anchor, trees=True, wide=wide) for anchor in anchors]
     return linear + boosted * trees
 
 
 def _best_divisor(inputs: Inputs, actions: Floats, layout: Layout) -> str:
     """The observation of which the action is most nearly a steady share, or else the player's usual action."""
-    logs = np.log(actions + 0.02 * actions.mean())
+    logs = np.log(actions + 0.02 * (actions.min() if layout.get("wide") else actions.mean()))
     positive = [name for name in layout["numbers"] if _is_positive(inputs.columns[name])]
     scatter = {name: float(np.nanstd(logs - np.log(inputs.columns[name]))) for name in positive}
     best = min(scatter, key=scatter.__getitem__, default=None)
@@ -158,35 +162,31 @@ def _is_positive(column: Floats) -> bool:
     return bool((column > 0).mean() > 0.9 and not (column <= 0).any())
 
 
-def _loss(guesses: Floats, actions: Floats) -> Floats:
+def loss(guesses: Floats, actions: Floats, layout: Layout) -> Floats:
     """Absolute error, or the Brier score, which tells chances apart more finely than a miss rate."""
-    return np.abs(guesses - actions)[:, 0] if actions.shape[1] == 1 else ((guesses - actions) ** 2).sum(axis=1)
+    if layout["options"]:
+        return np.asarray(((guesses - actions) ** 2).sum(axis=1))
+    if layout.get("wide"):
+        return np.asarray(np.abs(np.log(np.maximum(guesses / actions, 0.01)))[:, 0])
+    return np.asarray(np.abs(guesses - actions)[:, 0])
 
 
-def _vote(guesses: dict[Recipe, Floats], actions: Floats) -> dict[Recipe, float]:
+def _vote(guesses: dict[Recipe, Floats], actions: Floats, layout: Layout) -> dict[Recipe, float]:
     """Caruana's ensemble selection: add whichever member helps the mean most, and keep the best mean."""
     chosen: list[Recipe] = []
     total, losses = np.zeros(actions.shape), []
     for count in range(1, _VOTES + 1):
-        tried = {recipe: _loss((total + guess) / count, actions).mean() for recipe, guess in guesses.items()}
+        tried = {recipe: loss((total + guess) / count, actions, layout).mean() for recipe, guess in guesses.items()}
         chosen.append(min(tried, key=tried.__getitem__))
         total += guesses[chosen[-1]]
         losses.append(tried[chosen[-1]])
-    size = next(index for index, loss in enumerate(losses, 1) if loss <= min(losses) * 1.001)
+    size = next(index for index, each in enumerate(losses, 1) if each <= min(losses) * 1.001)
     return {recipe: round(votes / size, 12) for recipe, votes in Counter(chosen[:size]).most_common()}
 
 
-def _calibrate(misses: Floats, terms: Floats) -> tuple[list[float], list[float]]:
-    """How the size of a miss depends on the terms, and the percentiles of the misses in units of that size."""
-    from scipy.optimize import nnls
-
-    sizes = np.minimum(np.abs(misses), np.quantile(np.abs(misses), 0.98))
-    spread = nnls(terms, sizes)[0]
-    spread[0] = max(spread[0], 0.1 * np.abs(misses).mean(), 1e-12)
-    return rounded(spread), rounded(np.quantile(misses / (terms @ spread), PERCENTILES, method="weibull"), 5)
-
-
-def _effects(blends: list[list[Member]], folds: list[Fold], inputs: Inputs, actions: Floats) -> dict[str, float]:
+def _effects(
+    blends: list[list[Member]], folds: list[Fold], inputs: Inputs, actions: Floats, layout: Layout
+) -> dict[str, float]:
     """Shuffle one node's inputs at a time among the held-out rows. All copies are evaluated in one go."""
     nodes = [node for node in dict.fromkeys(inputs.nodes.values()) if node != WHO]
     rng, losses = np.random.default_rng(0), np.zeros(len(nodes) + 1)
@@ -195,9 +195,13 @@ def _effects(blends: list[list[Member]], folds: list[Fold], inputs: Inputs, acti
         copies, donors = inputs[np.tile(test, len(losses))], rng.integers(len(inputs), size=len(test))
         for name, node in inputs.nodes.items():
             if node != WHO:
-                copies.columns[name].reshape(len(losses), -1)[nodes.index(node)] = inputs.columns[name][donors]
-        found = _loss(blend(members, copies), np.tile(actions[test], (len(losses), 1)))
+                start = nodes.index(node) * len(test)
+                copy, real = (
+                    (each.columns if name in inputs.columns else each.by_option)[name] for each in (copies, inputs)
+                )
+                copy[start : start + len(test)] = real[donors]
+        found = loss(blend(members, copies), np.tile(actions[test], (len(losses), 1)), layout)
         losses += found.reshape(len(losses), -1).sum(axis=1)
     # Against a floor, or a perfect fit would credit every node with removing its rounding errors.
-    floor = 1e-3 * np.abs(actions - actions.mean(axis=0)).mean() * len(inputs) + 1e-12
-    return {node: float((loss - losses[-1]) / max(loss, floor)) for node, loss in zip(nodes, losses, strict=False)}
+    floor = 1e-3 * loss(np.tile(actions.mean(axis=0), (len(actions), 1)), actions, layout).sum() + 1e-12
+    return {node: float((each - losses[-1]) / max(each, floor)) for node, each in zip(nodes, losses, strict=False)}

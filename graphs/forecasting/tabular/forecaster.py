@@ -11,8 +11,9 @@ from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
 from som_agents.graphs.forecasting.tabular import equation as equations
+from som_agents.graphs.forecasting.tabular.features import history_kept
 from som_agents.graphs.forecasting.tabular.format import Row, name_key
-from som_agents.graphs.forecasting.tabular.history import WINDOW, Floats, label_key
+from som_agents.graphs.forecasting.tabular.history import Floats, label_key
 from som_agents.graphs.forecasting.tabular.learned import KEY, Learned, learned_in
 
 _RELIED_ON = 0.05
@@ -85,7 +86,7 @@ def _round_name(learned: Learned) -> str:
 def _rows(learned: Learned, view: View, opponent: str) -> list[Row]:
     """The view's latest actions of the kind that the model predicts, and then the one to forecast."""
     legal, is_choice = view.players[opponent]["legal"], learned["equation"]["layout"]["options"]
-    events = view.history[-(WINDOW + 1) * len(view.players) :]
+    events = view.history[-(history_kept(learned["equation"]["layout"]) + 1) * len(view.players) :]
     events = [event for event in events if is_choice or is_number(event["action"])]
     events = [event for event in events if legal and event["kind"] == legal.name] or events
 

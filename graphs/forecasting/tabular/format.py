@@ -22,6 +22,15 @@ class Row(Place):
     variables: dict[str, Any]
 
 
+class WordScore(TypedDict):
+    back: Literal[0, 1]
+    """Whether it reads the row's own text, or that of the player's row before."""
+    weights: dict[str, list[FiniteFloat]]
+    embedder: NotRequired[str]
+    meaning: NotRequired[list[list[FiniteFloat]]]
+    """The weights of the embedding."""
+
+
 class Layout(TypedDict):
     """What an equation reads, and what it predicts."""
 
@@ -36,6 +45,17 @@ class Layout(TypedDict):
     """Whether the order of different players' actions is known."""
     aliases: NotRequired[dict[str, str]]
     """A game's names for the players, where the log had their seats."""
+    action: NotRequired[str]
+    """Its name, after which rules call earlier actions."""
+    usual: NotRequired[dict[str, FiniteFloat]]
+    """The median of each number that had no gaps."""
+    wide: NotRequired[bool]
+    """Whether the actions span so many scales that errors count in proportion to them."""
+    patterns: NotRequired[bool]
+    """Whether each player's running patterns of choices are inputs."""
+    texts: NotRequired[dict[str, list[WordScore]]]
+    lags: NotRequired[list[str]]
+    """Earlier values that some actor's rule reads. The members may read them too."""
 
 
 class Member(TypedDict):
@@ -51,6 +71,24 @@ class Member(TypedDict):
     """For each input, its centre and then its slopes."""
     trees: list[Any]
     """A split is [input, threshold, lower branch, higher branch], and a leaf is a list of numbers."""
+    by_option: NotRequired[dict[str, FiniteFloat]]
+    """The slope on each input that has a value for each option."""
+
+
+class ActorRule(TypedDict):
+    text: str
+    weight: FiniteFloat
+    """Its share in that actor's forecast. The members have the rest."""
+
+
+class Widening(TypedDict):
+    """The factors on the interval of a row that lacks an observation, a history or a known player."""
+
+    missing: dict[str, FiniteFloat]
+    no_history: FiniteFloat
+    stranger: FiniteFloat
+    opening: FiniteFloat | None
+    """Up to this round, having no history is usual."""
 
 
 class Equation(TypedDict):
@@ -61,6 +99,36 @@ class Equation(TypedDict):
     spread: list[FiniteFloat]
     misses: list[FiniteFloat]
     members: list[Member]
+    rules: NotRequired[dict[str, ActorRule]]
+    scales: NotRequired[dict[str, FiniteFloat]]
+    """The factor on each player's interval."""
+    widening: NotRequired[Widening]
+
+
+class Reaction(TypedDict):
+    """What one actor's rows can say about one input."""
+
+    range: list[FiniteFloat]
+    changes: int
+    errors: list[FiniteFloat]
+    """The standard error of the effect of one more unit, after 0 to 3 periods. Below 0 it is unknown."""
+    twin: NotRequired[str]
+    """Another observation that moved in step with it."""
+
+
+class Response(TypedDict):
+    rows: int
+    reactions: dict[str, Reaction]
+
+
+class Timeline(TypedDict):
+    """One actor's latest actions, for its chart."""
+
+    episode: str
+    rounds: list[str]
+    actions: list[FiniteFloat | str]
+    forecasts: list[list[FiniteFloat | str]]
+    """For a row that was held out: the forecast, and the ends of its interval."""
 
 
 class Scale(TypedDict):

@@ -5,8 +5,8 @@ from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from som_agents.graphs.forecasting.tabular import equation, traits
-from som_agents.graphs.forecasting.tabular.format import Equation, Row, Trait
+from som_agents.graphs.forecasting.tabular import equation_faults, traits
+from som_agents.graphs.forecasting.tabular.format import Equation, Response, Row, Timeline, Trait
 
 KEY = "learned"
 
@@ -24,6 +24,8 @@ class Learned(TypedDict):
     equation: NotRequired[Equation]
     recent: NotRequired[list[Row]]
     """The log's latest actions, which are the history of the rows that follow it."""
+    responses: NotRequired[dict[str, Response]]
+    timelines: NotRequired[dict[str, Timeline]]
     trait: NotRequired[Trait]
     """In place of an equation."""
 
@@ -46,4 +48,4 @@ def fault(learned: Learned) -> str | None:
         return traits.fault(learned["trait"])
     if "equation" not in learned:
         return "it was learned from a log, but has no equation"
-    return equation.fault(learned["equation"])
+    return equation_faults.fault(learned["equation"])

@@ -19,7 +19,6 @@ Features = dict[str, float]
 
 _FADING, _PHRASE, _CLAUSE = 0.85, 0.9, 0.55
 _REACH, _SHORTEST_STEM, _MOST_MENTIONS = 10, 4, 12
-_EMBEDDING_LENGTH = 4.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def evidence_in(moves: Moves, layout: TraitLayout, items: Sequence[str]) -> Evid
         features |= _observed(moves, layout, row, own, partner)
         text = " . ".join(filter(None, (moves.variables[name][row] for name in layout["texts"])))
         features |= dict.fromkeys((SAYS + phrase for phrase in phrases(text)), 1.0)
-        vector = _EMBEDDING_LENGTH * meaning(layout["embedder"], text) if layout["embedder"] and text else np.zeros(0)
+        vector = meaning(layout["embedder"], text) if layout["embedder"] and text else np.zeros(0)
         embedded = {f"meaning {index}": value for index, value in enumerate(vector.tolist())}
         features |= {SAYS + name: value for name, value in embedded.items()}
         words, marks = _marked(tokens(text), names)

@@ -159,7 +159,7 @@ class TraitFit:
             by_item = both.reshape(size, 2, count, -1).swapaxes(1, 2).reshape(size * count, -1)
             parts = slopes.sum(axis=0) @ self._table, self._of_row.T @ both.reshape(size, -1), self._of_item.T @ by_item
             gradient = np.concatenate([part.ravel() for part in self._scaled(*parts, settings)])
-            return loss + settings.penalty / 2 * flat @ flat, gradient + settings.penalty * flat
+            return loss + settings.penalty / 2 * float(flat @ flat), gradient + settings.penalty * flat
 
         start = np.zeros(width * (1 + 2 * len(self._row_names)) + 2 * width // count * len(self._item_names))
         options: Any = {"maxiter": _ITERATIONS, "maxcor": 5}

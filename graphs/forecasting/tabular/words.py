@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from som_agents.core.errors import BadInput
+from som_agents.graphs.forecasting.tabular.format import WordScore
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, is_numeric
 
 MOST_TOKENS = 300
@@ -18,6 +20,7 @@ MOST_TOKENS = 300
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+(?:'\w+)?|[^\w\s]")
 _FEWEST_TEXTS, _FEWEST_WORDS = 6, 2
 _RAREST_FEATURE, _MOST_FEATURES = 3, 20_000
+_EMBEDDING_LENGTH = 4.0
 
 
 def tokens(text: str) -> list[str]:
@@ -42,11 +45,11 @@ def is_text(column: Column) -> bool:
 
 @lru_cache(maxsize=50_000)
 def meaning(embedder: str, text: str) -> Floats:
-    """The text's embedding, of length 1."""
+    """The text's embedding, scaled to weigh about as much as a short sentence's phrases."""
     from som_agents.retrieval.embedder import SentenceEmbedder
 
     vector = np.array(SentenceEmbedder(embedder).embed_query(text))
-    return np.asarray(vector / np.linalg.norm(vector))
+    return np.asarray(_EMBEDDING_LENGTH * vector / np.linalg.norm(vector))
 
 
 def common_features(rows: Iterable[Iterable[str]]) -> list[str]:
@@ -69,3 +72,21 @@ def sparse_table(rows: Sequence[Mapping[str, float]], names: Iterable[str]) -> A
         ends.append(len(values))
     parts = np.array(values, dtype=float), np.array(columns, dtype=np.int32), np.array(ends, dtype=np.int32)
     return csr_array(parts, shape=(len(rows), len(place)))
+
+
+def score_name(column: str, back: int) -> str:
+    return f"words of {column}" + f", {back} back" * bool(back)
+
+
+def word_scores(score: WordScore, texts: Column, outputs: int) -> Floats:
+    """For each text, the sum of its phrases' weights. An empty one scores 0."""
+    distinct = {text: index for index, text in enumerate(dict.fromkeys(texts.tolist()))}
+    weights, scores = score["weights"], np.zeros((len(distinct), outputs))
+    for text, index in distinct.items():
+        scores[index] = np.sum([weights[phrase] for phrase in phrases(text) if phrase in weights], axis=0)
+    if "embedder" in score and (filled := [text for text in distinct if text]):
+        vectors = np.array([meaning(score["embedder"], text) for text in filled])
+        if vectors.shape[1] != len(score.get("meaning", [])):
+            raise BadInput(f"This model was not learned with the embedder that is now named {score['embedder']}.")
+        scores[[distinct[text] for text in filled]] += vectors @ np.array(score["meaning"])
+    return scores[[distinct[text] for text in texts.tolist()]]

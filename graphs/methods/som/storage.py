@@ -12,7 +12,7 @@ from som_agents.core.errors import BadInput
 from som_agents.games.formula import Formula
 from som_agents.games.spaces import Space
 from som_agents.graphs.forecasting.rules import tracking
-from som_agents.graphs.forecasting.tabular import equation, learned, refitting
+from som_agents.graphs.forecasting.tabular import equation_faults, learned, refitting
 from som_agents.graphs.methods.som import causal_graph, credit, rule_graph
 from som_agents.graphs.methods.som.equations import FITTED, LEARNED
 from som_agents.graphs.methods.som.knowledge import FORMAT, FORMAT_VERSION, Knowledge
@@ -117,7 +117,11 @@ def _check_search(record: dict[str, Any]) -> None:
 def _fault(saved: SavedModel) -> str | None:
     if "learned" in saved and (cause := learned.fault(saved["learned"])):
         return cause
-    if "fitted" in saved and "equation" in saved["fitted"] and (cause := equation.fault(saved["fitted"]["equation"])):
+    if (
+        "fitted" in saved
+        and "equation" in saved["fitted"]
+        and (cause := equation_faults.fault(saved["fitted"]["equation"]))
+    ):
         return cause
     return causal_graph.fault(saved["graph"])
 

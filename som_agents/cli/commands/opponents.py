@@ -11,28 +11,40 @@ from som_agents.cli.console import reporting_errors
 
 app = typer.Typer()
 
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Give an input a value, or a lasting change such as -10%. Repeat it."),
+]
+Periods = Annotated[int | None, Option(metavar="N", help="Hold --set for N periods after the log. Default: 4.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write a learned model's report, as one HTML page.")]
+
 
 @app.command(short_help="Question a saved opponent model.")
 def explain(
     file: Annotated[Path, Argument(metavar="FILE", help="A saved opponent model.")],
-    player: Annotated[str | None, Option(metavar="ID", help="The rival to explain. Default: the first.")] = None,
-    set_: Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a node. Repeat it.")] = None,
+    player: Annotated[str | None, Option(metavar="ID", help="The opponent to explain. Default: the first.")] = None,
+    set_: Settings = None,
+    periods: Periods = None,
+    episode: Annotated[str | None, Option(metavar="ID", help="Where a scenario starts. Default: the latest.")] = None,
+    report: Report = None,
     model: Annotated[str | None, Option("--model", metavar="MODEL", help="The model that infers the nodes.")] = None,
     base_url: BaseUrl = None,
     as_json: Json = False,
 ) -> None:
-    """Show how a saved opponent model predicts a rival, and what it would do if a node were different."""
+    """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
     with reporting_errors():
         from som_agents.cli.explaining import show_explanation
+        from som_agents.cli.learning import Wanted
 
-        show_explanation(file, player, set_ or [], model, base_url, as_json=as_json)
+        show_explanation(file, player, episode, model, base_url, Wanted(set_ or [], periods, report, as_json))
 
 
 @app.command(short_help="Learn an opponent model from a log of past actions.")
 def learn(
     log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV, Excel or JSON Lines file, one action a row.")],
     actor: Annotated[str, Option(metavar="COL", help="The column that says who acted.")],
-    action: Annotated[str, Option(metavar="COL", help="The column to predict: a number or a choice.")],
+    action: Annotated[str | None, Option(metavar="COL", help="The column to predict: a number or a choice.")] = None,
+    trait: Annotated[str | None, Option(metavar="COL", help="In place of --action: what is hidden and fixed.")] = None,
     episode: Annotated[str | None, Option(metavar="COL", help="The game or session. Default: all is one.")] = None,
     round_: Annotated[
         str | None, Option("--round", metavar="COL", help="A number or a date. Default: the rows' order.")
@@ -45,16 +57,26 @@ def learn(
         str | None, Option("--model", metavar="MODEL", help="Names hidden variables. Default: no model at all.")
     ] = None,
     base_url: BaseUrl = None,
+    embedder: Annotated[str | None, Option(metavar="NAME", help="Reads free text too. Default: words only.")] = None,
+    set_: Settings = None,
+    periods: Periods = None,
+    report: Report = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the opponent model, as JSON.")] = None,
     as_json: Json = False,
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
     with reporting_errors():
-        from som_agents.cli.learning import show_learning
+        from som_agents.cli.learning import Wanted, show_learning
 
-        columns = {"actor": actor, "action": action, "episode": episode, "round": round_}
-        settings = columns | {"test": test, "ignore": ignore or [], "kind": kind, "decimal": decimal}
-        show_learning(log, settings, model, base_url, out, as_json=as_json)
+        columns = {"actor": actor, "action": action, "trait": trait, "episode": episode, "round": round_}
+        settings = columns | {
+            "test": test,
+            "ignore": ignore or [],
+            "kind": kind,
+            "decimal": decimal,
+            "embedder": embedder,
+        }
+        show_learning(log, settings, model, base_url, Wanted(set_ or [], periods, report, as_json, out))
 
 
 @app.command(short_help="Forecast new rows with a learned opponent model.")

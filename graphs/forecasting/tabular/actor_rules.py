@@ -1,0 +1,170 @@
+"""Each actor's rule, and how precisely the log can show its reaction to each input."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from som_agents.games.formula import Formula
+from som_agents.graphs.forecasting.rules import Rule, find_rule, judge
+from som_agents.graphs.forecasting.tabular.equation import rounded
+from som_agents.graphs.forecasting.tabular.format import Layout, Reaction, Response
+from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Lookback, is_filled, is_numeric
+from som_agents.graphs.forecasting.tabular.lag_regression import LinearFit, fit_lags
+from som_agents.graphs.forecasting.tabular.named_inputs import (
+    LAGS,
+    MOST_NAMED_PLAYERS,
+    Origin,
+    column_of,
+    for_formulas,
+    named_inputs,
+    origins,
+)
+
+MOST_ACTORS, FEWEST_ROWS = 200, 5
+PLAYER = "player "
+"""Marks the reaction to a player's action, among those to observations."""
+
+_ACTORS_SEARCHED, _ROWS_READ, _ROWS_FOR_ALL_LAGS = 20, 2000, 30
+_NATS_TO_BEAT_A_LINE = 3.0
+_TWINS = 0.985
+
+
+@dataclass(frozen=True)
+class ActorTable:
+    """One actor's latest rows, oldest first."""
+
+    player: str
+    rows: Indices
+    columns: dict[str, Column]
+    actions: Column
+    usable: Column
+    """The rows with enough history for every lag, if the actor has enough of those."""
+
+
+def actor_tables(lookback: Lookback, rows: Indices, layout: Layout) -> Iterator[ActorTable]:
+    """For the most active actors first."""
+    moves = lookback.moves
+    active = [name for name, count in Counter(moves.player[rows].tolist()).most_common() if count >= FEWEST_ROWS]
+    own = {name: rows[moves.player[rows] == name][-_ROWS_READ:] for name in active[:MOST_ACTORS]}
+    if not own:
+        return
+    together = np.concatenate(list(own.values()))
+    table, start = table_of(lookback, together, layout), 0
+    for name, some in own.items():
+        part, start = slice(start, start + len(some)), start + len(some)
+        columns = {key: column[part] for key, column in table.columns.items() if is_filled(column[part]).any()}
+        yield ActorTable(name, some, columns, table.actions[part], _enough(table.usable[part]))
+
+
+def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> ActorTable:
+    columns, has_lags = named_inputs(lookback, rows, layout, origins(layout)), lookback.own(rows)[:, LAGS - 1] >= 0
+    return ActorTable("", rows, columns, lookback.moves.action[rows], has_lags)
+
+
+def _enough(has_lags: Column) -> Column:
+    return has_lags if has_lags.sum() >= max(_ROWS_FOR_ALL_LAGS, len(has_lags) / 2) else np.ones_like(has_lags)
+
+
+def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
+    """For a choice, it fits how often the most common option is taken."""
+    actions = table.actions
+    if not is_numeric(actions):
+        actions = (actions == Counter(actions.tolist()).most_common(1)[0][0]).astype(float)
+    scale = actions if layout.get("wide") else np.ones(len(actions))
+    return fit_lags(table.columns, actions, _enough(table.usable), scale)
+
+
+def rules_of(tables: list[ActorTable], layout: Layout) -> dict[str, Rule]:
+    found = {table.player: _rule(table, layout, search=rank < _ACTORS_SEARCHED) for rank, table in enumerate(tables)}
+    return {player: rule for player, rule in found.items() if rule}
+
+
+def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
+    """The linear fit, unless the search finds a clearly better rule. The fit also picks the lags to search."""
+    line, is_choice, known = linear_fit(table, layout), bool(layout["options"]), origins(layout)
+    picked = Formula.parse(line.text).parents if line else []
+    wanted = {name: column for name, column in table.columns.items() if name in picked or _is_near(known[name])}
+    columns = for_formulas(wanted)
+    linear = judge(line.text, columns, table.actions, choice=False) if line and not is_choice else None
+    searched = find_rule(columns, table.actions, choice=is_choice) if search else None
+    if not linear or not searched:
+        return linear or searched
+    if not searched.since:
+        # With many rows, a curve that is only shorter to write, and fits no better, is still not the better guess.
+        better_fit = searched.rows * np.log((linear.error + 1e-300) / (searched.error + 1e-300))
+        is_plausible = searched.rows < _ROWS_FOR_ALL_LAGS or linear.error == searched.error == 0
+        is_plausible |= better_fit > _NATS_TO_BEAT_A_LINE or (len(searched.parents) == 1 == len(linear.parents))
+        return searched if is_plausible and searched.gain > linear.gain else linear
+    # After a change of strategy, only the later rows can tell.
+    later = {name: column[searched.since :] for name, column in columns.items()}
+    rival = judge(linear.text, later, table.actions[searched.since :], choice=False)
+    return searched if searched.gain > rival.gain + 3 * _NATS_TO_BEAT_A_LINE else linear
+
+
+def _is_near(origin: Origin) -> bool:
+    return origin.back <= {"observation": 0, "words": 1, "own": 2, "others": 1, "player": 0}[origin.kind]
+
+
+def response_of(table: ActorTable, rule: Rule | None, lookback: Lookback, layout: Layout) -> Response:
+    """What the actor's rows can say about a lasting change in each numeric input, and in each other player's action."""
+    rows, known, window = table.rows, origins(layout), lookback.own(table.rows)
+    misses = np.zeros(len(rows))
+    if not layout["options"]:
+        misses = table.actions - (rule.predict_columns(for_formulas(table.columns)) if rule else table.actions.mean())
+    inputs = {name: [Origin("observation", name, back) for back in range(LAGS + 1)] for name in layout["numbers"]}
+    is_few = layout["rounds"] and len(layout["players"]) <= MOST_NAMED_PLAYERS
+    for player in layout["players"] if is_few and not layout["options"] else ():
+        inputs[PLAYER + player] = [Origin("player", player, back) for back in range(1, LAGS + 1)]
+    reactions, names = {}, {origin: key for key, origin in known.items() if key in table.columns}
+    for name, lags in inputs.items():
+        if name == PLAYER + table.player:
+            continue
+        columns = [
+            table.columns[names[lag]] if lag in names else column_of(lag, lookback, rows, window, layout)
+            for lag in lags
+        ]
+        others = [table.columns[p] for p in (rule.parents if rule else ()) if known[p].node != lags[0].node]
+        rivals = {
+            other: table.columns[other] for other in layout["numbers"] if other != name and other in table.columns
+        }
+        reactions[name] = _reaction(columns, [*filter(is_numeric, others)], misses, window[:, 0] >= 0, rivals)
+        reactions[name]["errors"] = ([0.0] * LAGS + reactions[name]["errors"])[-LAGS - 1 :]
+    return Response(rows=len(rows), reactions=reactions)
+
+
+def _reaction(
+    lags: list[Floats], others: list[Floats], misses: Floats, has_history: Column, rivals: dict[str, Floats]
+) -> Reaction:
+    """The standard error of the effect so far in each period, if every lag were added to the rule."""
+    table, seen = np.column_stack([*lags, *others]), lags[0][~np.isnan(lags[0])]
+    rows = ~np.isnan(table).any(axis=1) & ~np.isnan(misses)
+    changes = int((np.nan_to_num(lags[0] - lags[1]) != 0)[has_history].sum())
+    reaction = Reaction(range=rounded([seen.min(), seen.max()], 12) if len(seen) else [], changes=changes, errors=[])
+    if rows.sum() <= table.shape[1] + 2 or not np.ptp(lags[0][rows]):
+        return reaction | {"changes": 0 if len(seen) and not np.ptp(seen) else changes, "errors": [-1.0] * len(lags)}
+    units = np.maximum(table[rows].std(axis=0), 1e-300)
+    standard = (table[rows] - table[rows].mean(axis=0)) / units
+    inverse = np.linalg.pinv(standard.T @ standard, rcond=1e-10)[: len(lags), : len(lags)]
+    so_far = np.tril(np.ones((len(lags), len(lags)))) / np.where(
+        units[: len(lags)] > 1e-300, units[: len(lags)], np.inf
+    )
+    variances = np.diag(so_far @ inverse @ so_far.T) * rows.sum() / (rows.sum() - table.shape[1] - 1)
+    reaction["errors"] = rounded(_size(misses) * np.sqrt(np.maximum(variances, 0)), 4)
+    twin = next((name for name, column in rivals.items() if _move_together(lags[0], column)), None)
+    return reaction | {"twin": twin} if twin else reaction
+
+
+def _move_together(first: Floats, second: Floats) -> bool:
+    """In their levels and in their steps: two that only share a trend can be told apart."""
+    both = np.array([first, second])[:, ~np.isnan(first + second)]
+    return both.shape[1] > 3 and all(
+        np.ptp(pair, axis=1).all() and abs(np.corrcoef(pair)[0, 1]) > _TWINS for pair in (both, np.diff(both))
+    )
+
+
+def _size(misses: Floats) -> float:
+    """A standard deviation that a few outliers do not sway."""
+    known = misses[~np.isnan(misses)]
+    return float(1.25 * np.abs(known - np.median(known)).mean()) if len(known) else 0.0
