@@ -10,6 +10,7 @@ from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Number, Record, Text, View
 from som_agents.games.formula import Formula
 from som_agents.graphs import OpponentModel, som
+from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel, fill
 
@@ -122,6 +123,18 @@ def test_a_false_or_unusable_formula_loses_with_the_cause(formula, verdict):
     changes = [change for result in results for change in result["decision"]["trace"]["changes"]]
     assert {change["change"] for change in changes if change["node"].endswith(formula)} == {verdict}
     assert results[-1]["decision"]["trace"]["graph"]["rules"][0]["text"] == "0.3 * balance"
+
+
+def test_a_formula_may_use_the_graphs_names_for_the_last_actions():
+    results, _ = play({"P2": Bidder(DESPERATE)}, 4, proposing("own_last_action + our_last_action"))
+    changes = {change["node"]: change["change"] for change in results[-1]["decision"]["trace"]["changes"]}
+    assert changes["P2: bid = last_bid + our_last_bid"] == "tested"
+
+
+def test_a_file_of_format_2_opens_with_its_rule():
+    stored = OpponentModel.load(DATA / "opponent-model-v2.json")
+    assert stored.data == json.loads((DATA / "opponent-model-v2.json").read_text(encoding="utf-8"))
+    assert stored.explain(set={"balance": 200, "in danger": True}).action == pytest.approx(180)
 
 
 def test_a_miss_brings_the_model_back_and_a_new_strategy_is_followed():

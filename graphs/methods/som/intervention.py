@@ -121,7 +121,7 @@ def _by_rule(known: Knowledge, name: str, given: Mapping[str, Any], *, has_model
     settable = rival["inputs"] | before
     # A part may be set by its formula as well as by its name, and a last action by SOM's name for it.
     also = {part["formula"]: part["name"] for rule in graph["rules"] for part in rule["parts"]}
-    also |= {OWN_LAST: f"last_{kind}", OUR_LAST: f"our_last_{kind}"}
+    also |= rules.input_aliases(kind)
     given = {node if node in settable else also.get(node, node): value for node, value in given.items()}
     the_models = [*known["graph"]["hidden"], *CONTEXT]
     if any(not _node_named(node, settable) and _node_named(node, the_models) for node in given):

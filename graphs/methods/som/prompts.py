@@ -23,8 +23,8 @@ FORMULA = (
     "\nIf the reflection states how the {kind} follows from the observations, write that as a formula too, and "
     "otherwise give null. It will be tested on {rival}'s earlier moves. It is one Python expression, which may use "
     "numbers, quoted options, + - * / // % **, comparisons, and, or, not, min, max, abs, round, sqrt, log, exp, "
-    '"A if CONDITION else B", and only these names: {names}. A name with "our_" is about you, and one with "last_" '
-    "is about the round before."
+    '"A if CONDITION else B", and only these names: {names}. A name with "our_" is about you, one with "others_" '
+    "is about all players but {rival}, and any other is about {rival}."
 )
 NAME = (
     "A formula predicts the {kind} of the player {rival}:\n{kind} = {rule}\nThese are its parts:\n{parts}\n"

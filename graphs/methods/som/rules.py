@@ -1,5 +1,6 @@
 """Our addition to SOM: formulas from the model and from a search, tested on one opponent's history and then run."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from som_agents.graphs.methods.som.causal_graph import Change
 from som_agents.graphs.methods.som.construction import Reflection
 from som_agents.graphs.methods.som.drawing import evidence_for
 from som_agents.graphs.methods.som.knowledge import ACTION, Example, Knowledge, Rival, RuleSummary, with_rival
+from som_agents.graphs.methods.som.observations import OUR_LAST, OWN_LAST
 from som_agents.graphs.methods.som.rule_graph import rules_of, shape_of, summaries
 
 _FIRST_REFLECTION, _FIRST_REVIEW = 3, 16
@@ -24,6 +26,11 @@ def spaces_of(legal: Mapping[str, Any]) -> dict[str, Space]:
     """What a rule can be about: the action, or each field of a record, if it is a number or a choice."""
     spaces = legal["fields"] if "fields" in legal else {legal["name"]: legal}
     return {name: Space.of(space) for name, space in spaces.items() if space["kind"] in ("number", "choice")}
+
+
+def input_aliases(action: str) -> dict[str, str]:
+    """What a formula calls the graph's nodes for the last actions."""
+    return {OWN_LAST: f"last_{action}", OUR_LAST: f"our_last_{action}"}
 
 
 def holds(computed: Any, actual: Any, legal: Mapping[str, Any], tolerance: float) -> bool:
@@ -83,6 +90,9 @@ def _judged(records: dict[str, Any], name: str, action: str, text: str) -> list[
     if action not in records:
         return []
     record = records[action] = dict(records[action])
+    for node, input_name in input_aliases(action).items():
+        if node not in record["names"]:
+            text = f"`{input_name}`".join(re.split(rf"\b{node}\b", text))
     verdict, leader = tracking.propose(record, [text])[text], tracking.rule_of(record)
     if not isinstance(verdict, Rule):
         return [{"change": "refused", "node": f"{name}: {text[:_QUOTED_CHARS]}", "why": verdict}]
