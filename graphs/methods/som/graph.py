@@ -70,8 +70,7 @@ def som(
     loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
     start = loaded.to_memory() if loaded else {}
     settings = Settings(k, tolerance, variant, respond, frozen, equations, rules, pool_size)
-    client.will_ask("som", "move", "predict", "believe", *["name"] * rules)
-    client.will_ask("som", *["reflect", "extract", "match", "infer"] * settings.has("intermediate"))
+    client.will_ask("som", *settings.kinds_of_prompt())
     inferrer = Inferrer(client, text_search(embedder), m if settings.has("full") else 0)
     learning, playing = Learning(settings, inferrer, start), Playing(settings, inferrer)
     return build_agent(
