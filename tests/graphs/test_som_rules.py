@@ -104,6 +104,16 @@ def test_with_no_usable_name_a_part_goes_by_its_formula():
     assert "0.3 * balance" in results[-1]["decision"]["trace"]["graph"]["hidden"] and len(calls[-1]) == 1
 
 
+def test_a_part_never_takes_the_name_of_an_observation():
+    def script(prompt, schema):
+        named = {"name": "Weather", "definition": "a bad idea"}
+        return {"answer": {f"part {n}": named for n in (1, 2, 3)}} if "its parts" in prompt else None
+
+    results, _ = play({"P2": Bidder(DESPERATE)}, 14, script)
+    found = OpponentModel.from_memory(results[-1]["memory"]).explain(set={"weather": 0})
+    assert found.action == found.before["action"] and "0.3 * balance" in found.after
+
+
 def test_a_formula_that_the_search_cannot_reach_is_adopted_from_the_model():
     truth = "balance % 37 + health * sqrt(stock) * log(weather)"
     unaided, _ = play({"P2": Bidder(truth)}, 10)

@@ -116,9 +116,10 @@ def _by_rule(known: Knowledge, name: str, given: Mapping[str, Any], *, has_model
     if not (usual := rules.steps_for(name, rival)) or (has_model and not credit.code_leads(rival, at_first=True)):
         return None
     graph, kind = rule_graph.drawn(known, [name]), rival["legal"]["name"]
-    before = {node: rival["inputs"].get(node) for node in graph["observations"]}
+    inputs = rival.get("inputs", {})
+    before = {node: inputs.get(node) for node in graph["observations"]}
     before |= {step["node"]: step["value"] for step in usual}
-    settable = rival["inputs"] | before
+    settable = inputs | before
     # A part may be set by its formula as well as by its name, and a last action by SOM's name for it.
     also = {part["formula"]: part["name"] for rule in graph["rules"] for part in rule["parts"]}
     also |= rules.input_aliases(kind)

@@ -175,6 +175,8 @@ class Learning:
             return {}
         for name in view.rivals:
             known = _having(known, view, name)
+            if "inputs" not in known["rivals"][name]:
+                known = with_rival(known, name, rules.with_inputs(known["rivals"][name], view, name))
         known, changes = await off_loop(rules.tested, known, view, events, trace["reflections"], game)
         # A rule is worth a name once it has predicted an action that it was not fitted to.
         proven = [

@@ -58,15 +58,16 @@ class Playing:
             return rival, steps, {**pending, "steps": _to_score(steps)}
         action, source = computed[-1]["value"], computed[-1]["source"]
         pending["computed"], pending["source"] = action, source
-        is_whole = Space.of(rival["legal"]).allows(action)
+        legal = Space.of(rival["legal"])
+        is_whole = not isinstance(action, dict) or (legal.allows(action) and rival["search"].keys() <= action.keys())
         leads = credit.code_leads(rival, at_first=source == "rule" or LEARNED in memory)
         if source == "rule" and leads and is_whole and name not in memory[EPISODE_STATE]["som"]["doubted"]:
             return rival, computed, pending
         steps = await self._reasoned(view, memory["som"]["graph"], name, rival)
         # The model's own steps are scored even where code's are used, so the model can win its place back.
         pending["steps"] = _to_score(steps)
-        if not is_whole and isinstance(action, dict):
-            if not isinstance(reasoned := steps[-1]["value"], dict):
+        if not is_whole:
+            if not isinstance(reasoned := steps[-1]["value"], dict) or not legal.allows(reasoned | action):
                 return rival, steps, pending
             # The rules cover only some fields of a record, and the model fills in the others.
             pending["computed"] = reasoned | action

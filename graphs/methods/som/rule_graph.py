@@ -7,6 +7,7 @@ from typing import Any
 
 from som_agents.games.formula import Formula
 from som_agents.graphs.forecasting.rules import Rule, tracking
+from som_agents.graphs.methods.som.causal_graph import clean_name
 from som_agents.graphs.methods.som.drawing import to_svg
 from som_agents.graphs.methods.som.knowledge import (
     ACTION,
@@ -31,18 +32,25 @@ def graph_of(rule: Rule, *, action: str = ACTION, player: str = "", observations
 
 
 def summary(
-    rule: Rule, action: str, player: str, namings: Sequence[Naming] = (), *, field: bool = False
+    rule: Rule,
+    action: str,
+    player: str,
+    namings: Sequence[Naming] = (),
+    *,
+    taken: Iterable[str] = (),
+    field: bool = False,
 ) -> RuleSummary:
-    """The rule with its parts, which go by their formulas until the model has named them.
+    """The rule with its parts, which go by their formulas until the model has given them names that are not `taken`.
 
     The rule for a record's `field` is itself a part, of the whole action.
     """
+    used = {clean_name(name) for name in (ACTION, action, *rule.parents, *taken)} | {""}
     *parts, whole = rule.formula.parts()
     given = next((naming["parts"] for naming in namings if naming["shape"] == shape_of(rule, action)), [])
     names, shown = dict[str, str](), list[RulePart]()
     for index, part in enumerate(parts):
         named = given[index] if index < len(given) else {}
-        is_free = named.get("name") not in (None, "", ACTION, action, *rule.parents, *names.values())
+        is_free = named.get("name", "") not in {*used, *names.values()}
         names[part.text] = named["name"] if is_free else part.text
         inputs = [names.get(source, source) for source in part.inputs]
         shown.append(RulePart(name=names[part.text], formula=part.text, inputs=inputs))
@@ -81,10 +89,11 @@ def rules_of(rival: Mapping[str, Any]) -> dict[str, Rule]:
 
 def summaries(name: str, rival: Rival) -> list[RuleSummary]:
     fields = rival["legal"].get("fields", {})
-    return [
-        summary(rule, action, name, rival.get("namings", []), field=action in fields)
-        for action, rule in rules_of(rival).items()
-    ]
+    found, taken = [], [*rival["variables"], *rival.get("inputs", {})]
+    for action, rule in rules_of(rival).items():
+        found.append(summary(rule, action, name, rival.get("namings", []), taken=taken, field=action in fields))
+        taken += [part["name"] for part in found[-1]["parts"]]
+    return found
 
 
 def drawn(known: Knowledge, players: Iterable[str]) -> GraphData:

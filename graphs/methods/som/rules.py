@@ -6,7 +6,7 @@ from typing import Any
 
 from som_agents.games.formula import Formula, cell
 from som_agents.games.rule_inputs import rule_inputs
-from som_agents.games.spaces import Number, Record, Space, is_number, show
+from som_agents.games.spaces import Number, Space, is_number, show
 from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting.contract import State
 from som_agents.graphs.forecasting.positions import positions
@@ -148,7 +148,7 @@ def steps_for(name: str, rival: Rival, fixed: Mapping[str, Any] | None = None) -
     if not fields:
         return []
     parents = {source: values.get(source) for rule in rules for source in rule["inputs"]}
-    action = fields if isinstance(legal, Record) else fields[legal.name]
+    action = fields if "fields" in legal else fields[legal.name]
     steps.append(Example(node=ACTION, parents=parents, value=action, reasoning=_why(rules), kind=legal.name))
     return [{**step, "source": "rule"} for step in steps]
 
