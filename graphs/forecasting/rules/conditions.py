@@ -13,6 +13,8 @@ from som_agents.graphs.forecasting.rules.score import OPERATOR, THRESHOLD, Score
 
 MOST_LABELS = 12
 _MOST_COMPARED = 12
+_LEAST_SHARE = 0.025
+"""A case that is rarer than this is left to be an outlier."""
 _OPPOSITES = {"<=": ">", ">": "<=", "==": "!=", "!=": "=="}
 
 
@@ -38,7 +40,7 @@ class Conditions:
                 self._add([("<=", left, ("name", right))], (a <= b)[None], both, scorer.name_costs[right])
         empty = np.zeros((0, scorer.count), dtype=bool)
         yes, no, lengths = (np.concatenate(part) for part in zip((empty, empty, []), *self._blocks, strict=True))
-        self._kept = np.flatnonzero(yes.any(1) & no.any(1))
+        self._kept = np.flatnonzero(np.minimum(yes.sum(1), no.sum(1)) > _LEAST_SHARE * scorer.count)
         self.yes: Mask = yes[self._kept]
         self.no: Mask = no[self._kept]
         self.lengths: Floats = lengths[self._kept]

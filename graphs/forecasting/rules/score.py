@@ -17,7 +17,7 @@ CONSTANT = 1.6
 DIGIT = 1.4
 THRESHOLD = 1.8
 _REMOTE_PRIOR = 0.25
-_ENOUGH_ROWS = 120
+_ENOUGH_ROWS = 200
 """All the rows together weigh at most as much as this many. Otherwise a long log would pay for any small term."""
 _CAUTION = 10.0
 """Divided by the number of rows, the nats that a rule must win by: a few rows fit some formula by chance."""

@@ -18,8 +18,7 @@ from som_agents.graphs.forecasting.rules.rule import Rule, judged
 from som_agents.graphs.forecasting.rules.score import ChoiceScorer, NumberScorer, Scorer
 
 FEWEST_ROWS = 4
-_MOST_ROWS = 400
-_MOST_CHOICE_ROWS = 2_000
+_MOST_ROWS = 2_000
 _MOST_INPUTS = 24
 _MOST_CANDIDATES = 50
 _LARGEST_ACTION = 1e100
@@ -88,6 +87,15 @@ def judge(text: str, columns: Mapping[str, Any], actions: Any, *, choice: bool |
         return judged(formula.tree, scorer, "candidate")
 
 
+def refit(text: str, columns: Mapping[str, Any], actions: Any) -> Rule:
+    """A numeric formula with its constants fitted to these actions."""
+    scorer, _ = _scorer(columns, actions, False)
+    if not isinstance(scorer, NumberScorer):
+        raise BadInput("There are no actions to fit a formula to.")
+    with np.errstate(all="ignore"):
+        return judged(tuned(Formula.parse(text, columns).tree, scorer, 4), scorer, "search")
+
+
 def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tuple[Scorer | None, Column]:
     """The scorer of the rows that have an action, and their indices."""
     values = as_column(actions)
@@ -110,10 +118,9 @@ def _part(scorer: Scorer, rows: Any) -> Scorer:
 
 
 def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
-    most = _MOST_CHOICE_ROWS if isinstance(scorer, ChoiceScorer) else _MOST_ROWS
     sample = scorer
-    if scorer.count > most:
-        sample = _part(scorer, np.sort(np.random.default_rng(0).choice(scorer.count, most, replace=False)))
+    if scorer.count > _MOST_ROWS:
+        sample = _part(scorer, np.sort(np.random.default_rng(0).choice(scorer.count, _MOST_ROWS, replace=False)))
     table = _varying(sample)
     if isinstance(sample, ChoiceScorer):
         trees = search_choices(sample, table)
