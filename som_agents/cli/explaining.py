@@ -85,7 +85,7 @@ def _show_nodes(opponents: OpponentModel, found: Explanation) -> None:
         rows.append([node, parents, _short(found.before[node]), *changed[: bool(fixed)], why])
     headings = ["node", "depends on", "value", *["after the change"][: bool(fixed)], "why"]
     stdout.print(table(f"How {found.player} decides in {opponents.data['game'] or 'this game'}", headings, rows))
-    if opponents.data["graph"].get("effects"):
+    if any("effect" in edge for edge in graph.edges.values()):
         stdout.print(plain(EFFECTS_IN_WORDS, "dim"))
     for node, seen in found.outside.items() if "learned" not in opponents.data else ():
         stdout.print(plain(f"{node} is {beyond(seen)}.", "yellow"))
