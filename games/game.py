@@ -111,6 +111,10 @@ class Game(ABC):
     def public_options(self) -> dict[str, Any]:
         return self.options
 
+    def role_of(self, player: str) -> str | None:
+        """The player's role, if roles differ. It is for the results of a finished game, and is in no view."""
+        return None
+
     def mystery(self) -> Mystery | None:
         return None
 

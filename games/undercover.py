@@ -19,6 +19,8 @@ from som_agents.games.spaces import Choice, Space, Text
 from som_agents.games.view import Mystery, Private, View
 from som_agents.games.word_pairs import load_pairs
 
+MOST_CLUES = 50_000
+
 
 class Undercover(Game):
     """Give clues to a secret word, and vote out whoever holds the other one."""
@@ -37,6 +39,8 @@ class Undercover(Game):
             raise BadInput(f"{self.name} needs fewer undercovers than civilians: add seats.")
         if self.votes < self.undercovers:
             raise BadInput(f"{self.name} needs votes={self.undercovers} or more, one for each undercover.")
+        if (clues := self.seats * self.rounds * self.votes) > MOST_CLUES:
+            raise BadInput(f"{self.name} allows {MOST_CLUES:,} clues, and seats × rounds × votes is {clues:,}.")
         common, other = self.rng.sample(self.rng.choice(load_pairs(self.words)), 2)
         self.spies = sorted(self.rng.sample(self.players, self.undercovers))
         self.secret_words = {p: other if p in self.spies else common for p in self.players}
@@ -107,6 +111,9 @@ class Undercover(Game):
             side = "undercover side wins" if self._spies_left() else "civilians win"
             result += f" Undercover: {', '.join(self.spies)}. The {side}."
         return result
+
+    def role_of(self, player: str) -> str:
+        return "undercover" if player in self.spies else "civilian"
 
     def metrics(self, player: str) -> Metrics:
         spy = player in self.spies

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from som_agents.api import aplay, arun, chat_model, estimate, make_agent, play, run
     from som_agents.arena.runner import RunIncomplete
+    from som_agents.backtesting import backtest
     from som_agents.core.errors import BadInput, SomError
     from som_agents.games.check import check_game
     from som_agents.graphs.llm import NoAnswer
@@ -27,6 +28,7 @@ __all__ = [
     "TextArenaAgent",
     "aplay",
     "arun",
+    "backtest",
     "chat_model",
     "check_game",
     "estimate",
@@ -39,6 +41,7 @@ __all__ = [
 _HOMES = {
     "BadInput": "core.errors",
     "SomError": "core.errors",
+    "backtest": "backtesting",
     "learn": "logs",
     "LearnedModel": "logs",
     "check_game": "games.check",

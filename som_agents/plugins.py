@@ -1,8 +1,10 @@
 """Finds a user's own game or method: by `python:class=module.Name`, or by an installed package's entry point."""
 
 import inspect
+import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any, Literal
 
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games import Game
+from som_agents.graphs.forecasting.contract import Forecaster
 
 Kind = Literal["games", "methods"]
 
@@ -49,6 +52,22 @@ def find_method(name: str, options: dict[str, Any]) -> Callable[..., Any] | None
         )
     builder: Callable[..., Any] = method
     return builder
+
+
+def find_forecaster(name: str, options: dict[str, Any]) -> Forecaster | None:
+    """The forecaster that a spec names, if it names one. The other options go to its class."""
+    found = _load(path) if (path := _path("methods", name, options)) else None
+    if not (isinstance(found, type) and issubclass(found, Forecaster)):
+        if isinstance(found, Forecaster) and options:
+            raise BadInput(f"{path} is a forecaster that is already made, so it takes no options.")
+        return found if isinstance(found, Forecaster) else None
+    for key, value in options.items():
+        with suppress(TypeError, ValueError):  # What is not a number or a flag stays as it is.
+            options[key] = json.loads(value)
+    try:
+        return found(**options)
+    except Exception as error:  # The user's class may fail in any way.
+        raise BadInput(f"The forecaster {path} could not be made: {type(error).__name__}: {error}") from error
 
 
 def positional(builder: Callable[..., Any]) -> list[str]:

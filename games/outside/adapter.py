@@ -40,6 +40,10 @@ class OutsideGame(Game):
         turns = self._own_turns[player]
         return view.replace(history=turns, round=len(turns) + 1)
 
+    def caveats(self) -> list[str]:
+        """What a user should know before paying a model to play it."""
+        return []
+
     def has_secrets(self) -> bool:
         return True
 

@@ -1,5 +1,6 @@
 """OpenSpiel's games. A seat gets OpenSpiel's own text for what it knows, and never the hidden state."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from som_agents.core.options import Rounds
@@ -7,11 +8,13 @@ from som_agents.games.game import Metrics
 from som_agents.games.outside import spiel_loading as loading
 from som_agents.games.outside.adapter import UNKNOWN_MOVES, OutsideGame
 from som_agents.games.outside.payoff_matrix import PayoffMatrix, matrix_in_words
-from som_agents.games.spaces import Choice, Space, show
-from som_agents.games.view import Private, View
+from som_agents.games.outside.spiel_ranges import name_of, space_of, tidy
+from som_agents.games.spaces import Space, show
+from som_agents.games.view import Event, Private, View
 
 _NO_ACTION = -1
 _MOST_MOVES_LOOKED_PAST = 40
+_LONG_LIST = 20_000
 
 
 class OpenSpiel(OutsideGame):
@@ -74,11 +77,11 @@ class OpenSpiel(OutsideGame):
     def private(self, player: str) -> Private:
         if not self._hidden:
             return {}
-        recalls = self._type.provides_information_state_string
+        recalls = self._type.provides_information_state_string and self._type.short_name not in loading.COUNTS_TRIES
         describe = self._state.information_state_string if recalls else self._state.observation_string
         known = Private(notes=f"Your state:\n{describe(self.players.index(player)).rstrip()}\n")
         if player in self._moves and not self.public_moves:
-            known["legal"] = Choice(self._moves[player], name="move")
+            known["legal"] = space_of(self._moves[player])
         return known
 
     def public_options(self) -> dict[str, Any]:
@@ -90,7 +93,22 @@ class OpenSpiel(OutsideGame):
         view = super().view(player)
         return view.replace(game=PayoffMatrix.name) if self._matrix else view
 
+    def step(self, actions: Mapping[str, Any]) -> list[Event]:
+        records = {player for player in self._moves if isinstance(actions.get(player), Mapping)}
+        return super().step({p: tidy(a, self.view(p).legal) if p in records else a for p, a in actions.items()})
+
+    def caveats(self) -> list[str]:
+        found, name = [], self._type.short_name
+        if not (self.about or self._matrix or name in loading.RULES):
+            found.append(f"OpenSpiel has no rules for {name}, so a model is told only its name. Give them as about=….")
+        if (
+            longest := max(len(space_of(moves).describe()) for moves in [*self._moves.values(), ["none"]])
+        ) > _LONG_LIST:
+            found.append(f"The legal moves of {name} take {longest:,} characters, which every prompt will hold.")
+        return found
+
     def resolve(self, actions: dict[str, Any]) -> str:
+        actions = {player: name_of(action) for player, action in actions.items()}
         chosen = [self._moves[p][actions[p]] if p in actions else _NO_ACTION for p in self.players]
         if self._state.is_simultaneous_node():
             self._state.apply_actions(chosen)
@@ -123,7 +141,7 @@ class OpenSpiel(OutsideGame):
         elif not (self._stage and self._moves):
             self._moves = self._moves_in(state)
             if self.public_moves:
-                self._expected |= self._replies() | {p: Choice(moves, name="move") for p, moves in self._moves.items()}
+                self._expected |= self._replies() | {p: space_of(moves) for p, moves in self._moves.items()}
         return drawn
 
     def _moves_in(self, state: Any) -> dict[str, dict[str, int]]:
@@ -142,7 +160,7 @@ class OpenSpiel(OutsideGame):
             if not (state.is_terminal() or state.is_chance_node()):
                 for player, moves in self._moves_in(state).items():
                     replies.setdefault(player, {}).update(moves)
-        return {player: Choice(moves, name="move") for player, moves in replies.items()}
+        return {player: space_of(moves) for player, moves in replies.items()}
 
     def _write_rules(self) -> str:
         repeats = f", played {self._length} times" if self._stage and self._length > 1 else ""

@@ -13,27 +13,48 @@ from som_agents.core.errors import BadInput, import_extra, unknown
 PUBLIC_MOVES = {"bargaining", "kuhn_poker", "leduc_poker", "liars_dice", "universal_poker"}
 """Games of hidden information in which everyone sees each move and what was legal. OpenSpiel has no flag for it."""
 
+COUNTS_TRIES = {"dark_hex"}
+"""Games whose information state counts the opponent's failed tries, which are secret. A seat gets its observation."""
+
 RULES = {
     "bargaining": "Players take turns to offer a split of a pool of items, which each values in secret. An offer "
     "lists what its maker would keep. Agree takes the last offer. Without a deal, both get nothing.",
-    "blotto": "Each player splits its coins over the fields at the same time. The most coins take a field, "
-    "and the most fields win.",
+    "blotto": "Each player splits its coins over the fields at the same time. The most coins take a field, and the "
+    "most fields win.",
+    "dark_hex": "Hex in which you see only your own stones, and those of the other that you run into: a try on a "
+    "taken cell shows its stone. P0 (x) wins by joining the top and bottom rows, and P1 (o) the left and right "
+    "columns.",
     "first_sealed_auction": "Each player values the item in secret and makes one sealed bid. The highest bidder "
     "gains its value less its bid.",
     "goofspiel": "Each turn a point card is shown, and all bid one card from their hands at the same time. The "
     "highest bid takes the points, and a tie takes none. Each card is bid once. The most points win.",
+    "hanabi": "All play together, and see every hand but their own. Build each colour's firework in rising order. "
+    "Play a card by its place in your hand (a wrong one costs a life), spend an info token to reveal a colour or a "
+    "rank in another hand, or discard to regain one. The score is the cards built, and 0 if the last life is lost.",
     "kuhn_poker": "Each player antes 1 and holds one secret card, numbered from 0; the highest wins a showdown. Bet "
     "puts in 1, or calls a bet. Pass checks, or folds to a bet. Your state is your card, then p or b for each move.",
     "leduc_poker": "Each player antes 1 and holds one secret card; cards 0 and 1 are the lowest rank, 2 and 3 the "
     "next, and so on. A round of betting comes before one shared card, and one after it. A pair beats a high card.",
     "liars_dice": "Each player rolls dice in secret. A bid such as 2-3 claims at least two threes among all the "
     "dice, and the highest face is wild. Bid higher, or call Liar on the last bid. Whoever is wrong loses.",
-    "oshi_zumo": "Both players bid coins at the same time and pay their bids. The higher bid pushes the wrestler "
-    "one step towards the other side. The player on whose side it ends loses.",
+    "negotiation": "Players take turns to propose a split of a pool of items, which each values in secret by its "
+    "util vec. A proposal lists what its maker would keep, and an utterance binds nobody. Agreement takes the last "
+    "proposal. Without one by the last step, both get nothing.",
+    "oshi_zumo": "Both players bid coins at the same time and pay their bids. The higher bid pushes the wrestler one "
+    "step towards the other side. The player on whose side it ends loses.",
+    "python_iterated_prisoners_dilemma": "Each round both choose at the same time. If both cooperate each gets 5, "
+    "and if both defect each gets 1. A lone defector gets 10, and the other 0. After each round the game may end by "
+    "chance.",
+    "sheriff": "P0, the smuggler, secretly loads illegal items. Then in each round it offers a bribe, and P1, the "
+    "sheriff, says whether it would inspect. Only the last round binds. Without inspection the smuggler gains the "
+    "items' value and pays the bribe. With it the smuggler pays a fine for each item, or is compensated if there is "
+    "none.",
+    "universal_poker": "Poker for chips, in which the best hand wins a showdown. Fold gives up the pot, and Call "
+    "checks or matches the bet. The amount of a Bet is all that you will then have put into the pot.",
 }
 
 _MOST_OUTCOMES = 20_000
-_SEAT_PREFIX = re.compile(r"^(\[P\d+\]|Player \d+|,) ?")
+_SEAT_PREFIX = re.compile(r"^(\[P\d+\]|Player \d+|player=\d+ move=|,) ?")
 
 
 def pyspiel() -> Any:

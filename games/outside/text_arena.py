@@ -117,6 +117,10 @@ class TextArena(OutsideGame):
         seat = self.players.index(player)
         return {"return": (rewards or {}).get(seat), "forfeits": float(info[seat]["invalid_move"])}
 
+    def role_of(self, player: str) -> str | None:
+        role = str(self._env.close()[1][self.players.index(player)].get("role") or "")
+        return None if not role or role.startswith("Player ") else role
+
     def _listen(self) -> None:
         """Read what each player to move has been told."""
         seats = range(len(self.players)) if self._known.together else [self._env.state.current_player_id]

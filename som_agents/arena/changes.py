@@ -1,15 +1,77 @@
-"""Decides whether new settings continue a stored run. They may add to it, and nothing else."""
+"""Decides whether a plan continues a stored run. It may add to the run, and change nothing that decides play."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from som_agents.arena.digests import PREFIX, digest
+from som_agents.arena.fingerprint import RELEASE, Parts
+from som_agents.arena.plan import Plan
+from som_agents.core.errors import BadInput
+from som_agents.results.store import Store
+
+Records = dict[str, dict[str, Any]]
+"""What a run stores of each cell: its `digest`, its `parts`, and the changes that it has `mixed`."""
+
 _FIXED = ("seed", "warmup", "memory", "probe")
 _MAY_GROW = ("games", "chains")
 _MAY_GAIN = ("game", "agents", "opponents", "model")
+_MOST_NAMED = 6
 
 
-def changes(stored: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    """Each difference that would mix two experiments, in words."""
+def check_continues(
+    plan: Plan, store: Store, now: dict[str, Parts], *, allow_changes: bool
+) -> tuple[Records, list[str]]:
+    """Refuse a plan that would mix two experiments in one folder, and name what changed. `now` are its fingerprints.
+
+    Gives the fingerprints to store, and the cells that go on although they changed.
+    """
+    stored, new = store.settings(), plan.settings()
+    if stored and (changed := list(_other_settings(stored, new))):
+        raise BadInput(
+            f"{store.folder} holds a run with other settings: {'; '.join(changed)}. Restore them, or use another --out."
+        )
+    known, played, finished = store.meta("fingerprints") or {}, store.games_played(), store.finished()
+    unfinished = {match.cell.id for match in plan.matches() if match.id not in finished}
+    records: Records = {}
+    found = {}
+    for cell, parts in now.items():
+        record: dict[str, Any] = {"digest": digest(parts).removeprefix(PREFIX), "parts": parts, "mixed": []}
+        if cell in played:
+            old = known.get(cell) or _of_format_1(stored, new, parts)
+            # After an upgrade, a finished cell is still what it says it is.
+            if changes := list(_changes(old["parts"], parts, upgrades_count=cell in unfinished)):
+                found[cell] = changes
+                record["mixed"] = [*old["mixed"], {"after_games": played[cell], "changes": changes[:_MOST_NAMED]}]
+            elif old["digest"] or cell not in unfinished:
+                record = old
+        records[cell] = record
+    if found and not allow_changes:
+        named = list(dict.fromkeys(change for changes in found.values() for change in changes))
+        more = f"; and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
+        raise BadInput(
+            f"{store.folder} holds games that were played otherwise: {'; '.join(named[:_MOST_NAMED])}{more}. "
+            "Restore that, or use another --out. To mix both in one cell, which the results will say, "
+            "add --allow-changes (allow_changes=True in Python)."
+        )
+    return records, list(found)
+
+
+def without_state(records: Records, before: dict[str, Parts], after: dict[str, Parts]) -> Records:
+    """A part that play itself changed, such as a user's counter or cache, is state and not a setting."""
+    kept = {}
+    for cell, record in records.items():
+        state = {name for name, value in before[cell].items() if after[cell].get(name, value) != value}
+        kept[cell] = record | {"parts": {name: value for name, value in record["parts"].items() if name not in state}}
+    return kept
+
+
+def _other_settings(stored: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    if ("backtest" in stored) != ("backtest" in new):
+        yield "one is a backtest and the other is not"
+        return
+    for key, value in stored.get("backtest", {}).get("identity", {}).items():
+        if (now := new["backtest"]["identity"].get(key)) != value:
+            yield _in_words(key, value, now)
     for key in _FIXED:
         if stored[key] != new[key]:
             yield f"{key} was {stored[key]!r} and is now {new[key]!r}"
@@ -19,7 +81,27 @@ def changes(stored: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
     for key in _MAY_GAIN:
         if lost := [entry for entry in stored[key] if entry not in new[key]]:
             yield f"{key} had {', '.join(lost)} and is now {', '.join(new[key]) or 'unused'}"
-    for name in stored["models"].keys() & new["models"].keys():
-        for key, value in stored["models"][name].items():
-            if (now := new["models"][name].get(key)) != value:
-                yield f"{key} of the model {name} was {value!r} and is now {now!r}"
+
+
+def _changes(old: Parts, new: Parts, *, upgrades_count: bool) -> Iterator[str]:
+    """A part that only one side has follows from a change in another, such as the code that names it."""
+    for name, value in old.items():
+        if new.get(name, value) != value and (upgrades_count or not name.startswith(RELEASE)):
+            yield _in_words(name, value, new[name])
+
+
+def _in_words(name: str, old: Any, new: Any) -> str:
+    if name.startswith(RELEASE):
+        return f"{name} is that of another release"
+    is_digest = any(isinstance(value, str) and value.startswith(PREFIX) for value in (old, new))
+    return f"{name} changed" if is_digest else f"{name} was {old!r} and is now {new!r}"
+
+
+def _of_format_1(stored: Mapping[str, Any], new: Mapping[str, Any], parts: Parts) -> dict[str, Any]:
+    """That format kept only the models' settings. Its methods had other prompts, and its scripts play as ours do."""
+    old: Parts = {name: PREFIX for name in parts if name.startswith(f"{RELEASE} for the methods")}
+    for model, settings in stored["models"].items():
+        for key, value in settings.items():
+            if new["models"].get(model, {}).get(key, value) != value:
+                old[f"{key} of the model {model}"] = PREFIX if isinstance(value, str | dict) else value
+    return {"digest": None, "parts": old, "mixed": []}

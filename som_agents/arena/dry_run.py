@@ -10,6 +10,8 @@ from typing import Any
 from som_agents.arena import contract
 from som_agents.arena.match import play_match
 from som_agents.arena.plan import Cell, Match, Plan
+from som_agents.arena.recording import Recording
+from som_agents.arena.replay import CONTROL
 from som_agents.arena.roster import Roster
 from som_agents.arena.seat import Seat
 from som_agents.catalog import PlayerSpec
@@ -17,10 +19,13 @@ from som_agents.core.errors import BadInput, SomError
 from som_agents.core.seeds import derive_rng
 from som_agents.games import Game, Offer, View
 from som_agents.games.check import BrokenGame, check_play, check_secrets, reporting
+from som_agents.games.outside.adapter import OutsideGame
 from som_agents.games.scripted import random_move
 from som_agents.games.spaces import Record, Several, Space, Text
 from som_agents.graphs.llm.calls import HUMAN, Journal, Reply, Request
 from som_agents.graphs.llm.transcript import estimate_tokens
+from som_agents.results.comparisons import comparable, too_few_to_decide
+from som_agents.results.summary import unit_of
 
 log = logging.getLogger("som_agents")
 
@@ -43,43 +48,57 @@ async def check_pairings(matches: list[Match], roster: Roster) -> None:
     """Take each player to its first move, or its first call. A pairing that cannot work says why."""
     paid_for = {match.cell.game_label: match.cell.game for match in matches if _may_cost(match.cell, roster)}
     for game in paid_for.values():
-        _check_own_game(game)
+        if isinstance(game, Game):
+            _check_game(game)
     pairings = {
-        (match.cell.game_label, seat.label, seat.model): (match.cell, index)
+        (match.cell.game_label, id(seat.source), seat.model): (match.cell, index)
         for match in matches
         for index, seat in enumerate(match.cell.seats)
     }
     for cell, index in pairings.values():
-        seat, game = cell.seats[index], cell.game.new()
-        player, me = roster.player(seat), game.players[index]
-        with reporting(type(game)):
-            for _ in range(_STEPS_TO_FIRST_TURN):
-                if me in game.to_move() or not game.to_move():
-                    break
-                game.step({mover: random_move(game.view(mover), 0) for mover in game.to_move()})
-            view = game.view(me)
-        if me not in view.to_move:
+        seat = cell.seats[index]
+        player, view = roster.player(seat), _first_view(cell, index)
+        if view is None or player is CONTROL:
             continue
+        is_backtest = isinstance(cell.game, Recording)
+        refusal = f"{seat.label} cannot {'predict' if is_backtest else 'play'} {cell.game_label}."
         # A user's own method is taken through a whole decision, so that its answer can be checked too.
         is_own = not isinstance(seat.source, PlayerSpec) or seat.source.own_builder
         try:
-            await _first_move(player, view, _StandIn(roster, {}) if is_own else _Tripwire())
+            await _first_move(player, view, _StandIn(roster, {}) if is_own else _Tripwire(), is_backtest)
         except _ReachedModel:
             continue
         except BadInput as error:
-            raise BadInput(f"{seat.label} cannot play {cell.game_label}. {error}") from None
+            raise BadInput(f"{refusal} {error}") from None
         except Exception as error:
             if isinstance(error, SomError) or not is_own:
                 raise
             cause = f"Its first move raised {type(error).__name__}: {error}"
-            raise BadInput(f"{seat.label} cannot play {cell.game_label}. {cause}") from error
+            raise BadInput(f"{refusal} {cause}") from error
+
+
+def _first_view(cell: Cell, index: int) -> View | None:
+    """The first view in which a seat is asked, if it ever is."""
+    if isinstance(recording := cell.game, Recording):
+        views = (pair for episode in recording.episodes for pair in recording.views(episode))
+        return next((view for view, step in views if step and step.previous), None)
+    game = recording.new()
+    me = game.players[index]
+    with reporting(type(game)):
+        for _ in range(_STEPS_TO_FIRST_TURN):
+            if me in game.to_move() or not game.to_move():
+                break
+            game.step({mover: random_move(game.view(mover), 0) for mover in game.to_move()})
+        return game.view(me) if me in game.to_move() else None
 
 
 def _may_cost(cell: Cell, roster: Roster) -> bool:
     return any(hasattr(roster.player(seat), "ainvoke") for seat in cell.seats)
 
 
-def _check_own_game(game: Game) -> None:
+def _check_game(game: Game) -> None:
+    for caveat in game.caveats() if isinstance(game, OutsideGame) else ():
+        log.warning("%s", caveat)
     if type(game).__module__.startswith("som_agents."):
         return
     check_play(game, games=_GAMES_CHECKED)
@@ -90,10 +109,12 @@ def _check_own_game(game: Game) -> None:
         log.warning("%s", error)
 
 
-async def _first_move(player: Any, view: View, journal: Journal) -> None:
+async def _first_move(player: Any, view: View, journal: Journal, predicts: bool) -> None:
+    if predicts and not (hasattr(player, "ainvoke") and contract.takes_task(player)):
+        raise BadInput("It can only move: its graph takes no task, or it is a script.")
     contract.check_graph(player)
     seat = Seat("", player, 0, journal_for=lambda _: journal)
-    choice = await seat.choose(view, 0)
+    choice = await (seat.predict if predicts else seat.choose)(view, 0)
     contract.check_plain({"decision": choice.decision, "memory": seat.memory})
 
 
@@ -139,6 +160,7 @@ async def estimate(plan: Plan, finished: set[str]) -> dict[str, Any]:
     """Calls, tokens and dollars for the matches still to play, and one prompt of each kind.
 
     Each cell plays its warm-up and one game, or its chain if memory carries; the rest are taken to match.
+    A backtest replays every episode.
     """
     roster, matches = Roster(plan, offline=True), plan.matches()
     await check_pairings(matches, roster)
@@ -147,7 +169,7 @@ async def estimate(plan: Plan, finished: set[str]) -> dict[str, Any]:
     samples: dict[tuple[str, bool, int], Counter[str]] = {}
     totals: dict[str, Counter[str]] = {cell.id: Counter() for cell in plan.cells}
     for match in matches:
-        varies = match.is_warmup or plan.experiment.memory == "carry"
+        varies = match.is_warmup or plan.experiment.memory == "carry" or isinstance(match.cell.game, Recording)
         kind = (match.cell.id, match.is_warmup, match.number if varies else 1)
         if kind not in samples:
             samples[kind] = Counter()
@@ -156,15 +178,13 @@ async def estimate(plan: Plan, finished: set[str]) -> dict[str, Any]:
                 memories[match.id] = await _play_dry(match, roster, stand_ins, memories.get(match.after))
         if match.id not in finished:
             totals[match.cell.id].update(samples[kind], matches=1)
-    cells = [
-        {"game": c.game_label, "agent": c.agent.label, "opponent": c.opponent, "model": c.model}
-        | {"usage": _usage(totals[c.id])}
-        for c in plan.cells
-    ]
+    settings = plan.settings()
+    too_few = too_few_to_decide(plan.units(), len(list(comparable(settings["cells"]))), unit_of(settings))
     return {
         "dry_run": True,
-        "cells": cells,
+        "cells": [plan.names(cell) | {"usage": _usage(totals[cell.id])} for cell in plan.cells],
         "usage": _usage(sum(totals.values(), Counter())),
+        "warnings": [too_few] if too_few else [],
         "prompts": prompts,
     }
 

@@ -11,9 +11,12 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from som_agents.core.errors import unknown
+from som_agents.core.secrets import remember_secrets
 from som_agents.core.toml_files import check_nesting, read_toml
 from som_agents.core.validation import validate
 from som_agents.games import Game
+from som_agents.graphs.forecasting.contract import Forecaster
+from som_agents.graphs.llm.transport import as_chat_model
 from som_agents.models.settings import DEFAULT_MODEL, ModelSettings
 
 MOST_MATCHES = 100_000
@@ -48,6 +51,7 @@ class Experiment(BaseModel):
     model: list[Any] = []
     models: dict[str, ModelSettings] = {}
     base_url: str | None = None
+    api_key_env: str | None = None
     seed: int = 0
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
     warmup: Annotated[int, Field(ge=0, le=1000)] = 0
@@ -61,7 +65,7 @@ class Experiment(BaseModel):
     @field_validator("game", "agents", "opponents", "model", "show", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
-        return list(value) if isinstance(value, list | tuple) else [value]
+        return list(map(as_chat_model, value if isinstance(value, list | tuple) else [value]))
 
     @model_validator(mode="after")
     def _entries_have_the_right_kind(self) -> "Experiment":
@@ -74,7 +78,7 @@ class Experiment(BaseModel):
         ):
             for entry in entries:
                 if not (isinstance(entry, str) or fits(entry)):
-                    raise ValueError(f"{key} takes names in quotes, or objects, and {entry!r} is neither")
+                    raise ValueError(f"{key} takes names in quotes, or objects, and {_in_brief(entry)} is neither")
         if self.chains > 1 and not self.warmup and self.memory == "fresh":
             raise ValueError('chains needs warmup or memory = "carry"; raise games instead')
         return self
@@ -85,8 +89,9 @@ class Experiment(BaseModel):
 
     def model_settings(self, name: str) -> ModelSettings:
         settings = self.models[name].model_dump(exclude_unset=True) if name in self.models else {"model": name}
-        if self.base_url and not settings["model"].startswith("local:"):
-            settings.setdefault("base_url", self.base_url)
+        for key in () if settings["model"].startswith("local:") else ("base_url", "api_key_env"):
+            if getattr(self, key):
+                settings.setdefault(key, getattr(self, key))
         return validate(ModelSettings, settings)
 
 
@@ -96,7 +101,18 @@ def default_model(base_url: str | None = None) -> str:
 
 
 def _is_player(player: object) -> bool:
-    return hasattr(player, "ainvoke") or callable(player)
+    if isinstance(player, Mapping):
+        return player.keys() == {"player", "label"} and (
+            isinstance(player["player"], str) or _is_player(player["player"])
+        )
+    return hasattr(player, "ainvoke") or callable(player) or isinstance(player, Forecaster)
+
+
+def _in_brief(entry: object) -> str:
+    """A table may hold a secret."""
+    if isinstance(entry, Mapping):
+        return "a table with other keys than player and label"
+    return repr(entry) if isinstance(entry, int | float | None) else f"a {type(entry).__name__}"
 
 
 def presets() -> dict[str, dict[str, Any]]:
@@ -104,14 +120,17 @@ def presets() -> dict[str, dict[str, Any]]:
     return {e.name.removesuffix(".toml"): tomllib.loads(e.read_text(encoding="utf-8")) for e in entries}
 
 
-def load_experiment(source: str | Path | Mapping[str, Any] | None = None, **overrides: Any) -> Experiment:
+def load_experiment(
+    source: str | Path | Mapping[str, Any] | None = None, kind: type[Experiment] = Experiment, /, **overrides: Any
+) -> Experiment:
     """An experiment from a TOML file, a preset's name or a dict. Overrides of None are ignored."""
     data = dict(source or {}) if isinstance(source, Mapping | None) else _read(source)
     given = {key: value for key, value in overrides.items() if value is not None}
     if isinstance(data.get("models"), dict) and isinstance(given.get("models"), dict):
         given["models"] = data["models"] | given["models"]
     check_nesting(data | given, "The experiment")
-    return validate(Experiment, data | given, nested=ModelSettings)
+    remember_secrets((data | given).get("models"))
+    return validate(kind, data | given, nested=ModelSettings)
 
 
 def _read(source: str | Path) -> dict[str, Any]:

@@ -12,8 +12,9 @@ from som_agents.graphs.llm.calls import HUMAN, Reply, Request
 from som_agents.graphs.llm.faults import ModelUnusable
 from som_agents.graphs.llm.token_limit import GROWTH
 from som_agents.graphs.steps import on_loop
+from som_agents.results.database import StorageFailed
 from som_agents.results.records import CallKey
-from som_agents.results.store import StorageFailed, Store
+from som_agents.results.store import Store
 
 Send = Callable[[], Awaitable[Reply]]
 

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 from som_agents.arena.plan import Match
+from som_agents.arena.recording import Recording
+from som_agents.arena.replay import replay_episode
 from som_agents.arena.roster import Roster
 from som_agents.arena.scoring import score_predictions
 from som_agents.arena.seat import Seat, play_turn, review_game
@@ -39,10 +41,14 @@ async def play_match(
     memories: list[Any] | None,
     on_moves: Callable[[list[Move]], None],
 ) -> Outcome:
+    if isinstance(match.cell.game, Recording):
+        return await replay_episode(
+            match, match.cell.game, take_seat(match, 0, roster, journal_for, memories), on_moves
+        )
     game = match.cell.game.new(match.seed, match.episode)
     places = {player: index for index, player in enumerate(game.players)}
     seats = {player: take_seat(match, index, roster, journal_for, memories) for player, index in places.items()}
-    predictions: dict[int, dict[str, Any]] = {}
+    predictions: dict[str, dict[int, dict[str, Any]]] = {player: {} for player in places}
     steps = 0
     while game.to_move():
         if (steps := steps + 1) > _MOST_STEPS:
@@ -50,18 +56,20 @@ async def play_match(
         before, moves = len(game.history), []
         for event, choice in await play_turn(game, seats):
             player = event["player"]
-            if places[player] == 0 and choice.decision and choice.decision.get("predictions"):
-                predictions[before] = choice.decision["predictions"]
+            if choice.decision and choice.decision.get("predictions"):
+                predictions[player][before] = choice.decision["predictions"]
             moves.append(
                 Move.of(match.id, event, places[player], seats[player].label, choice.fallback, choice.decision)
             )
         on_moves(moves)
     reviews = await review_game(game, seats)
-    prediction_metrics, by_round = score_predictions(game, predictions)
-    own_metrics = (reviews[0] or {}).get("trace", {}).get("metrics", {})
-    return Outcome(
-        metrics=game.metrics(game.players[0]) | prediction_metrics | own_metrics,
-        error_by_round=by_round,
-        reviews=reviews,
-        memories=[seat.memory for seat in seats.values()],
-    )
+    scores = [score_predictions(game, predictions[player]) for player in places]
+    results: list[dict[str, Any]] = [
+        {
+            "player": player,
+            "role": game.role_of(player),
+            "metrics": game.metrics(player) | errors | (review or {}).get("trace", {}).get("metrics", {}),
+        }
+        for player, (errors, _), review in zip(places, scores, reviews, strict=True)
+    ]
+    return Outcome(results[0]["metrics"], scores[0][1], reviews, [seat.memory for seat in seats.values()], results)

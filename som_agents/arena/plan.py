@@ -1,10 +1,11 @@
 """Lays an experiment out as cells and matches, and checks it whole before anything is played."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
+from functools import cached_property
 from hashlib import blake2b
 from itertools import product
 from typing import Any
@@ -12,18 +13,23 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from som_agents.arena.experiment import MOST_MATCHES, Experiment
+from som_agents.arena.names import Contender, Lineup, contender_of, distinct, lineup_of, name_models, shown
+from som_agents.arena.recording import Recording
+from som_agents.arena.repeatable import as_data
 from som_agents.catalog import PlayerSpec, game_label, make_game
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import check_options
+from som_agents.core.secrets import redact, remember_secrets, scrub
 from som_agents.core.seeds import derive_seed
 from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game
+from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.llm.calls import HUMAN
-from som_agents.graphs.llm.transport import transport_to
+from som_agents.graphs.llm.transport import members_of
 from som_agents.models.factory import split_provider
 from som_agents.models.settings import ModelSettings
-from som_agents.plugins import is_builder
 
+_ACCESS = ("base_url", "api_key_env")
 COMMON_METRICS = (
     *("win_rate", "survival_round", "outcome", "return", "adaptation_index", "optimal_moves", "calls_per_game"),
     *("prediction_error", "prediction_deviation", "prediction_error_by_round"),
@@ -31,21 +37,13 @@ COMMON_METRICS = (
 
 
 @dataclass(frozen=True)
-class Contender:
-    label: str
-    source: Any
-    """A `PlayerSpec`, or the user's own graph or script."""
-    model: str | None = None
-
-
-@dataclass(frozen=True)
 class Cell:
     """One agent, in seat 0, against one line-up of opponents."""
 
-    game: Game
+    game: Game | Recording
     game_label: str
     seats: tuple[Contender, ...]
-    opponent: str
+    opponent: Lineup
     model: str | None
     """The default model, if any seat uses it."""
 
@@ -53,10 +51,11 @@ class Cell:
     def agent(self) -> Contender:
         return self.seats[0]
 
-    @property
+    @cached_property
     def id(self) -> str:
-        names = (self.game_label, self.agent.label, self.opponent, self.model)
-        agent, opponent = (re.split(r"[^\w-]", name)[0][:24] for name in (self.agent.label, self.opponent))
+        """It is made of keys, so that labels may change."""
+        names = (self.game_label, self.agent.key, self.opponent.key, self.model)
+        agent, opponent = (re.split(r"[^\w-]", name)[0][:24] for name in (self.agent.key, self.opponent.key))
         return f"{agent}.vs.{opponent}.{blake2b(repr(names).encode(), digest_size=4).hexdigest()}"
 
 
@@ -82,21 +81,22 @@ class Plan:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.models: dict[str, ModelSettings | BaseChatModel] = {}
-        self._defaults = {_model_label(model): model for model in experiment.default_models()}
-        self._games = _distinct("game", [_game(game, experiment.rounds) for game in experiment.game])
-        self._agents = _distinct("agents", [(c.label, c) for c in map(_contender, experiment.agents)])
-        self._opponents = _distinct("opponents", [_lineup(entry) for entry in experiment.opponents])
-        crossings = len(self._games) * len(self._agents) * len(self._opponents) * len(self._defaults)
-        size = crossings * experiment.chains * (experiment.warmup + experiment.games)
-        if size > MOST_MATCHES:
-            raise BadInput(f"This is {size:,} matches, and a run holds at most {MOST_MATCHES:,}.")
-        self.cells = list({cell.id: cell for cell in self._cross()}.values())
+        self._defaults, self._labels = name_models(experiment.default_models())
+        try:
+            self.cells = list({cell.id: cell for cell in self._cross()}.values())
+        except BadInput as error:
+            raise BadInput(scrub(str(error))) from error.__cause__
         self._check_models_are_used()
         self._check_shown_metrics()
 
     @property
     def has_human(self) -> bool:
-        return any(seat.label == HUMAN for cell in self.cells for seat in cell.seats)
+        return any(seat.key == HUMAN for cell in self.cells for seat in cell.seats)
+
+    def units(self) -> int:
+        """How many independent observations each cell will have."""
+        experiment = self.experiment
+        return experiment.chains if experiment.memory == "carry" or experiment.chains > 1 else experiment.games
 
     def matches(self) -> list[Match]:
         """Every match after the one that it depends on, and game 1 of each cell before any game 2."""
@@ -105,37 +105,53 @@ class Plan:
 
     def settings(self) -> dict[str, Any]:
         """What a run stores of the experiment."""
+        cells = self.cells
         return {
-            **self.experiment.model_dump(exclude={"game", "agents", "opponents", "model", "models", "base_url"}),
-            "game": list(self._games),
-            "agents": list(self._agents),
-            "opponents": list(self._opponents),
-            "model": list(dict.fromkeys(cell.model for cell in self.cells if cell.model)),
+            **self.experiment.model_dump(exclude={"game", "agents", "opponents", "model", "models", *_ACCESS}),
+            "game": list(dict.fromkeys(cell.game_label for cell in cells)),
+            "agents": list(dict.fromkeys(cell.agent.key for cell in cells)),
+            "opponents": list(dict.fromkeys(cell.opponent.key for cell in cells)),
+            "model": list(dict.fromkeys(cell.model for cell in cells if cell.model)),
             "models": {name: _identity(model) for name, model in self.models.items()},
+            "model_labels": {name: self.model_label(name) for name in self.models},
+            "experiment": as_data(self.experiment, uses_default=any(cell.model for cell in cells)),
             "cells": [
                 {
                     "id": cell.id,
-                    "game": cell.game_label,
-                    "agent": cell.agent.label,
-                    "opponent": cell.opponent,
-                    "model": cell.model,
-                    "seats": [{"agent": seat.label, "model": seat.model} for seat in cell.seats],
+                    **self.names(cell),
+                    "specs": {"agent": cell.agent.key, "opponent": cell.opponent.key, "model": cell.model},
+                    "seats": [{"agent": seat.label, "model": self.model_label(seat.model)} for seat in cell.seats],
                     "rounds": cell.game.options.get("rounds"),
                 }
-                for cell in self.cells
+                for cell in cells
             ],
         }
 
+    def names(self, cell: Cell) -> dict[str, Any]:
+        """How tables show a cell."""
+        players = {"agent": cell.agent.label, "opponent": cell.opponent.label}
+        return {"game": cell.game_label, **players, "model": self.model_label(cell.model)}
+
+    def model_label(self, name: str | None) -> str | None:
+        return name and (self._labels.get(name) or getattr(self.models.get(name), "label", None) or name)
+
     def _cross(self) -> Iterator[Cell]:
-        for label, default, agent, opponent in product(self._games, self._defaults, self._agents, self._opponents):
-            game, rivals = self._games[label], self._opponents[opponent]
-            if len(rivals) not in (1, game.seats - 1):
+        experiment = self.experiment
+        games = _games(experiment)
+        agents = distinct("agents", [contender_of(entry) for entry in experiment.agents]).values()
+        opponents = distinct("opponents", [lineup_of(entry) for entry in experiment.opponents]).values()
+        crossings = len(games) * len(agents) * len(opponents) * len(self._defaults)
+        check_size(crossings * experiment.chains * (experiment.warmup + experiment.games))
+        for (label, game), default, agent, opponent in product(games.items(), self._defaults, agents, opponents):
+            if (given := len(opponent.seats)) not in (1, game.seats - 1):
                 raise BadInput(
-                    f"{label} has {game.seats} seats, so give one opponent or {game.seats - 1}, not {len(rivals)}."
+                    f"{label} has {game.seats} seats, so give one opponent or {game.seats - 1}, not {given}."
                 )
-            lineup = [self._agents[agent], *rivals * ((game.seats - 1) // len(rivals))]
+            lineup = [agent, *opponent.seats * ((game.seats - 1) // given)]
+            for name in (seat.label for seat in lineup if isinstance(seat.source, Forecaster)):
+                raise BadInput(f"The forecaster {name} cannot move. Give it to strategist(forecasters=[…]).")
             specs = [seat.source for seat in lineup if isinstance(seat.source, PlayerSpec)]
-            if any(spec.teacher for spec in specs) and not self.experiment.warmup:
+            if any(spec.teacher for spec in specs) and not experiment.warmup:
                 raise BadInput("A teacher plays the warm-up games, so it needs warmup = 1 or more.")
             uses_default = any(spec.uses_model and not spec.model for spec in specs)
             seats = tuple(self._seat(contender, default) for contender in lineup)
@@ -151,9 +167,9 @@ class Plan:
         return replace(contender, model=spec.model or default)
 
     def _resolve(self, name: str) -> ModelSettings | BaseChatModel:
-        if isinstance(given := self._defaults.get(name), BaseChatModel):
+        if not isinstance(given := self._defaults.get(name, name), str):
             return given
-        settings = self.experiment.model_settings(name)
+        settings = self.experiment.model_settings(given)
         try:
             split_provider(settings)
         except BadInput:
@@ -168,6 +184,9 @@ class Plan:
         if unused and not experiment.model and any(cell.model not in (None, *experiment.models) for cell in self.cells):
             raise BadInput(f"Nothing uses [models.{unused[0]}]. Add model = {unused}, or give an agent model=NAME.")
         served = [m for m in self.models.values() if isinstance(m, ModelSettings) and not m.is_local]
+        for label, count in Counter(map(self.model_label, self.models)).items():
+            if count > 1:
+                raise BadInput(f"Two models have the label {label!r}. Give each its own.")
         if experiment.base_url and self.models and not served:
             raise BadInput("No model here uses the base URL. Name the server's model, without local:.")
 
@@ -190,49 +209,35 @@ class Plan:
                 after = name if is_warmup or carries else after
 
 
+def check_size(matches: int) -> None:
+    if matches > MOST_MATCHES:
+        raise BadInput(f"This is {matches:,} matches, and a run holds at most {MOST_MATCHES:,}.")
+
+
+def _games(experiment: Experiment) -> dict[str, Game]:
+    games: dict[str, Game] = {}
+    for label, game in (_game(entry, experiment.rounds) for entry in experiment.game):
+        if games.setdefault(label, game) is not game or experiment.game.count(game) > 1:
+            raise BadInput(f"game has {label!r} twice. Remove one, or give each object its own name.")
+    return games
+
+
 def _game(game: str | Game, rounds: int | None) -> tuple[str, Game]:
     if rounds is not None and isinstance(game, Game):
         game = type(game)(**game.options | check_options(game.name, type(game), {"rounds": rounds}))
     elif rounds is not None:
         name, options = parse_spec(game_label(game))
         game = format_spec(name, {**options, "rounds": rounds})
-    return game_label(game), make_game(game)
+    if isinstance(game, Game):
+        remember_secrets(game.options)
+    return shown(game) if isinstance(game, str) else scrub(game_label(game)), make_game(game)
 
 
 def _as_teacher(contender: Contender) -> Contender:
     return replace(contender, model=getattr(contender.source, "teacher", None) or contender.model)
 
 
-def _contender(player: Any) -> Contender:
-    if isinstance(player, str):
-        return Contender(player.strip(), PlayerSpec.parse(player))
-    name = getattr(player, "name", None) or getattr(player, "__name__", type(player).__name__)
-    if not is_builder(player):
-        return Contender(name, player)
-    if isinstance(player, partial):
-        name = format_spec(getattr(player.func, "__name__", name), player.keywords)
-    return Contender(name, PlayerSpec(name, {}, {}, own_builder=player))
-
-
-def _lineup(entry: Any) -> tuple[str, list[Contender]]:
-    rivals = [_contender(player) for player in (entry if isinstance(entry, list | tuple) else [entry])]
-    return " + ".join(rival.label for rival in rivals), rivals
-
-
-def _distinct(key: str, entries: list[tuple[str, Any]]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for label, entry in entries:
-        if label in named:
-            raise BadInput(f"{key} has {label!r} twice. Remove one, or give each object its own name.")
-        named[label] = entry
-    return named
-
-
-def _model_label(model: str | BaseChatModel) -> str:
-    return model if isinstance(model, str) else transport_to(model).name
-
-
 def _identity(model: ModelSettings | BaseChatModel) -> dict[str, Any]:
     if isinstance(model, ModelSettings):
-        return model.identity()
-    return {name: getattr(model, name, None) for name in ("temperature", "top_p", "max_tokens")}
+        return model.identity() | {"options": redact(model.options)}
+    return {name: getattr(members_of(model)[0], name, None) for name in ("temperature", "top_p", "max_tokens")}

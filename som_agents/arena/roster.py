@@ -5,12 +5,15 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from som_agents.arena.plan import Contender, Plan
+from som_agents.arena.names import Contender
+from som_agents.arena.plan import Plan
 from som_agents.catalog import PlayerSpec
 from som_agents.graphs import ModelClient
 from som_agents.graphs.agent import Agent
+from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.llm.calls import Reply
 from som_agents.graphs.llm.transport import members_of
+from som_agents.graphs.methods.strategist import forecasting_agent
 from som_agents.graphs.probe import probe
 from som_agents.models.factory import build_model
 from som_agents.models.prices import PriceList
@@ -30,17 +33,20 @@ class Roster:
 
     def player(self, contender: Contender) -> Any:
         """A compiled graph, or a script."""
-        if not isinstance(contender.source, PlayerSpec):
-            return contender.source
-        key = (contender.label, contender.model, contender.source.own_builder)
-        if key not in self._players:
-            self._players[key] = contender.source.build(self._model(contender.model) if contender.model else None)
+        source, model = contender.source, contender.model
+        if not isinstance(source, PlayerSpec | Forecaster):
+            return source
+        if (key := (id(source), model)) not in self._players:
+            if isinstance(source, Forecaster):
+                self._players[key] = forecasting_agent(source)
+            else:
+                self._players[key] = source.build(self._model(model) if model else None)
         return self._players[key]
 
     def probe(self, contender: Contender) -> Agent | None:
         if not (self._plan.experiment.probe and contender.model):
             return None
-        key = (contender.label, contender.model)
+        key = (contender.key, contender.model)
         if key not in self._probes:
             self._probes[key] = probe(ModelClient(self._model(contender.model), **contender.source.client_options))
         return self._probes[key]

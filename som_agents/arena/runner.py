@@ -3,26 +3,29 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from som_agents.arena.changes import changes
+from som_agents.arena.changes import check_continues, without_state
 from som_agents.arena.cluster.bundle import check_portable
 from som_agents.arena.dry_run import check_pairings
+from som_agents.arena.fingerprint import fingerprints
 from som_agents.arena.gc import collecting_rarely
 from som_agents.arena.journal import CallJournal, DecisionJournal, RunHalted
 from som_agents.arena.match import play_match
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import BadInput, SomError, import_extra
+from som_agents.core.secrets import scrub
 from som_agents.graphs.llm.calls import Reply
 from som_agents.report import write_report
 from som_agents.results import Results
+from som_agents.results.database import StorageFailed, locked
 from som_agents.results.exports import write_exports
 from som_agents.results.records import Move, Outcome
-from som_agents.results.store import StorageFailed, Store, locked
+from som_agents.results.store import Store
 
 log = logging.getLogger("som_agents")
 
@@ -44,56 +47,89 @@ class Watcher:
 
 
 class RunIncomplete(SomError):
-    """The run stopped early or lost some matches. `results` has the rest, and the folder can resume."""
+    """The run stopped early or lost some matches. `results` has the rest, and the folder can resume.
+
+    Args:
+        message: Why it stopped.
+        results: What had finished.
+
+    Example:
+        >>> from som_agents import play
+        >>> def gives_up(view, seed):
+        ...     return 1 // (2 - view.round)
+        >>> try:
+        ...     play("guess-average", gives_up, "random")
+        ... except RunIncomplete as error:
+        ...     print(error.results.status["state"])
+        failed
+    """
 
     def __init__(self, message: str, results: Results) -> None:
         super().__init__(message)
         self.results = results
 
 
-def check_continues(plan: Plan, store: Store) -> None:
-    if (stored := store.settings()) and (changed := list(changes(stored, plan.settings()))):
-        raise BadInput(
-            f"{store.folder} holds a run with other settings: {'; '.join(changed)}. Restore them, or use another --out."
-        )
-
-
 async def run_plan(
-    plan: Plan, folder: Path, *, budget: float | None, watcher: Watcher, ray: bool | str = False
+    plan: Plan,
+    folder: Path,
+    *,
+    budget: float | None,
+    watcher: Watcher,
+    ray: bool | str = False,
+    allow_changes: bool = False,
 ) -> Results:
     matches, roster, connection = plan.matches(), Roster(plan), _connection(plan, ray)
-    resuming = Store.exists(folder)
+    # Before any player is tried, which may change its state.
+    parts, resuming = fingerprints(plan), Store.exists(folder)
     if not resuming:
         # Before the folder is made, so that bad input leaves nothing behind.
         await _check(matches, roster, budget)
     async with connection:
         with collecting_rarely(), locked(folder), Store.open(folder, write=True) as store:
-            check_continues(plan, store)
+            records, changed = check_continues(plan, store, parts, allow_changes=allow_changes)
             done = store.finished()
             pending = [match for match in matches if match.id not in done]
             if resuming:
                 await _check(pending, roster, budget)
-            store.save_settings(plan.settings())
+            store.restart_unfinished(changed)
+            store.save_settings(plan.settings(), records)
             journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
             journal.replayed = store.calls_in_finished_matches()
             watcher.started(len(matches), len(matches) - len(pending))
             # A person plays one game at a time.
             at_once = 1 if plan.has_human else min(plan.experiment.concurrency, len(pending))
+            ending: tuple[str, str | None] = ("stopped", "It was interrupted, by Ctrl-C or another signal.")
             try:
                 async with _on_ray(plan, roster, journal, at_once) if ray else _here(roster, journal) as play:
                     await (run := _Run(store, play, journal, watcher, pending)).play(at_once)
+                ending = _ending(journal, run.failures, len(matches))
+            except Exception as error:
+                ending = ("failed", _cause(error))
+                raise
             finally:
+                with suppress(StorageFailed):  # The run has stopped for that very cause.
+                    store.save_status(*ending)
+                    store.save_meta(fingerprints=without_state(records, parts, fingerprints(plan)))
                 results = Results(folder, calls=journal.calls, replayed=journal.replayed)
                 try:
                     write_exports(store)
                     write_report(results)
                 except SomError as error:
-                    journal.abort(error)
-    if journal.halted:
-        raise RunIncomplete(str(journal.halted), results)
-    if run.failures:
-        raise RunIncomplete(f"{len(run.failures)} of {len(matches)} matches failed. {run.failures[0]}", results)
+                    ending = ("stopped", ending[1] or str(error))
+    if ending[1]:
+        raise RunIncomplete(scrub(ending[1]), results)
     return results
+
+
+def _ending(journal: CallJournal, failures: list[str], matches: int) -> tuple[str, str | None]:
+    """The state in which a run ends by itself, and the cause."""
+    if journal.halted:
+        return "stopped", str(journal.halted)
+    return ("failed", f"{len(failures)} of {matches} matches failed. {failures[0]}") if failures else ("finished", None)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
 
 
 def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None]:
@@ -194,11 +230,11 @@ class _Run:
         self._watcher.moved(match, moves, self._journal.calls, self._journal.spent)
 
     def _fail(self, match: Match, error: Exception) -> None:
-        cause = str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
+        cause = _cause(error)
         log.debug("The match %s failed.", match.id, exc_info=error)
         self._store.fail_match(match.id, cause)
         self.failures.append(cause)
         # Failures with no reply from any model between them mean that the rest would fail too.
-        self._failed_at.append(self._journal.calls)
-        if isinstance(error, SomError) and self._failed_at.count(self._journal.calls) >= _FAILURES_THAT_STOP_A_RUN:
+        self._failed_at.append(self._journal.answered)
+        if isinstance(error, SomError) and self._failed_at.count(self._journal.answered) >= _FAILURES_THAT_STOP_A_RUN:
             self._journal.abort(RunHalted(cause))

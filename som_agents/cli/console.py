@@ -1,11 +1,13 @@
 """Where output goes: results to standard output; progress, notices and errors to standard error."""
 
+import errno
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
@@ -13,7 +15,9 @@ from rich.console import Console
 from rich.text import Text
 
 from som_agents.core.safe_text import printable
+from som_agents.core.secrets import scrub
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _WIDTH_WHEN_PIPED = 160
 _SECONDS_BETWEEN_RETRY_NOTICES = 1.0
 
@@ -22,7 +26,7 @@ stderr = Console(stderr=True, highlight=False)
 
 
 def say(message: object, style: str = "") -> None:
-    stderr.print(Text(printable(message), style=style), soft_wrap=True)
+    stderr.print(Text(printable(scrub(str(message))), style=style), soft_wrap=True)
 
 
 def print_json(data: Any) -> None:
@@ -59,11 +63,25 @@ def reporting_errors() -> Iterator[None]:
     logging.getLogger("som_agents").addHandler(handler := _Notices())
     try:
         yield
+        sys.stdout.flush()
     except SomError as error:
         say(f"Error: {error}", "red")
         raise typer.Exit(2 if isinstance(error, BadInput) else 1) from None
-    except KeyboardInterrupt:
-        say("Stopped.", "red")
+    except (KeyboardInterrupt, Exception) as error:
+        if _was_interrupted(error):
+            say("Stopped.", "red")
+        elif isinstance(error, OSError) and error.errno in _NO_ROOM:
+            # What is still buffered would fail again when Python exits.
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            say(f"Error: Cannot write {error.filename or 'the output'}: {error.strerror}.", "red")
+        else:
+            raise
         raise typer.Exit(1) from None
     finally:
         logging.getLogger("som_agents").removeHandler(handler)
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C during an import may come out as another error."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__))

@@ -29,7 +29,7 @@ class Recap(Watcher):
                 for player, action in ((move.decision or {}).get("predictions") or {}).items():
                     expected.setdefault(player, {})[f"{move.player} ({move.agent})"] = action
             for move in step:
-                if move.agent == HUMAN:
+                if match.cell.seats[move.seat].key == HUMAN:
                     guesses = (f"{who}: {show(what)}" for who, what in expected.pop(move.player, {}).items())
                     rows.append(
                         [move.round, move.player, show(move.action), "\n".join(guesses) or "–", step[-1].result or ""]

@@ -1,4 +1,4 @@
-"""What `play` and `run` do: run or estimate an experiment, and print the outcome."""
+"""What `play`, `run` and `backtest` do: run or estimate an experiment, and print the outcome."""
 
 import re
 from collections.abc import Mapping
@@ -16,11 +16,10 @@ from som_agents.arena.runner import RunIncomplete, run_plan
 from som_agents.cli.console import print_json, say, stdout
 from som_agents.cli.live import LiveView
 from som_agents.cli.recap import Recap
-from som_agents.report import write_report
+from som_agents.cli.reporting import show_results
 from som_agents.results import Results
-from som_agents.results.exports import write_exports
 from som_agents.results.store import Store
-from som_agents.results.tables import dollars, plain, render, table
+from som_agents.results.tables import dollars, plain, table
 
 
 def model_flags(flags: list[str] | None) -> dict[str, Any]:
@@ -37,63 +36,56 @@ def new_folder(name: str) -> Path:
     return next(path for n in count(1) if not (path := Path("runs", stem + f"-{n}" * (n > 1))).exists())
 
 
-def execute(
-    source: str | Mapping[str, Any],
-    overrides: Mapping[str, Any],
+def execute(source: str | Mapping[str, Any], overrides: Mapping[str, Any], out: Path | None, **how: Any) -> Results:
+    plan = plan_of(source, overrides)
+    return execute_plan(plan, Path(source).stem if isinstance(source, str) else plan.cells[0].game.name, out, **how)
+
+
+def plan_of(source: str | Mapping[str, Any], overrides: Mapping[str, Any]) -> Plan:
+    return Plan(load_experiment(source, **overrides))
+
+
+def execute_plan(
+    plan: Plan,
+    name: str,
     out: Path | None,
     *,
     as_json: bool = False,
     show_rounds: bool = False,
     budget: float | None = None,
     ray: bool | str = False,
+    allow_changes: bool = False,
 ) -> Results:
-    plan = Plan(load_experiment(source, **overrides))
-    name = Path(source).stem if isinstance(source, str) else plan.cells[0].game.name
+    """Without `out`, it runs in a new folder that has this name in its own."""
     folder = out.expanduser() if out else new_folder(name)
     live = Recap(quiet=as_json) if plan.has_human else LiveView(show_rounds=show_rounds and not as_json)
     if plan.models:
         say(f"Playing on {', '.join(plan.models)}.", "dim")
     try:
         with live.progress if isinstance(live, LiveView) else nullcontext():
-            results = run_in_background(run_plan(plan, folder, budget=budget, watcher=live, ray=ray))
+            running = run_plan(plan, folder, budget=budget, watcher=live, ray=ray, allow_changes=allow_changes)
+            results = run_in_background(running)
     except (RunIncomplete, KeyboardInterrupt) as error:
         if Store.exists(folder):
             results = error.results if isinstance(error, RunIncomplete) else Results(folder)
             if as_json:
                 print_json(results.to_dict() | {"error": str(error) or "Stopped by the user."})
             elif any(cell["games"] for cell in results.cells):
-                _print(results)
+                show_results(results, folder)
             say(f"To go on from here, run the same command with --out {folder}")
         raise
     if as_json:
         print_json(results.to_dict())
     else:
-        _print(results)
+        show_results(results, folder)
     return results
 
 
-def show_report(folder: Path, matches: list[str]) -> None:
-    results = Results(folder.parent if folder.name == "run.db" else folder)
-    with Store.open(results.folder) as store:
-        write_exports(store)
-    write_report(results, matches)
-    _print(results)
-
-
-def _print(results: Results) -> None:
-    stdout.print()
-    for part in render(results):
-        stdout.print(part)
-    stdout.print(plain(f"See why: {results.folder / 'report.html'}"), soft_wrap=True)
-    if saved := sorted(results.folder.glob("opponent-models/*.json")):
-        stdout.print(plain(f"Question what it learned: som-agents explain {saved[0]} --set NAME=VALUE"), soft_wrap=True)
-
-
-def show_estimate(
-    source: str, overrides: Mapping[str, Any], out: Path | None, *, as_json: bool, show_prompts: bool
-) -> None:
+def show_estimate(plan: Plan, out: Path | None, *, as_json: bool, show_prompts: bool, allow_changes: bool) -> None:
     say("Playing each pairing with random answers. No model is called.", "dim")
-    estimate = api.estimate(source, out=out, **overrides)
+    estimate = api.estimate_plan(plan, out, allow_changes=allow_changes)
+    for warning in estimate["warnings"]:
+        say(warning, "yellow")
     if not show_prompts:
         del estimate["prompts"]
     if as_json:

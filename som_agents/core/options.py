@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, wraps
 from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
+from weakref import WeakKeyDictionary
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -16,6 +18,9 @@ Seats = Annotated[int, Field(ge=2, le=100)]
 Rounds = Annotated[int, Field(ge=1, le=10_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Recipe = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+_recipes: WeakKeyDictionary[Any, Recipe] = WeakKeyDictionary()
 
 
 def option_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
@@ -59,6 +64,21 @@ def checks_options(builder: Callable[P, R]) -> Callable[P, R]:
     def build(*args: P.args, **kwargs: P.kwargs) -> R:
         options = {name: value for name, value in kwargs.items() if name not in positional}
         kwargs.update(check_options(owner, builder, options))
-        return builder(*args, **kwargs)
+        built = builder(*args, **kwargs)
+        with suppress(TypeError):  # It cannot be a weak key.
+            _recipes[_original(built)] = (builder, args, kwargs)
+        return built
 
     return build
+
+
+def how_built(player: object) -> Recipe | None:
+    """The builder, the arguments and the options that made a player, if that builder `checks_options`."""
+    with suppress(TypeError):
+        return _recipes.get(_original(player))
+    return None
+
+
+def _original(player: object) -> object:
+    """The copies of a compiled graph, as `with_config` makes them, share its `builder`."""
+    return getattr(player, "builder", player)

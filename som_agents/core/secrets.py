@@ -14,8 +14,11 @@ _SECRET_NAME = re.compile(
 )
 _CARRIES_SECRETS = re.compile(r"key$|header|query|prox(y|ies)|(^|_)sig$")
 _PLAIN_WORD = re.compile(r"[a-z_]{1,12}|(b?float|int)\d+")
-_IN_TEXT = re.compile(r"(?<=://)[^/\s@]+(?=@)|\b(?:sk|gsk|hf|xai)[-_][\w-]{16,}|\bAIza[\w-]{20,}|(?<=Bearer )\S{8,}")
+_IN_TEXT = re.compile(r"(?<=://)[^/\s@]+(?=@)|\b(?:sk-|gsk_|hf_|xai-)[\w-]{20,}|\bAIza[\w-]{20,}|(?<=Bearer )\S{8,}")
 _SHORTEST_KEY = 12
+_SHORTEST_PASSWORD = 6
+
+_remembered: set[str] = set()
 
 
 def is_secret_name(name: object) -> bool:
@@ -47,9 +50,23 @@ def redact(options: Any) -> Any:
     return f"{HIDDEN} {blake2b(scrub(options).encode(errors='replace'), digest_size=4).hexdigest()}"
 
 
+def remember_secrets(settings: Any, *, is_secret: bool = False) -> None:
+    """Note the keys and passwords at any depth of these settings, for `scrub`."""
+    if isinstance(settings, Mapping):
+        for name, value in settings.items():
+            remember_secrets(value, is_secret=is_secret or is_secret_name(name))
+    elif isinstance(settings, list | tuple):
+        for value in settings:
+            remember_secrets(value, is_secret=is_secret)
+    elif is_secret and isinstance(settings, str) and len(settings) >= _SHORTEST_PASSWORD and not settings.isdigit():
+        _remembered.add(settings)
+
+
 def scrub(text: str) -> str:
-    """A message without the keys of the environment, the passwords in addresses, and what looks like a key."""
+    """A message without any known key, any password in an address, or anything that looks like a key."""
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST_KEY and value in text and (is_secret_name(name) or name.endswith("_KEY")):
             text = text.replace(value, HIDDEN)
+    for value in sorted(_remembered, key=len, reverse=True):
+        text = text.replace(value, HIDDEN)
     return _IN_TEXT.sub(HIDDEN, text)

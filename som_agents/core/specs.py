@@ -33,6 +33,13 @@ def format_spec(name: str, options: Mapping[str, Any]) -> str:
     return f"{name}:{','.join(parts)}" if options else name
 
 
+def without_option(spec: str, key: str) -> str:
+    """The spec as it would have been written without this option."""
+    name, _, rest = spec.partition(":")
+    kept = [part for part in _split(rest, spec) if part.partition("=")[0].strip() != key]
+    return f"{name}:{','.join(kept).strip()}" if any(map(str.strip, kept)) else name
+
+
 def _spell(value: Any) -> str:
     is_plain = isinstance(value, str) and re.fullmatch(r"[\w./:@+-]+", value) and _value(value) == value
     return str(value) if is_plain else json.dumps(value, ensure_ascii=False, default=str)

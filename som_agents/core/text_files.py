@@ -71,7 +71,7 @@ def replacing(path: str | Path) -> Iterator[TextIO]:
 
 def remove_drafts(folder: Path) -> None:
     """Remove what killed processes left half written, where the system has no nameless files."""
-    for draft in folder.glob(f"**/.{'[0-9a-f]' * 32}.tmp"):
+    for draft in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
         with suppress(OSError):
             draft.unlink()
 

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from som_agents.core.safe_text import printable
 from som_agents.report.matrix import agent_names
-from som_agents.results.summary import CellData, estimate, metric_bounds
+from som_agents.results.metrics import metric_bounds
+from som_agents.results.statistics import estimate
+from som_agents.results.summary import CellData
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

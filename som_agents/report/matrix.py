@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from som_agents.core.safe_text import csv_cell, printable
+from som_agents.results.metrics import lower_is_better
 from som_agents.results.tables import figure, number
 
 Cell = dict[str, Any]
 
-_LOWER_IS_BETTER = ("adaptation_index", "prediction_error", "prediction_deviation", "calls_per_game")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$"}
 
 
@@ -35,7 +35,7 @@ class Matrix:
 
     @property
     def lower_is_better(self) -> bool:
-        return self.metric in _LOWER_IS_BETTER
+        return lower_is_better(self.metric)
 
     def shade(self, cell: Cell) -> float:
         """From 0 for the table's worst mean to 1 for its best."""

@@ -27,8 +27,8 @@ MOST_ROUNDS, MOST_ROUNDS_OF_A_GAME = 6000, 100
 MOST_GAMES_LISTED = 3000
 
 
-def write_report(results: Results, matches: Sequence[str] = ()) -> Path:
-    """Write the report into the run's folder. `matches` are included whole, whatever their size."""
+def write_report(results: Results, matches: Sequence[str] = (), folder: Path | None = None) -> Path:
+    """Write the report into `folder`, or the run's own. `matches` are included whole, whatever their size."""
     with Store.open(results.folder) as store:
         rows: list[dict[str, Any]] = [{**row, "metrics": store.decode(row["metrics"]) or {}} for row in store.matches()]
         for match in set(matches) - {row["id"] for row in rows}:
@@ -43,7 +43,7 @@ def write_report(results: Results, matches: Sequence[str] = ()) -> Path:
             games[row["cell"]].append(row)
     script, style = (_asset(name) for name in ("report.js", "report.css"))
     page = environment().get_template("report.html")
-    with replacing(path := results.folder / "report.html") as file:
+    with replacing(path := (folder or results.folder) / "report.html") as file:
         file.writelines(
             page.generate(
                 results=results,

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from som_agents.graphs.methods.som.drawing import to_svg
-from som_agents.graphs.methods.som.knowledge import GraphData
 from som_agents.results.store import Store
+
+if TYPE_CHECKING:
+    from som_agents.graphs.methods.som.knowledge import GraphData
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,15 @@ class Frame:
     round: int | None
     """None for what the agent learned once the game was over."""
     event: int | None
-    graph: GraphData
+    graph: "GraphData"
     changes: list[dict[str, Any]]
     inference: dict[str, list[dict[str, Any]]]
     rows: int
 
     def to_svg(self, player: str | None = None) -> str:
         """With `player`, each node shows the value that was inferred for that rival."""
+        from som_agents.graphs.methods.som.drawing import to_svg
+
         fresh = {change["node"] for change in self.changes if change["change"] in ("added", "restored")}
         values: dict[str, Any] = {}
         for step in self.inference.get(player or "", []):

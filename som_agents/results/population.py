@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from som_agents.results.summary import CellData, by_unit, estimate
+from som_agents.results.statistics import by_unit, estimate
+from som_agents.results.summary import CellData
 
 POPULATION_METRICS = ("population_return", "exploitability")
 

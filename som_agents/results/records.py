@@ -1,7 +1,7 @@
 """What a run stores of a call, a move and a match."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -45,3 +45,7 @@ class Outcome:
     reviews: list[dict[str, Any] | None]
     """For each seat, what it learned from the end of the game."""
     memories: list[Any]
+    seats: list[dict[str, Any]] = field(default_factory=list)
+    """Each seat's `player`, `role` and `metrics`."""
+    scores: list[dict[str, Any]] = field(default_factory=list)
+    """In a backtest, each scored prediction."""

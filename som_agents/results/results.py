@@ -1,29 +1,51 @@
 """The results of a run, read from its folder."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.graphs import OpponentModel
 from som_agents.results.comparisons import compare
-from som_agents.results.exports import MOVE_COLUMNS, move_rows
+from som_agents.results.exports import MOVE_COLUMNS, PREDICTION_COLUMNS, move_rows, prediction_rows
 from som_agents.results.growth import Frame, growth
 from som_agents.results.population import populations
+from som_agents.results.repeating import how_to_repeat
+from som_agents.results.status import match_status, run_status
 from som_agents.results.store import Store
-from som_agents.results.summary import read_cells, summarize_cell, unit_of, usage
+from som_agents.results.summary import planned_games, read_cells, summarize_cell, unit_of, usage
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from som_agents.graphs import OpponentModel
 
 _IDENTITY = ("game", "agent", "opponent", "model")
 
 
 class Results:
-    """A run, finished or not. `Results(folder)` opens a stored one, and needs no model.
+    """A run or a backtest, finished or not. `Results(folder)` opens a stored one, and needs no model.
 
-    `cells`, `comparisons`, `usage` and `notes` are the plain data that `--json` prints. In `usage`,
-    "calls" were made and "replayed" were reused by the command that returned this; the rest is the whole run's.
+    Args:
+        folder: The run's folder. It may be read-only.
+        calls: The model calls that the command which returned this has made.
+        replayed: The recorded calls that it reused. By default, all.
+
+    Attributes:
+        cells: For each agent and opponent, its `metrics` with intervals, its `seats`, `status`, `fingerprint` and
+            `warnings`.
+        comparisons: For each two agents, the paired `difference`, whether it is `supported`, and if not how many
+            games are `more_needed`.
+        usage: Calls made and replayed by this command, and the whole run's tokens, cost and fallbacks.
+        status: Its `state` (finished, running, stopped or failed), with the `cause`.
+        repeat: The `command` that plays the run again.
+        notes: How to read the intervals.
+
+    Example:
+        >>> from som_agents import play
+        >>> played = play("guess-average", "level0-fix:start=30,label=Low", "level0-fix")
+        >>> results = Results(played.folder)
+        >>> results.status["state"], results.cells[0]["agent"], results.cells[0]["metrics"]["win_rate"]["mean"]
+        ('finished', 'Low', 1.0)
     """
 
     def __init__(self, folder: str | Path, *, calls: int = 0, replayed: int | None = None) -> None:
@@ -33,24 +55,49 @@ class Results:
             if not self.settings:
                 raise BadInput(f"{self.folder} holds no run yet.")
             self._data = read_cells(store)
-        self.cells = [summarize_cell(cell, self.settings) for cell in self._data]
-        self.comparisons = compare(self._data)
+            is_complete = all(len(cell.games) >= planned_games(cell.info, self.settings) for cell in self._data)
+            self.status = run_status(store, is_complete)
+        self.cells = [summarize_cell(cell, self.settings, self.status) for cell in self._data]
+        self.comparisons = compare(self._data, unit_of(self.settings))
         self.populations = populations(self._data)
         total = usage(sum((cell.tally for cell in self._data), Counter[str]()))
         recorded = total["calls"]
         reused = recorded if replayed is None else replayed
         self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": recorded}
-        self.notes = _notes(self.settings)
+        self.repeat = how_to_repeat(self.settings, self.folder)
+        self.notes = _notes(self.settings, self.cells)
 
     def to_dict(self) -> dict[str, Any]:
+        """The plain data that `--json` prints."""
         return {
             "cells": self.cells,
             "comparisons": self.comparisons,
             "populations": self.populations,
             "usage": self.usage,
+            "status": self.status,
+            "repeat": self.repeat,
             "notes": self.notes,
             "out": str(self.folder),
         }
+
+    def matches(self) -> list[dict[str, Any]]:
+        """Every game that was begun, warm-ups too: its `status`, `metrics` and `seats`, and each of its `fallbacks`."""
+        with Store.open(self.folder) as store:
+            fallbacks = defaultdict(list)
+            columns = "match, event, round, seat, player, fallback AS cause"
+            for row in store.rows(f"SELECT {columns} FROM moves WHERE fallback IS NOT NULL ORDER BY match, event"):
+                fallbacks[row["match"]].append({key: value for key, value in dict(row).items() if key != "match"})
+            return [
+                {key: match[key] for key in ("id", "cell", "chain", "number")}
+                | {
+                    "warmup": bool(match["warmup"]),
+                    "status": match_status(match["status"], match["error"], self.status),
+                    "metrics": store.decode(match["metrics"]) or {},
+                    "seats": store.decode(match["seats"]) or [],
+                    "fallbacks": fallbacks[match["id"]],
+                }
+                for match in store.matches()
+            ]
 
     def table(self) -> "DataFrame":
         """One row for each cell: every metric with its interval, and the usage."""
@@ -68,18 +115,38 @@ class Results:
         return _frame(
             {"match": game.match}
             | {key: cell.info[key] for key in _IDENTITY}
-            | {"chain": game.chain, "number": game.number, **game.metrics}
+            | {"chain": game.chain, "number": game.number, **game.metrics, "fallbacks": game.tally["fallbacks"]}
             for cell in self._data
             for game in cell.games
         )
+
+    def seats(self) -> "DataFrame":
+        """One row for each seat of each finished game: who sat there, its role, its metrics and its fallbacks."""
+        return _frame(
+            {"match": game.match, "game": cell.info["game"], "seat": index, **cell.info["seats"][index]}
+            | {"player": seat["player"], "role": seat["role"], **seat["metrics"]}
+            | {"fallbacks": game.tally[f"fallbacks of {index}"]}
+            for cell in self._data
+            for game in cell.games
+            for index, seat in enumerate(game.seats)
+        )
+
+    def predictions(self) -> "DataFrame":
+        """For a backtest, one row for each agent and scored action: the columns of predictions.csv."""
+        if "backtest" not in self.settings:
+            raise BadInput("Only a backtest has scored rows. The predictions of a run are a column of moves().")
+        with Store.open(self.folder) as store:
+            return _frame(prediction_rows(store), columns=PREDICTION_COLUMNS)
 
     def moves(self) -> "DataFrame":
         """One row for each move: the columns of moves.csv, what was announced, and the whole decision."""
         with Store.open(self.folder) as store:
             return _frame(move_rows(store), columns=[*MOVE_COLUMNS, "result", "decision"])
 
-    def opponent_model(self, match: str | None = None, *, seat: int = 0) -> OpponentModel:
+    def opponent_model(self, match: str | None = None, *, seat: int = 0) -> "OpponentModel":
         """What a SOM agent knew at the end of a match: by default, of the run's last one that has any."""
+        from som_agents.graphs import OpponentModel
+
         with Store.open(self.folder) as store:
             return OpponentModel.from_memory(_with_som(store, match, seat)[1])
 
@@ -114,7 +181,11 @@ def _frame(rows: Any, **how: Any) -> "DataFrame":
     return DataFrame(list(rows), **how)
 
 
-def _notes(settings: dict[str, Any]) -> list[str]:
+def _notes(settings: dict[str, Any], cells: list[dict[str, Any]]) -> list[str]:
+    if "backtest" in settings:
+        probed = ", ".join(dict.fromkeys(cell["agent"] for cell in cells if cell["probed"]))
+        probe = f"Where {probed} predicted nothing, its model was asked directly, by the probe."
+        return [*settings["backtest"]["notes"], *[probe] * bool(probed)]
     if unit_of(settings) == "chain":
         advice = " One chain cannot give one: set chains = 5 or more." * (settings["chains"] == 1)
         return [f"Games in a chain share memory, so 95% intervals are over chains.{advice}"]

@@ -3,76 +3,24 @@
 import json
 import platform
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from som_agents.core.errors import BadInput, SomError
+from som_agents.core.errors import BadInput
+from som_agents.core.secrets import redact, scrub
+from som_agents.results.database import ADDED_IN_FORMAT_2, connected, explained, migrate
 from som_agents.results.records import CallKey, Move, Outcome
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = 0x534F4D41  # "SOMA"
 _PACKAGES = ("som-agents", "langgraph", "langchain-core", "langchain-openai", "transformers", "torch")
 _JSON_FIELDS = ("action", "variables", "decision")
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE matches (
-    id TEXT PRIMARY KEY, cell TEXT NOT NULL, chain INTEGER NOT NULL, number INTEGER NOT NULL,
-    warmup INTEGER NOT NULL, status TEXT NOT NULL, error TEXT,
-    metrics TEXT, error_by_round TEXT, reviews TEXT, memories TEXT
-);
-CREATE TABLE moves (
-    match TEXT NOT NULL, event INTEGER NOT NULL, round INTEGER NOT NULL, seat INTEGER NOT NULL,
-    player TEXT NOT NULL, agent TEXT NOT NULL, kind TEXT NOT NULL, action TEXT NOT NULL, fallback TEXT,
-    variables TEXT NOT NULL, result TEXT, decision TEXT NOT NULL,
-    PRIMARY KEY (match, event)
-);
-CREATE TABLE calls (
-    match TEXT NOT NULL, seat INTEGER NOT NULL, event INTEGER NOT NULL, step TEXT NOT NULL,
-    model TEXT NOT NULL, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
-    retries INTEGER NOT NULL, cost REAL, reply TEXT NOT NULL, request TEXT NOT NULL,
-    PRIMARY KEY (match, seat, event, step)
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-
-
-class StorageFailed(SomError):
-    """The run's file cannot be read or written."""
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder for this run alone. The system frees the lock if the process dies."""
-    if not Store.exists(folder):
-        for name in ("moves.csv", "report.html"):
-            if (folder / name).exists():
-                raise BadInput(f"{folder} has a {name} but no run.db, so it would be overwritten. Use another --out.")
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise BadInput(f"Another process is running in {folder}. Wait for it, or use another --out.") from None
-    except OSError as error:
-        raise BadInput(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 class Store:
-    def __init__(self, folder: Path, connection: sqlite3.Connection) -> None:
-        self.folder = folder
-        self._db = connection
+    def __init__(self, folder: Path, connection: sqlite3.Connection, write: bool) -> None:
+        self.folder, self._db, self._writes = folder, connection, write
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -83,40 +31,20 @@ class Store:
     def open(cls, folder: Path, *, write: bool = False) -> Iterator["Store"]:
         if not (write or cls.exists(folder)):
             raise BadInput(f"There is no run in {folder}: it has no run.db.")
-        with _explained(folder):
-            connection = sqlite3.connect(folder / "run.db", timeout=30)
-        with closing(connection):
-            connection.row_factory = sqlite3.Row
-            store = cls(folder, connection)
-            store._check(write)
-            yield store
+        with connected(folder, write=write) as connection:
+            yield cls(folder, connection, write)
 
-    def _check(self, write: bool) -> None:
-        """Refuse a file that is not a sound run, before anything is written to it."""
-        path = self.folder / "run.db"
-        is_new = not self._one("SELECT count(*) FROM sqlite_master")
-        if is_new and not write:
-            raise BadInput(f"{path} holds no run yet.")
-        if not is_new and self._one("PRAGMA application_id") != _APPLICATION_ID:
-            raise BadInput(f"{path} is not a som-agents run. It was left as it is.")
-        if (found := self._one("PRAGMA user_version")) > FORMAT_VERSION:
-            raise BadInput(
-                f"{path} has format {found}, newer than this release's {FORMAT_VERSION}. Upgrade som-agents."
-            )
-        with _explained(self.folder):
-            if write and self._one("PRAGMA quick_check(1)") != "ok":
-                raise sqlite3.DatabaseError("it fails SQLite's integrity check")
-            if write:
-                self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-            if is_new:
-                self._db.executescript(_SCHEMA)
+    def _explained(self) -> AbstractContextManager[None]:
+        return explained(self.folder, write=self._writes)
 
     def rows(self, sql: str, *values: object) -> Iterator[sqlite3.Row]:
-        with _explained(self.folder):
-            yield from self._db.execute(sql, values)
+        with self._explained():
+            # `yield from` would close the cursor, perhaps after its connection, when Ctrl-C ends a loop over this.
+            for row in self._db.execute(sql, values):  # noqa: UP028
+                yield row
 
     def decode(self, text: str | None) -> Any:
-        with _explained(self.folder):
+        with self._explained():
             return None if text is None else json.loads(text)
 
     def _one(self, sql: str, *values: object) -> Any:
@@ -124,18 +52,58 @@ class Store:
         return found[0][0] if found else None
 
     def _write(self, sql: str, *rows: Sequence[object]) -> None:
-        with _explained(self.folder), self._db:
+        with self._explained(), self._db:
             self._db.executemany(sql, rows)
 
-    def settings(self) -> dict[str, Any]:
-        return dict(self.decode(self._one("SELECT value FROM meta WHERE key = 'settings'")) or {})
+    def meta(self, key: str) -> Any:
+        return self.decode(self._one("SELECT value FROM meta WHERE key = ?", key))
 
-    def save_settings(self, settings: dict[str, Any]) -> None:
-        """Keep the latest settings, and each set of versions that has worked on the run."""
-        versions = self.decode(self._one("SELECT value FROM meta WHERE key = 'versions'")) or []
+    def save_meta(self, **values: Any) -> None:
+        self._write("REPLACE INTO meta VALUES (?, ?)", *((key, _json(value)) for key, value in values.items()))
+
+    def settings(self) -> dict[str, Any]:
+        settings = dict(self.meta("settings") or {})
+        # Format 1 stored a model's options as they were given.
+        for model in settings.get("models", {}).values():
+            if "options" in model:
+                model["options"] = redact(model["options"])
+        return settings
+
+    def save_settings(self, settings: dict[str, Any], fingerprints: dict[str, Any]) -> None:
+        """Begin or resume: keep the latest settings, and each set of versions that has worked on the run."""
+        with self._explained():
+            self._db.execute("PRAGMA secure_delete = ON")
+            migrate(self._db)
+        before = {cell["id"]: cell["seats"] for cell in self.settings().get("cells", [])}
+        relabelled = [
+            (seat["agent"], index, cell["id"])
+            for cell in settings["cells"]
+            for index, (seat, old) in enumerate(zip(cell["seats"], before.get(cell["id"], []), strict=False))
+            if seat["agent"] != old["agent"]
+        ]
+        in_cell = "match IN (SELECT id FROM matches WHERE cell = ?)"
+        self._write(f"UPDATE moves SET agent = ? WHERE seat = ? AND {in_cell}", *relabelled)
+        versions = self.meta("versions") or []
         now = {"python": platform.python_version(), **{name: _version(name) for name in _PACKAGES}}
         versions += [now] * (now not in versions)
-        self._write("REPLACE INTO meta VALUES (?, ?)", ("settings", _json(settings)), ("versions", _json(versions)))
+        running = {"state": "running", "cause": None}
+        self.save_meta(settings=settings, versions=versions, fingerprints=fingerprints, status=running)
+
+    def save_status(self, state: str, cause: str | None) -> None:
+        self.save_meta(status={"state": state, "cause": cause and scrub(cause)})
+
+    def games_played(self) -> dict[str, int]:
+        """The number of finished games in each cell that has any, or that has recorded a call."""
+        has_calls = "EXISTS (SELECT 1 FROM calls WHERE match = id)"
+        sql = f"SELECT cell, sum(status = 'done') FROM matches WHERE status = 'done' OR {has_calls} GROUP BY cell"
+        return {row[0]: row[1] for row in self.rows(sql)}
+
+    def restart_unfinished(self, cells: Collection[str]) -> None:
+        """Let these cells' unfinished games begin again. Their calls were paid for, so they stay, under seat -1."""
+        unfinished = "match IN (SELECT id FROM matches WHERE cell = ? AND status != 'done')"
+        aside = "step = rowid || '/' || seat || '/' || step, seat = -1"
+        self._write(f"UPDATE calls SET {aside} WHERE seat >= 0 AND {unfinished}", *((cell,) for cell in cells))
+        self._write(f"DELETE FROM moves WHERE {unfinished}", *((cell,) for cell in cells))
 
     def finished(self) -> set[str]:
         return {row[0] for row in self.rows("SELECT id FROM matches WHERE status = 'done'")}
@@ -145,12 +113,11 @@ class Store:
         self._write(sql, (match, cell, chain, number, warmup))
 
     def finish_match(self, match: str, outcome: Outcome) -> None:
-        parts = map(_json, (outcome.metrics, outcome.error_by_round, outcome.reviews, outcome.memories))
-        columns = "metrics = ?, error_by_round = ?, reviews = ?, memories = ?"
+        columns, parts = ", ".join(f"{name} = ?" for name in vars(outcome)), map(_json, vars(outcome).values())
         self._write(f"UPDATE matches SET status = 'done', {columns} WHERE id = ?", (*parts, match))
 
     def fail_match(self, match: str, error: str) -> None:
-        self._write("UPDATE matches SET status = 'failed', error = ? WHERE id = ?", (error, match))
+        self._write("UPDATE matches SET status = 'failed', error = ? WHERE id = ?", (scrub(error), match))
 
     def memories(self, match: str) -> list[Any] | None:
         """Each seat's memory at the end of a match, if it has finished."""
@@ -166,13 +133,17 @@ class Store:
 
     def moves(self, match: str) -> list[Move]:
         rows = self.rows("SELECT * FROM moves WHERE match = ? ORDER BY event", match)
-        with _explained(self.folder):
+        with self._explained():
             return [Move(*row)._replace(**{name: json.loads(row[name]) for name in _JSON_FIELDS}) for row in rows]
 
     def matches(self) -> list[sqlite3.Row]:
         """In the order of the experiment, not that in which they happened to be played."""
         order = {cell["id"]: index for index, cell in enumerate(self.settings().get("cells", []))}
-        rows = self.rows("SELECT id, cell, chain, number, warmup, status, error, metrics, error_by_round FROM matches")
+        is_old = self._one("PRAGMA user_version") == 1
+        columns = "id, cell, chain, number, warmup, status, error, metrics, error_by_round"
+        added = ", ".join(f"NULL AS {name}" if is_old else name for name in ADDED_IN_FORMAT_2)
+        # A run may have gained cells since its settings were read.
+        rows = [row for row in self.rows(f"SELECT {columns}, {added} FROM matches") if row["cell"] in order]
         return sorted(rows, key=lambda m: (order[m["cell"]], m["chain"], not m["warmup"], m["number"]))
 
     def call(self, key: CallKey) -> tuple[str, dict[str, Any]] | None:
@@ -203,23 +174,3 @@ def _version(package: str) -> str | None:
         return version(package)
     except ImportError:
         return None
-
-
-@contextmanager
-def _explained(folder: Path) -> Iterator[None]:
-    path = folder / "run.db"
-    try:
-        yield
-    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-        raise
-    except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-        code = getattr(error, "sqlite_errorname", "")
-        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_BUSY")):
-            raise StorageFailed(
-                f"Cannot write to {path} ({error}). The disk may be full or read-only. "
-                "What was recorded is safe: make room, then run the same command again."
-            ) from None
-        raise StorageFailed(
-            f"{path} is damaged ({error}). It was left as it is. "
-            "Restore a copy, try sqlite3's .recover on one, or use another --out."
-        ) from None

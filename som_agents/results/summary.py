@@ -1,35 +1,32 @@
-"""Reduces a stored run to its cells: metrics with intervals, usage, and what to be wary of."""
+"""Reduces a stored run to its cells: metrics with intervals for every seat, usage, and what to be wary of."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from statistics import fmean
+from functools import cached_property
 from typing import Any
 
-from som_agents.results.statistics import UNBOUNDED, Bounds, interval
+from som_agents.results.metrics import metric_bounds
+from som_agents.results.statistics import estimate
+from som_agents.results.status import FINISHED, Status, unfinished
 from som_agents.results.store import Store
 
 WORRYING_FALLBACK_SHARE = 0.05
 
-_NOT_NEGATIVE = ("adaptation_index", "prediction_error", "prediction_deviation", "calls_per_game", "balance")
 _USAGE = ("calls", "input_tokens", "output_tokens", "retries", "fallbacks")
 _CALLS = """
 SELECT match, count(*) AS calls, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
     sum(retries) AS retries, total(cost) AS cost, sum(cost IS NULL) AS unpriced,
-    sum(seat = 0 AND step NOT LIKE 'probe#%') AS agent_calls
+    sum(seat = 0 AND step NOT LIKE 'probe#%') AS agent_calls, sum(seat = 0 AND step LIKE 'probe#%') AS probe_calls
 FROM calls WHERE model != 'human' GROUP BY match
 """
-_MOVES = """
-SELECT match, count(*) AS moves, count(fallback) AS fallbacks,
-    sum(seat = 0) AS agent_moves, sum(seat = 0 AND fallback IS NOT NULL) AS agent_fallbacks
-FROM moves GROUP BY match
-"""
+_MOVES = "SELECT match, seat, count(*), count(fallback) FROM moves GROUP BY match, seat"
 
 
 @dataclass(frozen=True)
 class Played:
-    """One finished game that counts, so not a warm-up."""
+    """One finished game that counts, so not a warm-up. In a backtest it is one episode."""
 
     match: str
     chain: int
@@ -39,6 +36,10 @@ class Played:
     metrics: dict[str, float | None]
     error_by_round: dict[str, float]
     tally: Counter[str]
+    seats: list[dict[str, Any]]
+    """Each seat's `player`, `role` and `metrics`. Format 1 has none."""
+    scores: list[dict[str, Any]]
+    """In a backtest, each scored prediction with its `unit` and `metrics`."""
 
 
 @dataclass
@@ -52,17 +53,50 @@ class CellData:
     def main_metric(self) -> str | None:
         return next(iter(self.games[0].metrics)) if self.games else None
 
+    @cached_property
+    def scored_by_row(self) -> set[str]:
+        """The metrics that a backtest has for each prediction. Their mean is over rows, and not over games."""
+        return {name for game in self.games for score in game.scores for name in score["metrics"]}
+
+    def observations(self, metric: str) -> Iterator[tuple[tuple[int, int], int, float | None, bool]]:
+        """Each value of a metric: what pairs it with another cell's, its unit, it, and whether it had a fallback."""
+        for game in self.games:
+            if metric not in self.scored_by_row:
+                yield (game.chain, game.number), game.unit, game.metrics.get(metric), bool(game.tally["fallbacks"])
+                continue
+            for index, score in enumerate(game.scores):
+                if metric in score["metrics"]:
+                    yield (game.number, index), score["unit"], score["metrics"][metric], score["fallback"]
+
+    def estimate(self, metric: str) -> dict[str, Any]:
+        values = [(unit, value) for _, unit, value, _ in self.observations(metric)]
+        is_share = metric == "prediction_error" and self.info.get("choices")
+        bounds = (0, 1) if is_share else metric_bounds(metric, self.info["rounds"])
+        return estimate(values, bounds, pooled=metric in self.scored_by_row)
+
 
 def unit_of(settings: dict[str, Any]) -> str:
+    if "backtest" in settings:
+        return str(settings["backtest"]["unit"])
     return "chain" if settings["memory"] == "carry" or settings["chains"] > 1 else "game"
 
 
+def planned_games(info: dict[str, Any], settings: dict[str, Any]) -> int:
+    return int(info.get("episodes") or settings["games"] * settings["chains"])
+
+
 def read_cells(store: Store) -> list[CellData]:
-    settings = store.settings()
-    cells = {info["id"]: CellData(info) for info in settings["cells"]}
+    settings, fingerprints = store.settings(), store.meta("fingerprints") or {}
+    cells = {}
+    for info in settings["cells"]:
+        known = fingerprints.get(info["id"], {})
+        cells[info["id"]] = CellData(info | {"fingerprint": known.get("digest"), "mixed": known.get("mixed", [])})
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in (*store.rows(_CALLS), *store.rows(_MOVES)):
+    for row in store.rows(_CALLS):
         tallies[row["match"]].update({key: value for key, value in dict(row).items() if key != "match"})
+    for name, seat, moves, fallbacks in store.rows(_MOVES):
+        tallies[name].update({"fallbacks": fallbacks, f"moves of {seat}": moves, f"fallbacks of {seat}": fallbacks})
+    by_chain = unit_of(settings) == "chain" and "backtest" not in settings
     for match in store.matches():
         cell, tally = cells[match["cell"]], tallies[match["id"]]
         cell.tally.update(tally)
@@ -70,66 +104,38 @@ def read_cells(store: Store) -> list[CellData]:
             cell.errors.append(match["error"])
         elif match["status"] == "done" and not match["warmup"]:
             metrics = store.decode(match["metrics"]) | {"calls_per_game": tally["agent_calls"]}
-            unit = match["chain"] if unit_of(settings) == "chain" else match["number"]
-            by_round = store.decode(match["error_by_round"])
-            cell.games.append(Played(match["id"], match["chain"], match["number"], unit, metrics, by_round, tally))
+            place = (match["id"], match["chain"], match["number"], match["chain" if by_chain else "number"])
+            seats, scores = (store.decode(match[name]) or [] for name in ("seats", "scores"))
+            cell.games.append(Played(*place, metrics, store.decode(match["error_by_round"]), tally, seats, scores))
     return list(cells.values())
-
-
-def by_unit(values: Iterable[tuple[int, float | None]]) -> dict[int, float]:
-    """The mean of each unit's defined values."""
-    groups = defaultdict(list)
-    for unit, value in values:
-        if value is not None:
-            groups[unit].append(value)
-    return {unit: fmean(group) for unit, group in groups.items()}
-
-
-def estimate(values: list[tuple[int, float | None]], bounds: Bounds = UNBOUNDED) -> dict[str, Any]:
-    means = list(by_unit(values).values())
-    low, high = interval(means, bounds) if means else (None, None)
-    left_out = sum(value is None for _, value in values)
-    return {
-        "mean": fmean(means) if means else None,
-        "low": low,
-        "high": high,
-        "n": len(means),
-        "left_out": left_out,
-    }
 
 
 def usage(tally: Counter[str]) -> dict[str, Any]:
     return {name: tally[name] for name in _USAGE} | {"cost": None if tally["unpriced"] else float(tally["cost"])}
 
 
-def summarize_cell(cell: CellData, settings: dict[str, Any]) -> dict[str, Any]:
+def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dict[str, Any]:
     games, info = cell.games, cell.info
-    names = dict.fromkeys(name for game in games for name in game.metrics)
-    metrics = {
-        n: estimate([(g.unit, g.metrics.get(n)) for g in games], metric_bounds(n, info["rounds"])) for n in names
-    }
-    rounds = sorted({number for game in games for number in game.error_by_round}, key=int)
-    counted = sum((game.tally for game in games), Counter[str]())
-    shares = {
-        "agent": counted["agent_fallbacks"] / max(1, counted["agent_moves"]),
-        "opponents": (counted["fallbacks"] - counted["agent_fallbacks"])
-        / max(1, counted["moves"] - counted["agent_moves"]),
-    }
+    metrics = {name: cell.estimate(name) for name in dict.fromkeys(name for game in games for name in game.metrics)}
+    defined = {name: found for name, found in metrics.items() if found["n"]}
+    seats = _seats(cell, defined)
     summary = {
-        **{key: info[key] for key in ("id", "game", "agent", "opponent", "model")},
+        **{key: info[key] for key in ("id", "game", "agent", "opponent", "model", "fingerprint", "mixed")},
         "games": len(games),
+        "status": _status(cell, settings, run),
         "main_metric": cell.main_metric,
-        "metrics": {name: found for name, found in metrics.items() if found["n"]},
-        "undefined": [name for name, found in metrics.items() if not found["n"]],
-        "prediction_error_by_round": {
-            number: estimate([(g.unit, g.error_by_round.get(number)) for g in games], (0, math.inf))
-            for number in rounds
-        },
+        "metrics": defined,
+        "undefined": [name for name in metrics if name not in defined],
+        "prediction_error_by_round": _error_by_round(games),
+        "seats": seats,
         "paper": _paper_figures(info, settings),
         "usage": usage(cell.tally),
-        "fallback_share": shares,
-        "warnings": _warnings(cell, shares, settings),
+        "fallback_share": {"agent": _fallback_share(seats[:1]), "opponents": _fallback_share(seats[1:])},
     }
+    if "backtest" in settings:
+        missed = [score["fallback"] for game in games for score in game.scores if "player" in score]
+        summary |= {"rows": len(missed), "probed": bool(cell.tally["probe_calls"])}
+        summary["fallback_share"]["agent"] = sum(missed) / max(1, len(missed))
     if settings["memory"] == "carry":
         summary["by_game"] = {
             str(number): {
@@ -137,39 +143,83 @@ def summarize_cell(cell: CellData, settings: dict[str, Any]) -> dict[str, Any]:
                     [(g.chain, g.metrics.get(name)) for g in games if g.number == number],
                     metric_bounds(name, info["rounds"]),
                 )
-                for name in summary["metrics"]
+                for name in defined
             }
             for number in sorted({game.number for game in games})
         }
-    return summary
+    return summary | {"warnings": list(_warnings(cell, summary, settings))}
 
 
-def metric_bounds(metric: str, rounds: int | None) -> Bounds:
-    if metric.endswith(("win_rate", "optimal_moves", "belief_in_truth")):
-        return (0, 1)
-    if metric == "survival_round" and rounds:
-        return (1, rounds)
-    return (-1, 1) if metric == "outcome" else (0, math.inf) if metric in _NOT_NEGATIVE else UNBOUNDED
+def _error_by_round(games: list[Played]) -> dict[str, Any]:
+    rounds = defaultdict(list)
+    for game in games:
+        for number, error in game.error_by_round.items():
+            rounds[number].append((game.unit, error))
+    return {
+        number: estimate(rounds[number], (0, math.inf)) | {"left_out": len(games) - len(rounds[number])}
+        for number in sorted(rounds, key=int)
+    }
+
+
+def _seats(cell: CellData, own_metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    seats = []
+    for index, seat in enumerate(cell.info["seats"]):
+        played = [(game.unit, game.seats[index]) for game in cell.games if game.seats]
+        names = dict.fromkeys(name for _, found in played for name in found["metrics"]) if index else {}
+        metrics = {
+            name: estimate(
+                [(u, found["metrics"].get(name)) for u, found in played], metric_bounds(name, cell.info["rounds"])
+            )
+            for name in names
+        }
+        seats.append(
+            {
+                "seat": index,
+                "player": played[0][1]["player"] if played else None,
+                **seat,
+                "roles": dict(Counter(found["role"] for _, found in played if found["role"])),
+                "metrics": {name: found for name, found in metrics.items() if found["n"]} if index else own_metrics,
+                **{kind: sum(g.tally[f"{kind} of {index}"] for g in cell.games) for kind in ("moves", "fallbacks")},
+            }
+        )
+    return seats
+
+
+def _fallback_share(seats: list[dict[str, Any]]) -> float:
+    return float(sum(seat["fallbacks"] for seat in seats) / max(1, sum(seat["moves"] for seat in seats)))
+
+
+def _status(cell: CellData, settings: dict[str, Any], run: Status) -> Status:
+    if len(cell.games) >= planned_games(cell.info, settings):
+        return dict(FINISHED)
+    return {"state": "failed", "cause": cell.errors[0]} if cell.errors else unfinished(run)
 
 
 def _paper_figures(info: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    specs = info.get("specs", info)
     return {
         figures["metric"]: {"value": value, "source": figures["source"]}
         for figures in settings["paper"]
         if figures["game"] == info["game"].partition(":")[0]
-        and (value := figures["values"].get(info["agent"], {}).get(info["opponent"])) is not None
+        and (value := figures["values"].get(specs["agent"], {}).get(specs["opponent"])) is not None
     }
 
 
-def _warnings(cell: CellData, shares: dict[str, float], settings: dict[str, Any]) -> list[str]:
-    warnings = [
-        f"{share:.0%} of the moves of the {side} were random fallbacks, which could explain the result."
-        for side, share in shares.items()
-        if share >= WORRYING_FALLBACK_SHARE
-    ]
-    planned = settings["games"] * settings["chains"]
+def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
+    for mix in summary["mixed"]:
+        games = f"{mix['after_games']} game{'s' * (mix['after_games'] != 1)}"
+        yield f"It mixes two versions, as --allow-changes permitted. After {games}, {'; '.join(mix['changes'])}."
+    for side, share in summary["fallback_share"].items():
+        if share >= WORRYING_FALLBACK_SHARE and "backtest" in settings:
+            yield f'It gave no prediction for {share:.0%} of the rows, which count as "same as last time".'
+        elif share >= WORRYING_FALLBACK_SHARE:
+            yield f"{share:.0%} of the moves of the {side} were random fallbacks, which could explain the result."
+    for seat in summary["seats"]:
+        if share := seat["metrics"].get("forfeits", {}).get("mean"):
+            who = f"{seat['agent']} in seat {seat['seat']}"
+            yield f"{who} forfeited {share:.0%} of the games by invalid moves, which could explain the result."
+    planned = planned_games(cell.info, settings)
     if cell.errors:
-        warnings.append(f"{len(cell.errors)} failed and are left out. {cell.errors[0]}")
+        yield f"{len(cell.errors)} failed and are left out. {cell.errors[0]}"
     elif len(cell.games) < planned:
-        warnings.append(f"Only {len(cell.games)} of {planned} games have finished.")
-    return warnings
+        yield f"Only {len(cell.games)} of {planned} games have finished."

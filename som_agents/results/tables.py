@@ -3,6 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 Cell = dict[str, Any]
 
-_MOST_VERDICTS, _MOST_COLUMNS = 12, 8
+_MOST_VERDICTS, _MOST_COLUMNS, _MOST_ROUNDS = 12, 8, 20
+_STATES = {"running": "is still going", "stopped": "stopped early", "failed": "failed"}
 _BY_ROUND, _BY_GAME = "prediction_error_by_round", "by_game"
 
 
@@ -61,7 +63,10 @@ def render(results: "Results") -> Iterator[RenderableType]:
     for game, cells in groups.items():
         models = list(dict.fromkeys(cell["model"] for cell in cells if cell["model"]))
         title = f"{game}{f' on {models[0]}' if len(models) == 1 else ''}"
-        yield from _game_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
+        if "backtest" in results.settings:
+            yield from _backtest_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
+        else:
+            yield from _game_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
     if set(POPULATION_METRICS) & set(results.settings["show"]) and results.populations:
         rows = (
             [p["agent"], p["games"], *(figure(p["metrics"][m]) for m in POPULATION_METRICS), p["worst_opponent"]]
@@ -70,9 +75,12 @@ def render(results: "Results") -> Iterator[RenderableType]:
         yield table("Against all opponents", ["agent", "games each", *POPULATION_METRICS, "by"], rows)
     yield from _verdicts(results.comparisons)
     for cell in results.cells:
-        for warning in cell["warnings"][: _MOST_VERDICTS // len(results.cells) + 1]:
+        for warning in cell["warnings"]:
             if len(results.cells) <= _MOST_VERDICTS or not warning.startswith("Only"):
                 yield plain(f"{cell['agent']} against {cell['opponent']}: {warning}", "yellow")
+    if results.status["state"] != "finished":
+        cause = results.status["cause"] or "These are its results so far."
+        yield plain(f"This run {_STATES[results.status['state']]}. {cause}", "yellow")
     sources = dict.fromkeys(figure["source"] for cell in results.cells for figure in cell["paper"].values())
     yield from (plain(note, "dim") for note in (*results.notes, *(f"Paper: {source}." for source in sources)))
     used = results.usage
@@ -95,9 +103,7 @@ def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models:
     if not played:
         return
 
-    def agent(cell: Cell) -> str:
-        return f"{cell['agent']} on {cell['model']}" if name_models and cell["model"] else str(cell["agent"])
-
+    agent = partial(_agent, with_model=name_models)
     if len(cells) == 1:
         (cell,) = cells
         heading = f"{cell['agent']} against {cell['opponent']}, {cell['games']} game{'s' * (cell['games'] != 1)}"
@@ -109,6 +115,8 @@ def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models:
         if any(cell["usage"]["calls"] for cell in cells):
             headings = ["agent", "opponent", "games", "calls", "tokens", "cost", "fallbacks (own / theirs)"]
             yield table(f"{title}: usage", headings, ([agent(cell), *_usage_row(cell)] for cell in cells))
+    if len(played) <= _MOST_COLUMNS and any(_differ_by_seat(cell) for cell in played):
+        yield _seats(title, played)
     labels = [f"{agent(cell)} vs {cell['opponent']}" for cell in played]
     if _BY_ROUND in show:
         yield _series(f"{title}: prediction error", "round", labels, [cell[_BY_ROUND] for cell in played])
@@ -116,6 +124,40 @@ def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models:
         series = [{n: found.get(metric) for n, found in cell[_BY_GAME].items()} for cell in played]
         if any(any(points.values()) for points in series):
             yield _series(f"{title}: {metric}", "game", labels, series)
+
+
+def _agent(cell: Cell, *, with_model: bool) -> str:
+    return f"{cell['agent']} on {cell['model']}" if with_model and cell["model"] else str(cell["agent"])
+
+
+def _differ_by_seat(cell: Cell) -> bool:
+    """Whether the agent's own figures leave out something that could explain them."""
+    return any(seat["roles"] or seat["metrics"].get("forfeits", {}).get("mean") for seat in cell["seats"])
+
+
+def _seats(title: str, cells: list[Cell]) -> Table:
+    known = {name for cell in cells for seat in cell["seats"] for name in seat["metrics"]}
+    metrics = [name for name in (cells[0]["main_metric"], "forfeits", "prediction_error") if name in known]
+    rows = []
+    for seat in (seat for cell in cells for seat in cell["seats"]):
+        roles = ", ".join(f"{role} ×{count}" for role, count in seat["roles"].items()) or "–"
+        figures = (figure(seat["metrics"].get(name)) for name in metrics)
+        rows.append([seat["player"], seat["agent"], roles, *figures, f"{seat['fallbacks']} of {seat['moves']}"])
+    return table(f"{title}: every seat", ["seat", "player", "roles", *metrics, "fallbacks"], rows)
+
+
+def _backtest_tables(title: str, cells: list[Cell], show: list[str], *, name_models: bool) -> Iterator[Table]:
+    for opponent in dict.fromkeys(cell["opponent"] for cell in cells if cell["games"]):
+        group = [cell for cell in cells if cell["opponent"] == opponent]
+        names = [_agent(cell, with_model=name_models) for cell in group]
+        metrics = [name for name in show if any(name in cell["metrics"] for cell in group)]
+        rows = (
+            [name, f"{cell['rows']:,}", *(_entry(cell, m, " ") for m in metrics), f"{cell['usage']['calls']:,}"]
+            for name, cell in zip(names, group, strict=True)
+        )
+        yield table(f"Predicting {opponent}: {title}", ["agent", "rows", *metrics, "calls"], rows)
+        if len(group) == len(cells) and 1 < max(len(cell[_BY_ROUND]) for cell in group) <= _MOST_ROUNDS:
+            yield _series("Prediction error", "round", names, [cell[_BY_ROUND] for cell in group])
 
 
 def _matrix(title: str, cells: dict[tuple[str, str], Cell], metric: str) -> Table:

@@ -47,7 +47,7 @@ def test_an_error_names_the_key_and_the_nearest_valid_one(tmp_path, old, new, me
 @pytest.mark.parametrize("name", presets())
 def test_each_of_a_papers_figures_belongs_to_a_cell_of_its_preset(name):
     plan = Plan(load_experiment(name))
-    cells = {(cell.game.name, cell.agent.label, cell.opponent) for cell in plan.cells}
+    cells = {(cell.game.name, cell.agent.key, cell.opponent.key) for cell in plan.cells}
     figures = {
         (f.game, agent, rival) for f in plan.experiment.paper for agent, row in f.values.items() for rival in row
     }

@@ -12,7 +12,8 @@ from typing_extensions import TypedDict
 from som_agents import BadInput, Results, RunIncomplete, SomError, aplay, chat_model, estimate, play, run
 from som_agents.games import GuessAverage
 from som_agents.graphs import k_level
-from som_agents.results.store import Store, locked
+from som_agents.results.database import locked
+from som_agents.results.store import Store
 from tests.support.data import DATA
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel
@@ -194,8 +195,8 @@ def test_a_newer_format_and_other_peoples_files_are_refused(tmp_path):
 def test_a_full_disk_stops_the_run_and_loses_nothing(experiment, tmp_path, monkeypatch):
     save = Store.save_settings
 
-    def save_then_fill_up(store, settings):
-        save(store, settings)
+    def save_then_fill_up(store, *settings):
+        save(store, *settings)
         list(store.rows("PRAGMA max_page_count = 16"))
 
     with monkeypatch.context() as patch, pytest.raises(RunIncomplete, match="disk may be full"):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from som_agents import plugins
+from som_agents.arena.backtest_plan import Backtest, BacktestExperiment, BacktestPlan
 from som_agents.arena.experiment import Experiment
 from som_agents.arena.plan import Plan
 from som_agents.core import text_files
@@ -33,6 +34,7 @@ class WorkerBundle:
     modules: dict[str, bytes]
     """The user's own code that is not installed, by its path under the import root."""
     environment: dict[str, str] = field(repr=False)
+    backtest: Backtest | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> "WorkerBundle":
@@ -50,6 +52,7 @@ class WorkerBundle:
             files={name: path.read_bytes() for name, path in paths.items() if path.is_file()},
             modules=_own_modules(own),
             environment={name: os.environ[name] for name in variables if name in os.environ},
+            backtest=plan.backtest if isinstance(plan, BacktestPlan) else None,
         )
 
     def unpack(self) -> Plan:
@@ -64,6 +67,8 @@ class WorkerBundle:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(source)
             sys.path.insert(0, str(root))
+        if self.backtest:
+            return BacktestPlan(BacktestExperiment(**self.experiment), self.backtest)
         return Plan(Experiment(**self.experiment))
 
 
@@ -82,7 +87,8 @@ def check_portable(plan: Plan) -> None:
 
 def _specs(experiment: Experiment) -> Iterator[Any]:
     for entry in (*experiment.game, *experiment.agents, *experiment.opponents):
-        yield from entry if isinstance(entry, list | tuple) else [entry]
+        for player in entry if isinstance(entry, list | tuple) else [entry]:
+            yield player["player"] if isinstance(player, dict) else player
 
 
 def _own_modules(classes: set[str]) -> dict[str, bytes]:

@@ -1,9 +1,11 @@
 """The flags that several commands share."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
+from typer.core import TyperCommand
 
 Games = Annotated[int | None, Option(metavar="N", help="Games for each pairing.")]
 Models = Annotated[
@@ -27,3 +29,29 @@ Out = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where a log's 1,234 could be either.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; call no model.")]
+ShowPrompts = Annotated[bool, Option("--show-prompts", help="With --dry-run: one prompt of each kind.")]
+Budget = Annotated[float | None, Option(metavar="USD", help="Stop before the whole run costs more.")]
+Ray = Annotated[
+    str | None,
+    Option(metavar="[ADDRESS]", help="Play on Ray, at a head node's HOST:PORT. Default: this machine's cores."),
+]
+AllowChanges = Annotated[
+    bool, Option("--allow-changes", help="Resume although prompts, files or code changed. The results say so.")
+]
+
+
+def check_dry_run(dry_run: bool, show_prompts: bool) -> None:
+    if show_prompts and not dry_run:
+        raise BadParameter("It goes with --dry-run.", param_hint="--show-prompts")
+
+
+class WithOptionalAddress(TyperCommand):
+    """A command that takes `Ray`. Typer has no flag whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = []
+        for word, following in zip(args, [*args[1:], ""], strict=False):
+            is_bare = word == "--ray" and not re.fullmatch(r"auto|local|[^-].*:\d+|\w+://.*", following)
+            given += ["--ray", ""] if is_bare else [word]
+        return super().parse_args(ctx, given)

@@ -1,0 +1,110 @@
+"""Lays a backtest out as cells and matches: each agent and the control, on every episode of each recording."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from pydantic import Field
+
+from som_agents import plugins
+from som_agents.arena import contract
+from som_agents.arena.experiment import Experiment
+from som_agents.arena.names import Contender, Lineup, contender_of, distinct
+from som_agents.arena.plan import Cell, Match, Plan, check_size
+from som_agents.arena.recording import Recording
+from som_agents.arena.replay import CONTROL
+from som_agents.catalog import SCRIPTED, PlayerSpec
+from som_agents.core.errors import BadInput
+from som_agents.core.seeds import derive_seed
+from som_agents.core.specs import parse_spec
+from som_agents.games.spaces import Choice
+from som_agents.graphs.forecasting.contract import Forecaster
+
+
+class BacktestExperiment(Experiment):
+    game: list[Any] = Field(default_factory=list)
+    opponents: list[Any] = Field(default_factory=list)
+    probe: bool = True
+
+
+@dataclass(frozen=True)
+class Backtest:
+    recordings: list[Recording]
+    unit: str
+    notes: list[str]
+    identity: dict[str, Any]
+    """What decides the rows that are scored."""
+    arguments: list[str] | None
+    """Those of the command that reads the same rows, if there is one."""
+
+
+class BacktestPlan(Plan):
+    def __init__(self, experiment: Experiment, backtest: Backtest) -> None:
+        self.backtest = backtest
+        super().__init__(experiment)
+
+    def matches(self) -> list[Match]:
+        chains = [list(self._episodes(cell)) for cell in self.cells]
+        return sorted((match for chain in chains for match in chain), key=lambda match: match.number)
+
+    def settings(self) -> dict[str, Any]:
+        settings, backtest = super().settings(), self.backtest
+        for stored, cell in zip(settings["cells"], self.cells, strict=True):
+            assert isinstance(cell.game, Recording)
+            spaces = cell.game.episodes[0].steps[0].legal.values()
+            stored |= {"episodes": len(cell.game.episodes), "choices": any(isinstance(s, Choice) for s in spaces)}
+        about = {"unit": backtest.unit, "notes": backtest.notes, "identity": backtest.identity}
+        return settings | {"backtest": about, "experiment": self._arguments(settings["experiment"])}
+
+    def units(self) -> int:
+        steps = (step for recording in self.backtest.recordings for e in recording.episodes for step in e.steps)
+        return len({step.unit for step in steps if step.previous})
+
+    def _cross(self) -> Iterator[Cell]:
+        agents = [_predictor(entry) for entry in self.experiment.agents] + [Contender(CONTROL, CONTROL, CONTROL)]
+        recordings, agents = self.backtest.recordings, list(distinct("agents", agents).values())
+        check_size(sum(len(recording.episodes) for recording in recordings) * len(agents) * len(self._defaults))
+        for recording, default, agent in product(recordings, self._defaults, agents):
+            seat = self._seat(agent, default)
+            uses_default = seat.model is not None and not agent.source.model
+            lineup = Lineup(recording.opponent, recording.opponent, ())
+            yield Cell(recording, recording.name, (seat,), lineup, default if uses_default else None)
+
+    def _episodes(self, cell: Cell) -> Iterator[Match]:
+        assert isinstance(cell.game, Recording)
+        for number in range(1, len(cell.game.episodes) + 1):
+            after = f"{cell.id}.{number - 1}" if number > 1 and cell.game.carries_memory else None
+            seed = derive_seed(self.experiment.seed, 1, False, number)
+            yield Match(f"{cell.id}.{number}", cell, 1, number, False, seed, after, evaluating=False)
+
+    def _arguments(self, experiment: dict[str, Any] | None) -> list[str] | None:
+        if experiment is None or self.backtest.arguments is None or experiment.get("models"):
+            return None
+        flags = [("--agent", agent) for agent in experiment["agents"]]
+        flags += [("--model", model) for model in experiment.get("model", [])]
+        flags += [
+            (f"--{key.replace('_', '-')}", experiment.get(key)) for key in ("base_url", "api_key_env", "memory", "seed")
+        ]
+        given = [str(word) for flag, value in flags if value not in (None, 0, "fresh") for word in (flag, value)]
+        return [*self.backtest.arguments, *given] if all(isinstance(a, str) for a in experiment["agents"]) else None
+
+
+def _predictor(entry: Any) -> Contender:
+    contender = contender_of(entry, _parse)
+    source = contender.source
+    if isinstance(source, PlayerSpec):
+        if source.teacher:
+            raise BadInput(f"{contender.label} has a teacher, but a backtest has no warm-up.")
+        if isinstance(source.own_builder, type) and issubclass(source.own_builder, Forecaster):
+            return replace(contender, source=source.own_builder())
+        can_predict = source.own_builder is not None or source.name not in SCRIPTED
+    else:
+        can_predict = isinstance(source, Forecaster) or (hasattr(source, "ainvoke") and contract.takes_task(source))
+    if not can_predict:
+        raise BadInput(f"{contender.label} can only move. A backtest takes a method that predicts, or a Forecaster.")
+    return contender
+
+
+def _parse(spec: str) -> Forecaster | PlayerSpec:
+    return plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)
