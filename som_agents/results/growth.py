@@ -24,13 +24,9 @@ class Frame:
 
     def to_svg(self, player: str | None = None) -> str:
         """With `player`, each node shows the value that was inferred for that rival."""
-        from som_agents.graphs.methods.som.drawing import to_svg
+        from som_agents.graphs.methods.som.rule_graph import picture
 
-        fresh = {change["node"] for change in self.changes if change["change"] in ("added", "restored")}
-        values: dict[str, Any] = {}
-        for step in self.inference.get(player or "", []):
-            values |= step["parents"] | {step["node"]: step["value"]}
-        return to_svg(self.graph, values=values, fresh=fresh, rows=self.rows)
+        return picture(self.graph, self.changes, self.inference.get(player or "", []), player, self.rows)
 
     def __repr__(self) -> str:
         return f"Frame(round={self.round}, hidden={list(self.graph['hidden'])})"
