@@ -4,6 +4,7 @@ from som_agents.games.check import BrokenGame, check_game
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.game import Game
 from som_agents.games.guess_average import GuessAverage
+from som_agents.games.negotiation import Negotiation
 from som_agents.games.offer import Offer
 from som_agents.games.outside.spiel import OpenSpiel
 from som_agents.games.outside.text_arena import TextArena
@@ -19,6 +20,7 @@ __all__ = [
     "ConnectFour",
     "Game",
     "GuessAverage",
+    "Negotiation",
     "Number",
     "Offer",
     "OpenSpiel",

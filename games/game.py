@@ -124,6 +124,11 @@ class Game(ABC):
         raise NotImplementedError
 
     @classmethod
+    def gain_from_deal(cls, view: View, terms: Mapping[str, Any]) -> float:
+        """What a deal on these terms gains the view's seat over no deal. Allows bargaining, with an `Offer`."""
+        raise NotImplementedError
+
+    @classmethod
     def transition(cls, view: View, actions: Mapping[str, Any]) -> dict[str, Player]:
         """Every player's variables and legal actions after a round of these actions. Allows planning with state."""
         raise NotImplementedError

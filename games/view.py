@@ -34,6 +34,8 @@ class Private(TypedDict, total=False):
     notes: str
     legal: Space
     """Replaces the public legal actions where a secret narrows them."""
+    variables: dict[str, Any]
+    """Facts that only this seat knows, for code to read. Prompts show the notes instead."""
 
 
 class Mystery(TypedDict):

@@ -10,7 +10,7 @@ from som_agents import games, graphs, plugins
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import check_options, option_defaults
 from som_agents.core.specs import format_spec, parse_spec
-from som_agents.games import Game, board_players, scripted
+from som_agents.games import Game, board_players, negotiation_players, scripted
 from som_agents.games.check import reporting
 from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.rule_player import rule
@@ -25,6 +25,7 @@ GAMES: dict[str, type[Game]] = {
     "undercover": games.Undercover,
     "tic-tac-toe": games.TicTacToe,
     "connect-four": games.ConnectFour,
+    "negotiation": games.Negotiation,
     "openspiel": games.OpenSpiel,
     "textarena": games.TextArena,
 }
@@ -56,6 +57,9 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "lastbids-fix": scripted.lastbids_fix,
     "lastbids-var": scripted.lastbids_var,
     "rule": rule,
+    "time-based": negotiation_players.time_based,
+    "firm": negotiation_players.firm,
+    "mirror": negotiation_players.mirror,
     "minimax": board_players.minimax,
     "ranked": board_players.ranked,
     "nearest": nearest,
