@@ -44,6 +44,8 @@ class AgentInput(TypedDict):
     memory: NotRequired[dict[str, Any]]
     # Ephemeral, or a thread that once only learned would never act again.
     task: Annotated[NotRequired[Task], EphemeralValue(str)]
+    # Moves of ours to suppose. A method that can weigh them gives the trace a "what_if".
+    what_if: Annotated[NotRequired[list[Any] | None], EphemeralValue(list)]
 
 
 class AgentOutput(TypedDict):
@@ -59,6 +61,7 @@ class AgentState(TypedDict):
     learned_to: int
     """The id of the last event that the memory had seen before this run."""
     new_game: bool
+    supposed: list[Any] | None
 
 
 def view_of(state: Mapping[str, Any]) -> View:
@@ -189,7 +192,7 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
         if "view" not in given:
             raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
         view = view_of(given)
-        task = given.get("task") or ("learn" if view.over else "act")
+        task = given.get("task") or ("learn" if view.over else "act" if given.get("what_if") is None else "predict")
         if task not in get_args(Task):
             raise unknown("task", task, get_args(Task))
         if task == "act" and view.seat not in view.to_move:
@@ -218,6 +221,7 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
             "stop_after": task,
             "learned_to": learned_to,
             "new_game": standing == "new",
+            "supposed": given.get("what_if"),
         }
 
     return observe

@@ -3,12 +3,11 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, get_args
 
 from langchain_core.runnables import Runnable, ensure_config
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
@@ -17,9 +16,12 @@ from som_agents.games.plain import episode_name
 from som_agents.games.spaces import is_number
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, Decision, Task
+from som_agents.graphs.application import tools
 from som_agents.graphs.application.consultation import Consultation
 from som_agents.graphs.application.deadline import Deadline, TooLate
 from som_agents.graphs.application.memory_store import MemoryStore, opponent_ids
+from som_agents.graphs.methods.strategist.profile import profile_in
+from som_agents.graphs.methods.strategist.what_if import legal_moves
 from som_agents.graphs.steps import Step, off_loop, resolve
 
 T = TypeVar("T")
@@ -29,6 +31,8 @@ _TOOL_DESCRIPTIONS = {
     "predict": "Forecast the opponent's next move, from what it has done before.",
     "act": "Recommend our next move, with a forecast of the opponent's.",
     "learn": "Learn from what the opponent has done.",
+    "what_if": "For each of our possible moves, give the opponent's replies with their chances, and the move's value.",
+    "profile": "Tell what is known of an opponent: its priorities, limit and style, or the patterns that it follows.",
 }
 
 
@@ -92,6 +96,33 @@ class Consultant:
         """`consult`, to be awaited."""
         return await self._consult((view, task))
 
+    def what_if(self, view: ViewLike, moves: Sequence[Any]) -> list[dict[str, Any]]:
+        """What would come of each of these moves of ours, by the strategist's forecasters. It changes no memory.
+
+        Each answer has the `action`; the `replies` of each opponent, as a list of `action` and `chance`; and the
+        `value` that is expected in the end, which is None without a payoff or a utility. An offer also has its chance
+        of `acceptance`, and our `gain` if it is accepted.
+        """
+        found: list[dict[str, Any]] = self._blocking("what_if", lambda: Step(self._what_if).invoke((view, moves)))
+        return found
+
+    async def awhat_if(self, view: ViewLike, moves: Sequence[Any]) -> list[dict[str, Any]]:
+        """`what_if`, to be awaited."""
+        return await self._what_if((view, moves))
+
+    def profile(self, opponent: str, *others: str) -> dict[str, Any]:
+        """What the strategist has learned of an opponent. `others` are those with whom it was faced, if any.
+
+        It has `known`, and the leading `forecasters` with their weights and notes, such as a rule that was found.
+        After a negotiation it also has `top_priority`, `priorities`, `limit`, `style` and `evidence`.
+        """
+        names = opponent_ids([opponent, *others])
+        return profile_in(self._blocking("profile", lambda: self._memory_store().read(names)).latest(), str(opponent))
+
+    async def aprofile(self, opponent: str, *others: str) -> dict[str, Any]:
+        """`profile`, to be awaited."""
+        return await off_loop(self.profile, opponent, *others)
+
     def recall(self, *counterparties: str, episode: str | int | None = None) -> dict[str, Any]:
         """The stored memory of one opponent, or of several who were faced together. It is empty if they are new.
 
@@ -138,17 +169,38 @@ class Consultant:
         _check_task(task)
 
         async def answer(arguments: dict[str, Any]) -> str:
-            return _in_brief(await self._consult((await _built(view, **arguments), task)))
+            return tools.decision_in_brief(await self._consult((await _built(view, **arguments), task)))
 
-        @wraps(view)
-        def run(**arguments: Any) -> Any:
-            return Step(answer).invoke(arguments)
+        return tools.tool_like(view, answer, name, description or _TOOL_DESCRIPTIONS[task])
 
-        @wraps(view)
-        async def arun(**arguments: Any) -> Any:
-            return await answer(arguments)
+    def what_if_tool(
+        self, view: Callable[..., ViewLike], *, name: str = "what_if", description: str | None = None
+    ) -> BaseTool:
+        """`what_if` as a tool. Its arguments are those of `view`, as for `tool`, and `moves`."""
 
-        return StructuredTool.from_function(run, arun, name=name, description=description or _TOOL_DESCRIPTIONS[task])
+        async def answer(arguments: dict[str, Any]) -> str:
+            moves = arguments.pop("moves")
+            return tools.outlooks_in_brief(await self._what_if((await _built(view, **arguments), moves)))
+
+        return tools.tool_like(view, answer, name, description or _TOOL_DESCRIPTIONS["what_if"], with_moves=True)
+
+    def profile_tool(self, *, name: str = "opponent_profile", description: str | None = None) -> BaseTool:
+        """`profile` as a tool, whose argument is the `opponent`. It can read about anyone in the namespace."""
+
+        def arguments(opponent: str) -> None: ...
+
+        async def answer(given: dict[str, Any]) -> str:
+            return json.dumps(await self.aprofile(given["opponent"]), ensure_ascii=False)
+
+        return tools.tool_like(arguments, answer, name, description or _TOOL_DESCRIPTIONS["profile"])
+
+    async def _what_if(self, request: tuple[ViewLike, Sequence[Any]]) -> list[dict[str, Any]]:
+        consultation = self._consultation(request[0], "predict")
+        trace = (await consultation.preview(legal_moves(consultation.view, request[1])))["decision"].get("trace", {})
+        if "what_if" not in trace:
+            raise BadInput("Only the strategist can weigh moves that were not made. Give the Consultant one.")
+        found: list[dict[str, Any]] = trace["what_if"]
+        return found
 
     async def _consult(self, request: tuple[ViewLike, Task | None]) -> Decision:
         consultation = self._consultation(*request)
@@ -210,11 +262,3 @@ def _in_its_thread(view: View) -> View:
     """A view that names no episode belongs to the calling thread, so that each conversation is a game of its own."""
     thread = ensure_config().get("configurable", {}).get("thread_id")
     return view.replace(episode=str(thread)) if thread is not None and view["episode"] == 0 else view
-
-
-def _in_brief(decision: Decision) -> str:
-    """What a model can use of a decision. The trace would fill its context."""
-    parts = {key: value for key, value in decision.items() if key in ("action", "predictions", "reasoning")}
-    parts["forecasts"] = decision.get("trace", {}).get("forecasts")
-    brief = {key: value for key, value in parts.items() if value not in (None, "", {})}
-    return json.dumps(brief or {"predictions": "none"}, ensure_ascii=False)

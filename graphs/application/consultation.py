@@ -30,10 +30,10 @@ class Consultation:
     memories: MemoryStore | None
     deadline: Deadline | None = None
 
-    async def preview(self) -> AgentOutput:
-        """Run the agent on what the store holds, and store nothing."""
+    async def preview(self, moves: list[Any] | None = None) -> AgentOutput:
+        """Run the agent on what the store holds, and store nothing. `moves` are ours, for it to suppose."""
         item = await off_loop(self.memories.read, opponents_in(self.view)) if self.memories else MemoryItem()
-        return await self._run(self.view, (await self._resume(item))[0], self.task)
+        return await self._run(self.view, (await self._resume(item))[0], self.task, moves)
 
     async def decide(self) -> AgentOutput:
         """Run the agent, and store what it learned."""
@@ -99,8 +99,8 @@ class Consultation:
         knowledge = knowledge_of(await replay(-1) if item.version == 1 else memory)
         return {**knowledge, "episode": memory["episode"], "seen": memory["seen"], EPISODE_STATE: state}
 
-    async def _run(self, view: View, memory: dict[str, Any], task: Task) -> AgentOutput:
-        given = {"view": view, "memory": memory, "task": task}
+    async def _run(self, view: View, memory: dict[str, Any], task: Task, moves: list[Any] | None = None) -> AgentOutput:
+        given = {"view": view, "memory": memory, "task": task} | ({} if moves is None else {"what_if": moves})
         # The agent's reasoning must not reach whoever reads the application's stream of messages.
         config: Any = {"tags": [TAG_NOSTREAM], "recursion_limit": 1000}
         if self.deadline:

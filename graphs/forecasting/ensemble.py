@@ -22,9 +22,10 @@ _SCALE_FROM = 20
 class Ensemble:
     """Works on a copy of what is stored, so nothing changes until the caller keeps what `stored` returns.
 
-    `lasting` has "opponents": for each its "weights" by field, its "states" by forecaster, how often each optional
-    field was "absent", and when it was last "seen" by the "clock". `episode` has "together", and "opponents": for
-    each its "states", its "recent" numbers, and the forecasts that are "pending" until it acts.
+    `lasting` has "opponents": for each its "weights" by field, its "states" by forecaster, their latest "notes",
+    how often each optional field was "absent", and when it was last "seen" by the "clock". `episode` has
+    "together", and "opponents": for each its "states", its "recent" numbers, and the forecasts that are "pending"
+    until it acts.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Ensemble:
                 guarded.call(forecaster, forecaster.update, before, event, self.state(event["player"], forecaster))
             taught.add(event["player"])
         for opponent in taught:
-            self._keep_states(opponent)
+            self.keep_states(opponent)
         for mover in view.to_move:
             if legal := view.players[mover]["legal"]:
                 self._together[legal.name] = len(view.to_move) > 1
@@ -117,7 +118,7 @@ class Ensemble:
         return found
 
     def state(self, opponent: str, forecaster: Forecaster) -> State:
-        """A working copy. Only what `update` leaves in it is stored."""
+        """A working copy. It is stored after `update`, or by `keep_states`."""
         if (key := (opponent, forecaster.name)) not in self._states:
             lasting, episode = (copied(entry["states"].get(forecaster.name, {})) for entry in self._entries(opponent))
             self._states[key] = State(lasting, episode, self._memory)
@@ -140,7 +141,8 @@ class Ensemble:
             self._lasting[opponent].setdefault("seen", self._clock)
         return self._lasting[opponent], self._episode[opponent]
 
-    def _keep_states(self, opponent: str) -> None:
+    def keep_states(self, opponent: str) -> None:
+        """Store the working copies as they are now."""
         for forecaster in self.forecasters.values():
             state = self.state(opponent, forecaster)
             for entry, part in zip(self._entries(opponent), ("opponent", "episode"), strict=True):
@@ -151,6 +153,7 @@ class Ensemble:
         opponent = event["player"]
         opinions, (lasting, episode) = self.opinions(view, opponent), self._entries(opponent)
         episode.pop("pending", None)
+        lasting["notes"] = {name: str(f.note) for named in opinions.values() for name, f in named.items() if f.note}
         lasting["seen"] = self._clock = self._clock + 1
         for field in fields_of(legal_of(view, opponent)):
             value, is_numeric = field.of(event["action"]), field.legal["kind"] == "number"

@@ -33,6 +33,7 @@ def positions(
             if not entry["legal"]:  # It is out now, and so is everyone who had such actions.
                 entry = _player(event, view, known.get(player))
             if player != view.seat and entry["legal"]:
+                at_once = at_once and entry["legal"]["kind"] != "offer"
                 end = max(start, after.get(player, 0), 0 if at_once else after.get(view.seat, 0))
                 table = players if players[player] == entry else players | {player: entry}
                 if shared.players is not players:

@@ -60,7 +60,7 @@ def assistant(client, graph, **settings):
 
 
 def test_every_method_is_listed():
-    assert set(json.loads(CONFIG.read_text())["graphs"]) == {"match", *METHODS}
+    assert set(json.loads(CONFIG.read_text())["graphs"]) == {"match", "consultant", *METHODS}
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -115,3 +115,16 @@ def test_a_match_shows_its_players_as_subgraphs_and_their_rules_in_its_state(cli
 def test_a_local_model_works_under_the_server(client):
     decision = client.runs.wait(None, assistant(client, "direct", model=TINY_MODEL), input={})["decision"]
     assert isinstance(decision["action"], int)
+
+
+def test_the_consultant_weighs_moves_and_remembers_across_threads(client):
+    ours = assistant(client, "consultant")
+    form = {
+        name: field["default"]
+        for name, field in client.assistants.get_schemas(ours)["input_schema"]["properties"].items()
+    }
+    first = client.runs.wait(None, ours, input=form)
+    assert [each["action"] for each in first["what_if"]] == form["moves"]
+    assert first["decision"]["action"]["kind"] == "offer"
+    second = client.runs.wait(None, ours, input={"view": form["view"] | {"episode": "another deal"}})
+    assert [run["profiles"]["P2"]["evidence"]["deals"] for run in (first, second)] == [1, 2]

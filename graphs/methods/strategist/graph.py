@@ -4,7 +4,7 @@ With nothing to consult, score, forecast and respond share one node. docs/strate
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, cast, get_args
 
@@ -21,13 +21,15 @@ from som_agents.graphs.forecasting.built_in import built_in
 from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.forecasting.ensemble import Ensemble
 from som_agents.graphs.forecasting.mixture import Mixture
+from som_agents.graphs.forecasting.negotiation.forecaster import Negotiator
 from som_agents.graphs.llm import ModelClient
 from som_agents.graphs.methods.k_level import k_level
 from som_agents.graphs.methods.som import OpponentModel
 from som_agents.graphs.methods.som import som as som_agent
 from som_agents.graphs.methods.strategist import advisers as advising
+from som_agents.graphs.methods.strategist import bargaining, spending, what_if, wording
 from som_agents.graphs.methods.strategist import memory as stored
-from som_agents.graphs.methods.strategist import spending, wording
+from som_agents.graphs.methods.strategist.negotiating import Negotiating
 from som_agents.graphs.moves import Model, move_prompt
 from som_agents.graphs.planning import lookahead
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -47,6 +49,7 @@ def strategist(
     model: Model | None = None,
     *,
     llm: bool = True,
+    utility: Callable[[dict[str, Any]], float] | None = None,
     forecasters: Sequence[Any] = (),
     load: str | Path | OpponentModel | None = None,
     horizon: Annotated[int, Field(ge=1, le=1000)] = lookahead.HORIZON,
@@ -60,6 +63,8 @@ def strategist(
     Args:
         model: Advises through K-Level and SOM, and chooses the move where the game gives no payoff.
         llm: False uses no model at all.
+        utility: For a negotiation, whose moves are an `Offer`: what given terms gain us over no deal. Code then
+            sets the terms, and the model only reads and writes messages.
         forecasters: Your own, beside the built-in ones. Each is a `Forecaster`, or an agent that predicts.
         load: An opponent model to start from, or its file.
         horizon: The most rounds to look ahead. 1 answers the coming round only.
@@ -84,14 +89,22 @@ def strategist(
         everyone.append(advising.KLevelForecaster(k_level(client, k=levels + 1)))
     if client and som:
         everyone.append(advising.SomForecaster(som_agent(client, k=_HIDDEN_NODES, embedder=embedder)))
-    everyone = _with_own(everyone, forecasters)
+    own = _own(everyone, forecasters)
+    everyone += own
+    negotiating = Negotiating(client, utility, everyone, own)
     advisers = {forecaster.name: forecaster for forecaster in everyone if forecaster.cost}
     start = (OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {}
 
-    def learned(state: StrategistState) -> tuple[Ensemble, stored.Memory]:
+    def ensemble_in(memory: stored.Memory, view: View) -> Ensemble:
+        return stored.ensemble_in(memory, negotiating.forecasters(view))
+
+    async def learned(state: StrategistState) -> tuple[Ensemble, stored.Memory]:
         memory, events = stored.migrated(start | state["memory"], new_game=state["new_game"]), unseen(state)
-        ensemble = stored.ensemble_in(memory, everyone)
-        ensemble.learn(view_of(state), events)
+        view = bargaining.with_spaces(view_of(state), stored.parts(memory)[1].get("offer"))
+        if (opponent := bargaining.opponent_in(view)) and not view.over:
+            memory = stored.updated(memory, {}, {"offer": dict(view.players[opponent]["legal"] or {})})
+        ensemble = ensemble_in(memory, view)
+        await negotiating.learn(view, view.since(state["learned_to"]), ensemble)
         if advisers:
             account = spending.after_events(stored.parts(memory)[1].get("spending") or spending.opened(), events)
             memory = stored.updated(memory, {}, {"spending": account})
@@ -101,8 +114,23 @@ def strategist(
         summaries = {name: _summary(view_of(state), ensemble, name, made[name], advisers) for name in made}
         return decide(state, predictions={name: made[name].point for name in made}, trace={"forecasts": summaries})
 
+    def supposing(state: StrategistState, ensemble: Ensemble, update: Update) -> Update:
+        if state["supposed"] is None:
+            return update
+        view = view_of(state)
+        moves = what_if.legal_moves(view, state["supposed"])
+        if negotiating.bargains(view) or bargaining.opponent_in(view):
+            found = negotiating.outlooks(view, ensemble, moves)
+        else:
+            found = what_if.outlooks(view, ensemble, moves, horizon)
+        return update | decide({**state, **update}, trace={"what_if": found})
+
     async def move(state: StrategistState, ensemble: Ensemble, made: Mapping[str, Mixture]) -> Update:
         view = view_of(state)
+        if negotiating.bargains(view):
+            fields, replying = await negotiating.move(view, ensemble)
+            update = forecasts(state, ensemble, ensemble.forecasts(replying) if replying else {})
+            return {**decide(update, **fields), "memory": stored.updated(state["memory"], *ensemble.stored())}
         if lookahead.can_plan(view) and len(made) == len(view.rivals):
             plan = lookahead.plan(view, ensemble, made, horizon=horizon)
             if plan.forecasts is not made:
@@ -110,26 +138,28 @@ def strategist(
             return decide(state, action=plan.action, reasoning=wording.reasoning(plan), trace=plan.trace())
         if client is None:
             game = view["game"] or "this view"
-            raise BadInput(f"With llm=false it needs a payoff for each move, and {game} gives none. Give it a model.")
+            cure = "a utility or a model" if bargaining.opponent_in(view) else "a model"
+            raise BadInput(f"With llm=false it needs a payoff for each move, and {game} gives none. Give it {cure}.")
         advice = f"You forecast these moves by the others: {wording.outlook(made)}. Find your best response."
         prompt = move_prompt(client, view, past_of(state), advice if made else "")
         answer = await client.ask(view, "move", prompt, view.legal, reason=True)
         return decide(state, action=answer.value, reasoning=f"{answer.reasoning}{wording.credits(made)}".strip())
 
     async def score(state: StrategistState) -> Update:
-        ensemble, memory = learned(state)
+        ensemble, memory = await learned(state)
         return {"memory": stored.updated(memory, *ensemble.stored())}
 
     async def plan(state: StrategistState) -> Update:
-        view, ensemble = view_of(state), stored.ensemble_in(state["memory"], everyone)
-        if view.over or ensemble.has_expected(view):
+        view, ensemble = view_of(state), ensemble_in(state["memory"], view_of(state))
+        active = {name: adviser for name, adviser in advisers.items() if name in ensemble.forecasters}
+        if view.over or not active or ensemble.has_expected(view):
             return {"asking": {}}
-        cheap = stored.ensemble_in(state["memory"], [f for f in everyone if not f.cost]).forecasts(view)
+        cheap = stored.ensemble_in(state["memory"], [f for f in ensemble.forecasters.values() if not f.cost]).forecasts(
+            view
+        )
         standings = {name: ensemble.standings(view, name) for name in view.rivals}
-        odds = {
-            adviser: {name: _odds(adviser, standings[name], advisers) for name in standings} for adviser in advisers
-        }
-        expected, costs = {name: cheap[name].point for name in cheap}, {n: f.cost for n, f in advisers.items()}
+        odds = {adviser: {name: _odds(adviser, standings[name], advisers) for name in standings} for adviser in active}
+        expected, costs = {name: cheap[name].point for name in cheap}, {n: f.cost for n, f in active.items()}
         account, asking = spending.plan(stored.parts(state["memory"])[1]["spending"], expected, odds, costs, refresh)
         return {"asking": asking, "memory": stored.updated(state["memory"], {}, {"spending": account})}
 
@@ -139,24 +169,26 @@ def strategist(
         for name, given in advice.items():
             if isinstance(adviser := advisers[name], advising.AgentForecaster):
                 memory = adviser.keep(memory, given["memory"])
-        ensemble = stored.ensemble_in(memory, everyone)
+        ensemble = ensemble_in(memory, view)
         update = forecasts(state, ensemble, ensemble.expect(view, advising.by_opponent(advice)))
         if advisers:
             traces = {name: given["trace"] for name, given in advice.items()}
             update = decide(update, trace={"asked": state["asking"], "advisers": traces})
-        return {"memory": stored.updated(memory, *ensemble.stored()), **update}
+        return {"memory": stored.updated(memory, *ensemble.stored()), **supposing(state, ensemble, update)}
 
     async def respond(state: StrategistState) -> Update:
-        ensemble = stored.ensemble_in(state["memory"], everyone)
+        ensemble = ensemble_in(state["memory"], view_of(state))
         return await move(state, ensemble, ensemble.forecasts(view_of(state)))
 
     async def score_forecast_respond(state: StrategistState) -> Update:
-        (ensemble, memory), stages = learned(state), get_args(Task).index(state["stop_after"])
-        made = ensemble.expect(view_of(state)) if stages else {}
-        update = forecasts(state, ensemble, made) if stages else {}
+        (ensemble, memory), stages = await learned(state), get_args(Task).index(state["stop_after"])
+        # In bargaining the forecast depends on our offer, so it is made with the move.
+        is_wanted = stages == 1 or (stages == 2 and not negotiating.bargains(view_of(state)))
+        made = ensemble.expect(view_of(state)) if is_wanted else {}
+        update = supposing(state, ensemble, forecasts(state, ensemble, made)) if stages else {}
         if stages > 1:
             update = await move(cast(StrategistState, {**state, **update}), ensemble, made)
-        return {"memory": stored.updated(memory, *ensemble.stored()), **update}
+        return {**update, "memory": stored.updated(memory, *ensemble.stored())}
 
     if client is None and not advisers:
         # There is no call to wait for or to checkpoint, and a node costs about as much as the work in it.
@@ -171,14 +203,14 @@ def strategist(
     )
 
 
-def _with_own(built: list[Forecaster], own: Sequence[Any]) -> list[Forecaster]:
+def _own(built: list[Forecaster], own: Sequence[Any]) -> list[Forecaster]:
     added = [advising.AgentForecaster(each) if isinstance(each, CompiledStateGraph) else each for each in own]
     for forecaster in added:
         guarded.check_settings(forecaster)
-    for name, count in Counter(forecaster.name for forecaster in (*built, *added)).items():
+    for name, count in Counter(forecaster.name for forecaster in (Negotiator(), *built, *added)).items():
         if count > 1:
             raise BadInput(f"The strategist already has a forecaster named {name!r}. Give yours another name.")
-    return [*built, *added]
+    return added
 
 
 def _odds(adviser: str, standings: Mapping[str, float], advisers: Mapping[str, Forecaster]) -> float:

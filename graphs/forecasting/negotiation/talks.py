@@ -1,0 +1,110 @@
+"""Reads a view as a negotiation between two sides: the offers so far, and how the rounds run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from som_agents.core.errors import BadInput, IllegalMove
+from som_agents.games.offer import Offer, Terms
+from som_agents.games.spaces import Choice, Number, Space, is_number
+from som_agents.games.view import View
+
+
+@dataclass(frozen=True)
+class Move:
+    ours: bool
+    round: int
+    kind: str
+    terms: Terms | None
+    message: str
+
+
+def issues_of(view: View, opponent: str) -> dict[str, Space] | None:
+    """Every value that either side may offer on each issue, or None if neither makes offers."""
+    spaces = (view.players[opponent]["legal"], view.players[view.seat]["legal"], view["private"].get("legal"))
+    offers = [space.issues for space in spaces if isinstance(space, Offer)]
+    if not offers:
+        return None
+    if any(_kinds(issues) != _kinds(offers[0]) for issues in offers):
+        named = " and ".join(dict.fromkeys(f"({', '.join(issues)})" for issues in offers))
+        raise BadInput(f"Both sides must bargain over the same issues, each of one kind, unlike {named}.")
+    return {name: _union([issues[name] for issues in offers]) for name in offers[0]}
+
+
+def _kinds(issues: Mapping[str, Space]) -> dict[str, str]:
+    return {name: space["kind"] for name, space in issues.items()}
+
+
+def _union(spaces: list[Space]) -> Space:
+    if all(space == spaces[0] for space in spaces):
+        return spaces[0]
+    if isinstance(spaces[0], Choice):
+        return Choice({repr(option): option for space in spaces for option in space["options"]}.values())
+    whole = all(space["whole"] for space in spaces)
+    return Number(min(space["min"] for space in spaces), max(space["max"] for space in spaces), whole=whole)
+
+
+class Talks:
+    """The moves of the view's seat and of one opponent, checked.
+
+    Applications number rounds in different ways, so the pace is read from the history. `usual` is the pace of earlier
+    deals, for as long as this one has not shown its own.
+    """
+
+    def __init__(self, view: View, opponent: str, issues: Mapping[str, Any], usual: Mapping[str, int]) -> None:
+        self.issues = issues
+        self.moves = _moves(view, opponent, Offer(issues))
+        self.ours = [move.terms for move in self.moves if move.ours and move.terms]
+        self.theirs = [move.terms for move in self.moves if not move.ours and move.terms]
+        self.ended = bool(self.moves) and self.moves[-1].kind != "offer"
+        self.horizon = _horizon(view)
+        self.pace = dict(usual)
+        for before, move in pairwise(self.moves):
+            if move.ours != before.ours and move.kind == "offer":
+                self.pace["to_us" if move.ours else "to_them"] = max(0, move.round - before.round)
+        last = self.moves[-1] if self.moves else None
+        to_us = self.pace.get("to_us", max(0, view.round - last.round) if last and not last.ours else 1)
+        self.to_them = self.pace.get("to_them", int(bool(self.moves) and not self.moves[0].ours))
+        """The rounds from an offer of ours to their reply."""
+        self.step = max(1, to_us + self.to_them)
+        """The rounds from one move of a side to its next."""
+        self.our_round = view.round if last is None else last.round + (0 if last.ours else to_us)
+        """The round of our move: the one to be made, or the one that awaits its reply."""
+        self.their_round = self.our_round + self.to_them if last else view.round
+
+    def is_last(self, round: int) -> bool:
+        """Whether a side that moves in this round has no later move."""
+        return self.horizon is not None and round + self.step > self.horizon
+
+
+def _horizon(view: View) -> int | None:
+    rounds = view["options"].get("rounds")
+    if rounds is not None and not (is_number(rounds) and rounds >= 1):
+        raise BadInput(f'options["rounds"] is the last round, a number from 1, not {rounds!r:.40}.')
+    return None if rounds is None else int(rounds)
+
+
+def _moves(view: View, opponent: str, space: Offer) -> list[Move]:
+    moves: list[Move] = []
+    offered: set[bool] = set()
+    for event in view.history:
+        if event["player"] not in (view.seat, opponent):
+            continue
+        ours, action, where = event["player"] == view.seat, event["action"], f"in round {event['round']}"
+        message = action.get("message") if isinstance(action, Mapping) else None
+        try:
+            # A message is only read, so it may be of any length.
+            move = space.check({**action, "message": None} if message else action)
+        except IllegalMove as error:
+            raise BadInput(f"The move of {event['player']} {where} cannot be read: {error}.") from None
+        if moves and moves[-1].kind != "offer":
+            if move["kind"] == moves[-1].kind:
+                continue
+            raise BadInput(f"{event['player']} moves {where}, after the talks ended. Give each deal its own episode.")
+        kind = move.pop("kind")
+        if kind == "accept" and (not ours) not in offered:
+            raise BadInput(f"{event['player']} accepts {where}, but there is no offer to accept.")
+        offered.add(ours)
+        moves.append(Move(ours, event["round"], kind, move or None, message if isinstance(message, str) else ""))
+    return moves
