@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from langchain_core.messages import AIMessage
+
 from som_agents.core.errors import IllegalMove, SomError
 from som_agents.graphs.llm import reader
 from som_agents.graphs.llm.backoff import Backoff
@@ -10,10 +12,10 @@ from som_agents.graphs.llm.completion import Completion
 from som_agents.graphs.llm.connection import invoke
 from som_agents.graphs.llm.entropy import reply_entropy
 from som_agents.graphs.llm.faults import CallFailed, Fault, ModelUnusable
-from som_agents.graphs.llm.profiles.base import ANY_JSON, SCHEMA, Messages, Profile, Settings
+from som_agents.graphs.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Messages, Profile, Settings
 from som_agents.graphs.llm.prose import Unreadable
 from som_agents.graphs.llm.quirks import SYSTEM, Quirks
-from som_agents.graphs.llm.schema import has_types_of, json_schema
+from som_agents.graphs.llm.schema import conforms, json_schema, types_only
 from som_agents.graphs.llm.token_limit import MOST_GROWTH, TokenLimit
 from som_agents.graphs.llm.transcript import estimate_tokens
 
@@ -63,6 +65,10 @@ class Exchange:
                 fault = Fault(error, self.profile.secrets())
             else:
                 break
+            if fault.is_filtered and fault.status is None:
+                # Azure's package raises on a filtered reply, and loses its token counts.
+                message = AIMessage("", additional_kwargs={"refusal": fault.summary})
+                break
             self._recover(fault, wanted, sent)
         self._quirks.worked(wanted, sent)
         if self._suspect and self._unexplained:
@@ -87,7 +93,8 @@ class Exchange:
         # A 403 or 404 may be about one setting, and not about the key or the model.
         if (advice := fault.advice) and not (culprit and fault.status in (403, 404)):
             raise ModelUnusable(f"{name} refused the call ({cause}). {advice}")
-        has_other_limit = self._limit.adapt(fault, self._prompt_tokens())
+        is_explained = culprit not in (None, *LIMIT_NAMES) or fault.is_bad_generation
+        has_other_limit = self._limit.adapt(fault, self._prompt_tokens(), is_explained=is_explained)
         if has_other_limit:
             return
         if fault.is_too_long:
@@ -125,7 +132,7 @@ class Exchange:
         """Why the reply should be asked for again. Raises if that would not help."""
         if refusal := completion.refusal:
             raise self._refusal(refusal)
-        if completion.is_interrupted and not self._has_right_types(completion):
+        if completion.is_interrupted and not conforms(completion.text, json_schema(self._request.form)):
             self._backoff.after(cause := f"the reply ended with {completion.reason[:60]!r}")
             return cause
         if self._is_garbled(completion, settings):
@@ -145,7 +152,8 @@ class Exchange:
         if self.profile.local or (completion.is_cut_off and not completion.text[-_PADDING:].isspace()):
             return False
         if SCHEMA in settings:
-            if self._has_right_types(completion) and not completion.is_cut_off:
+            held_to = types_only(json_schema(self._request.form)) if settings[SCHEMA] == ANY_JSON else settings[SCHEMA]
+            if conforms(completion.text, held_to) and not completion.is_cut_off:
                 quirks.schema_works = True
                 return False
             return not quirks.schema_is_harmless and (completion.is_cut_off or not self._is_usable(completion))
@@ -163,6 +171,8 @@ class Exchange:
         if not completion.is_context_full and (not used or used >= _RAN_OUT * limit):
             if self._limit.grow():
                 return f"it was cut off at {limit} tokens"
+            if self._limit.refused:
+                raise self._too_long(f"{self.profile.name} cannot finish a reply in the {limit} tokens that it allows.")
             self._quirks.endless.append(self._request.messages[:2])
             return None
         # The server ended it, and not our limit. That may pass, or the server may not count the model's thinking.
@@ -179,9 +189,6 @@ class Exchange:
         if read >= _SHORTEST_CONTEXT and sum(len(text) for _, text in self._request.messages) > 6 * read:
             cause = f"it counted only {read:,} tokens"
             self.profile.notice("seems to drop part of long prompts. Raise its context, or lower history_tokens", cause)
-
-    def _has_right_types(self, completion: Completion) -> bool:
-        return has_types_of(completion.text, json_schema(self._request.form))
 
     def _is_usable(self, completion: Completion) -> bool:
         try:

@@ -26,7 +26,8 @@ class ModelUnusable(SomError):
     """No call to this model can work until the user changes something."""
 
 
-_NO_CREDIT = r"insufficient[_ ](quota|balance|credit|funds)|credit balance|billing_hard_limit|out of credit|limit: 0\b"
+_SPENT = "The account's quota is spent. Add credit or raise its limit, then run the same command again."
+_NO_CREDIT = r"insufficient[_ ](quota|balance|credit|funds)|(credit|account) balance|billing_hard_limit|out of credit"
 _QUOTA = r"exceeded your current quota|usage limit|spend(ing)? (limit|cap)|budget (has been |is )?exceeded"
 _DAILY = r"per[ _-]?(day|month)|\b(daily|monthly)\b"
 _MINUTE = r"(per|a|each|every|/)[ _-]?(min(ute)?|sec(ond)?)(\b|(?-i:[A-Z]))|\b[RT]PM\b"
@@ -43,7 +44,9 @@ _BAD_GENERATION = (
 )
 _NETWORK = r"Timeout|Connect|Disconnect|Transport|Protocol|ReadError|Payload|ClientOS|JSONDecode|ResponseValidation"
 # A gateway may answer 200 with a page of its own, or with no choices.
-_BROKEN_BODY = r"Unexpected response type|choices|list index out of range|No data received|server_error"
+_BROKEN_BODY = (
+    r"Unexpected response type|choices|list index out of range|'NoneType' object|No data received|server_error"
+)
 _NO_CONNECTION = ("ConnectError", "ConnectionRefusedError", "ClientConnectorError")
 _WAIT = re.compile(r"(?:retry|again|wait|resets?)\D{0,20}?((?:[\d.]+ ?(?:ms|milli|[hms])[a-z]* ?)+)", re.I)
 _SECONDS_IN = {"h": 3600, "mi": 60, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
@@ -86,8 +89,10 @@ class Fault:
     def advice(self) -> str | None:
         """What the user must do, if no further call can work."""
         passes = self.status == 429 and (self.wait is not None or self.find(_MINUTE))
-        if self.status == 402 or self.find(_NO_CREDIT) or (self.find(_QUOTA) and not passes):
-            return "The account's quota is spent. Add credit or raise its limit, then run the same command again."
+        if self.status == 402 or (self.find(_NO_CREDIT) and not self.find(_MINUTE)) or self.find(r"limit: 0\b"):
+            return _SPENT
+        if self.find(_QUOTA) and not passes:
+            return _SPENT
         # Gemini names a wait of seconds even when the day's quota is gone.
         if self.status == 429 and (self.find("(?-i:PerDay)") or (self.find(_DAILY) and not passes)):
             return "The day's quota is spent. Run the same command again when it is renewed."
@@ -111,7 +116,9 @@ class Fault:
 
     @property
     def is_filtered(self) -> bool:
-        return self.status in (None, 400, 403, 451) and bool(self.find(_FILTERED))
+        if self.status is None:
+            return bool(self.find("content filter"))
+        return self.status in (400, 403, 451) and bool(self.find(_FILTERED))
 
     @property
     def is_bad_generation(self) -> bool:

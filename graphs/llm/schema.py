@@ -64,25 +64,27 @@ def is_flat(schema: dict[str, Any]) -> bool:
     return all(field.get("type") in ("string", "integer", "number") for field in schema["properties"].values())
 
 
-def has_types_of(text: str, schema: dict[str, Any]) -> bool:
-    """Whether the text is JSON with the schema's fields and types, as any server that enforces it would give."""
+def conforms(text: str, schema: dict[str, Any]) -> bool:
+    """Whether the text is JSON with the schema's fields, types and options, as from a server that enforces it."""
     try:
-        return _has_types(json.loads(text), schema)
+        return _conforms(json.loads(text), schema)
     except (ValueError, RecursionError):
         return False
 
 
-def _has_types(value: Any, schema: dict[str, Any]) -> bool:
+def _conforms(value: Any, schema: dict[str, Any]) -> bool:
+    if "enum" in schema:
+        return value in schema["enum"]
     match schema.get("type"):
         case "object":
             fields = schema["properties"].items()
-            return isinstance(value, dict) and all(_has_types(value.get(name), field) for name, field in fields)
+            return isinstance(value, dict) and all(_conforms(value.get(name), field) for name, field in fields)
         case "array":
-            return isinstance(value, list) and all(_has_types(item, schema["items"]) for item in value)
+            return isinstance(value, list) and all(_conforms(item, schema["items"]) for item in value)
         case "integer" | "number":
             return is_number(value)
         case "string":
             return isinstance(value, str)
         case "null":
             return value is None
-    return any(_has_types(value, option) for option in schema["anyOf"])
+    return any(_conforms(value, option) for option in schema["anyOf"])

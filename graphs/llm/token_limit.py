@@ -24,19 +24,19 @@ class TokenLimit:
         self.value = start
         self._highest = highest
         self._too_low = 0
-        self._refused: int | None = None
+        self.refused: int | None = None
 
     def grow(self) -> bool:
         """False if there is no more room to give."""
         if self.value is None:
             return False
         higher = min(self.value * GROWTH, self._highest)
-        if self._refused is not None and higher >= self._refused:
-            higher = (self.value + self._refused) // 2
+        if self.refused is not None and higher >= self.refused:
+            higher = (self.value + self.refused) // 2
         self._too_low = self.value
         return self._move_to(higher) if higher * _MARGIN > self.value else False
 
-    def adapt(self, fault: Fault, prompt_tokens: int) -> bool | None:
+    def adapt(self, fault: Fault, prompt_tokens: int, *, is_explained: bool) -> bool | None:
         """Whether another limit is worth a try, or None if the error is not about the limit's size."""
         if self.value is None or not (fault.is_about_request or fault.is_too_long):
             return None
@@ -51,12 +51,13 @@ class TokenLimit:
             if fault.find(_TOO_HIGH):
                 return self._shrink(fault.numbers(), 1)
         # The limit is all that has changed since a request that the server took.
-        return self._shrink(fault.numbers(), 1) if self._too_low and fault.status in (400, 422) else None
+        is_suspect = self._too_low and fault.status in (400, 422) and not is_explained
+        return self._shrink(fault.numbers(), 1) if is_suspect else None
 
     def _shrink(self, named: list[int], margin: float) -> bool:
         """To what the error's own figures allow, or else half way."""
         assert self.value is not None
-        self._refused, lowest = self.value, max(self._too_low, _SHORTEST)
+        self.refused, lowest = self.value, max(self._too_low, _SHORTEST)
         fitting = [size for size in named if lowest < size * margin and size < self.value]
         lower = int(min(fitting) * margin) if fitting else (self._too_low + self.value) // 2
         return self._move_to(lower) if lower * _MARGIN > lowest else False

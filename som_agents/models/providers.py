@@ -15,6 +15,7 @@ _OTHERS = (
     *("bedrock_mantle_openai", "cohere", "fireworks", "google_anthropic_vertex", "google_vertexai", "huggingface"),
     *("ibm", "langsmith", "litellm", "meta", "mistralai", "nvidia", "perplexity", "together", "upstage", "xai"),
 )
+_VARIABLE_STEMS = {"mistralai": "mistral", "perplexity": "pplx", "ibm": "watsonx"}
 _BY_NAME = {
     r"gpt-|o\d|chatgpt|text-davinci": "openai",
     r"claude": "anthropic",
@@ -91,7 +92,9 @@ def api_key(settings: ModelSettings) -> str | None:
 def environment_variables(settings: ModelSettings) -> list[str]:
     """Those that say where a model is served, and with which key."""
     kind, provider = profile_class(settings), split_provider(settings)[0]
-    key, *urls = (f"{provider}_{name}".upper() for name in ("api_key", "base_url", "api_base"))
+    key, *urls = (
+        f"{_VARIABLE_STEMS.get(provider, provider)}_{name}".upper() for name in ("api_key", "base_url", "api_base")
+    )
     keys = [settings.api_key_env] if settings.api_key_env else kind.key_variables if kind.provider else [key]
     return [*keys, *(kind.url_variables if kind.provider else urls), *kind.other_variables]
 

@@ -21,6 +21,8 @@ from som_agents.graphs.llm.profiles.base import (
     with_response_format,
 )
 
+OWN_HOST = "api.openai.com"
+
 _REASONING_MODEL = re.compile(r"o\d|gpt-5(?!.*chat)", re.I)
 
 
@@ -48,7 +50,7 @@ class OpenAI(Profile):
     @property
     def is_unknown_server(self) -> bool:
         """vLLM, llama.cpp, LM Studio, a gateway, …"""
-        return self.provider == "openai" and not host_of(self.base_url).endswith("api.openai.com")
+        return self.provider == "openai" and not host_of(self.base_url).endswith(OWN_HOST)
 
     @property
     def uses_responses(self) -> bool:

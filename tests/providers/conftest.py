@@ -1,0 +1,26 @@
+from contextlib import ExitStack
+
+import pytest
+
+from som_agents.graphs.llm.profiles import PROFILES
+from tests.support.wire_server import WireServer
+
+
+@pytest.fixture
+def serve(monkeypatch, quick_retries):
+    """Starts a loopback server for a wire format."""
+    # Drawing a report for each of these many short runs would take most of their time.
+    monkeypatch.setattr("som_agents.arena.runner.write_report", lambda *_: None)
+    for kind in PROFILES.values():
+        for variable in (*kind.key_variables, *kind.url_variables, *kind.other_variables):
+            monkeypatch.delenv(variable, raising=False)
+    with ExitStack() as servers:
+
+        def start(wire, script=None):
+            if type(wire).__name__ in ("Chat", "Responses"):
+                monkeypatch.setattr("som_agents.graphs.llm.profiles.openai.OWN_HOST", "127.0.0.1")
+            server = servers.enter_context(WireServer(wire, monkeypatch))
+            server.script = script
+            return server
+
+        yield start
