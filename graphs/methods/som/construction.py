@@ -25,9 +25,10 @@ from som_agents.graphs.methods.som.knowledge import GraphData, Meaning, hidden_n
 from som_agents.graphs.methods.som.observations import REFLECTION, recent_moves
 from som_agents.graphs.steps import together
 
+NAME, DEFINITION = Text(80), Text(240)
+
 _MOST_CHAINS, _LONGEST_CHAIN = 3, 3
 _TERSE_CHARS, _FORMULA_CHARS = 300, 400
-_WORDS_AND_CHARS = {"name": (4, 80), "definition": (10, 240), "scale": (4, 120)}
 _MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN = 10, 20
 _NO_MATCH = "no match"
 
@@ -102,17 +103,17 @@ async def extract_chains(
 
 
 def _chains_form(client: ModelClient, roots: Sequence[str]) -> Space:
-    """A model that is given little room to reason is asked for little here too."""
-    is_terse, step = client.reasoning_chars <= _TERSE_CHARS, step_form(client, *_WORDS_AND_CHARS)
-    observations = Several(Choice(roots), 1, 3 if is_terse else len(roots))
-    chain = Record({"observations": observations, "steps": Several(step, 1, _LONGEST_CHAIN - is_terse)})
-    return Several(chain, 1, _MOST_CHAINS - is_terse)
+    if is_terse(client):
+        step = Record({"name": _Words(4), "definition": _Words(10), "scale": _Words(4)})
+        return Several(Record({"observations": Several(Choice(roots), 1, 3), "steps": Several(step, 1, 2)}), 1, 2)
+    step = Record({"name": NAME, "definition": DEFINITION, "scale": Text(120)})
+    chain = Record({"observations": Several(Choice(roots), 1, len(roots)), "steps": Several(step, 1, _LONGEST_CHAIN)})
+    return Several(chain, 1, _MOST_CHAINS)
 
 
-def step_form(client: ModelClient, *fields: str) -> Record:
-    """What the model writes about one hidden node."""
-    is_terse, sizes = client.reasoning_chars <= _TERSE_CHARS, {field: _WORDS_AND_CHARS[field] for field in fields}
-    return Record({field: _Words(words) if is_terse else Text(chars) for field, (words, chars) in sizes.items()})
+def is_terse(client: ModelClient) -> bool:
+    """Whether the model is given little room to reason, as the smallest are. It is then asked for little else."""
+    return client.reasoning_chars <= _TERSE_CHARS
 
 
 def _with_chains(reflection: Reflection, found: Sequence[Mapping[str, Any]]) -> Reflection:
