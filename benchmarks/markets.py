@@ -28,13 +28,18 @@ def main(markets: int = 30, first_seed: int = 1000) -> None:
         model = learn(log, actor="shop", action="price", round="week", ignore=["promo"] * (seed % 2))
         cut = -0.1 * log.our_price.iloc[-1]
         for shop, found in model.scenario({"our_price": "-10%"}, periods=PERIODS).actors.items():
-            truth, kind = true_reaction(lags[shop], PERIODS, inertia), "promotions " + ("hidden" if seed % 2 else "known")
+            truth, kind = (
+                true_reaction(lags[shop], PERIODS, inertia),
+                "promotions " + ("hidden" if seed % 2 else "known"),
+            )
             misses = np.abs(np.array(found.change, dtype=float) - cut * truth)
             counts[f"{kind}: competitors"] += 1
             counts[f"{kind}: within a fifth of the cut in every period"] += bool(misses.max() <= 0.2 * abs(cut))
             counts[f"{kind}: right verdict"] += found.verdict == ("reacts" if lags[shop] else "does not react")
             counts["periods"] += PERIODS
-            counts["periods inside the 95% margin"] += int((misses <= np.subtract(found.change_high, found.change)).sum())
+            counts["periods inside the 95% margin"] += int(
+                (misses <= np.subtract(found.change_high, found.change)).sum()
+            )
     for name, count in sorted(counts.items()):
         print(f"{name}: {count}")
 

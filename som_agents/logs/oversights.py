@@ -90,13 +90,13 @@ def _is_nearly(values: Floats, actions: Floats, last: Floats) -> bool:
         return False
     if (values <= actions).all() and (values == actions).mean() > (actions == last).mean() + 0.15:
         return len(set(values.tolist())) > 5
-    if min(values.min(), actions.min(), last.min()) > 0:
+    if is_positive := min(values.min(), actions.min(), last.min()) > 0:
         values, actions, last = np.log(values), np.log(actions), np.log(last)
     step, line = (
         np.abs(actions - last).mean(),
         np.polyval(np.polyfit(values - values.mean(), actions, 1), values - values.mean()),
     )
-    is_rounded = np.quantile(np.abs(values - actions), 0.8) < 0.2 * step
+    is_rounded = np.quantile(np.abs(values - actions), 0.8) < min(0.2 * step, 0.03 if is_positive else np.inf)
     return bool(is_rounded or np.quantile(np.abs(line - actions), 0.8) < 0.005 * step)
 
 
@@ -141,6 +141,9 @@ def warn_of_new_rows(
     if len(recent) > len(known) and not layout["options"]:
         is_late = moves.round > (opening if opening is not None else -np.inf)
         about((history == 0) & is_late & ~is_new, f"no earlier action of this actor is known in this episode{wider}")
+    if layout["rounds"] and recent and not recent[-1]["episode"] and moves.round.min() <= recent[-1]["round"]:
+        is_new_start = (moves.round == moves.round.min()) & (history == 0) & ~is_new
+        about(is_new_start, "the rounds do not go on from the log's last, so they count as a new episode")
     for name in (*layout["numbers"], *layout["labels"]):
         column, is_covered = moves.variables[name], name in equation.get("widening", {}).get("missing", ())
         about(~is_filled(column), f"{name} is empty{wider * is_covered}")

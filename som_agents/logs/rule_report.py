@@ -29,9 +29,10 @@ def rules_for_report(log: Log, trained: Trained, held_out: dict[str, dict[str, A
     for player, rule in sorted(trained.readable.rules.items()):
         sources = {name: known[name] for name in rule.parents}
         columns = {name: o.of if o.kind in ("observation", "words") else action for name, o in sources.items()}
+        states = [origin.of for origin in sources.values() if origin.kind == "same"]
         found[log.spellings[player]] = {
             "text": f"{action} = {rule.text}" if action.isidentifier() else rule.text,
-            "parents": list(dict.fromkeys(columns.values())),
+            "parents": list(dict.fromkeys([*columns.values(), *states])),
             "words": rule.words(action),
             "inputs": [
                 {"name": name, "column": columns[name], "periods_back": origin.back}

@@ -13,6 +13,7 @@ from som_agents.graphs.forecasting.tabular.format import Equation, Row, Timeline
 from som_agents.graphs.forecasting.tabular.history import Indices, codes
 from som_agents.graphs.forecasting.tabular.learned import Columns, Learned
 from som_agents.graphs.forecasting.tabular.training import Trained
+from som_agents.graphs.forecasting.tabular.traits import trait_kinds
 from som_agents.graphs.methods.som.equations import last_actions
 from som_agents.graphs.methods.som.knowledge import (
     A_LOG,
@@ -34,14 +35,15 @@ _RULES = (
 
 
 def saved_model(learned: Learned) -> SavedModel:
-    """With no graph and no opponents yet."""
+    """With an edge from each input to what is learned, and no opponents yet."""
+    nodes = [*trait_kinds(learned["trait"])] if "trait" in learned else list(learned["report"]["effects"])
     return SavedModel(
         format=FORMAT,
         version=FORMAT_VERSION,
         game=A_LOG,
         rules=_RULES.format(action=learned["columns"]["action"]),
         learned=learned,
-        graph=GraphData(observations=[], hidden={}, edges=[], retired={}, clock=0),
+        graph=GraphData(observations=nodes, hidden={}, edges=[[node, ACTION] for node in nodes], retired={}, clock=0),
         rivals={},
     )
 
@@ -55,8 +57,6 @@ def knowledge_of(
         Effect(parent=node, child=ACTION, effect=effect, rows=len(design.rows))
         for node, effect in report["effects"].items()
     ]
-    nodes = [effect["parent"] for effect in effects]
-    edges = [[node, ACTION] for node in nodes]
     order = log.in_order()
     latest = list(dict(zip(log.moves.player[order].tolist(), order.tolist(), strict=True)).values())
     if len(latest) > _MOST_PLAYERS:
@@ -67,7 +67,7 @@ def knowledge_of(
     known = saved_model(Learned(columns=columns, report=report, equation=equation, recent=recent))
     known["learned"]["responses"] = trained.readable.responses
     known["learned"]["timelines"] = dict(_timelines(log, columns, order, forecasts))
-    known["graph"] |= {"observations": nodes, "edges": edges, "effects": effects}
+    known["graph"]["effects"] = effects
     legal, episodes = legal_of(log, columns, equation), by_episode(recent)
     for row in (row_of(log, equation, index) for index in latest):
         known["rivals"][row["player"]] = rival_at(known, row, episodes.get(row["episode"], []), legal)

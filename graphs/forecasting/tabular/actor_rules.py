@@ -26,7 +26,7 @@ MOST_ACTORS, FEWEST_ROWS = 200, 5
 PLAYER = "player "
 """Marks the reaction to a player's action, among those to observations."""
 
-_ACTORS_SEARCHED, _ROWS_READ, _ROWS_FOR_ALL_LAGS = 20, 2000, 30
+_ACTORS_SEARCHED, _ROWS_READ, _ROWS_FOR_ALL_LAGS, _ROWS_FOR_STATES = 20, 2000, 30, 60
 _NATS_TO_BEAT_A_LINE = 3.0
 _TWINS = 0.985
 
@@ -39,8 +39,12 @@ class ActorTable:
     rows: Indices
     columns: dict[str, Column]
     actions: Column
-    usable: Column
-    """The rows with enough history for every lag, if the actor has enough of those."""
+    earlier: Indices
+    """How many earlier actions each row has, up to the longest lag."""
+
+    @property
+    def has_history(self) -> Column:
+        return self.earlier > 0
 
 
 def actor_tables(lookback: Lookback, rows: Indices, layout: Layout) -> Iterator[ActorTable]:
@@ -51,20 +55,18 @@ def actor_tables(lookback: Lookback, rows: Indices, layout: Layout) -> Iterator[
     if not own:
         return
     together = np.concatenate(list(own.values()))
-    table, start = table_of(lookback, together, layout), 0
+    table, start, known = table_of(lookback, together, layout), 0, origins(layout)
     for name, some in own.items():
         part, start = slice(start, start + len(some)), start + len(some)
         columns = {key: column[part] for key, column in table.columns.items() if is_filled(column[part]).any()}
-        yield ActorTable(name, some, columns, table.actions[part], _enough(table.usable[part]))
+        if len(some) < _ROWS_FOR_STATES:
+            columns = {key: column for key, column in columns.items() if known[key].kind != "same"}
+        yield ActorTable(name, some, columns, table.actions[part], table.earlier[part])
 
 
 def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> ActorTable:
-    columns, has_lags = named_inputs(lookback, rows, layout, origins(layout)), lookback.own(rows)[:, LAGS - 1] >= 0
-    return ActorTable("", rows, columns, lookback.moves.action[rows], has_lags)
-
-
-def _enough(has_lags: Column) -> Column:
-    return has_lags if has_lags.sum() >= max(_ROWS_FOR_ALL_LAGS, len(has_lags) / 2) else np.ones_like(has_lags)
+    columns, earlier = named_inputs(lookback, rows, layout, origins(layout)), lookback.own(rows)[:, :LAGS] >= 0
+    return ActorTable("", rows, columns, lookback.moves.action[rows], earlier.sum(axis=1))
 
 
 def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
@@ -73,7 +75,9 @@ def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
     if not is_numeric(actions):
         actions = (actions == Counter(actions.tolist()).most_common(1)[0][0]).astype(float)
     scale = actions if layout.get("wide") else np.ones(len(actions))
-    return fit_lags(table.columns, actions, _enough(table.usable), scale)
+    has_lags = table.earlier == LAGS
+    is_enough = has_lags.sum() >= max(_ROWS_FOR_ALL_LAGS, len(has_lags) / 2)
+    return fit_lags(table.columns, actions, has_lags if is_enough else np.ones_like(has_lags), scale)
 
 
 def rules_of(tables: list[ActorTable], layout: Layout) -> dict[str, Rule]:
@@ -85,10 +89,12 @@ def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
     """The linear fit, unless the search finds a clearly better rule. The fit also picks the lags to search."""
     line, is_choice, known = linear_fit(table, layout), bool(layout["options"]), origins(layout)
     picked = Formula.parse(line.text).parents if line else []
-    wanted = {name: column for name, column in table.columns.items() if name in picked or _is_near(known[name])}
-    columns = for_formulas(wanted)
-    linear = judge(line.text, columns, table.actions, choice=False) if line and not is_choice else None
-    searched = find_rule(columns, table.actions, choice=is_choice) if search else None
+    # Of many rows, first actions are left out: a rule would spend one of its few branches on them.
+    rows = table.has_history if table.has_history.sum() >= max(_ROWS_FOR_STATES, len(table.rows) / 2) else slice(None)
+    wanted = {name: column[rows] for name, column in table.columns.items() if name in picked or _is_near(known[name])}
+    columns, actions = for_formulas(wanted), table.actions[rows]
+    linear = judge(line.text, columns, actions, choice=False) if line and not is_choice else None
+    searched = find_rule(columns, actions, choice=is_choice) if search else None
     if not linear or not searched:
         return linear or searched
     if not searched.since:
@@ -99,12 +105,12 @@ def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
         return searched if is_plausible and searched.gain > linear.gain else linear
     # After a change of strategy, only the later rows can tell.
     later = {name: column[searched.since :] for name, column in columns.items()}
-    rival = judge(linear.text, later, table.actions[searched.since :], choice=False)
+    rival = judge(linear.text, later, actions[searched.since :], choice=False)
     return searched if searched.gain > rival.gain + 3 * _NATS_TO_BEAT_A_LINE else linear
 
 
 def _is_near(origin: Origin) -> bool:
-    return origin.back <= {"observation": 0, "words": 1, "own": 2, "others": 1, "player": 0}[origin.kind]
+    return origin.back <= {"observation": 0, "words": 1, "own": 2, "same": 1, "others": 1, "player": 0}[origin.kind]
 
 
 def response_of(table: ActorTable, rule: Rule | None, lookback: Lookback, layout: Layout) -> Response:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from som_agents.graphs.forecasting.tabular.equation import PERCENTILES, forecast, rounded, spread_terms
+from som_agents.graphs.forecasting.tabular.equation import PERCENTILES, forecast, known_players, rounded, spread_terms
 from som_agents.graphs.forecasting.tabular.features import Inputs
 from som_agents.graphs.forecasting.tabular.format import Equation, Layout, Widening
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Lookback, Moves, is_filled
@@ -62,15 +62,20 @@ def widening(equation: Equation, moves: Moves, rows: Indices) -> Widening:
         return rounded([max(np.hypot(1.05 * (spreads[0] / spread).max(), shift), _LEAST_WIDENING)], 4)[0]
 
     no_history, *missing = map(factor, values[1:], spreads[1:])
-    stranger = 1.0
-    if np.isin(moves.player[rows], layout["players"]).mean() > 0.95 or len(set(moves.player[rows])) == 1:
-        renamed = forecast(equation, replace(moves, player=moves.player + "\0"), some)
-        stranger = factor(renamed.value, renamed.spread)
+    stranger = newcomer = 1.0
+    # Where most players are rare, a new one is nothing unusual.
+    if np.isin(moves.player[rows], known_players(equation)).mean() > 0.95:
+        both = moves + copies[1]
+        renamed = forecast(
+            equation, replace(both, player=both.player + "\0"), np.append(some, len(moves) + np.arange(len(some)))
+        )
+        stranger, newcomer = map(factor, renamed.value.reshape(2, -1), renamed.spread.reshape(2, -1))
     openings = rows[~has_history]
     is_common = len(set(moves.episode[openings])) >= _FEWEST_OPENINGS
     return Widening(
         missing=dict(zip(complete, missing, strict=True)),
         no_history=no_history if has_history.any() else 1.0,
-        stranger=stranger if layout["players"] else 1.0,
+        stranger=stranger,
+        newcomer=newcomer,
         opening=float(np.quantile(moves.round[openings], 0.9)) if is_common else None,
     )

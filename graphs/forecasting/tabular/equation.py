@@ -91,9 +91,14 @@ def _spread(equation: Equation, values: Floats, inputs: Inputs, moves: Moves, ro
         return spread
     is_late = moves.round[rows] > (-np.inf if widening["opening"] is None else widening["opening"])
     lacks = [(factor, ~is_filled(moves.variables[name][rows])) for name, factor in widening["missing"].items()]
-    lacks.append((widening["no_history"], (inputs.columns[EXPERIENCE] == 0) & is_late))
-    lacks.append((widening["stranger"], np.array([name not in equation["layout"]["players"] for name in players])))
+    is_first, is_new = inputs.columns[EXPERIENCE] == 0, ~np.isin(np.array(players, object), known_players(equation))
+    lacks += [(widening["no_history"], is_first & is_late), (widening["stranger"], is_new & ~is_first)]
+    lacks.append((widening["newcomer"], is_new & is_first))
     return np.asarray(spread * np.sqrt(1 + sum((factor**2 - 1) * where for factor, where in lacks)))
+
+
+def known_players(equation: Equation) -> list[str]:
+    return [*equation["layout"]["players"], *equation.get("rules", {})]
 
 
 def interval(equation: Equation, found: Estimates, moves: Moves, rows: Indices, coverage: float) -> list[Floats]:

@@ -20,7 +20,11 @@ _DEEPEST_TREE = 12
 def fault(equation: Equation) -> str | None:
     """Why an equation of the right shape still cannot be evaluated, if it cannot."""
     layout, kinds = equation["layout"], variable_kinds(equation["layout"])
-    read = {*layout["recurring"], *(equation["widening"]["missing"] if "widening" in equation else ())}
+    read = {
+        *layout["recurring"],
+        *layout.get("states", []),
+        *(equation["widening"]["missing"] if "widening" in equation else ()),
+    }
     if stray := read - {*kinds} or {*equation["capped_by"], *layout["numbers"], *layout.get("usual", {})} - _numbers(
         kinds
     ):

@@ -18,7 +18,7 @@ from som_agents.graphs.forecasting.tabular.history import (
     label_key,
     ratio,
 )
-from som_agents.graphs.forecasting.tabular.named_inputs import named_inputs, observed, origins, text_scores
+from som_agents.graphs.forecasting.tabular.named_inputs import named_inputs, observed, origins, same_as_now, text_scores
 from som_agents.graphs.forecasting.tabular.running_patterns import REMEMBERED, pattern_inputs
 from som_agents.graphs.forecasting.tabular.words import score_name
 
@@ -70,7 +70,7 @@ def layout_for(moves: Moves, rows: Indices, *, options: list[str] | None, rounds
             layout["numbers"].append(name)
         else:
             continue
-        same = _same_as_now(column, rows, window)
+        same = same_as_now(column, rows, window)
         if not options and same.any(axis=1).mean() > _SHARE_THAT_RECURS and (same != (window >= 0)).any():
             layout["recurring"].append(name)
     layout["players"] = _common(moves.player[rows], _MOST_LABELS)
@@ -83,10 +83,6 @@ def _common(labels: Column, most: int) -> list[str]:
     kept = [label for label in ranked[:most] if counts[label] >= _RAREST_LABEL]
     filled = [label for label in kept if label]
     return filled if len(counts) > 1 and 4 * sum(counts[label] for label in kept) >= len(labels) else []
-
-
-def _same_as_now(column: Column, rows: Indices, window: Indices) -> Column:
-    return np.asarray((column[window] == column[rows, None]) & (window >= 0))
 
 
 def history_kept(layout: Layout) -> int:
@@ -157,8 +153,14 @@ def _add_past_numbers(inputs: Inputs, lookback: Lookback, rows: Indices, window:
     steps = np.abs(np.diff(past, axis=1, append=np.nan))
     inputs.add(VOLATILITY, OWN_LAST, _faded_mean(steps, ~np.isnan(steps)))
     for name in layout["recurring"]:
-        same = _same_as_now(moves.variables[name], rows, window)
+        same = same_as_now(moves.variables[name], rows, window)
         add(f"own mean at this {name}", name, _faded_mean(past, same), usual)
+        if name in layout.get("states", []):
+            latest, moved = past[np.arange(len(rows)), same.argmax(axis=1)], -np.diff(past, axis=1, append=np.nan)
+            add(f"own last at this {name}", name, latest)
+            add(
+                f"own last plus its step at this {name}", name, past[:, 0] + _faded_mean(moved, same & ~np.isnan(moved))
+            )
     if layout["rounds"]:
         before = lookback.round_before(rows)
         add(OTHERS, OTHERS_LAST, before.mean(moves.action, others_only=True))

@@ -49,6 +49,8 @@ class Layout(TypedDict):
     """Its name, after which rules call earlier actions."""
     usual: NotRequired[dict[str, FiniteFloat]]
     """The median of each number that had no gaps."""
+    states: NotRequired[list[str]]
+    """The recurring observations that take only a few values."""
     wide: NotRequired[bool]
     """Whether the actions span so many scales that errors count in proportion to them."""
     patterns: NotRequired[bool]
@@ -87,6 +89,8 @@ class Widening(TypedDict):
     missing: dict[str, FiniteFloat]
     no_history: FiniteFloat
     stranger: FiniteFloat
+    newcomer: FiniteFloat
+    """For an unknown player with no history."""
     opening: FiniteFloat | None
     """Up to this round, having no history is usual."""
 

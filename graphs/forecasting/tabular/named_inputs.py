@@ -18,14 +18,17 @@ _BACK = ("", "last_", "second_last_", "third_last_")
 
 @dataclass(frozen=True)
 class Origin:
-    kind: Literal["observation", "words", "own", "others", "player"]
+    kind: Literal["observation", "words", "own", "same", "others", "player"]
     of: str
-    """The column or the player; for the others' actions, how they are summed up."""
+    """The column or the player; for the others' actions, how they are summed up.
+
+    "same" is the player's last action when that column had the value that it has now.
+    """
     back: int
 
     @property
     def node(self) -> str:
-        return self.of if self.kind in ("observation", "words") else OWN_LAST if self.kind == "own" else OTHERS_LAST
+        return {"own": OWN_LAST, "others": OTHERS_LAST, "player": OTHERS_LAST}.get(self.kind, self.of)
 
 
 def origins(layout: Layout) -> dict[str, Origin]:
@@ -51,6 +54,8 @@ def origins(layout: Layout) -> dict[str, Origin]:
             add(f"others_{prefix}{summary}{'_' * bool(summary)}{action}", Origin("others", summary, back))
         for player in players if len(players) > 2 else ():
             add(f"{name_key(player)[:40]}_{prefix}{action}", Origin("player", player, back))
+    for name in layout.get("states", []):
+        add(f"last_{action}_at_same_{name}", Origin("same", name, 1))
     return found
 
 
@@ -64,6 +69,9 @@ def column_of(origin: Origin, lookback: Lookback, rows: Indices, window: Indices
     moves = lookback.moves
     if origin.kind == "words":
         return text_scores(lookback, rows, window, layout, origin.of, origin.back)[:, 0]
+    if origin.kind == "same":
+        same = same_as_now(moves.variables[origin.of], rows, window)
+        return np.asarray(np.append(moves.action, np.nan)[window[np.arange(len(rows)), same.argmax(axis=1)]])
     if origin.kind == "observation" and not origin.back:
         return observed(moves.variables[origin.of], rows, window, layout.get("usual", {}).get(origin.of))
     if origin.kind in ("observation", "own"):
@@ -75,6 +83,10 @@ def column_of(origin: Origin, lookback: Lookback, rows: Indices, window: Indices
         return values
     later = column_of(Origin(origin.kind, origin.of, origin.back - 1), lookback, rows, window, layout)
     return np.where(is_filled(values), values, later)
+
+
+def same_as_now(column: Column, rows: Indices, window: Indices) -> Column:
+    return np.asarray((column[window] == column[rows, None]) & (window >= 0))
 
 
 def observed(column: Column, rows: Indices, window: Indices, usual: float | None) -> Column:

@@ -16,7 +16,7 @@ from som_agents.graphs.forecasting.tabular.named_inputs import origins
 from som_agents.graphs.forecasting.tabular.text_fitting import fit_text
 from som_agents.graphs.forecasting.tabular.words import is_text, score_name, word_scores
 
-_WIDE_RANGE, _ROWS_OF_TEXT, _MOST_LAGS = 25, 10_000, 20
+_WIDE_RANGE, _ROWS_OF_TEXT, _MOST_LAGS, _MOST_STATES = 25, 10_000, 20, 12
 _RULE_WEIGHTS, _CHOICE_RULE_WEIGHTS = (0.0, 0.25, 0.5, 1.0), (0.0, 0.5, 0.9)
 
 
@@ -42,11 +42,12 @@ def log_layout(moves: Moves, rows: Indices, action: str, *, options: list[str] |
     layout = layout_for(moves, rows, options=options, rounds=rounds)
     complete = {name: moves.variables[name][rows] for name in layout["numbers"]}
     usual = {name: float(np.nanmedian(column)) for name, column in complete.items() if has_no_gaps(column)}
+    states = [name for name in layout["recurring"] if len(set(moves.variables[name][rows].tolist())) <= _MOST_STATES]
     is_wide = False
     if not options and moves.action[rows].min() > 0:
         low, high = np.quantile(moves.action[rows], [0.05, 0.95])
         is_wide = bool(high > _WIDE_RANGE * low)
-    return {**layout, "action": action, "usual": usual, "wide": is_wide, "patterns": bool(options)}
+    return {**layout, "action": action, "usual": usual, "states": states, "wide": is_wide, "patterns": bool(options)}
 
 
 def train(moves: Moves, rows: Indices, layout: Layout, embedder: str | None) -> Trained:
@@ -85,6 +86,7 @@ def _with_texts(
         return moves, layout, phrases
     layout["labels"] = {name: labels for name, labels in layout["labels"].items() if name not in names}
     layout["recurring"] = [name for name in layout["recurring"] if name not in names]
+    layout["states"] = [name for name in layout["states"] if name not in names]
     lookback, rows, everyone, scores = Lookback(moves), rows[-_ROWS_OF_TEXT:], np.arange(len(moves)), {}
     misses = _misses_without_text(lookback, rows, layout)
     for name, back in ((name, back) for back in (0, 1) for name in names):
