@@ -46,7 +46,7 @@ class Exchange:
         self._unexplained: Fault | None = None
         self._suspect: str | None = None
         self._before_suspect: Settings = {}
-        self._garbled = False
+        self._garbled: tuple[object, str] | None = None
         self._bad_generations = self._early_ends = 0
         self._counted_prompt = 0
 
@@ -79,7 +79,7 @@ class Exchange:
         self._counted_prompt = completion.input_tokens
         reply = self._reply(completion, wanted, settings)
         try:
-            return replace(reply, discarded=self._objection(completion, settings))
+            return replace(reply, discarded=self._objection(completion, wanted, settings))
         except SomError as error:
             self.failure = error
             return replace(reply, discarded=str(error))
@@ -128,7 +128,7 @@ class Exchange:
         self._left_out.add(self._suspect)
         return True
 
-    def _objection(self, completion: Completion, settings: Settings) -> str | None:
+    def _objection(self, completion: Completion, wanted: Settings, settings: Settings) -> str | None:
         """Why the reply should be asked for again. Raises if that would not help."""
         if refusal := completion.refusal:
             raise self._refusal(refusal)
@@ -137,8 +137,9 @@ class Exchange:
             return cause
         if self._is_garbled(completion, settings):
             self._left_out.add(SCHEMA)
-            self._garbled = True
+            self._garbled = (settings[SCHEMA], completion.text)
             return "it was unusable under the schema"
+        self._compare_with_garbled(completion, wanted)
         if completion.is_cut_off:
             return self._after_cut_off(completion)
         if self._limit.value != self._first_limit:
@@ -148,21 +149,25 @@ class Exchange:
 
     def _is_garbled(self, completion: Completion, settings: Settings) -> bool:
         """Some servers answer a schema with nothing, with nonsense or with endless white space."""
-        quirks = self._quirks
-        if self.profile.local or (completion.is_cut_off and not completion.text[-_PADDING:].isspace()):
+        if self.profile.local or SCHEMA not in settings:
             return False
-        if SCHEMA in settings:
-            held_to = types_only(json_schema(self._request.form)) if settings[SCHEMA] == ANY_JSON else settings[SCHEMA]
-            if conforms(completion.text, held_to) and not completion.is_cut_off:
-                quirks.schema_works = True
-                return False
-            return not quirks.schema_is_harmless and (completion.is_cut_off or not self._is_usable(completion))
-        if self._garbled and not quirks.schema_works:
-            if self._is_usable(completion):
-                quirks.reject(SCHEMA, "it answers only without one")
-            else:
-                quirks.schema_is_harmless = True
-        return False
+        if completion.is_cut_off:
+            return completion.text[-_PADDING:].isspace()
+        held_to = types_only(json_schema(self._request.form)) if settings[SCHEMA] == ANY_JSON else settings[SCHEMA]
+        if conforms(completion.text, held_to):
+            self._quirks.schema_works = True
+            return False
+        return not self._quirks.is_harmless(settings[SCHEMA]) and not self._is_usable(completion)
+
+    def _compare_with_garbled(self, completion: Completion, wanted: Settings) -> None:
+        """Learn from the reply without a schema whether the schema was to blame."""
+        if self._garbled is None or completion.is_cut_off:
+            return
+        (schema, text), self._garbled = self._garbled, None
+        if self._is_usable(completion):
+            self._quirks.blame(wanted[SCHEMA])
+        elif text == completion.text or text.lstrip()[:1].isalpha():
+            self._quirks.acquit(schema)
 
     def _after_cut_off(self, completion: Completion) -> str | None:
         limit, used = self._limit.value, completion.output_tokens

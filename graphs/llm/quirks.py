@@ -37,13 +37,13 @@ class Quirks:
         """One that worked where the model's own did not."""
         self.schema_works = False
         """Whether any reply has kept to a schema that was sent."""
-        self.schema_is_harmless = False
-        """Whether a reply that was unusable under a schema was no better without."""
         self.unexplained: deque[str] = deque(maxlen=_PROMPTS_REMEMBERED)
         """Errors that leaving settings out did not cure."""
         self.endless: deque[Messages] = deque(maxlen=_PROMPTS_REMEMBERED)
         """Prompts whose reply ran past even the highest limit."""
         self._schemas: dict[str, int] = {}
+        self._blamed: set[str] = set()
+        self._harmless: set[str] = set()
 
     def apply(self, wanted: Settings, left_out: set[str]) -> Settings:
         """The settings less those that were rejected, and those that this request does without."""
@@ -110,6 +110,22 @@ class Quirks:
         else:
             self._schemas[_key(wanted)] = _NO_SCHEMA
             self._profile.notice("rejects a schema, so that question is asked without one", fault.summary)
+
+    def blame(self, schema: object) -> None:
+        """A reply was unusable under this schema, and usable without. Where schemas work, once may be chance."""
+        if not self.schema_works:
+            self.reject(SCHEMA, "it answers only without one")
+        elif _key(schema) in self._blamed:
+            self._schemas[_key(schema)] = _NO_SCHEMA
+            self._profile.notice("garbles its replies to a schema, so that question is asked without one")
+        self._blamed.add(_key(schema))
+
+    def acquit(self, schema: object) -> None:
+        """A reply was unusable under this schema, and no different without."""
+        self._harmless.add(_key(schema))
+
+    def is_harmless(self, schema: object) -> bool:
+        return _key(schema) in self._harmless
 
     def worked(self, wanted: Settings, sent: Settings) -> None:
         if SCHEMA in sent and sent[SCHEMA] != wanted[SCHEMA]:

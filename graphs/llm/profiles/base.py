@@ -2,7 +2,8 @@
 
 import ipaddress
 import logging
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from pydantic import SecretStr
 
+from som_agents.core.secrets import may_carry_secrets
 from som_agents.graphs.llm.calls import Request
 from som_agents.graphs.llm.schema import json_schema
 
@@ -30,6 +32,7 @@ TIMEOUT = "som_agents_timeout"
 """The key in a model's metadata of the seconds for one whole request. Packages only limit each wait for bytes."""
 
 _SECONDS_IF_NO_TIMEOUT = 600.0
+_SHORTEST_KEY = 8
 
 
 class Profile:
@@ -73,8 +76,8 @@ class Profile:
 
     @property
     def base_url(self) -> str | None:
-        url = getattr(self.model, self.url_field, None)
-        return url if isinstance(url, str) else self.default_url
+        places = (getattr(self.model, self.url_field, None), *map(os.environ.get, self.url_variables))
+        return next((url for url in places if url and isinstance(url, str)), self.default_url)
 
     @property
     def is_unknown_server(self) -> bool:
@@ -98,8 +101,7 @@ class Profile:
         return next((value for value in values if isinstance(value, int | float) and value > 0), None)
 
     def secrets(self) -> list[str]:
-        keys = (value.get_secret_value() for value in vars(self.model).values() if isinstance(value, SecretStr))
-        return [key for key in keys if len(key) >= 8]
+        return [key for key in _secrets(vars(self.model)) if len(key) >= _SHORTEST_KEY]
 
     def notice(self, message: str, cause: str = "") -> None:
         """Tell the user, once for this model."""
@@ -151,6 +153,17 @@ class Profile:
 
     def normalize(self, message: AIMessage) -> None:
         """Put a reply's metadata in the form that OpenAI's class gives."""
+
+
+def _secrets(value: object, is_secret: bool = False) -> Iterator[str]:
+    """The keys among a model's fields, also inside its headers, query or body."""
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, Mapping):
+        for name, part in value.items():
+            yield from _secrets(part, is_secret or may_carry_secrets(name))
+    elif is_secret and isinstance(value, str):
+        yield value.removeprefix("Bearer ")
 
 
 def response_format(schema: dict[str, Any] | str) -> dict[str, Any]:

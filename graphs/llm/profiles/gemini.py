@@ -36,6 +36,15 @@ class Gemini(Profile):
     def has_other_login(cls, options: Mapping[str, Any]) -> bool:
         return bool(options.keys() & {"vertexai", "project", "credentials"} or os.getenv("GOOGLE_GENAI_USE_VERTEXAI"))
 
+    @property
+    def base_url(self) -> str | None:
+        is_on_vertex = getattr(getattr(self.model, "client", None), "vertexai", False)
+        return (
+            "https://aiplatform.googleapis.com"
+            if is_on_vertex and super().base_url == self.default_url
+            else super().base_url
+        )
+
     def has_fixed_sampling(self) -> bool:
         return bool(_FIXED_SAMPLING.fullmatch(self.model_name)) or super().has_fixed_sampling()
 

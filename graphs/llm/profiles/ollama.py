@@ -1,5 +1,6 @@
 """Ollama's own API. Its default context is short, and it drops in silence what does not fit."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -13,8 +14,8 @@ from som_agents.graphs.llm.transcript import estimate_tokens
 class Ollama(Profile):
     provider = extra = "ollama"
     chat_class = "ChatOllama"
+    key_variables = ("OLLAMA_API_KEY",)
     url_variables = ("OLLAMA_HOST",)
-    other_variables = ("OLLAMA_API_KEY",)
     default_url = "http://localhost:11434"
     limit_name = "num_predict"
     takes_seed = True
@@ -30,6 +31,11 @@ class Ollama(Profile):
         if key := arguments.pop("api_key", None):
             client["headers"] = {"Authorization": f"Bearer {key}"}
         return arguments | {"num_predict": arguments.pop("max_tokens"), "client_kwargs": client}
+
+    @classmethod
+    def has_other_login(cls, options: Mapping[str, Any]) -> bool:
+        """Only its cloud asks for a key."""
+        return True
 
     def own_timeout(self) -> float | None:
         timeout = (getattr(self.model, "client_kwargs", None) or {}).get("timeout")
