@@ -43,10 +43,9 @@ _BAD_GENERATION = (
     r"|\b(output|generat\w+)\b.{0,30}\b(not|n't|invalid)\b.{0,12}\b(JSON|match|conform)"
 )
 _NETWORK = r"Timeout|Connect|Disconnect|Transport|Protocol|ReadError|Payload|ClientOS|JSONDecode|ResponseValidation"
+_NO_MESSAGE = r"choices|list index out of range|'NoneType' object has no attribute 'get'"
 # A gateway may answer 200 with a page of its own, or with no choices.
-_BROKEN_BODY = (
-    r"Unexpected response type|choices|list index out of range|'NoneType' object|No data received|server_error"
-)
+_BROKEN_BODY = rf"Unexpected response type|{_NO_MESSAGE}|No data received|server_error"
 _NO_CONNECTION = ("ConnectError", "ConnectionRefusedError", "ClientConnectorError")
 _WAIT = re.compile(r"(?:retry|again|wait|resets?)\D{0,20}?((?:[\d.]+ ?(?:ms|milli|[hms])[a-z]* ?)+)", re.I)
 _SECONDS_IN = {"h": 3600, "mi": 60, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
@@ -71,7 +70,7 @@ class Fault:
         """The server's own words."""
         labels = [f"{key} {text}" if key == "retryDelay" else text for key, text in found if text not in said]
         self._words = " ".join([self.message, *labels])[: 2 * _LONGEST_READ]
-        shown = self.message
+        shown = "a reply with no message" if not self.status and self.find(_NO_MESSAGE) else self.message
         for secret in secrets:
             shown = shown.replace(secret, "…")
         shown = " ".join(scrub(shown).split())[:300].rstrip(".") or type(error).__name__

@@ -26,7 +26,7 @@ from som_agents.games import Game
 from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.llm.calls import HUMAN
 from som_agents.graphs.llm.transport import members_of
-from som_agents.models.factory import split_provider
+from som_agents.models.providers import split_provider
 from som_agents.models.settings import ModelSettings
 
 _ACCESS = ("base_url", "api_key_env")

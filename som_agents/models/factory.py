@@ -11,8 +11,7 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.core.secrets import scrub
 from som_agents.graphs.llm.profiles import profile_of
 from som_agents.graphs.llm.profiles.base import SAMPLING, TIMEOUT
-from som_agents.models.providers import api_key, notices, profile_class
-from som_agents.models.providers import split_provider as split_provider
+from som_agents.models.providers import api_key, notices, profile_class, split_provider
 from som_agents.models.settings import ModelSettings
 
 log = logging.getLogger("som_agents")
