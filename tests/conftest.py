@@ -30,6 +30,12 @@ def server():
 
 
 @pytest.fixture
+def no_report(monkeypatch):
+    """Its charts cost more than a small run does."""
+    monkeypatch.setattr("som_agents.arena.runner.write_report", lambda results: None)
+
+
+@pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("som_agents.graphs.llm.transport.FIRST_WAIT", 0.001)
 

@@ -10,12 +10,13 @@ from som_agents.core.errors import BadInput
 from som_agents.results.store import Store
 
 Records = dict[str, dict[str, Any]]
-"""What a run stores of each cell: its `digest`, its `parts`, and the changes that it has `mixed`."""
+"""What a run stores of each cell: its `digest`, `parts`, `mixed` changes, and the digest of our `methods`."""
 
 _FIXED = ("seed", "warmup", "memory", "probe")
 _MAY_GROW = ("games", "chains")
 _MAY_GAIN = ("game", "agents", "opponents", "model")
 _MOST_NAMED = 6
+_METHODS = f"{RELEASE} for the methods"
 
 
 def check_continues(
@@ -36,6 +37,7 @@ def check_continues(
     found = {}
     for cell, parts in now.items():
         record: dict[str, Any] = {"digest": digest(parts).removeprefix(PREFIX), "parts": parts, "mixed": []}
+        record["methods"] = next((value for name, value in parts.items() if name.startswith(_METHODS)), None)
         if cell in played:
             old = known.get(cell) or _of_format_1(stored, new, parts)
             # After an upgrade, a finished cell is still what it says it is.
@@ -99,9 +101,10 @@ def _in_words(name: str, old: Any, new: Any) -> str:
 
 def _of_format_1(stored: Mapping[str, Any], new: Mapping[str, Any], parts: Parts) -> dict[str, Any]:
     """That format kept only the models' settings. Its methods had other prompts, and its scripts play as ours do."""
-    old: Parts = {name: PREFIX for name in parts if name.startswith(f"{RELEASE} for the methods")}
+    old: Parts = {name: PREFIX for name in parts if name.startswith(_METHODS)}
+    methods = "format 1" if old else None
     for model, settings in stored["models"].items():
         for key, value in settings.items():
             if new["models"].get(model, {}).get(key, value) != value:
                 old[f"{key} of the model {model}"] = PREFIX if isinstance(value, str | dict) else value
-    return {"digest": None, "parts": old, "mixed": []}
+    return {"digest": None, "parts": old, "mixed": [], "methods": methods}

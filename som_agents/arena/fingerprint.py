@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
+from inspect import get_annotations
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -197,11 +198,13 @@ class _Walk:
             self._add(key if name == "object" else f"{name}.{key}", item)
 
     def _class(self, kind: type) -> None:
+        # Our base classes keep some books of their own on each subclass.
+        books = {key for base in kind.__mro__ if _is_ours(base) for key in get_annotations(base) if key[0] == "_"}
         for base in kind.__mro__:
             self._release(base)
             for key, member in vars(base).items() if self._is_own(base) else ():
                 member = getattr(member, "__func__", None) or getattr(member, "fget", None) or member
-                if isinstance(member, FunctionType) or not key.startswith(("__", "_abc", "model_")):
+                if isinstance(member, FunctionType) or not (key in books or key.startswith(("__", "_abc"))):
                     self._add(f"{base.__name__}.{key}", member)
         if self._is_own(kind):
             methods = [(b.__name__, key) for b in kind.__mro__ if self._is_own(b) for key in vars(b) if key[0] != "_"]

@@ -9,9 +9,9 @@ from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_rng
 from som_agents.games.spaces import Text
 
-_ENOUGH_EPISODES = 6
+_FEWEST_UNITS = 6
 # Errors in nearby rounds are alike. The means of a few long blocks are nearly independent; those of many are not.
-_BLOCKS, _SHORTEST_BLOCK = 8, 4
+_MOST_BLOCKS, _ROUNDS_FOR_MOST, _SHORTEST_BLOCK = 8, 100, 4
 
 
 def choose_rows(recordings: list[Recording], sample: int | None, seed: int) -> tuple[str, list[str]]:
@@ -70,7 +70,8 @@ def _set_units(recording: Recording) -> bool:
     for episode in recording.episodes:
         for step in (step for step in episode.steps if step.previous):
             groups[episode.group].append(step)
-    wanted, units = 1 if len(groups) >= _ENOUGH_EPISODES else math.ceil(_BLOCKS / len(groups)), 0
+    in_all = _MOST_BLOCKS if len(_scored(recording)) >= _ROUNDS_FOR_MOST else _FEWEST_UNITS
+    wanted, units = 1 if len(groups) >= _FEWEST_UNITS else math.ceil(in_all / len(groups)), 0
     for steps in groups.values():
         blocks = max(1, min(wanted, len(steps) // _SHORTEST_BLOCK))
         for index, step in enumerate(steps):

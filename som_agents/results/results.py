@@ -56,6 +56,7 @@ class Results:
                 raise BadInput(f"{self.folder} holds no run yet.")
             self._data = read_cells(store)
             is_complete = all(len(cell.games) >= planned_games(cell.info, self.settings) for cell in self._data)
+            releases = {found.get("methods") for found in (store.meta("fingerprints") or {}).values()} - {None}
             self.status = run_status(store, is_complete)
         self.cells = [summarize_cell(cell, self.settings, self.status) for cell in self._data]
         self.comparisons = compare(self._data, unit_of(self.settings))
@@ -66,6 +67,8 @@ class Results:
         self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": recorded}
         self.repeat = how_to_repeat(self.settings, self.folder)
         self.notes = _notes(self.settings, self.cells)
+        if len(releases) > 1:
+            self.notes.append("Its cells were played by different releases of som-agents, whose prompts may differ.")
 
     def to_dict(self) -> dict[str, Any]:
         """The plain data that `--json` prints."""

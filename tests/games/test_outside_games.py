@@ -175,3 +175,37 @@ def test_in_a_game_that_lists_no_moves_only_the_answer_is_sent():
     env = textarena.make("ColonelBlotto-v0")
     env.reset(num_players=2)
     assert agent(env.get_observation()[1]) == "[A7 B7 C6]"
+
+
+def test_the_bets_of_no_limit_poker_are_a_range():
+    game = OpenSpiel(game="universal_poker(betting=nolimit,blind=100 50,stack=20000 20000,bettingAbstraction=fullgame)")
+    (mover,) = game.to_move()
+    legal = game.view(mover).legal
+    assert legal["fields"]["amount"]["max"] == 20_000 and len(legal.describe()) < 200
+    assert game.new().step({mover: {"move": "Bet"}})[0]["action"]["amount"] == legal["fields"]["amount"]["min"]
+    assert game.new().step({mover: {"move": "Call", "amount": 999}})[0]["action"] == {"move": "Call", "amount": None}
+    game.step({mover: {"move": "Bet", "amount": 777}})
+    assert "r777" in game.view(mover)["private"]["notes"]
+
+
+def test_a_model_is_given_rules_or_the_user_a_notice(caplog):
+    for game in ("negotiation", "sheriff", "hanabi", "python_iterated_prisoners_dilemma", "dark_hex"):
+        assert len(OpenSpiel(game=game).rules()) > 250 and not OpenSpiel(game=game).caveats()
+    som_agents.play("openspiel:game=tiny_hanabi", "direct", "random", model=ScriptedModel())
+    assert "no rules for tiny_hanabi" in caplog.text
+
+
+def test_dark_hex_does_not_show_the_opponents_failed_tries():
+    views = []
+    for tries in (["b1"], ["a1", "b1"]):
+        game = OpenSpiel(game="dark_hex")
+        for move in ("a1", *tries):
+            game.step({game.to_move()[0]: move})
+        views.append(game.view("P0"))
+    assert views[0] == views[1]
+
+
+def test_a_win_by_the_opponents_forfeit_is_shown_as_one():
+    results = som_agents.play("textarena:game=ConnectFour", lambda view, seed: "[col 1]", "random", games=2)
+    assert [seat["metrics"]["forfeits"]["mean"] for seat in results.cells[0]["seats"]] == [0, 1]
+    assert "random in seat 1 forfeited 100% of the games" in str(results) and "every seat" in str(results)

@@ -1,11 +1,12 @@
 import math
+from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy.stats import ttest_1samp
 
 from som_agents import run
-from som_agents.results.statistics import holm, interval, paired_p_value
+from som_agents.results.statistics import holm, interval, paired_p_value, pairs_needed
 
 TRIALS = 2000
 DAYS, ODDS = np.array([4, 5, 7, 10]), np.array([0.35, 0.15, 0.1, 0.4])
@@ -64,3 +65,35 @@ def test_games_with_no_adaptation_index_are_left_out_and_counted():
     results = run(game="survival-auction", agents="random", opponents="random", games=30)
     index = results.cells[0]["metrics"]["adaptation_index"]
     assert index["left_out"] == (results.games()["survival_round"] <= 5).sum() == 30 - index["n"] > 0
+
+
+def test_a_clear_result_is_never_ranked_below_a_noisy_one():
+    clear, noisy = [62 - 24] * 6, [11.5 + noise for noise in (-4, 3, 1, -2, 5, -3)]
+    corrected = holm([paired_p_value(clear), paired_p_value(noisy), *[1.0] * 10])
+    assert corrected[0] <= corrected[1] < 0.05
+    assert paired_p_value([38] * 6) <= paired_p_value([38, 38, 38, 38, 38, 38.01])
+
+
+@every_metric
+@pytest.mark.parametrize("games", [6, 10])
+def test_among_many_equal_agents_any_difference_is_found_at_most_about_5_percent_of_the_time(metric, games):
+    draw, rng, found = METRICS[metric][0], np.random.default_rng(2), []
+    for _ in range(300):
+        pairs = combinations([draw(rng, games) for _ in range(5)], 2)
+        found.append(min(holm([paired_p_value((a - b).tolist()) for a, b in pairs])) < 0.05)
+    assert np.mean(found) <= 0.07
+
+
+def test_the_games_said_to_be_needed_settle_a_real_gap_about_four_times_in_five():
+    rng = np.random.default_rng(3)
+    seen = rng.normal(size=10)
+    needed = pairs_needed((0.4 + (seen - seen.mean()) / seen.std(ddof=1)).tolist(), 1)
+    assert 0.75 <= np.mean([paired_p_value(rng.normal(0.4, 1, needed).tolist()) < 0.05 for _ in range(500)]) <= 0.87
+    assert (pairs_needed([38] * 3, 1), pairs_needed([38] * 3, 300), pairs_needed([0, 0], 1)) == (6, 8, None)
+
+
+def test_too_few_games_are_said_to_be_too_few():
+    (found,) = run(
+        game="guess-average", agents=["level0-fix:start=30", "all-in"], opponents="level0-fix", games=4
+    ).comparisons
+    assert found["more_needed"] == 2 and "4 games cannot decide" in found["verdict"]
