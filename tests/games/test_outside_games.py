@@ -36,7 +36,7 @@ OTHERS = [
     "openspiel:game=first_sealed_auction,seats=3",
     "openspiel:game=goofspiel(num_cards=4,imp_info=true)",
     "openspiel:game=tic_tac_toe",
-    "openspiel:game=pig(winscore=8)",
+    "openspiel:game=pig(winscore=20)",
     "openspiel:game=negotiation",
     "openspiel:game=phantom_ttt",
     "textarena:game=IteratedPrisonersDilemma,rounds=2",
