@@ -6,15 +6,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from llguidance import LLTokenizer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from som_agents.games.spaces import Choice, Number, Record, Several, Text
+from som_agents.games.word_pairs import load_pairs
 from som_agents.graphs.llm.grammar import Prose, local_schema
 from som_agents.graphs.llm.reader import read
+from som_agents.models.local.constraint import Constraint
+from som_agents.models.local.files import model_folder
 from som_agents.models.local.generation import Generation
+from som_agents.models.local.grammar import form_of
 from som_agents.models.local.request import Options, Request, Weights
 from som_agents.models.local.vocabulary import Vocabulary
+from tests.support.models import TINY_MODEL
 
 NUMBER = Number(10, 99)
 END = 256
@@ -100,6 +106,23 @@ def test_a_ban_leaves_other_text_and_other_fields_alone():
     fields = {"drink": Choice(["tea"]), "n": NUMBER, "clues": Several(clue, 1, 3), "last": clue}
     form = Record(fields, optional=["last"])
     assert form.allows(json.loads(reply_of({"answer": form}, ["tea " * 50]).text)["answer"])
+
+
+@pytest.mark.heavy
+def test_a_real_vocabulary_can_keep_to_the_ban_of_every_built_in_word():
+    tokenizer = LLTokenizer((model_folder(TINY_MODEL.removeprefix("local:")) / "tokenizer.json").read_text("utf-8"))
+    for pair in load_pairs(None):
+        schema = local_schema(Record({"answer": Text(1000, forbidden=pair)}))
+        asked = {"type": "json_schema", "json_schema": {"schema": schema}}
+        form = form_of(Options(temperature=0, top_p=1, max_tokens=9, response_format=asked))
+        constraint = Constraint(form.grammar, tokenizer, form.ban)
+        for token in tokenizer.tokenize_str(f'{{"answer": "It is like a {pair[0]}'):
+            if not constraint.allowed()[token]:
+                break
+            constraint.accept(token)
+        else:
+            pytest.fail(f"{pair[0]} got through")
+        assert tokenizer.decode_str([token]).strip() in pair[0]
 
 
 HEADER = (

@@ -8,7 +8,9 @@ from som_agents.core.errors import BadInput, SomError
 
 
 class Constraint:
-    def __init__(self, grammar: str, tokenizer: LLTokenizer) -> None:
+    def __init__(self, grammar: str, tokenizer: LLTokenizer, ban: str | None = None) -> None:
+        """`ban` is a second grammar that narrows the choices which the first one leaves."""
+        self._ban = Constraint(ban, tokenizer) if ban else None
         self._matcher = LLMatcher(tokenizer, grammar, log_level=0)
         if self._matcher.is_error():
             raise BadInput(f"The schema or regex cannot be enforced: {self._matcher.get_error().strip()}")
@@ -20,7 +22,7 @@ class Constraint:
     def allowed(self) -> NDArray[np.bool_]:
         mask = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8).astype(np.bool_)
         self._check()
-        return mask
+        return mask & self._ban.allowed() if self._ban else mask
 
     def forced(self) -> list[int]:
         """The next tokens that leave the model no choice.
@@ -36,6 +38,8 @@ class Constraint:
     def accept(self, token: int) -> None:
         self._matcher.consume_token(token)
         self._check()
+        if self._ban:
+            self._ban.accept(token)
 
     def _check(self) -> None:
         if self._matcher.is_error():

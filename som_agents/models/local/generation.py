@@ -31,7 +31,7 @@ class Generation:
                 )
             self._max_length = min(self._max_length, context)
         self._vocabulary = vocabulary
-        self._constraint = Constraint(form.grammar, vocabulary.for_grammars) if form.grammar else None
+        self._constraint = Constraint(form.grammar, vocabulary.for_grammars, form.ban) if form.grammar else None
         self._prose: ProseLimit | None = None
         self._prose_end = self.prompt_length
         if form.prose_chars:

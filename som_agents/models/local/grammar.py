@@ -21,6 +21,8 @@ class ReplyForm:
     prose_chars: int | None = None
     """The length of the prose that opens the reply, if any does."""
     grammar: str | None = None
+    ban: str | None = None
+    """A second grammar, which bans words. Within one that also counts characters, a ban overwhelms llguidance."""
 
 
 def form_of(options: Options) -> ReplyForm:
@@ -37,7 +39,9 @@ def form_of(options: Options) -> ReplyForm:
             raise BadInput('response_format must be {"type": "json_schema", "json_schema": {"schema": {…}}}.')
     try:
         prose_chars, rest = _split_prose(schema)
-        return ReplyForm(prose_chars, None if rest is None else _grammar(rest))
+        if rest is None:
+            return ReplyForm(prose_chars)
+        return ReplyForm(prose_chars, LLMatcher.grammar_from_json_schema(rest, overrides=_SPACING), _ban(rest))
     except (TypeError, ValueError, AttributeError, KeyError) as error:
         raise BadInput(f"The schema cannot be read: {error}") from error
 
@@ -54,9 +58,9 @@ def _split_prose(schema: Schema) -> tuple[int | None, Schema | None]:
     return int(fields[prose[0]]["maxLength"]), rest if others else None
 
 
-def _grammar(schema: Schema) -> str:
+def _ban(schema: Schema) -> str | None:
     if not _bans_words(schema):
-        return LLMatcher.grammar_from_json_schema(schema, overrides=_SPACING)
+        return None
     definitions: list[str] = []
     start = _rule(schema, definitions)
     return LLMatcher.grammar_from_lark("\n".join([f"start: {start}", *definitions]))
@@ -76,7 +80,7 @@ def _rule(schema: Schema, definitions: list[str]) -> str:
     if not _bans_words(schema):
         return define("part", f"%json {json.dumps({**schema, 'x-guidance': _SPACING})}")
     if "x-forbidden" in schema:
-        return define("TEXT", _text_without(schema["x-forbidden"], schema.get("maxLength")))
+        return define("TEXT", _text_without(schema["x-forbidden"]))
     if "anyOf" in schema:
         return f"({' | '.join(_rule(option, definitions) for option in schema['anyOf'])})"
     if "items" in schema:
@@ -91,10 +95,9 @@ def _rule(schema: Schema, definitions: list[str]) -> str:
     return '"{" ' + ' ", " '.join(fields) + ' "}"'
 
 
-def _text_without(words: list[str], max_chars: int | None) -> str:
+def _text_without(words: list[str]) -> str:
     """A JSON string in which no word starts with a banned one. It has no escapes, which could spell one."""
-    rest = "*" if max_chars is None else f"{{0,{max_chars - 1}}}"
-    text = rf'/"[^"\\\x00-\x20\x7f][^"\\\x00-\x1f\x7f]{rest}"/'
+    text = r'/"[^"\\\x00-\x20\x7f][^"\\\x00-\x1f\x7f]*"/'
     spellings = ("[ -]*".join(map(_literal, re.split("[ -]", word))) for word in words)
     return rf"{text} & ~/.*[^A-Za-z0-9](?i:{'|'.join(spellings)}).*/" if words else text
 
