@@ -3,108 +3,187 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from som_agents.games.spaces import Choice, Record, Several, Space, Text, show
-from som_agents.graphs.llm.prose import Unreadable, read_marked, read_prose
+from som_agents.games.spaces import Choice, Record, Several, Space, Text, is_number, show
+from som_agents.graphs.llm.prose import Unreadable, read_marked, read_prose, revised
+from som_agents.graphs.llm.spelling import is_cell
+from som_agents.graphs.llm.thinking import visible
 
-_LONGEST_REPLY = 50_000
-_MOST_BRACES = 200
-_THINKING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.S | re.I)
+__all__ = ["before_json", "convert", "read", "reply_fields", "visible"]
+
+_MOST_FALSE_STARTS = 200
 _MARK = re.compile(
-    r"(?:\banswer\b[*_\"']*[ \t]*(?:is\b[ \t]*:?|[:：=])|<answer>|(?=\\boxed\{))[*_]*\s*(?=(?P<rest>[^\n]*))",  # noqa: RUF001
+    r"(?:\banswer\b[*_\"']*[ \t]*(?:is\b[ \t]*:?|[:：=])|<answer>|(?=\\boxed\{))[*_]*\s*(?=(?P<rest>[^\n]{0,5000}))",  # noqa: RUF001
     re.I,
 )
-
-
-def visible(reply: str) -> str:
-    """The reply without the model's private thinking, finished or not."""
-    return _THINKING.sub("", reply).rpartition("</think>")[2].strip()[-_LONGEST_REPLY:]
+_SOMEONE_ELSES = re.compile(r"(?:\b(?:their|his|her|if (?:the|my)|naive|previous|last|wrong)|\d's) \Z", re.I)
+_PRIVATE_LABEL = (
+    r"(?:\A|(?<=[.!?,;\"”])|(?= ?[(\[]))[ (\[{*_\"]{0,6}"
+    r"(?:reason(?:ing)?|thoughts?|thinking|analysis|rationale|explanation|note to self)\W{0,3}:"
+)
+_QUOTED = re.compile(r"""["“]((?:[^"“”\\]|\\.)*)["”]|'(.*?)'(?=\s*(?:[,}]|\Z))""")
+_REMARK = re.compile(r"""[*`]*\s*(?:\Z|[.}(\[—–-]|,\s*["']|,? ?(?:because|since|as|which|so)\b)""")
 
 
 def reply_fields(reply: str) -> dict[str, Any]:
     """The last JSON object in the reply that has an answer, with lower-case keys, or an empty one."""
-    objects = [_lower_keys(value) for _, _, value in _json_values(visible(reply)) if isinstance(value, dict)]
+    objects = [_lower_keys(value) for _, _, value in _json_values(_spoken(reply)) if isinstance(value, dict)]
     return next((fields for fields in reversed(objects) if "answer" in fields), {})
 
 
 def before_json(reply: str) -> str:
     """The prose of a reply, without the JSON object that ends it."""
-    text = visible(reply)
-    starts = [
-        start for start, end, value in _json_values(text) if isinstance(value, dict) and not text[end:].strip("`\n ")
-    ]
-    return re.sub(r"```(?:json)?\s*\Z", "", text[: starts[0]]).strip() if starts else text
+    text = _spoken(reply)
+    for start, end, value in _json_values(text):
+        if isinstance(value, dict) and not text[end:].strip("`\n "):
+            return re.sub(r"```(?:json)?\s*\Z", "", text[:start]).strip()
+    return text
 
 
 def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
     """The legal value that the reply gives. Raises `Unreadable` or `IllegalMove` with the cause.
 
-    A `reasoned` reply is never taken whole as free text, since rivals may get to read that.
+    A `reasoned` reply is never taken whole as free text, since opponents may get to read that.
     """
-    text = visible(reply)
+    text = _spoken(reply)
     if not text:
         raise Unreadable("it is empty")
-    values = list(_json_values(text))
-    keys = ("answer", space.name.lower(), "move", "action")
-    marks = list(_MARK.finditer(text))
-    for _, end, value in reversed(values):
+    marks = _marks(text, space)
+    for _, end, value in reversed(list(_json_values(text))):
         if marks and marks[-1].start() >= end:
             break
-        fields = _lower_keys(value) if isinstance(value, dict) else {}
-        key = next((key for key in keys if key in fields), None)
-        if isinstance(space, Record) and fields and key != "answer":
-            return convert(value, space)
-        if key:
-            return convert(fields[key], space)
-        if isinstance(space, Several) and isinstance(value, list):
-            return convert(value, space)
+        if (answer := _answer_in(value, space)) is not None:
+            return _unless_revised(convert(answer[0], space), text[end:], space)
     if isinstance(space, Several):
         return space.check([read(text, space["item"], reasoned=True)])
     if isinstance(space, Record):
         raise Unreadable("it is not the JSON that was asked for")
     if marks:
-        fragment = re.sub(r"</answer>.*|(?<=[\w\"])\s*}\s*$(?<!\w})", "", marks[-1]["rest"], flags=re.I)
-        return convert(_unquote(fragment) if isinstance(space, Text) else fragment, space)
+        fragment = re.sub(r"</answer>.*", "", marks[-1]["rest"], flags=re.I)
+        if fragment.count("}") > fragment.count("{"):
+            fragment = fragment.rstrip().removesuffix("}")
+        if isinstance(space, Text):
+            return space.check(_marked_text(fragment))
+        value = space.check(read_marked(fragment, space))
+        return _unless_revised(value, re.sub(r"\A.*?(?:[.!?;]\s|\n|\Z)", "", text[marks[-1].end() :]), space)
     if not isinstance(space, Text):
         return space.check(read_prose(text, space))
-    if reasoned or "\n" in text or text.startswith(("{", "[")):
+    if reasoned or "\n" in text or re.search(rf"""\A[{{\[]\s*["'{{]|{_PRIVATE_LABEL}""", text, re.I):
         raise Unreadable("it does not mark its answer")
-    return space.check(_unquote(re.sub(rf"^\W*(?:my )?{re.escape(space.name)}\W*:", "", text, flags=re.I)))
+    return space.check(_unquote(text))
 
 
 def convert(value: Any, space: Space) -> Any:
     """A JSON value as a legal one. It may spell a number or an option as text."""
     if isinstance(space, Record) and isinstance(value, Mapping):
-        given = _lower_keys(value)
-        present = {name: field for name, field in space["fields"].items() if given.get(name.lower()) is not None}
-        value = {name: convert(given[name.lower()], field) for name, field in present.items()}
+        lowered = _lower_keys(value)
+        given = {name: value.get(name, lowered.get(name.lower())) for name in space["fields"]}
+        present = [
+            name for name, part in given.items() if part is not None and (part != "" or name not in space["optional"])
+        ]
+        value = {name: convert(given[name], space["fields"][name]) for name in present}
     elif isinstance(space, Several):
         value = [convert(item, space["item"]) for item in (value if isinstance(value, list) else [value])]
     elif isinstance(space, Text):
-        value = show(value) if isinstance(value, int | float) else value
-    elif isinstance(value, str) and not isinstance(space, Record):
-        exact = [o for o in space["options"] if show(o) == value.strip()] if isinstance(space, Choice) else []
-        value = exact[0] if exact else read_marked(value, space)
+        value = visible(value) if isinstance(value, str) else show(value) if isinstance(value, int | float) else value
+    elif isinstance(space, Choice) and not space.allows(value):
+        value = _option(value, space)
+    elif isinstance(value, str) and not isinstance(space, Record | Choice):
+        value = read_marked(value, space)
     return space.check(value)
+
+
+def _option(value: Any, space: Choice) -> Any:
+    if cell := _cell_in(value, space):
+        return cell
+    if not (isinstance(value, str) or is_number(value)):
+        return value
+    exact = [option for option in space["options"] if show(option) == show(value).strip()]
+    if len(exact) == 1 and (isinstance(value, str) or isinstance(exact[0], str)):
+        return exact[0]
+    return read_marked(value, space) if isinstance(value, str) else value
+
+
+def _cell_in(value: Any, space: Space) -> list[Any] | None:
+    fields = _lower_keys(value) if isinstance(value, Mapping) else {}
+    cell = [fields.get("row"), fields.get("column", fields.get("col"))]
+    return cell if is_cell(cell) and isinstance(space, Choice) and all(map(is_cell, space["options"])) else None
+
+
+def _answer_in(value: Any, space: Space) -> tuple[Any] | None:
+    """The part of a JSON value that is the answer, in a tuple since it may be null, or None if no part is."""
+    fields = _lower_keys(value) if isinstance(value, dict) else {}
+    key = next((key for key in ("answer", space.name.lower(), "move", "action") if key in fields), None)
+    if isinstance(space, Record) and fields and key != "answer":
+        return (fields[key] if key and key not in space["fields"] and isinstance(fields[key], dict) else value,)
+    if key:
+        return (fields[key],)
+    is_whole = _cell_in(value, space) or (isinstance(space, Several) and isinstance(value, list))
+    return (value,) if is_whole else None
+
+
+def _unless_revised(value: Any, afterwards: str, space: Space) -> Any:
+    if isinstance(space, Text | Record | Several) or not afterwards.strip():
+        return value
+    return space.check(revised(value, afterwards, space))
+
+
+def _marks(text: str, space: Space) -> list[re.Match[str]]:
+    """Where the reply says that its answer follows. For free text that takes a label, or thinking could pass for it."""
+    if not isinstance(space, Text):
+        marks = _MARK.finditer(text)
+        return [mark for mark in marks if not _SOMEONE_ELSES.search(text[max(0, mark.start() - 20) : mark.start()])]
+    label = rf"(?:my |the )?(?:final )?(?:answer|{re.escape(space.name)})"
+    mark = (
+        rf"""(?:(?:^|(?<=[.!?,{{]))[ \t*_#"']{{0,9}}(?:so,? )?{label}"""
+        r"""[*_"']*[ \t]*(?:(?:is ?)?[:：]|is (?=["“]))|<answer>)"""  # noqa: RUF001
+        r"[*_]*\s*(?=(?P<rest>[^\n]{0,5000}))"
+    )
+    return list(re.finditer(mark, text, re.I | re.M))
+
+
+def _marked_text(fragment: str) -> str:
+    """The text after a label, without a remark that follows its closing quote."""
+    fragment = re.split(_PRIVATE_LABEL, fragment, flags=re.I)[0].strip(" \t*`,")
+    quoted = _QUOTED.match(fragment)
+    if quoted and _REMARK.match(fragment, quoted.end()):
+        return quoted[quoted.lastindex or 0].replace('\\"', '"')
+    if fragment.startswith(('"', "“")):
+        raise Unreadable("it is not clear where its answer ends")
+    return fragment
+
+
+def _spoken(reply: str) -> str:
+    """The visible reply. One that is all JSON is left whole, since a string in it may speak of thinking tags."""
+    if reply.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            json.loads(reply, strict=False)
+            return reply
+    return visible(reply)
 
 
 def _json_values(text: str) -> Iterator[tuple[int, int, Any]]:
     """Each outermost JSON object or list in the text, with the places where it starts and ends."""
-    decoder, end = json.JSONDecoder(strict=False), 0
-    for opening in list(re.finditer(r"[{\[]", text))[:_MOST_BRACES]:
-        if opening.start() >= end:
-            try:
-                value, end = decoder.raw_decode(text, opening.start())
-                json.dumps(value, ensure_ascii=False).encode()
-            except (ValueError, RecursionError):
-                continue
+    decoder, end, false_starts = json.JSONDecoder(strict=False), 0, 0
+    for opening in re.finditer(r'\{(?=\s*")|\[(?=\s*[-\d"{\[])', text):
+        if opening.start() < end:
+            continue
+        try:
+            value, end = decoder.raw_decode(text, opening.start())
+            json.dumps(value, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            if (false_starts := false_starts + 1) > _MOST_FALSE_STARTS:
+                return
+        else:
             yield opening.start(), end, value
 
 
 def _lower_keys(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.lower().removeprefix("final_"): value for key, value in fields.items()}
+    return {re.sub(r"^final[_ ]", "", key.lower()): value for key, value in fields.items()}
 
 
 def _unquote(text: str) -> str:
-    return text.strip(' \t*`"“”}')
+    quoted = re.fullmatch(r'["“]([^"“”]*)["”]', text := text.strip(" \t*`"))
+    return quoted[1] if quoted else text

@@ -1,0 +1,43 @@
+"""Takes a model's private thinking out of its reply, in the markup of each family of models."""
+
+import re
+
+_LONGEST_REPLY = 50_000
+_NAME = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|analysis|reflection|scratch_?pad|(?:inner_)?monologue)"
+_BLOCKS = (
+    (rf"<{_NAME}(?: [^<>\n]{{0,80}})?>", rf"</{_NAME} ?>"),
+    (r"\[think(?:ing)?\]", r"\[/think(?:ing)?\]"),
+    (r"◁think▷", r"◁/think▷"),
+    (rf"<\|(?:begin_of|start)_{_NAME}\|>", rf"<\|(?:end_of|end)_{_NAME}\|>"),
+    (rf"<\|{_NAME}\|>", rf"<\|(?:/{_NAME}|content)\|>"),
+    (r"<\|channel>", r"<channel\|>"),
+    (r"\AHere is my thought process:", r"Here is my response:"),
+    # gpt-oss's channels, from a server that drops their special tokens.
+    (r"(?-i:\Aanalysis(?=[A-Z]))", r"assistantfinal"),
+)
+_MARKUP = re.compile("|".join(f"({opening})|({closing})" for opening, closing in _BLOCKS), re.I)
+_CHANNEL = re.compile(r"<\|channel\|> ?(\w*)(?:(?!<\|channel\|>).)*?<\|message\|>|<\|channel\|>", re.S)
+_SPECIAL = re.compile(r"<\|start\|>\w*|<\|\w+\|>|</?response>|</s>\Z", re.I)
+
+
+def visible(reply: str) -> str:
+    """The reply without the model's private thinking, finished or not."""
+    text = reply.strip()
+    if channels := list(_CHANNEL.finditer(text)):
+        text = text[channels[-1].end() :] if channels[-1][1] == "final" else ""
+    return _SPECIAL.sub("", _outside_blocks(text)).strip()[-_LONGEST_REPLY:]
+
+
+def _outside_blocks(text: str) -> str:
+    kept: list[str] = []
+    depth = start = 0
+    for mark in _MARKUP.finditer(text):
+        if (mark.lastindex or 0) % 2:
+            kept += [] if depth else [text[start : mark.start()]]
+            depth += 1
+        elif depth:
+            depth -= 1
+        else:
+            kept.clear()  # The chat template opened this block, so all before it was thinking.
+        start = mark.end()
+    return "".join(kept) + ("" if depth else text[start:])
