@@ -35,7 +35,7 @@ def with_shared_form(histories: Mapping[str, History], own: Mapping[str, Rule]) 
         if len(actions) < FEWEST_ROWS or (rule and (rule.since or not rule.error)):
             continue
         shared = refit(form.text, columns, actions)
-        scorer = Scorer(columns, actions)
+        scorer = Scorer(dict.fromkeys([*columns, *(rule.parents if rule else ())], everyones), actions)
         # The form is paid for by all together, and only its constants by each.
         constants = sum(scorer.length(node) for node in walk(shared.formula.tree) if node[0] == "value")
         before, length = (rule.error, scorer.length(rule.formula.tree)) if rule else (shared.baseline, 0)

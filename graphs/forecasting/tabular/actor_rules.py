@@ -8,6 +8,7 @@ import numpy as np
 
 from som_agents.games.formula import Formula
 from som_agents.graphs.forecasting.rules import Rule, find_rule, judge
+from som_agents.graphs.forecasting.rules.sharing import with_shared_form
 from som_agents.graphs.forecasting.tabular.equation import rounded
 from som_agents.graphs.forecasting.tabular.format import Layout, Reaction, Response
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Lookback, is_filled, is_numeric
@@ -82,7 +83,11 @@ def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
 
 def rules_of(tables: list[ActorTable], layout: Layout) -> dict[str, Rule]:
     found = {table.player: _rule(table, layout, search=rank < _ACTORS_SEARCHED) for rank, table in enumerate(tables)}
-    return {player: rule for player, rule in found.items() if rule}
+    rules, known = {player: rule for player, rule in found.items() if rule}, origins(layout)
+    if layout["options"]:
+        return rules
+    near = {t.player: {name: column for name, column in t.columns.items() if _is_near(known[name])} for t in tables}
+    return with_shared_form({t.player: (for_formulas(near[t.player]), t.actions) for t in tables}, rules)
 
 
 def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
