@@ -1,33 +1,28 @@
-"""What `som-agents demo` plays."""
+"""What `som-agents demo` plays: first the search for rules, which needs no model, and then an LLM."""
 
 from pathlib import Path
 
 from som_agents.cli.console import stdout
+from som_agents.cli.rule_demo import NOISE, show_rules
 from som_agents.cli.running import execute, model_flags, new_folder
 from som_agents.results.tables import plain
 
-_ACTS = {
-    "k-level": (
-        "guess-average:rounds=4",
-        "Five players each pick a number, and the closest to 0.8 × the average wins. P1 uses K-Level "
-        "Reasoning: it imagines each rival's move, then answers those predictions.",
-    ),
-    "som:k=3,reasoning_chars=100": (
-        "survival-auction:seats=3,rounds=3",
-        "Three players bid for water. P1 uses SOM: after each round it reflects on why its rivals bid as they "
-        "did, grows a causal graph of hidden variables, and predicts them along it.",
-    ),
-}
+_GAME = "survival-auction:seats=2,rounds=8,health=40,max_health=40"
+_AGENT = "som:rules=true,k=2,respond=exact,reasoning_chars=100"
+_SECRET = "min(0.5 * balance, 40 * dry_days + 50)"
 
 
 def show_demo(model: list[str] | None, base_url: str | None, out: Path | None) -> None:
-    folder = out or new_folder("demo")
-    for agent, (game, introduction) in _ACTS.items():
-        stdout.rule(plain(f"som-agents play {game} --agent {agent} --vs direct", "bold"), align="left")
-        stdout.print(plain(introduction))
-        pairing = {"game": game, "agents": [agent], "opponents": ["direct"], "games": 1}
-        execute(
-            pairing, model_flags(model) | {"base_url": base_url}, folder / agent.partition(":")[0], show_rounds=True
+    folder = out.expanduser() if out else new_folder("demo")
+    show_rules(folder / "rules.svg")
+    stdout.rule(plain("2. The LLM's part: SOM with rules", "bold"), align="left")
+    stdout.print(
+        plain(
+            f"P1 is now an LLM agent, and P2's secret rule is {_SECRET}. At first the LLM guesses at P2's motives and "
+            "predicts along them. Once the search finds a rule, code predicts, and the LLM names the rule's parts. "
+            "The default model is tiny, so expect weak guesses. It is downloaded once; Ctrl-C stops here."
         )
-        stdout.print()
-    stdout.print(plain("Next: som-agents list, or the same on a stronger model with --model openai:gpt-4o."))
+    )
+    pairing = {"game": _GAME, "agents": [_AGENT], "opponents": [f"rule:formula={_SECRET},noise={NOISE}"], "games": 1}
+    execute(pairing, model_flags(model) | {"base_url": base_url}, folder / "som", show_rounds=True)
+    stdout.print(plain("\nNext: som-agents list, or the same on a stronger model with --model openai:gpt-4o."))

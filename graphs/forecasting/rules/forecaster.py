@@ -12,12 +12,14 @@ from som_agents.graphs.forecasting.rules import tracking
 from som_agents.graphs.forecasting.rules.rule import Rule
 
 _MOST_FIELDS = 8
+_MOST_PLAYERS = 32
 
 
 class RuleForecaster(Forecaster):
     """Forecasts with a formula found in the opponent's own history, and has no opinion while it finds none.
 
     It serves numbers, choices, and each such field of a record. A forecast's `note` is the rule's text.
+    At a table of more than 32 players it learns nothing, since the searches would take seconds a round.
 
     Example:
         >>> from som_agents.games import Number, View
@@ -43,7 +45,7 @@ class RuleForecaster(Forecaster):
 
     def update(self, view: View, event: Event, state: State) -> None:
         """Keep the action with its inputs, and search again if that is due."""
-        if not (legal := view.players[event["player"]]["legal"]):
+        if not (legal := view.players[event["player"]]["legal"]) or len(view.players) > _MOST_PLAYERS:
             return
         spaces, row = _spaces(legal), None
         for name, action in action_fields(event).items():

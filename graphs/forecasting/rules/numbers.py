@@ -18,6 +18,7 @@ from som_agents.graphs.forecasting.rules.terms import Terms
 _MOST_THRESHOLDS = 32
 _MOST_HALVED = 14
 _POOL = 40
+_CLAMPED = 12
 _ROUNDS = 3
 _LEADERS = 3
 _LEADING_MARGIN = 10.0
@@ -53,7 +54,8 @@ class _Search:
     def run(self) -> list[Tree]:
         scorer, guess = self.scorer, self._guessed_weights()
         weights = self._with_complete([guess, np.full(scorer.count, guess.mean())])
-        pool = self.terms.unfitted() + [piece for _, piece in self.terms.fit(weights, self.most_terms)]
+        plain, (floor, cap) = self.terms.unfitted(), self.terms.bounds()
+        pool = [*plain, floor, cap] + [piece for _, piece in self.terms.fit(weights, self.most_terms)]
         self._rank(pool)
         if self._is_exact(self.ranked[0]):
             return [self.ranked[0].tree(self.terms.factors, self.conditions)]
@@ -61,7 +63,9 @@ class _Search:
             self.conditions = Conditions(scorer, self.table, _MOST_THRESHOLDS)
             pool += [piece for _, piece in self.terms.fit([guess * half for half in self._halves()], 2)]
             joined, pool = self._join(pool)
-            self._rank(joined + pool[:5])
+            sloped = [piece for piece in pool if piece.terms != (0,)][: _CLAMPED * (self.most_sums > 2)]
+            clamped = [one.joined("max", floor, self.conditions).joined("min", cap, self.conditions) for one in sloped]
+            self._rank(joined + pool[:5] + clamped)
         for _ in range(_ROUNDS if branching else 0):
             best = self.ranked[0].score
             leaders = [one for one in self.ranked[:_LEADERS] if not one.refitted and one.score < best + _LEADING_MARGIN]
@@ -72,7 +76,11 @@ class _Search:
             self._rank(sums + [piece for leader in leaders if leader.sides for piece in self._rebuilt(leader, offers)])
             nested = [piece for piece in self.ranked[:6] if 1 < piece.sums < self.most_sums]
             joined, pool = self._join(list(dict.fromkeys(pool + sums + nested)))
-            self._rank(joined)
+            # Any input may be a limit, as a balance is, though it explains few rows by itself.
+            limited = [
+                one.joined("min", limit, self.conditions) for one in nested[:2] for limit in plain[1:_MOST_HALVED]
+            ]
+            self._rank(joined + limited)
             if self.ranked[0].score > best - 1 and (self.ranked[0].refitted or not self.ranked[0].sides):
                 break
         limit = min(self.ranked[0].score + _FINAL_MARGIN, scorer.no_rule + 2 * _FINAL_MARGIN)
@@ -108,7 +116,10 @@ class _Search:
             for side in sides:
                 if 3 <= np.count_nonzero(half := side & self.complete) < len(ordered):
                     halves[half.tobytes()] = half
-        return list(halves.values())
+        # Between a floor and a cap, only the middling actions follow the sum.
+        low, high = np.sort(self.scorer.actions)[[self.scorer.count // 3, -1 - self.scorer.count // 3]]
+        middle = (low <= self.scorer.actions) & (self.scorer.actions <= high) & self.complete
+        return [*halves.values(), middle]
 
     def _rank(self, pieces: list[Piece]) -> None:
         """Score these pieces, and keep the best of each form among the best."""

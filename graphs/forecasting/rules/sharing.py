@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ def with_shared_form(histories: Mapping[str, History], own: Mapping[str, Rule]) 
         constants = sum(scorer.length(node) for node in walk(shared.formula.tree) if node[0] == "value")
         before, length = (rule.error, scorer.length(rule.formula.tree)) if rule else (shared.baseline, 0)
         saved = shared.rows * math.log(max(before, 1e-300) / max(shared.error, 1e-300))
-        if shared.gain > 0 and saved + length - constants > _NATS_TO_REPLACE:
-            rules[opponent] = shared
+        gain = round(shared.gain + scorer.length(shared.formula.tree) - constants, 3)
+        if gain > 0 and saved + length - constants * bool(rule) > _NATS_TO_REPLACE:
+            rules[opponent] = replace(shared, gain=gain)
     return rules

@@ -60,6 +60,11 @@ class Terms:
         coefficients = [[float(self.scorer.usual)], *[[1.0]] * len(self.inputs)]
         return self._pieces(np.arange(len(coefficients))[:, None], np.array(coefficients))
 
+    def bounds(self) -> list[Piece]:
+        """The constants that a floor and a cap would have."""
+        edges = np.sort(self.scorer.actions)[[self.scorer.count // 10, -1 - self.scorer.count // 10]]
+        return self._pieces(np.zeros((2, 1), dtype=np.intp), edges[:, None])
+
     def fit(self, weights: list[Floats], most_terms: int) -> list[tuple[int, Piece]]:
         """The best sums for each of these weightings of the rows, with its index. A weight is 1 ÷ a variance.
 

@@ -93,7 +93,7 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
         fixed, share = rule["spread"]
         allowed = 3 * math.hypot(fixed, share * predicted)
         right, sharp = abs(predicted - action) <= allowed, allowed <= max(0.2 * abs(predicted), 0.6 * rule["baseline"])
-        tolerated = 0.0
+        tolerated = 0.0 if rule["rows"] < 30 else 1.1
     else:
         right, sharp = predicted == action, rule["error"] <= 0.2
         # A rule that is known to slip is doubted only when it misses several times in a short run.

@@ -8,9 +8,9 @@ from som_agents.cli.console import reporting_errors
 app = typer.Typer()
 
 
-@app.command(short_help="Watch agents play, on a local model with no key.")
+@app.command(short_help="Watch three secret rules being found.")
 def demo(model: Models = None, base_url: BaseUrl = None, out: Out = None) -> None:
-    """Watch agents reason about each other, on a local model with no key."""
+    """Watch a search find three opponents' secret rules, and then an LLM agent, on a local model with no key."""
     with reporting_errors():
         from som_agents.cli.demo import show_demo
 
