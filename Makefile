@@ -52,7 +52,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-EXTRAS_dev := [dev,studio,ray,openspiel,textarena]
+EXTRAS_dev := [dev,studio,ray,openspiel,textarena,axelrod]
 EXTRAS_bench := [bench,openspiel]
 EXTRAS_studio := [studio]
 EXTRAS_notebooks := [notebooks]

@@ -4,6 +4,7 @@ from som_agents.games.check import BrokenGame, check_game
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.game import Game
 from som_agents.games.guess_average import GuessAverage
+from som_agents.games.matrix import Matrix
 from som_agents.games.negotiation import Negotiation
 from som_agents.games.offer import Offer
 from som_agents.games.outside.spiel import OpenSpiel
@@ -20,6 +21,7 @@ __all__ = [
     "ConnectFour",
     "Game",
     "GuessAverage",
+    "Matrix",
     "Negotiation",
     "Number",
     "Offer",

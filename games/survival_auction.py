@@ -5,6 +5,7 @@ bidder alone pays and gains health; on a tie for highest nobody pays or drinks. 
 as much health as their days in a row without water, and is out at 0. A lone survivor plays on.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -16,14 +17,13 @@ from som_agents.core.errors import BadInput
 from som_agents.core.options import Positive, Rounds, Seats
 from som_agents.games.game import Game, Metrics, adaptation_index
 from som_agents.games.spaces import Number
-from som_agents.games.view import View
+from som_agents.games.view import Player, View
 
 Amount = Annotated[int, Field(ge=0, le=1_000_000_000)]
 Floats = NDArray[np.float64]
 
-_NOBODY = -1
-_DAYS_AHEAD = 10
-_SHARES = np.array([1, 0.85, 0.7, 0.5])[:, None]
+# What a day's income is worth in the payoff, in days of health.
+_DAYS_FOR_AN_INCOME = 0.3
 
 
 class SurvivalAuction(Game):
@@ -84,14 +84,9 @@ class SurvivalAuction(Game):
     def resolve(self, actions: dict[str, Any]) -> str:
         winner = _winner(actions)
         for player, bid in actions.items():
-            self.balances[player] += self.income
-            if player == winner:
-                self.balances[player] -= bid
-                self.healths[player] = min(self.max_health, self.healths[player] + self.gain)
-                self.dry_days[player] = 0
-            else:
-                self.dry_days[player] += 1
-                self.healths[player] -= self.dry_days[player]
+            self.balances[player] += self.income - bid * (player == winner)
+            standing = {"health": self.healths[player], "dry_days": self.dry_days[player]}
+            self.healths[player], self.dry_days[player] = _after_a_day(standing, player == winner, self.options)
         self.bids.append(actions)
         self.winners.append(winner)
         self.round += 1
@@ -119,17 +114,27 @@ class SurvivalAuction(Game):
 
     @classmethod
     def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> Floats:
-        """The days that the seat can expect to last after today's result, plus a little for its money."""
-        order = [view.seat, *rivals, *(rival for rival in view.rivals if rival not in rivals)]
-        bids = np.array(list(rivals.values()), dtype=float) if rivals else np.full((1, 1), -1.0)
-        own, top = np.array(actions, dtype=float), bids.max(axis=0)
-        leader = np.where((bids == top).sum(axis=0) == 1, bids.argmax(axis=0) + 1, _NOBODY)
-        # Today ends in one of few ways: the seat pays one of its bids, a rival pays, or nobody does.
-        losses, which = np.unique([leader, top], axis=1, return_inverse=True)
-        winners, prices = np.hstack([[np.zeros_like(own), own], losses, [[_NOBODY], [0]]])
-        worth = _prospects(view, order, winners, prices)
-        won, lost, tied = worth[: len(own), None], worth[len(own) + which.ravel()], worth[-1]
-        return np.where(own[:, None] > top, won, np.where(own[:, None] == top, tied, lost))
+        """The days that today adds to how long the seat could last with no water, less a little for its bid."""
+        options, own = view["options"], np.array(actions, dtype=float)[:, None]
+        top = np.array(list(rivals.values()), dtype=float).max(axis=0) if rivals else np.full(1, -1.0)
+        standing, days = view.players[view.seat]["variables"], options["rounds"] - view.round + 1
+        before = min(days + 1, _days_left(standing["health"], standing["dry_days"]))
+        won, lost = (min(days, _days_left(*_after_a_day(standing, drinks, options))) for drinks in (True, False))
+        return 1 - before + np.where(own > top, won - own / options["income"] * _DAYS_FOR_AN_INCOME, lost)
+
+    @classmethod
+    def transition(cls, view: View, actions: Mapping[str, Any]) -> dict[str, Player]:
+        options, winner, players = view["options"], _winner(actions), dict(view.players)
+        for player, bid in actions.items():
+            before = view.players[player]["variables"]
+            health, dry_days = _after_a_day(before, player == winner, options)
+            balance = before["balance"] - bid * (player == winner) + options["income"] * (health > 0)
+            variables = {"round": view.round + 1, "balance": balance, "health": health, "dry_days": dry_days}
+            players[player] = Player(
+                variables=variables | {"last_top_bid": max(actions.values())},
+                legal=Number(0, balance, name="bid") if health > 0 else None,
+            )
+        return players
 
     @staticmethod
     def summarize(actions: Sequence[float]) -> float:
@@ -146,35 +151,13 @@ def _winner(bids: Mapping[str, int]) -> str | None:
     return leaders[0] if len(leaders) == 1 else None
 
 
-def _prospects(view: View, order: list[str], winners: Floats, prices: Floats) -> Floats:
-    """What each of these results of today is worth to the first player in `order`.
+def _after_a_day(standing: Mapping[str, Any], drinks: bool, options: Mapping[str, Any]) -> tuple[int, int]:
+    """The health and the days in a row without water."""
+    if drinks:
+        return min(options["max_health"], standing["health"] + options["gain"]), 0
+    return standing["health"] - standing["dry_days"] - 1, standing["dry_days"] + 1
 
-    The days ahead are played out against rivals who bid a fixed share of their money, for several shares.
-    The seat outbids them by one whenever it can. Days alive count 1 each, and so does ten days' income.
-    """
-    options = view["options"]
-    standings = [view.players[player]["variables"] for player in order]
-    shape = (len(order), len(_SHARES), len(winners))
-    money, health, dry = (
-        np.broadcast_to(np.array([s[name] for s in standings], dtype=float)[:, None, None], shape)
-        for name in ("balance", "health", "dry_days")
-    )
-    seats = np.arange(len(order))[:, None, None]
-    days = min(options["rounds"] - view.round + 1, _DAYS_AHEAD)
-    worth = np.zeros(shape[1:])
-    for day in range(days):
-        drinks = seats == winners
-        money = money - drinks * prices
-        dry = np.where(drinks, 0, dry + 1)
-        health = np.where(drinks, np.minimum(health + options["gain"], options["max_health"]), health - dry)
-        worth += health[0] > 0
-        if day == 0:
-            worth += (health[0] > 0) * money[0] / (options["income"] * _DAYS_AHEAD)
-        money = money + options["income"]
-        bids = np.where(health > 0, money * _SHARES, -1)
-        bids[0] = -1
-        top = bids.max(axis=0)
-        bids[0] = np.where((health[0] > 0) & (money[0] > top), top + 1, -1)
-        prices = bids.max(axis=0)
-        winners = np.where(prices < 0, _NOBODY, bids.argmax(axis=0))
-    return np.asarray(worth.mean(axis=0))
+
+def _days_left(health: int, dry_days: int) -> int:
+    """The least n for which the losses of n more dry days, n × dry_days + n(n + 1) / 2, use the health up."""
+    return max(0, math.ceil(math.sqrt(max(0, (dry_days + 0.5) ** 2 + 2 * health)) - dry_days - 0.5 - 1e-9))

@@ -12,6 +12,7 @@ from som_agents.core.options import check_options, option_defaults
 from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game, board_players, negotiation_players, scripted
 from som_agents.games.check import reporting
+from som_agents.games.outside.axelrod_players import axelrod
 from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.rule_player import rule
 from som_agents.games.scripted import Script
@@ -26,6 +27,7 @@ GAMES: dict[str, type[Game]] = {
     "tic-tac-toe": games.TicTacToe,
     "connect-four": games.ConnectFour,
     "negotiation": games.Negotiation,
+    "matrix": games.Matrix,
     "openspiel": games.OpenSpiel,
     "textarena": games.TextArena,
 }
@@ -64,6 +66,7 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "ranked": board_players.ranked,
     "nearest": nearest,
     "roshambo": roshambo,
+    "axelrod": axelrod,
 }
 
 CLIENT_OPTIONS = option_defaults(graphs.ModelClient.__init__)

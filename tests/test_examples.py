@@ -39,6 +39,10 @@ def test_price_war(example):
     assert re.search(r"k-level against direct.*return.* 0 fallback", example("price_war.py", "2"), re.S)
 
 
+def test_a_users_own_forecaster_takes_the_lead(example):
+    assert re.search(r"Round 4: forecast (\d+), bid \1, weights {'thirst'", example("own_forecaster.py"))
+
+
 def test_custom_method(example):
     assert re.search(r"habit.*direct.* 0 fallback", example("custom_method.py", "2"), re.S)
 

@@ -24,7 +24,7 @@ class PayoffMatrix(Game):
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
-        return _payoff(view, {**rivals, view.seat: action})
+        return matrix_payoff(view, {**rivals, view.seat: action})
 
     @classmethod
     def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> NDArray[np.float64]:
@@ -36,7 +36,7 @@ class PayoffMatrix(Game):
         return np.array([columns[scenario] for scenario in scenarios], dtype=float).T
 
 
-def _payoff(view: View, played: Mapping[str, Any]) -> float:
+def matrix_payoff(view: View, played: Mapping[str, Any]) -> float:
     entry = view["options"]["payoffs"]
     for player, moves in zip(view.players, view["options"]["moves"], strict=True):
         if played[player] not in moves:

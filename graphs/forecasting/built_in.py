@@ -3,6 +3,7 @@
 from som_agents.graphs.forecasting.choices import ChoicePatterns
 from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.forecasting.numbers import NumberPatterns
+from som_agents.graphs.forecasting.reactions import Motives, Reciprocity, Responses
 from som_agents.graphs.forecasting.replies import BestReply
 from som_agents.graphs.forecasting.rules import RuleForecaster
 from som_agents.graphs.forecasting.similarity import Repetition
@@ -10,4 +11,5 @@ from som_agents.graphs.forecasting.tabular.forecaster import LearnedForecaster
 
 
 def built_in() -> list[Forecaster]:
-    return [NumberPatterns(), BestReply(), ChoicePatterns(), Repetition(), RuleForecaster(), LearnedForecaster()]
+    for_choices = [ChoicePatterns(), Reciprocity(), Motives(), Responses()]
+    return [NumberPatterns(), BestReply(), *for_choices, Repetition(), RuleForecaster(), LearnedForecaster()]

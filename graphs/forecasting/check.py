@@ -10,7 +10,7 @@ from som_agents.graphs.forecasting import guarded
 from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.forecasting.ensemble import Ensemble
 from som_agents.graphs.forecasting.guarded import BrokenForecaster
-from som_agents.graphs.planning.futures import after
+from som_agents.graphs.planning.futures import Futures
 
 _MOST_STEPS = 30
 
@@ -46,7 +46,7 @@ def check_forecaster(forecaster: Forecaster, game: Game, *, games: int = 3) -> N
                 break
             actions = {player: played.view(player).legal.sample(rng) for player in view.to_move}
             for opponent in view.rivals:
-                spoke |= _check_position(forecaster, ensemble, view, opponent, after(view, actions))
+                spoke |= _check_position(forecaster, ensemble, view, opponent, Futures(view).after(view, actions))
             ensemble.expect(view)
             episode = ensemble.stored()[1]
             played.step(actions)

@@ -28,7 +28,7 @@ _guesses = lru_cache(maxsize=256)(patterns.guesses)
 
 
 class ChoicePatterns(FieldForecaster):
-    family = "choice"
+    family, looks_ahead = "choice", False
 
     def forecast_field(self, view: View, opponent: str, field: Field, state: State) -> Mapping[str, Forecast]:
         options, count = field.legal["options"], len(field.legal["options"])

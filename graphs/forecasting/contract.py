@@ -25,7 +25,8 @@ class Forecast:
     def __init__(self, values: Sequence[Any], chances: Sequence[float] | None = None, *, note: str = "") -> None:
         if not isinstance(values, list | tuple | range) or not values:
             raise BadInput(f"A Forecast takes a list of actions, such as Forecast([40]), not {values!r:.80}.")
-        self.values, self.note = list(values), note
+        self.values: list[Any] = list(values)
+        self.note = note
         self.fields: dict[str, Forecast] = {}
         if chances is None:
             self.chances = [1 / len(values)] * len(values)
@@ -84,6 +85,8 @@ class Forecaster:
         name: Its name in traces and in memory. By default it is the class's, as in "last-bid".
         prior: Its weight before it has a record. A simple built-in pattern has 1.
         cost: What a forecast costs, in model calls for each opponent. Above 0, it is asked only when worth that.
+        looks_ahead: Whether the planner asks it about later rounds too. Turn that off if it is slow, or if it reads
+            more of the history than `context` can sum up.
 
     Example:
         >>> class AllIn(Forecaster):
@@ -96,6 +99,7 @@ class Forecaster:
     name: str = "forecaster"
     prior: float = 1.0
     cost: float = 0.0
+    looks_ahead: bool = True
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

@@ -101,7 +101,7 @@ class Ensemble:
         return found
 
     def context(self, view: View, opponent: str, forecasters: Iterable[Forecaster]) -> Hashable:
-        return tuple(guarded.call(f, f.context, view, opponent, self.state(opponent, f)) for f in forecasters)
+        return tuple([guarded.call(f, f.context, view, opponent, self.state(opponent, f)) for f in forecasters])
 
     def mixer(self, opponent: str, field: Field, opinions: Opinions) -> Mixer | None:
         (lasting, episode), members = self._entries(opponent), opinions.get(field.key, {})

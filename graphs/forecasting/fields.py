@@ -1,12 +1,15 @@
 """An action as one or more fields. A record is forecast field by field, and any other action is its only field."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
 
 from som_agents.games.spaces import Space
 from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, Forecasts, State
+
+T = TypeVar("T")
 
 MOST_OPTIONS = 80
 """A longer list of options is treated like free text."""
@@ -37,8 +40,24 @@ def fields_of(legal: Space) -> list[Field]:
     return [Field(name, space, f"{legal.name}.{name}:{family_of(space)}") for name, space in legal["fields"].items()]
 
 
+def for_the_last_view(function: Callable[[View, str], T]) -> Callable[[View, str], T]:
+    """Keeps the last result, because several forecasters ask the same of one view in a row."""
+    last: list[tuple[View, tuple[int, str], T]] = []
+
+    @wraps(function)
+    def cached(view: View, about: str) -> T:
+        key = (len(view["history"]), about)
+        for known, known_key, result in last:
+            if known is view and known_key == key:
+                return result
+        last[:] = [(view, key, result := function(view, about))]
+        return result
+
+    return cached
+
+
 def legal_of(view: View, player: str) -> Space:
-    legal = view.players[player]["legal"]
+    legal: Space | None = view["players"][player]["legal"]
     assert legal is not None, "only a player who is still in the game is forecast"
     return legal
 

@@ -49,7 +49,7 @@ def call(forecaster: Forecaster, method: Callable[[View, Any, State], T], view: 
 
 def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
     named = {} if made is None else {forecaster.name: made} if isinstance(made, Forecast) else made
-    if not isinstance(named, Mapping) or not all(isinstance(each, Forecast) for each in named.values()):
+    if not isinstance(named, dict | Mapping) or not all(isinstance(each, Forecast) for each in named.values()):
         raise BrokenForecaster(forecaster, f"must return a Forecast, as in Forecast([40]), or None, not {made!r:.80}.")
     if len(named) > MOST_HYPOTHESES or any(len(each.values) > MOST_VALUES for each in named.values()):
         raise BrokenForecaster(forecaster, f"may give {MOST_HYPOTHESES} forecasts of {MOST_VALUES:,} actions at most.")
@@ -59,7 +59,7 @@ def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
 def opinions(forecaster: Forecaster, made: Any, view: View, opponent: str, *, exact: bool) -> Opinions:
     """Its forecasts, field by field. Unless the view is `exact`, what is legal is a guess, and forecasts bend to it."""
     found: Opinions = {}
-    if not (named := by_name(forecaster, made)):
+    if made is None or not (named := by_name(forecaster, made)):
         return found
     legal = legal_of(view, opponent)
     try:
@@ -96,8 +96,8 @@ def _legal(forecast: Forecast, legal: Space, exact: bool) -> Forecast | None:
         low, high = legal["min"], legal["max"]
         if all(type(value) in (int, float) and low <= value <= high for value in forecast.values):
             return forecast
-    elif forecast.values == legal.get("options"):
-        return Forecast(legal["options"], forecast.chances, note=forecast.note)
+    elif legal["kind"] == "choice" and all(type(v) is str and v in legal["options"] for v in forecast.values):
+        return forecast
     pairs = []
     for given, chance in zip(forecast.values, forecast.chances, strict=True):
         value = given.item() if hasattr(given, "item") and not getattr(given, "ndim", 0) else given

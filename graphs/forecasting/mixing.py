@@ -163,8 +163,8 @@ def chances_of(forecast: Forecast, options: list[Any]) -> list[float]:
     if forecast.values == options:
         return forecast.chances
     chances = [0.0] * len(options)
-    for value, chance in zip(forecast.values, forecast.chances, strict=True):
-        chances[options.index(value)] += chance
+    for place, value in enumerate(forecast.values):
+        chances[options.index(value)] += forecast.chances[place]
     return chances
 
 

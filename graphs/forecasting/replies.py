@@ -1,12 +1,11 @@
 """The forecaster that takes an opponent to be rational: levels of thought, computed from the game's payoff."""
 
-from functools import lru_cache
 from typing import Any
 
 from som_agents.games.spaces import Number, is_number
 from som_agents.games.view import View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, Forecasts, State
-from som_agents.graphs.forecasting.fields import latest_actions
+from som_agents.graphs.forecasting.fields import for_the_last_view, latest_actions
 from som_agents.graphs.planning.best_response import best_response, has_payoff
 
 _DEPTH = 2
@@ -22,26 +21,13 @@ class BestReply(Forecaster):
     def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
         if not 2 <= len(view.to_move) <= _MOST_SEATS or opponent not in view.to_move:
             return None
-        levels = _levels(_ByIdentity(view))
+        levels = _levels(view, "")
         return {f"reply-{depth}": Forecast([moves[opponent]]) for depth, moves in enumerate(levels, 1)}
 
 
-class _ByIdentity:
-    """Lets a cache share the work on one view among all its opponents."""
-
-    def __init__(self, view: View) -> None:
-        self.view = view
-
-    def __hash__(self) -> int:
-        return id(self.view)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.view is self.view
-
-
-@lru_cache(maxsize=4)
-def _levels(key: _ByIdentity) -> list[dict[str, Any]]:
-    seats, latest = {player: key.view.as_seen_by(player) for player in key.view.to_move}, latest_actions(key.view)
+@for_the_last_view
+def _levels(view: View, _: str) -> list[dict[str, Any]]:
+    seats, latest = {player: view.as_seen_by(player) for player in view.to_move}, latest_actions(view)
     moves = {}
     for player, seen in seats.items():
         legal, last = seen.players[player]["legal"], latest.get(player, "")

@@ -11,6 +11,7 @@ from som_agents.games.game import game_of
 from som_agents.games.spaces import Number
 from som_agents.games.view import View
 from som_agents.graphs.llm import Answer
+from som_agents.graphs.llm.transcript import show_action
 from som_agents.graphs.moves import show_moves
 
 _MOST_ACTIONS_TRIED = 2000
@@ -46,14 +47,20 @@ def payoff_table(view: View, actions: Sequence[Any], rivals: Mapping[str, Sequen
     """
     game: Any = game_of(view)
     if computes_tables(view):
-        return np.asarray(game.payoffs(view, actions, rivals))
-    cases = [dict(zip(rivals, column, strict=True)) for column in zip(*rivals.values(), strict=True)] or [{}]
-    return np.array([[game.payoff(view, action, case) for case in cases] for action in actions], dtype=float)
+        table = np.asarray(game.payoffs(view, actions, rivals), dtype=float)
+    else:
+        cases = [dict(zip(rivals, column, strict=True)) for column in zip(*rivals.values(), strict=True)] or [{}]
+        table = np.array([[game.payoff(view, action, case) for case in cases] for action in actions], dtype=float)
+    if not np.isfinite(table).all():
+        action = show_action(actions[int(np.isfinite(table).all(axis=1).argmin())])
+        raise BadInput(f"The payoff of {view['game']} is not a finite number for the {view.legal.name} {action}.")
+    return table
 
 
 def computes_tables(view: View) -> bool:
     """A subclass that changes only `payoff` must not be judged by its parent's `payoffs`."""
-    return "payoffs" in next(vars(base) for base in game_of(view).__mro__ if {"payoff", "payoffs"} & vars(base).keys())
+    own = next(vars(base) for base in game_of(view).__mro__ if {"payoff", "payoffs"} & vars(base).keys())
+    return isinstance(own.get("payoffs"), classmethod | staticmethod)
 
 
 def best_response(view: View, predictions: Mapping[str, Any]) -> Answer:

@@ -5,8 +5,10 @@ from typing import Any
 
 from som_agents.games.game import game_of
 from som_agents.games.spaces import is_number
-from som_agents.games.view import Event, View
-from som_agents.graphs.forecasting.fields import legal_of
+from som_agents.games.view import Event, Player, View
+
+_ROUNDS_COMPARED = 12
+_ROUND = ""
 
 
 def rounds_left(view: View) -> int | None:
@@ -20,24 +22,58 @@ def with_our_move(view: View, action: Any) -> View:
     return view.supposing(action).replace(private=view["private"]) if view.turn_based else view
 
 
-def after(view: View, actions: Mapping[str, Any]) -> View:
-    """The view one round later, with these actions in its history.
+class Futures:
+    """Makes the views that may follow one real view.
 
-    A game with a `transition` says how the players stand then. In any other, they stand as they do now.
+    A game with a `transition` says how the players stand after a round. In any other they stand as they do now, but
+    for a variable that has always been the round or somebody's last action: that one keeps following it.
     """
-    events = [
-        Event(
-            id=view.last_event + place,
-            round=view.round,
-            player=player,
-            action=action,
-            kind=legal_of(view, player).name,
-            variables=view.players[player]["variables"],
-        )
-        for place, (player, action) in enumerate(actions.items(), 1)
-    ]
-    game, players, movers = game_of(view), view.players, view.to_move
-    if game.offers("transition"):
-        players = game.transition(view, actions)
-        movers = [player for player in movers if players[player]["legal"]]
-    return view.replace(history=view.history + events, round=view.round + 1, players=players, to_move=movers)
+
+    def __init__(self, view: View) -> None:
+        self._game = game_of(view)
+        self._has_state = self._game.offers("transition")
+        self._mirrors = {} if self._has_state else _mirrors(view)
+
+    def after(self, view: View, actions: Mapping[str, Any]) -> View:
+        """The view one round later, with these actions in its history."""
+        players, movers, round = view["players"], view["to_move"], view["round"]
+        events: list[Event] = [
+            {
+                "id": place,
+                "round": round,
+                "player": player,
+                "action": action,
+                "kind": players[player]["legal"]["name"],
+                "variables": players[player]["variables"],
+            }
+            for place, (player, action) in enumerate(actions.items(), view.last_event + 1)
+        ]
+        if self._has_state:
+            players = self._game.transition(view, actions)
+            movers = [player for player in movers if players[player]["legal"]]
+        elif self._mirrors:
+            sources, players = {**actions, _ROUND: round + 1}, dict(players)
+            for player, mirrors in self._mirrors.items():
+                moved = {name: sources[source] for name, source in mirrors.items() if source in sources}
+                players[player] = Player(variables=players[player]["variables"] | moved, legal=players[player]["legal"])
+        return view.replace(history=view["history"] + events, round=round + 1, players=players, to_move=movers)
+
+
+def _mirrors(view: View) -> dict[str, dict[str, str]]:
+    """By player and variable, the only one of the round, its own last action and ours that it has always equalled."""
+    found: dict[str, dict[str, str]] = {}
+    for player in (player for player in view.rivals if view.players[player]["variables"]):
+        events = view.history[-_ROUNDS_COMPARED * len(view.players) :]
+        seen = [(e["round"], e["variables"]) for e in events if e["player"] == player and e["variables"]]
+        seen.append((view.round, view.players[player]["variables"]))
+        played = {(e["player"], e["round"] + 1): e["action"] for e in events} | {(_ROUND, r): r for r, _ in seen}
+        for name in view.players[player]["variables"]:
+            sources = [
+                source
+                for source in (_ROUND, player, view.seat)
+                if (source, view.round) in played
+                and all(played[source, r] == given.get(name) for r, given in seen if (source, r) in played)
+            ]
+            if len(sources) == 1 and len(seen) > 2:
+                found.setdefault(player, {})[name] = sources[0]
+    return found

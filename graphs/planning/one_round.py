@@ -8,12 +8,15 @@ import numpy as np
 from som_agents.games.spaces import Number
 from som_agents.games.view import View
 from som_agents.graphs.context import step_rng
+from som_agents.graphs.forecasting.ensemble import Ensemble
 from som_agents.graphs.forecasting.mixture import Mixture, scenarios
 from som_agents.graphs.forecasting.track_record import Floats
 from som_agents.graphs.planning.best_response import candidate_actions, computes_tables, payoff_table
+from som_agents.graphs.planning.futures import with_our_move
 
 _MOST_SCENARIOS, _FEWEST_SCENARIOS = 512, 16
 _MOST_SINGLE_PAYOFFS = 30_000
+_GRID = 16
 
 
 def expected_payoffs(view: View, actions: Sequence[Any], forecasts: Mapping[str, Mixture]) -> Floats:
@@ -21,6 +24,25 @@ def expected_payoffs(view: View, actions: Sequence[Any], forecasts: Mapping[str,
     most = min(max(affordable, _FEWEST_SCENARIOS), _MOST_SCENARIOS)
     opponents, chances = scenarios(forecasts, most, step_rng(view, "scenarios", view.last_event))
     return np.asarray(payoff_table(view, actions, opponents) @ chances)
+
+
+def answered_payoff(view: View, ensemble: Ensemble, action: Any) -> float:
+    """Where seats take turns, the forecasts depend on our move."""
+    return float(expected_payoffs(view, [action], ensemble.forecasts(with_our_move(view, action)))[0])
+
+
+def answered_candidates(view: View, ensemble: Ensemble, actions: Sequence[Any]) -> Sequence[Any]:
+    """Each move needs forecasts of its own, so of a long range only a grid is tried, and then more around its best."""
+    if not isinstance(view.legal, Number):
+        return actions
+    tried, low, high = set[int](), 0, len(actions) - 1
+    while True:
+        places = sorted({round(place) for place in np.linspace(low, high, _GRID).tolist()})
+        tried.update(places)
+        if len(places) < _GRID or high - low < _GRID:
+            return [actions[place] for place in sorted(tried)]
+        best = int(np.argmax([answered_payoff(view, ensemble, actions[place]) for place in places]))
+        low, high = places[max(best - 1, 0)], places[min(best + 1, _GRID - 1)]
 
 
 def candidates(view: View, forecasts: Mapping[str, Mixture]) -> Sequence[Any]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from som_agents.graphs.forecasting.mixture import Mixture
 
+LINE_LENGTH = 5
+
 Line = list[dict[str, Any]]
 """The expected rounds, from the coming one on: in each, every player's action."""
 

@@ -10,7 +10,7 @@ from som_agents.games import Choice, Number, Record, Text, View
 from som_agents.graphs import Forecast, Forecaster, strategist
 from som_agents.graphs.forecasting import patterns
 from som_agents.graphs.forecasting.mixture import scenarios
-from som_agents.graphs.planning.futures import after
+from som_agents.graphs.planning.futures import Futures
 from tests.support.forecasting import Watch
 
 PRICE = Number(0, 1000)
@@ -103,7 +103,7 @@ def test_a_supposed_future_teaches_nothing(legal):
     ensemble = watch.ensemble(view := watch.view())
     first, stored, future = ensemble.forecast(view, "them"), json.dumps(ensemble.stored()), view
     for _ in range(3):
-        future = after(future, {"us": legal.sample(rng), "them": legal.sample(rng)})
+        future = Futures(view).after(future, {"us": legal.sample(rng), "them": legal.sample(rng)})
         ensemble.forecast(future, "them")
     assert (ensemble.forecast(view, "them").chances, json.dumps(ensemble.stored())) == (first.chances, stored)
 

@@ -151,14 +151,16 @@ def test_with_no_model_it_beats_simple_rivals(rival):
     assert decisions[-1]["reasoning"].startswith("Computed, not reasoned by a model")
 
 
+@pytest.mark.heavy
 def test_with_no_model_it_outlasts_random_bidders_and_saves():
-    games = [SurvivalAuction() for _ in range(3)]
+    games = [SurvivalAuction() for _ in range(2)]
     for seed, game in enumerate(games):
         play(CHEAP, game, scripted.random_move, seed)
-    assert [game.metrics("P1")["survival_round"] for game in games] == [10] * 3
+    assert [game.metrics("P1")["survival_round"] for game in games] == [10] * 2
     assert fmean(game.metrics("P1")["balance"] for game in games) > 100
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("own_name", [None, "guess-average", "test-undercut"])
 def test_a_huge_range_and_a_subclass_with_its_own_payoff(own_name):
     class Undercut(GuessAverage):

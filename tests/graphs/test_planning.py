@@ -1,0 +1,198 @@
+from random import Random
+
+import pytest
+
+from som_agents import BadInput
+from som_agents.games import Choice, Game, Number, SurvivalAuction, scripted
+from som_agents.games.matrix import Matrix
+from som_agents.games.view import Player
+from som_agents.graphs import strategist
+from som_agents.graphs.planning import rollouts
+from som_agents.graphs.planning.futures import Futures
+from tests.graphs.test_strategist import CHEAP, play
+
+
+def ours(view):
+    return [event["action"] for event in view.history if event["player"] == "P1"]
+
+
+def copier(opening):
+    return lambda view, seed: (ours(view) or [opening])[-1]
+
+
+def moves(game, opponent, agent=CHEAP):
+    return [decision["action"] for decision in play(agent, game, opponent)[0]]
+
+
+@pytest.mark.parametrize("opponent", [copier("C"), lambda view, seed: "D" if "D" in ours(view) else "C"])
+def test_it_cooperates_with_one_who_would_punish_until_the_last_round(opponent):
+    assert "".join(moves(Matrix(rounds=16), opponent)) == "C" * 15 + "D"
+
+
+def test_it_gives_up_on_a_defector_and_a_horizon_of_one_defects_at_once():
+    assert "".join(moves(Matrix(rounds=16), lambda *_: "D")).endswith("D" * 12)
+    assert set(moves(Matrix(rounds=4), copier("C"), strategist(llm=False, horizon=1))) == {"D"}
+
+
+def test_a_decision_shows_the_line_that_it_expects():
+    plan = play(CHEAP, Matrix(rounds=8), copier("C"))[0][4]["trace"]["plan"]
+    assert plan["line"] == [{"P1": "C", "P2": "C"}] * 3 + [{"P1": "D", "P2": "C"}]
+    assert (plan["rounds"], plan["value"]) == (4, pytest.approx(13, abs=1))
+
+
+def test_labels_their_order_and_the_scale_of_payoffs_change_nothing():
+    def played(game, kind, harsh):
+        def opponent(view, seed):
+            slips = Random(view.round).random() < 0.25
+            return harsh if slips or ours(view)[-1:] == [harsh] else kind
+
+        return [move == kind for move in moves(game, opponent)]
+
+    usual = played(Matrix(rounds=25), "C", "D")
+    assert played(Matrix(rounds=25, moves=["D", "C"]), "D", "C") == usual
+    assert played(Matrix(rounds=25, payoffs=[[-90, -50], [-100, -70]], moves=["x", "y"]), "y", "x") == usual
+    assert len(set(usual)) == 2
+
+
+class Prices(Game):
+    """The cheaper shop sells to all."""
+
+    name = "test-prices"
+    rounds: int = 14
+
+    def start(self):
+        pass
+
+    def rules(self):
+        return ""
+
+    def to_move(self):
+        return self.players if self.round <= self.rounds else []
+
+    def legal(self, player):
+        return Number(1, 30)
+
+    def resolve(self, actions):
+        self.round += 1
+        return ""
+
+    def metrics(self, player):
+        return {"return": 0}
+
+    @classmethod
+    def payoff(cls, view, action, rivals):
+        (other,) = rivals.values()
+        return action * (1 if action < other else 0.5 if action == other else 0)
+
+
+def test_it_keeps_prices_up_against_one_who_matches_them():
+    def profit(agent):
+        prices = moves(Prices(rounds=25), copier(12), agent)
+        return sum(Prices.payoff(None, own, {"P2": other}) for own, other in zip(prices, [12, *prices], strict=False))
+
+    assert profit(CHEAP) > 2 * profit(strategist(llm=False, horizon=1))
+
+
+def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
+    monkeypatch.setattr(rollouts, "SECONDS", -1)
+    decision = CHEAP.invoke({"view": SurvivalAuction().view("P1")})["decision"]
+    assert "cut short" in decision["trace"]["plan"]["limit"]
+    assert decision["trace"]["plan"]["limit"] in decision["reasoning"]
+
+
+class Offers(Prices):
+    """We name a price, and then the buyer says whether it buys."""
+
+    name = "test-offers"
+
+    def to_move(self):
+        return [self.players[len(self.history) % 2]] if self.round <= self.rounds else []
+
+    def legal(self, player):
+        return Number(1, 500, name="price") if player == "P1" else Number(0, 500, name="amount")
+
+    def resolve(self, actions):
+        self.round += "P2" in actions
+        return ""
+
+    @classmethod
+    def payoff(cls, view, action, rivals):
+        return action * rivals["P2"]
+
+
+def test_in_turns_it_learns_the_reply_to_each_move():
+    game = Offers(rounds=9)
+    for price in (40, 210, 90, 260, 120, 20, 180):
+        game.step({"P1": price})
+        game.step({"P2": 300 - price})
+    decision = CHEAP.invoke({"view": game.view("P1")})["decision"]
+    assert decision["action"] == pytest.approx(150, abs=8)
+    assert decision["predictions"]["P2"] == pytest.approx(300 - decision["action"], abs=2)
+
+
+class Pond(Prices):
+    """Taking all the fish pays most today, and leaves none to breed."""
+
+    name = "test-pond"
+
+    def start(self):
+        self.fish = 1
+
+    def legal(self, player):
+        return Choice(["all", "some"])
+
+    def variables(self, player):
+        return {"fish": self.fish}
+
+    def resolve(self, actions):
+        self.fish, self.round = self.transition(self.view("P1"), actions)["P1"]["variables"]["fish"], self.round + 1
+        return ""
+
+    @classmethod
+    def payoff(cls, view, action, rivals):
+        return view.players[view.seat]["variables"]["fish"] * (3 if action == "all" else 2)
+
+    @classmethod
+    def transition(cls, view, actions):
+        fish = view.players["P1"]["variables"]["fish"] * (actions["P1"] == "some")
+        return {name: Player(variables={"fish": fish}, legal=entry["legal"]) for name, entry in view.players.items()}
+
+
+@pytest.mark.parametrize("seats", [2, 3], ids=["exact", "sampled"])
+def test_it_plans_through_a_users_transition(seats):
+    assert moves(Pond(rounds=5, seats=seats), lambda *_: "some") == ["some"] * 4 + ["all"]
+
+
+def test_a_payoff_that_is_no_number_is_named():
+    class Broken(Prices):
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return float("nan") if action == 7 else 1
+
+    with pytest.raises(BadInput, match="not a finite number for the number 7"):
+        CHEAP.invoke({"view": Broken().view("P1")})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_auctions_transition_is_its_own_next_round(seed):
+    game = SurvivalAuction().new(seed)
+    while game.round < game.rounds and (movers := game.to_move()):
+        view = game.view("P1")
+        actions = {player: scripted.random_move(game.view(player), 10 * seed + i) for i, player in enumerate(movers)}
+        game.step(actions)
+        assert {p: Futures(view).after(view, actions).players[p] for p in movers} == {
+            p: game.view("P1").players[p] for p in movers
+        }
+
+
+def test_a_variable_that_has_always_been_our_last_move_follows_a_supposed_one():
+    class Told(Prices):
+        def variables(self, player):
+            return {"their_last": self.history[-2]["action"] if self.history else None, "day": self.round, "tax": 3}
+
+    game = Told()
+    for price in (5, 9, 4):
+        game.step({"P1": price, "P2": 20})
+    view = game.view("P1")
+    after = Futures(view).after(view, {"P1": 11, "P2": 20})
+    assert after.players["P2"]["variables"] == {"their_last": 11, "day": 5, "tax": 3}
