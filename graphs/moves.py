@@ -24,7 +24,7 @@ def move_prompt(client: ModelClient, view: View, past: Past, advice: str = "") -
 
 
 def show_moves(moves: Mapping[str, Any]) -> str:
-    return ", ".join(show_move(player, action) for player, action in moves.items())
+    return ", ".join(show_move(player, action, "chooses") for player, action in moves.items())
 
 
 def expectation(predictions: Mapping[str, Any]) -> str:

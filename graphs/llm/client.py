@@ -190,7 +190,7 @@ class ModelClient:
         room = f"Reason in plain prose, in at most {fields.pop('reasoning').words} words"
         if len(fields) > 1 or isinstance(fields["answer"], Record | Several):
             return f"{room}. Only then give your conclusion in JSON: {Record(fields).describe()}"
-        return f"{room}, and end with your answer, which must be {fields['answer'].describe()}."
+        return f"{room}, and end with your {fields['answer'].name}, which must be {fields['answer'].describe()}."
 
     async def _send(
         self,

@@ -34,10 +34,10 @@ def show_action(action: object) -> str:
     return json.dumps(action, ensure_ascii=False) if is_phrase else show(action)
 
 
-def show_move(player: str, action: object) -> str:
+def show_move(player: str, action: object, verb: str = "chose") -> str:
     """Who did what. "P2 40" reads well, but "P2 P3" and "Firm 2 40" need a verb."""
     shown = show_action(action)
-    return f"{player} chose {shown}" if shown[:1].isalpha() or " " in player else f"{player} {shown}"
+    return f"{player} {verb} {shown}" if shown[:1].isalpha() or " " in player else f"{player} {shown}"
 
 
 def show_variables(variables: Mapping[str, object]) -> str:

@@ -21,8 +21,8 @@ from som_agents.graphs.llm.transcript import show_action
 from som_agents.graphs.steps import together
 
 THINK = "Write one next step of analysis: what will the others do, and what follows for you?"
-RATE_THOUGHTS = "How promising is this analysis, from 1 (useless) to 10 (sure to win)?"
-RATE_MOVE = "How good is {move} as your {name}, from 1 (sure to lose) to 10 (sure to win)?"
+RATE_THOUGHTS = "Rate this analysis. How promising is it, from 1 (useless) to 10 (sure to win)?"
+RATE_MOVE = "Rate one option. How good is {move} as your {name}, from 1 (sure to lose) to 10 (sure to win)?"
 SCORE = Number(1, 10, name="score")
 
 Width = Annotated[int, Field(ge=1, le=5)]
@@ -61,17 +61,17 @@ def tot(model: moves.Model, *, depth: Width = 2, breadth: Width = 3, keep: Width
         return list(state["decision"]["trace"].get("tree", []))
 
     def briefing(state: TreeState, node: Node) -> str:
-        analysis = f" Your analysis so far: {' '.join(node['thoughts'])}\n" if node["thoughts"] else ""
+        analysis = f" Your analysis so far: {' '.join(node['thoughts'])}\n" if node["thoughts"] else " "
         return client.brief(view_of(state), past_of(state)) + analysis
 
     async def children(state: TreeState, step: str, node: Node) -> list[Node]:
         view, so_far = view_of(state), briefing(state, node)
         if len(tree(state)) + 1 < depth:
-            texts = await together(client.write(view, f"{step}/{i}", f"{so_far} {THINK}") for i in range(breadth))
+            texts = await together(client.write(view, f"{step}/{i}", f"{so_far}{THINK}") for i in range(breadth))
             return [Node(thoughts=[*node["thoughts"], text]) for text in dict.fromkeys(texts)]
-        options = await moves.propose(client, view, step, so_far, breadth)
+        options = await moves.propose(client, view, step, so_far.rstrip(), breadth)
         if not options:
-            prompt = f"{so_far} What is your {view.legal.name}?"
+            prompt = f"{so_far}What is your {view.legal.name}?"
             options = [(await client.ask(view, f"{step}/single", prompt, view.legal, reason=True)).value]
         return [Node(thoughts=node["thoughts"], move=move) for move in options]
 
@@ -79,7 +79,7 @@ def tot(model: moves.Model, *, depth: Width = 2, breadth: Width = 3, keep: Width
         view, question = view_of(state), RATE_THOUGHTS
         if "move" in node:
             question = RATE_MOVE.format(move=show_action(node["move"]), name=view.legal.name)
-        answer = await client.try_ask(view, step, f"{briefing(state, node)} {question}", SCORE, reason=True)
+        answer = await client.try_ask(view, step, f"{briefing(state, node)}{question}", SCORE, reason=True)
         return {**node, "score": answer.value, "rating": answer.reasoning} if answer else {**node, "score": 0}
 
     async def propose(state: TreeState) -> Update:
