@@ -61,7 +61,7 @@ def _verdict(
     if len({cell.info["model"] for cell in (first, second)} - {None}) > 1:
         names = [f"{cell.info['agent']} on {cell.info['model']}" for cell in (first, second)]
     metric, opponent, supported = first.main_metric or "", first.info["opponent"], p < ALPHA
-    evidence = f"{difference['n']} pairs, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
+    evidence = f"{_count(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
     needed = None if supported else pairs_needed(differences, comparisons)
     if supported:
         ahead, behind = names if (difference["mean"] > 0) != lower_is_better(metric) else names[::-1]

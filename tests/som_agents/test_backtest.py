@@ -13,11 +13,13 @@ from typer.testing import CliRunner
 from som_agents import BadInput, Results, RunIncomplete, backtest, play, run
 from som_agents.arena.recording import Episode, Recording, Step
 from som_agents.backtesting.rows import choose_rows
+from som_agents.catalog import METHODS
 from som_agents.cli.commands import app
 from som_agents.games import Number
 from som_agents.graphs import Forecast, Forecaster, direct
 from som_agents.report import write_report
 from som_agents.results.statistics import by_unit, estimate, paired_p_value
+from tests.support.embeddings import WordEmbeddings
 from tests.support.games import Nim
 from tests.support.models import ScriptedModel
 
@@ -133,6 +135,15 @@ def test_a_method_that_predicts_nothing_is_probed_on_a_sample_within_a_budget(se
     assert "Bid for tea." in server.requests[0]["messages"][0]["content"]
     with pytest.raises(BadInput, match="the recorded data changed"):
         backtest(bids(seed=1), ["direct", "k-level"], **settings)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.endswith("-cot")])
+def test_every_method_predicts_as_an_observer(method):
+    model = ScriptedModel()
+    has_embedder = method in ("som", "strategist")
+    agent = METHODS[method](model, embedder=WordEmbeddings()) if has_embedder else method
+    cell = backtest(bids(days=2), agent, model=model, memory="carry", **COLUMNS).cells[0]
+    assert (cell["rows"], cell["warnings"]) == (6, [])
 
 
 def test_a_stored_run_gives_the_errors_that_its_agent_made():

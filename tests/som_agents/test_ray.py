@@ -11,7 +11,7 @@ import psutil
 import pytest
 from ray.cluster_utils import Cluster
 
-from som_agents import BadInput, RunIncomplete, SomError, run
+from som_agents import BadInput, RunIncomplete, SomError, backtest, run
 from som_agents.arena.cluster.connection import privately
 from som_agents.games import GuessAverage
 from tests.support.models import TINY_MODEL
@@ -104,6 +104,13 @@ def test_workers_get_the_key_share_the_rate_limit_and_report_retries(cluster, se
     assert server.keys == {"Bearer only-on-the-driver"}
     assert arrivals[-1] - arrivals[0] > 0.1 * (len(arrivals) - 6)
     assert "Retrying" in caplog.text
+
+
+def test_a_backtest_scores_the_same_on_ray(cluster, server):
+    log = [{"who": who, "day": day, "bid": day * n} for day in range(1, 5) for n, who in enumerate("AB", 1)]
+    how = {"actor": "who", "action": "bid", "round": "day", "model": "openai:gpt-4o", "base_url": server.url}
+    here, there = (backtest(log, "k-level:label=K", ray=ray, **how) for ray in (False, cluster.address))
+    assert here.cells == there.cells and there.usage["calls"] == 6
 
 
 def test_a_bad_key_stops_the_run(cluster, experiment, server):

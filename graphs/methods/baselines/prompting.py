@@ -92,6 +92,8 @@ def pcot(model: Model) -> Agent:
 
     async def predict_and_reason(state: AgentState) -> Update:
         view = view_of(state)
+        if view.players[view.seat]["legal"] is None:
+            return decide(state)  # A spectator has no move to reason towards.
         prompt = move_prompt(client, view, past_of(state), PREDICT_FIRST)
         first = {"predictions": rivals_form(view)} if view.rivals else {}
         answer = await client.ask(view, "move", prompt, view.legal, reason=True, first=first)
