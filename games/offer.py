@@ -85,9 +85,10 @@ class Offer(Record):
         for name, space in issues.items():
             if action.get(name) is None:
                 raise IllegalMove(f'the offer has no "{name}"')
-            if not space.allows(action[name]):
-                raise IllegalMove(f'"{name}" must be {space.describe()}, not {show(action[name])[:80]}')
-            terms[name] = space.check(action[name])
+            try:
+                terms[name] = space.check(action[name])
+            except IllegalMove:
+                raise IllegalMove(f'"{name}" must be {space.describe()}, not {show(action[name])[:80]}') from None
         return terms
 
     def check(self, value: Any) -> Any:

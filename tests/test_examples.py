@@ -47,9 +47,9 @@ def test_custom_method(example):
     assert re.search(r"habit.*direct.* 0 fallback", example("custom_method.py", "2"), re.S)
 
 
-def test_negotiation_remembers_each_buyer_until_told_to_forget(example):
-    assert "Known of acme: nothing" in example("negotiation.py", "acme", "60", "70")
-    assert "Known of acme: OpponentModel" in example("negotiation.py", "acme", "62")
-    assert "Known of zenith: nothing" in example("negotiation.py", "zenith", "50")
+def test_negotiation_remembers_each_supplier_until_told_to_forget(example):
+    assert "acme. Earlier orders: 0" in example("negotiation.py", "acme", "--orders", "1")
+    assert "acme. Earlier orders: 1" in example("negotiation.py", "acme", "--orders", "1")
+    assert re.search(r"acme.*It cares most about.*borealis.*not bargained", Path("suppliers.html").read_text(), re.S)
     assert "deleted: 1" in example("negotiation.py", "acme", "--forget")
-    assert "Known of acme: nothing" in example("negotiation.py", "acme", "60")
+    assert "It cares most about" not in Path("suppliers.html").read_text()

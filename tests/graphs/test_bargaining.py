@@ -1,16 +1,21 @@
 import json
 import math
 import time
-from functools import cache
+from functools import cache, partial
+from itertools import product
+from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 import som_agents
 from som_agents.core.errors import BadInput
-from som_agents.games import Choice, Number, Offer
-from som_agents.graphs import Forecast, Forecaster, strategist
+from som_agents.games import Choice, Negotiation, Number, Offer
+from som_agents.graphs import Forecast, Forecaster, direct, k_level, som, strategist, tot
+from som_agents.graphs.methods.strategist.profile import profile_in
 from som_agents.graphs.planning.bargaining import offers
+from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.purchasing import buyer, conceder, firm, gain, negotiate, offer, view, worth
 
@@ -237,3 +242,65 @@ def test_memory_survives_a_store_that_reorders_keys():
 def test_it_plays_the_game_with_the_games_own_utility():
     results = som_agents.play("negotiation:rounds=6,issues=2", agent="strategist:llm=false", vs="time-based", games=4)
     assert results.to_dict()["cells"][0]["metrics"]["share_of_best"]["mean"] > 0.5
+
+
+def test_an_offer_that_is_refused_in_silence_counts_as_refused_and_uses_up_a_round():
+    consultant, history = buyer(), []
+    for round in (1, 2, 3):
+        now = view(rounds=3).replace(
+            history=[{"id": i, "kind": "move", "variables": {}, **e} for i, e in enumerate(history)]
+        )
+        decision = consultant.consult(now)
+        history.append({"round": round, "player": "us", "action": decision["action"]})
+    assert consultant.profile("acme")["evidence"]["replies"] == 2
+    assert decision["trace"]["line"] == []
+
+
+def test_a_stall_of_the_machine_does_not_change_the_move(monkeypatch):
+    expected, ticks = buyer().consult(view()), iter([0, 0, 0, 100])
+    monkeypatch.setattr(offers, "time", SimpleNamespace(monotonic=lambda: next(ticks, 100)))
+    assert buyer().consult(view()) == expected
+
+
+def test_the_stored_format_opens():
+    memory = json.loads((Path(__file__).parents[1] / "data" / "negotiation-memory-v1.json").read_text())
+    assert profile_in(memory, "acme")["priorities"][0]["issue"] == "days"
+    move = strategist(llm=False, utility=gain).invoke({"view": view(episode="new", rounds=1), "memory": memory})
+    assert worth(move["decision"]["action"]) >= 0.75
+
+
+@pytest.mark.heavy
+def test_a_learned_trait_model_reads_messages_with_no_llm(tmp_path):
+    rng, rows = Random(0), ["talk,turn,who,message,order"]
+    for talk, who in product(range(60), "AB"):
+        top, other = rng.sample(["price", "days"], 2)
+        rows += [f"{talk},{1 + (who == 'B')},{who},We really need {top}.,{top} > {other}"]
+    (log := tmp_path / "talks.csv").write_text("\n".join(rows))
+    som_agents.learn(log, actor="who", trait="order", episode="talk", round="turn").save(tmp_path / "model.json")
+    for top in ("price", "days"):
+        consultant = buyer(load=tmp_path / "model.json")
+        consultant.consult(view([offer(400, 30, message=f"We really need {top}.")], opener="acme"))
+        profile = consultant.profile("acme")
+        assert (profile["top_priority"], profile["evidence"]["said"]["reader"]) == (top, "a learned model")
+        assert profile["priorities"][0]["chance_top"] > 0.7
+
+
+def test_in_later_deals_it_pays_a_little_to_find_out_unless_told_not_to():
+    decisions = []
+    for explore in (True, False):
+        consultant = buyer(explore=explore)
+        consultant.consult(view([offer(200, 2), offer(400, 30), offer(300, 30), "accept"], episode=1, to_move=[]))
+        decisions.append(consultant.consult(view([offer(200, 2), offer(400, 30)], episode=2)))
+    assert ["what the reply will show" in decision["reasoning"] for decision in decisions] == [True, False]
+    assert decisions[0]["trace"]["value"] < decisions[1]["trace"]["value"]
+
+
+@pytest.mark.parametrize("method", [direct, k_level, tot, partial(som, embedder=WordEmbeddings(), k=1), strategist])
+def test_a_model_driven_method_plays_the_game(method):
+    game, agent, memory = Negotiation(), method(ScriptedModel()), {}
+    for _ in range(2):
+        result = agent.invoke({"view": game.view("P1"), "memory": memory})
+        assert game.legal("P1").allows(result["decision"]["action"])
+        game.step({"P1": {"price": 200, "delivery": 2, "warranty": 36}})
+        game.step({"P2": {"price": 400, "delivery": 30, "warranty": 0, "message": "No."}})
+        memory = result["memory"]

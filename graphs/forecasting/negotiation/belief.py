@@ -78,6 +78,7 @@ class Belief:
         talks, guess = self.talks, self.guess
         ours = self.scales.positions([*talks.ours, *filter(None, [offer])])
         accept, walk, conceded = 0.0, 0.0, np.zeros_like(guess.limit)
+        refusing = np.ones(len(conceded))
         if len(ours):
             conceded, already = self.conceded(ours[:-1], ours[-1:])
             worth = self.worth(ours[-1:])
@@ -89,13 +90,13 @@ class Belief:
             walk = (1 - accept) * float(np.average(ends[:, 0], weights=refusing))
         demands = self.demand(conceded, talks.their_round)[:, 0]
         moves: list[tuple[dict[str, Any], float]] = [({"kind": "accept"}, accept), ({"kind": "walk"}, walk)]
-        for terms, (_, share) in zip(self._counters(demands, ours), _COUNTERS, strict=True):
+        for terms, (_, share) in zip(self._counters(demands, refusing, ours), _COUNTERS, strict=True):
             moves.append(({"kind": "offer", **terms}, share * (1 - accept - walk)))
         merged = {repr(move): (move, sum(p for other, p in moves if other == move)) for move, p in moves if p > 0}
         values, chances = zip(*merged.values(), strict=True)
-        return Forecast(values, chances, note=f"accepts with a chance of {accept:.0%}" if len(ours) else "")
+        return Forecast(values, chances)
 
-    def _counters(self, demands: Floats, ours: Floats) -> list[Terms]:
+    def _counters(self, demands: Floats, refusing: Floats, ours: Floats) -> list[Terms]:
         """At each level, an offer that it has made before, or else its latest one moved to that level."""
         utility = self.guess.utility.mean(0)
         ideal = self.scales.best(utility)
@@ -106,6 +107,11 @@ class Belief:
         options = np.vstack([self.earlier[::-1], *lines])
         worth, is_new = self.worth(options), np.arange(len(options)) >= len(self.earlier)
         excess = worth - demands[:, None]
-        levels = excess.mean(0) + np.array([[deviations] for deviations, _ in _COUNTERS]) * excess.std(0)
+        mean = np.average(excess, 0, refusing)
+        spread = np.sqrt(np.average((excess - mean) ** 2, 0, refusing))
+        levels = mean + np.array([[deviations] for deviations, _ in _COUNTERS]) * spread
         misses = np.maximum(np.abs(levels), _SAME_LEVEL / 10) + _SAME_LEVEL * is_new
+        if len(ours):
+            # It would not refuse our offer in order to ask for no more than that.
+            misses += (worth - self.worth(ours[-1:])).mean(0) < _SAME_LEVEL / 2
         return self.scales.terms(options[misses.argmin(1)])

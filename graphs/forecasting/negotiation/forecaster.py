@@ -1,7 +1,7 @@
 """The forecaster of a negotiating opponent, and what it keeps of one.
 
 `state.opponent` has a record for each set of issues: the replies in recent deals, and a sample of the hypotheses that
-explain them. `state.episode` has only the number of this deal among those.
+explain them. `state.episode` has the number of this deal among those, and what of it has been counted.
 """
 
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ class Record(TypedDict):
     """What each knot was worth to us when the record began. The prior expects it to want the opposite."""
     deals: list[Deal]
     counts: dict[str, int]
-    """Of deals and replies ever seen, of endings, and of offers past its last round that it did or did not answer."""
+    """Of deals, and of replies by kind; of our offers after its last round, and of those that it answered."""
     pace: dict[str, int]
     said: Said | None
     sample: posterior.Sample
@@ -68,12 +68,14 @@ class Negotiator(Forecaster):
             return None
         guess, counts = hypotheses_of(record), record["counts"]
         earlier = [reply["counter"] for deal in record["deals"] for reply in deal["replies"] if reply["counter"]]
-        answered, ignored = counts.get("answered", 0), counts.get("ignored", 0)
+        answered = counts.get("answered", 0)
+        # The late offer of this very deal may still be answered.
+        tried = counts.get("late_offers", 0) - state.episode.get("offered_late", False)
         return Belief(
             guess,
             Talks(view, opponent, record["issues"], record["pace"]),
             np.array(earlier).reshape(-1, len(guess.scales.each)),
-            last_word=(answered + 0.05) / (answered + ignored + 0.25),
+            last_word=(answered + 0.02) / (max(answered, tried) + 0.2),
             deals=state.episode.get("number", counts.get("deals", 0) + 1) - 1,
         )
 
@@ -84,7 +86,7 @@ class Negotiator(Forecaster):
         talks = Talks(view.replace(history=[*view.history, event]), event["player"], record["issues"], record["pace"])
         if before.ended:
             return
-        move, deal, scales = talks.moves[-1], _deal(record, talks, state), Scales(record["issues"])
+        move, scales = talks.moves[-1], Scales(record["issues"])
         # An acceptance is often logged in the round of the offer that it takes.
         round = max(move.round, before.their_round) if talks.ours and move.kind != "offer" else move.round
         if (talks.horizon is not None and talks.ours and round > talks.horizon) or (
@@ -98,19 +100,19 @@ class Negotiator(Forecaster):
             counter=_position(scales, move.terms) if move.terms else None,
             is_last=talks.is_last(round) and bool(talks.ours),
         )
-        replies = [*deal["replies"], reply]
-        deal.update({"replies": replies[:2] + replies[2:][2 - MOST_IN_A_DEAL :], "sent": None})
-        _count(record, "replies")
-        if move.kind != "offer":
-            _count(record, move.kind)
-        _refit(record, deal, state)
+        _add(reply, record, talks, state)
 
     def open(self, view: View, opponent: str, state: State) -> Talks:
         """Check the history of a negotiation, and start a record if its issues are new."""
         record = self._record(view, opponent, state)
         assert record is not None, "only a view with an Offer is opened"
+        talks = Talks(view, opponent, record["issues"], record["pace"])
+        if talks.unanswered and state.episode.get("refused_after") != view.last_event:
+            state.episode["refused_after"] = view.last_event
+            to, round = _position(Scales(record["issues"]), talks.ours[-1]), talks.their_round - talks.step
+            _add(Reply(round=round, kind="offer", to=to, counter=None, is_last=False), record, talks, state)
         _keep(record, state)
-        return Talks(view, opponent, record["issues"], record["pace"])
+        return talks
 
     def sent(self, view: View, opponent: str, action: Mapping[str, Any], state: State) -> None:
         """Note our move. An application may never show a deal again once it is accepted, and that silence is news."""
@@ -122,24 +124,24 @@ class Negotiator(Forecaster):
         if action["kind"] == "offer" and not talks.is_last(round):
             to = _position(Scales(record["issues"]), dict(action))
             deal["sent"] = Reply(round=round, kind="unseen", to=to, counter=None, is_last=False)
+        if action["kind"] == "offer" and round > (talks.horizon or round) and not state.episode.get("offered_late"):
+            state.episode["offered_late"] = True
+            _count(record, "late_offers")
         _keep(record, state)
 
     def close(self, view: View, opponent: str, state: State) -> None:
         """Learn from how a finished deal ended, once its events are learned."""
         if state.episode.get("closed") or (record := self._record(view, opponent, state)) is None:
-            return None
+            return
         talks = Talks(view, opponent, record["issues"], record["pace"])
         if not talks.moves:
-            return None
+            return
         deal = _deal(record, talks, state)
         deal["sent"], state.episode["closed"] = None, True
         _count(record, "closed")
         if not talks.ended and talks.horizon is None and deal["replies"]:
             deal["replies"][-1]["ran_out"] = True
-            return _refit(record, deal, state)
-        if not talks.ended and talks.moves[-1].ours and talks.horizon and talks.their_round > talks.horizon:
-            _count(record, "ignored")
-        return _keep(record, state)
+        _refit(record, deal, state)
 
     def heard(self, view: View, opponent: str, said: Said, state: State) -> None:
         """Take a reading of the opponent's messages as the prior on its top priority, in place of any earlier one."""
@@ -209,6 +211,16 @@ def _deal(record: Record, talks: Talks, state: State) -> Deal:
         deals.pop(0)
     record.update({"deals": deals, "pace": talks.pace})
     return deal
+
+
+def _add(reply: Reply, record: Record, talks: Talks, state: State) -> None:
+    deal = _deal(record, talks, state)
+    # The first replies stay, because concessions are measured from our first offer.
+    replies = [*deal["replies"], reply]
+    deal.update({"replies": replies[:2] + replies[2:][2 - MOST_IN_A_DEAL :], "sent": None})
+    _count(record, "replies")
+    _count(record, reply["kind"])
+    _refit(record, deal, state)
 
 
 def _refit(record: Record, current: Deal, state: State) -> None:

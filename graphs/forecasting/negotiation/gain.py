@@ -18,6 +18,8 @@ from som_agents.graphs.forecasting.negotiation.scales import Floats, Scales
 Utility = Callable[[Terms], float]
 """From terms to what they gain us over no deal. Minus infinity rules them out."""
 
+_NUMBERS = (float, int, Real, Decimal)
+
 
 def utility_for(view: View, utility: Utility | None) -> Utility | None:
     """The user's utility, or else that of the view's game."""
@@ -30,7 +32,7 @@ def gain(utility: Utility, terms: Terms) -> float:
         value: object = utility(dict(terms))
     except Exception as error:  # The user's code may fail in any way.
         raise BadInput(f"The utility raised {type(error).__name__}: {error}, for the terms {show(terms)}.") from error
-    if not isinstance(value, float | int | Real | Decimal) or not float(value) < math.inf:
+    if not isinstance(value, _NUMBERS) or not float(value) < math.inf:
         said = "NaN" if value != value else f"{value!r:.60}"
         raise BadInput(f"The utility gave {said} for the terms {show(terms)}. It must give a finite number.")
     return float(value)

@@ -69,7 +69,11 @@ class Talks:
         """The rounds from an offer of ours to their reply."""
         self.step = max(1, to_us + self.to_them)
         """The rounds from one move of a side to its next."""
-        self.our_round = view.round if last is None else last.round + (0 if last.ours else to_us)
+        self.unanswered = bool(last and last.ours and not self.ended and view.to_move == [view.seat])
+        """Our offer was refused in silence, and it is our turn again."""
+        self.our_round = (
+            view.round if last is None else last.round + (self.step * self.unanswered if last.ours else to_us)
+        )
         """The round of our move: the one to be made, or the one that awaits its reply."""
         self.their_round = self.our_round + self.to_them if last else view.round
 

@@ -40,14 +40,14 @@ def with_spaces(view: View, legal: Mapping[str, Any] | None) -> View:
 class Turn:
     """Our turn in a negotiation. The `Negotiator` plans the deal, and all forecasters weigh in on the next reply."""
 
-    def __init__(self, view: View, ensemble: Ensemble, negotiator: Negotiator, utility: Utility) -> None:
+    def __init__(self, view: View, ensemble: Ensemble, negotiator: Negotiator, utility: Utility, explore: bool) -> None:
         opponent, legal = opponent_in(view), view.legal
         if opponent is None or not isinstance(legal, Offer) or not isinstance(view.players[opponent]["legal"], Offer):
             raise BadInput("A utility is for bargaining with one opponent, so both sides' legal moves are an Offer.")
         belief = negotiator.belief(view, opponent, ensemble.state(opponent, negotiator))
         assert belief is not None
         self.view, self.opponent, self.belief, self.ensemble = view, opponent, belief, ensemble
-        self.bargaining, self._own = Bargaining(legal, utility, belief), negotiator.name
+        self.bargaining, self._own = Bargaining(legal, utility, belief, explore=explore), negotiator.name
 
     @cached_property
     def best(self) -> Line:
@@ -114,9 +114,11 @@ class Turn:
         if self.best.action["kind"] == "walk":
             return "no deal that gains us anything is within reach."
         theirs = "" if standing is None else f", against {_rounded(standing)} from their offer"
+        is_trial = self.best.insight > 0.05 * abs(self.best.value)
+        trial = " It was chosen partly for what the reply will show of their priorities." * is_trial
         return (
             f"this offer gains us {_rounded(outlook['gain'])}, and {self.opponent} accepts it with a chance of "
-            f"{outlook['acceptance']:.0%}. The expected final gain is {_rounded(outlook['value'])}{theirs}."
+            f"{outlook['acceptance']:.0%}. The expected final gain is {_rounded(outlook['value'])}{theirs}.{trial}"
         )
 
 

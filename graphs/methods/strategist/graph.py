@@ -50,6 +50,7 @@ def strategist(
     *,
     llm: bool = True,
     utility: Callable[[dict[str, Any]], float] | None = None,
+    explore: bool = True,
     forecasters: Sequence[Any] = (),
     load: str | Path | OpponentModel | None = None,
     horizon: Annotated[int, Field(ge=1, le=1000)] = lookahead.HORIZON,
@@ -65,6 +66,7 @@ def strategist(
         llm: False uses no model at all.
         utility: For a negotiation, whose moves are an `Offer`: what given terms gain us over no deal. Code then
             sets the terms, and the model only reads and writes messages.
+        explore: Whether early deals with an opponent may give up a little to find out its priorities.
         forecasters: Your own, beside the built-in ones. Each is a `Forecaster`, or an agent that predicts.
         load: An opponent model to start from, or its file.
         horizon: The most rounds to look ahead. 1 answers the coming round only.
@@ -91,7 +93,7 @@ def strategist(
         everyone.append(advising.SomForecaster(som_agent(client, k=_HIDDEN_NODES, embedder=embedder)))
     own = _own(everyone, forecasters)
     everyone += own
-    negotiating = Negotiating(client, utility, everyone, own)
+    negotiating = Negotiating(client, utility, everyone, own, explore)
     advisers = {forecaster.name: forecaster for forecaster in everyone if forecaster.cost}
     start = (OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {}
 

@@ -21,10 +21,15 @@ class Negotiating:
     """`usual` are the strategist's forecasters for any view, and `own` are the user's among them."""
 
     def __init__(
-        self, client: ModelClient | None, utility: Utility | None, usual: list[Forecaster], own: list[Forecaster]
+        self,
+        client: ModelClient | None,
+        utility: Utility | None,
+        usual: list[Forecaster],
+        own: list[Forecaster],
+        explore: bool,
     ) -> None:
         self._client, self._utility, self._usual, self._own = client, utility, usual, own
-        self._negotiator = Negotiator(utility)
+        self._negotiator, self._explore = Negotiator(utility), explore
 
     def bargains(self, view: View) -> bool:
         """Whether our moves are set by a utility."""
@@ -67,7 +72,7 @@ class Negotiating:
     def _turn(self, view: View, ensemble: Ensemble) -> Turn:
         utility = utility_for(view, self._utility)
         assert utility is not None
-        return Turn(view, ensemble, self._negotiator, utility)
+        return Turn(view, ensemble, self._negotiator, utility, self._explore)
 
     async def move(self, view: View, ensemble: Ensemble) -> tuple[dict[str, Any], View | None]:
         """The fields of the decision, and the view in which the opponent replies, if it does."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -15,6 +16,7 @@ MOST_LISTED = 6000
 SECONDS = 1.0
 """How long the utility is called for in one search."""
 
+_FEWEST_CALLS = 25
 _GUIDES, _LEVELS, _RANDOM, _NEARBY = 12, 28, 100, 100
 
 
@@ -23,30 +25,35 @@ class Offers:
 
     def __init__(self, legal: Offer, utility: Utility, belief: Belief) -> None:
         self._utility, self._belief, self._own = utility, belief, Scales(legal.issues)
-        self._rng, self._until = np.random.default_rng(len(belief.talks.moves)), time.monotonic() + SECONDS
+        self._rng, self._seconds = np.random.default_rng(len(belief.talks.moves)), 0.0
         # The average utility finds the safe offers, and single hypotheses find the bold ones.
         self._guides = np.vstack([belief.guess.utility.mean(0), belief.guess.utility[: _GUIDES - 1]])
         self.terms: list[Terms] = []
         self.gains: Floats = np.zeros(0)
         self.tried, self.timed_out = 0, False
-        listed = [scale.space.actions() for scale in self._own.each]
         self.size = math.prod(scale.span + 1 if scale.whole or not scale.span else math.inf for scale in self._own.each)
         self.sampled = self.size > MOST_LISTED
         if not self.sampled:
-            columns = [values or [scale.low] for values, scale in zip(listed, self._own.each, strict=True)]
-            everything = list(product(*columns))
-            order = self._rng.permutation(len(everything)).tolist()
-            self._weigh([dict(zip(self._own.names, everything[i], strict=True)) for i in order])
+            columns = {name: space.actions() or [space["min"]] for name, space in sorted(legal.issues.items())}
+            everything = list(product(*([(name, value) for value in column] for name, column in columns.items())))
+            # In no order, so that the time limit would leave a fair sample.
+            self._weigh([dict(everything[i]) for i in self._rng.permutation(len(everything)).tolist()])
             self.sampled = self.timed_out
         else:
             theirs = [terms for terms in belief.talks.theirs[-8:] if legal.allows({**terms, "kind": "offer"})]
-            self._weigh([*self._own.terms(np.vstack([self._trades(), self._anywhere()])), *theirs])
+            self._weigh(
+                [*self._own.terms(self._rng.permutation(np.vstack([self._trades(), self._anywhere()]))), *theirs]
+            )
             for _ in range(2):
                 self._look_near()
 
+    @cached_property
+    def _ours(self) -> Floats:
+        return knot_values(self._utility, self._own)
+
     def add_experiments(self) -> None:
         """Offers that concede on one issue alone, or on all but one. They are seldom best, but the reply tells much."""
-        own, ours = self._own, knot_values(self._utility, self._own)
+        own, ours = self._own, self._ours
         best, worst, count = own.best(ours), own.best(-ours), len(own.each)
         moved = np.vstack([np.eye(count), 1 - np.eye(count), np.ones(count)])
         shares = (np.linspace(0.1, 1, 10)[:, None, None] * moved).reshape(-1, count)[:: 1 + count // 8]
@@ -76,8 +83,7 @@ class Offers:
 
     def _trades(self) -> Floats:
         """For each guide, offers along the frontier: each issue is given up at its own rate of exchange."""
-        own, scales = self._own, self._belief.scales
-        ours = knot_values(self._utility, own)
+        own, ours, scales = self._own, self._ours, self._belief.scales
         best = own.best(ours)
         probes = np.tile(best, (len(ours), 1))
         probes[np.arange(len(ours)), own.issue_of_knot] = own.knots
@@ -100,11 +106,14 @@ class Offers:
         """Add offers to the shortlist."""
         found = []
         for terms in offers:
-            if self.tried and time.monotonic() > self._until:
+            if self._seconds > SECONDS:
                 self.timed_out = True
                 break
-            self.tried += 1
+            started = time.monotonic()
             found.append(gain(self._utility, terms))
+            # One stall of a busy machine must not use up the time, or the same view would get a worse move.
+            self._seconds += min(time.monotonic() - started, SECONDS / _FEWEST_CALLS)
+        self.tried += len(found)
         useful = np.flatnonzero(np.array(found) >= 0)
         terms_, gains = [*self.terms, *(offers[i] for i in useful)], np.append(self.gains, np.array(found)[useful])
         positions = self._belief.scales.positions(terms_)

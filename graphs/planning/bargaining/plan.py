@@ -96,19 +96,14 @@ class Bargaining:
     def _best_offer(self) -> Line:
         offers = self.offers
         turns = self._turns(offers.positions, self._made, self._rounds)
-        insight = (
-            self._curiosity * self.belief.insight(turns[0].accepts) if self._curiosity else np.zeros(len(offers.terms))
-        )
+        insight = self._curiosity * self.belief.insight(turns[0].accepts)
         chosen, _ = self._improve(turns, offers.gains, bonus=insight)
         # An opponent may measure our concessions from our first offer, which the search above takes as given.
         starts = dict.fromkeys([chosen[0], *([] if self.talks.ours else [0, offers.halfway_to(chosen[0])])])
-        lines = [
-            replace(
-                self._starting_with(offers.terms[i], float(offers.gains[i])),
-                insight=float(insight[i] * offers.gains[0]),
-            )
-            for i in starts
-        ]
+        lines = []
+        for index in starts:
+            line = self._starting_with(offers.terms[index], float(offers.gains[index]))
+            lines.append(replace(line, insight=float(insight[index] * offers.gains[0])))
         return max(lines, key=lambda line: line.value + line.insight)
 
     def _starting_with(self, terms: Terms, gained: float, accepted: float | None = None) -> Line:
@@ -135,7 +130,8 @@ class Bargaining:
     ) -> tuple[list[int], Floats]:
         """The offer for each turn, or −1 to accept theirs, and the line's value under each hypothesis.
 
-        `reach` is the chance of getting to the first turn. Without it that turn is now, and an offer is wanted.
+        `reach` is the chance of getting to the first turn. Without it that turn is now, an offer is wanted, and
+        `bonus` is what else each offer is worth, as a share of the best gain.
         """
         size, scale = len(turns[0].accepts), gains.max() or 1
         wins = [turn.accepts * (gains / scale).astype(np.float32) for turn in turns]
