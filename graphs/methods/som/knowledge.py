@@ -69,7 +69,7 @@ class Effect(TypedDict):
     parent: str
     child: str
     effect: FiniteFloat
-    """Permutation importance: the share of the child's held-out error that knowing the parent removes."""
+    """Its importance: the share of the held-out error on the child that goes once the parent is known."""
     rows: int
 
 
