@@ -6,6 +6,7 @@ searched with the weights following Bayes' rule, and from there the best of the 
 That gives a move its value for finding out, and it counts a risk, such as a grudge, as lasting.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -22,13 +23,15 @@ from som_agents.graphs.forecasting.fields import fields_of, legal_of
 from som_agents.graphs.forecasting.mixing import TRUST, chances_of
 from som_agents.graphs.forecasting.track_record import Floats
 from som_agents.graphs.planning.best_response import payoff_table
-from som_agents.graphs.planning.futures import Futures, with_our_move
+from som_agents.graphs.planning.futures import Futures, rounds_left, with_our_move
 from som_agents.graphs.planning.plan import LINE_LENGTH, Line
 
 MOST_OPTIONS, MOST_POSITIONS = 6, 160
 
 _LEAST_WEIGHT = 0.002
 _SEARCHED_ROUNDS = 2
+# An untried move is worth this share of all that is at stake up to the horizon.
+_CURIOSITY = 0.05
 Places = NDArray[np.intp]
 
 
@@ -136,6 +139,22 @@ def values(positions: Positions, rounds: int, start: int = 0) -> tuple[Floats, P
 
     found = search(np.array([start]), positions.weights[:, None], searched)[0]
     return found, policies[(worth[:, :, start] @ positions.weights).argmax()]
+
+
+def novelty(view: View, positions: Positions, rounds: int) -> Floats:
+    """A bonus for each move that we have seldom tried after a round like the last, since no hypothesis may be true.
+
+    There is none near the end, nor where moves slip, which tries things out by itself.
+    """
+    ours, theirs = (
+        [e["action"] for e in view.history if e["player"] == player] for player in (view.seat, *view.rivals)
+    )
+    if not (ours and theirs) or view["options"].get("noise") or (rounds_left(view) or math.inf) <= rounds:
+        return np.zeros(len(positions.ours))
+    earlier = zip(reversed(ours[:-1]), reversed(theirs[:-1]), reversed(ours), strict=False)
+    tried = [following for own, other, following in earlier if (own, other) == (ours[-1], theirs[-1])]
+    counts = np.array([tried.count(move) for move in positions.ours])
+    return np.asarray(_CURIOSITY * rounds * np.ptp(positions.payoffs) / (1 + counts) ** 2)
 
 
 def _policies(positions: Positions, rounds: int) -> tuple[Places, Floats]:

@@ -41,7 +41,8 @@ def plan(view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], *, ho
         actions = one_round.answered_candidates(view, ensemble, actions)
     payoffs = planner.payoffs(actions)
     values = planner.values(actions, payoffs)
-    best = np.flatnonzero(values >= values.max() - 1e-9 * np.ptp(values[np.isfinite(values)])).tolist()
+    appeal = values + planner.novelty()
+    best = np.flatnonzero(appeal >= appeal.max() - 1e-9 * np.ptp(appeal[np.isfinite(appeal)])).tolist()
     # A fixed pick among equal choices would be a habit for an opponent to learn.
     is_choice = isinstance(view.legal, Choice)
     pick = step_rng(view, "respond", view.last_event).choice(best) if is_choice else best[len(best) // 2]
@@ -107,6 +108,9 @@ class _Planner:
         self.limit = f"Later rounds were sampled, for {len(tried)} of the {len(actions)} moves"
         self.limit += f", and cut short after {rollouts.SECONDS:g} s." if sampler.is_cut_short else "."
         return values
+
+    def novelty(self) -> Floats | float:
+        return graph_search.novelty(self.view, self._positions, self.rounds) if self._positions else 0.0
 
     def plan_of(self, action: Any, payoff: float, value: float) -> Plan:
         view = self.view
