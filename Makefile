@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-fast test-slow check bench studio notebooks
+.PHONY: demo test test-fast test-slow check docs bench studio notebooks
 
 demo: .venv/.base
 	$(BIN)/som-agents demo
@@ -21,6 +21,9 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/python docs/write_api.py
 
 # Run it on a quiet machine. docs/performance.md says how to add the two peers that need setting up.
 bench: .venv/.bench

@@ -24,7 +24,21 @@ _STEPS_SEARCHED_FOR_LEAKS = 6
 
 
 class BrokenGame(BadInput):
-    """A game broke a rule of the protocol. `rule` is which: illegal-move, endless, unseeded, leak or protocol."""
+    """A game broke a rule of the protocol. `rule` is which: illegal-move, endless, unseeded, leak or protocol.
+
+    Args:
+        game: The game's name.
+        rule: The rule that it broke.
+        detail: What happened.
+
+    Example:
+        >>> from som_agents.games import GuessAverage, check_game
+        >>> try:
+        ...     check_game(GuessAverage(rounds=50), most_steps=10)
+        ... except BrokenGame as error:
+        ...     print(error.rule)
+        endless
+    """
 
     def __init__(self, game: str, rule: str, detail: str) -> None:
         super().__init__(game, rule, detail)
@@ -45,7 +59,17 @@ _RULES = {
 
 
 def check_game(game: Game | type[Game], *, games: int = 10, most_steps: int = MOST_STEPS) -> None:
-    """Raise `BrokenGame` if the game accepts an illegal move, does not end, is not seeded, or leaks a secret."""
+    """Raise `BrokenGame` if the game accepts an illegal move, does not end, is not seeded, or leaks a secret.
+
+    Args:
+        game: A game, or its class.
+        games: How many games to play at random.
+        most_steps: A game that takes more steps counts as endless.
+
+    Example:
+        >>> from som_agents.games import GuessAverage
+        >>> check_game(GuessAverage(rounds=3))
+    """
     if isinstance(game, type) and issubclass(game, Game):
         with reporting(game):
             game = game()

@@ -22,7 +22,18 @@ _RANDOM_MOVES = 0.3
 
 
 class ConnectFour(BoardGame):
-    """Four in a row on 7 columns. Its "best" moves come from a search of `depth` moves, not from a solver."""
+    """Four in a row on 7 columns. Its "best" moves come from a search of `depth` moves, not from a solver.
+
+    Args:
+        seats: Always 2.
+        starter: Who moves first, "X", "O" or "random", if the marks do not say.
+        board: The position to start from, row by row, with "/" between rows.
+        depth: How many moves ahead the search looks.
+
+    Example:
+        >>> ConnectFour(starter="X").view("P1").legal.allows(3)
+        True
+    """
 
     name = "connect-four"
     rows, columns, in_a_row = ROWS, COLUMNS, 4

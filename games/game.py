@@ -30,6 +30,24 @@ class Game(ABC):
     """A game in progress. A subclass's annotated fields are its options; `start` sets up its state.
 
     Players are "P1", "P2", … in seat order. All chance comes from `self.rng`.
+
+    Args:
+        seats: The number of players.
+
+    Example:
+        >>> from som_agents.games import Number
+        >>> class Highest(Game):
+        ...     name = "highest"
+        ...     def start(self): self.bids = {}
+        ...     def rules(self): return "The highest number wins."
+        ...     def to_move(self): return [] if self.bids else self.players
+        ...     def legal(self, player): return Number(1, 9)
+        ...     def resolve(self, actions): self.bids = actions
+        ...     def metrics(self, player): return {"return": float(self.bids[player] == max(self.bids.values()))}
+        >>> game = Highest()
+        >>> _ = game.step({"P1": 7, "P2": 3})
+        >>> game.metrics("P1")
+        {'return': 1.0}
     """
 
     name: ClassVar[str]
@@ -53,6 +71,7 @@ class Game(ABC):
         self.reset()
 
     def reset(self, seed: int = 0, episode: str | int = 0) -> None:
+        """Start again."""
         self.rng = derive_rng("game", seed)
         self.episode = episode
         self.players = [f"P{seat + 1}" for seat in range(self.seats)]
@@ -106,9 +125,11 @@ class Game(ABC):
         return ""
 
     def private(self, player: str) -> Private:
+        """What this seat alone knows: "notes" in words, and a narrower "legal"."""
         return {}
 
     def public_options(self) -> dict[str, Any]:
+        """The options that views show. "rounds" among them is the horizon."""
         return self.options
 
     def role_of(self, player: str) -> str | None:
@@ -116,6 +137,7 @@ class Game(ABC):
         return None
 
     def mystery(self) -> Mystery | None:
+        """A public question whose answer is some of the players, such as who holds a hidden role."""
         return None
 
     @classmethod
@@ -176,6 +198,7 @@ class Game(ABC):
     # What the arena calls.
 
     def view(self, player: str) -> View:
+        """What this seat can see now."""
         if self._public is None:
             is_known = _defined.get(self.name) is type(self)
             self._public = View(

@@ -26,7 +26,20 @@ _HAIR = 1e-8
 
 
 class GuessAverage(Game):
-    """Pick the number closest to a share of the average."""
+    """Pick the number closest to a share of the average.
+
+    Args:
+        seats: The number of players.
+        rounds: The number of rounds.
+        low: The lowest legal number.
+        high: The highest.
+        ratio: The target is this share of the average.
+        ties: Of two numbers equally close, "both" win, or only the "lower".
+
+    Example:
+        >>> GuessAverage(seats=2).step({"P1": 40, "P2": 60})[-1]["result"]
+        'Target 40. P1 won.'
+    """
 
     name = "guess-average"
     seats: Seats = 5

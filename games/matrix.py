@@ -38,6 +38,7 @@ class Matrix(Game):
     """A table of payoffs for two players, played again and again.
 
     Args:
+        seats: Always 2.
         game: A classic table, used unless `payoffs` gives another.
         payoffs: A row for each move of the first player, and a column for each of the second's. An entry is the pair
             of their payoffs, or in a symmetric game the row player's alone.

@@ -52,6 +52,7 @@ class Negotiation(Game):
     """Bargain over price, delivery and more, with private priorities and a deadline.
 
     Args:
+        seats: Always 2.
         rounds: The deadline. Each side moves once in a round.
         issues: How many issues there are, from price alone to six.
         opener: Who moves first in each round. P1 is the buyer, and P2 the supplier.

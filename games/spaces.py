@@ -98,7 +98,18 @@ class Space(dict[str, Any]):
 
 
 class Number(Space):
-    """A number from `min` to `max`, both included."""
+    """A number from `min` to `max`, both included.
+
+    Args:
+        min: The lowest legal number.
+        max: The highest.
+        whole: Whether it must be a whole number.
+        name: What the action is called in prompts and events.
+
+    Example:
+        >>> Number(0, 100, name="bid").describe()
+        'a whole number from 0 to 100'
+    """
 
     def __init__(self, min: float, max: float, *, whole: bool = True, name: str = "number") -> None:
         if not (is_number(min) and is_number(max)):
@@ -132,7 +143,16 @@ class Number(Space):
 
 
 class Choice(Space):
-    """One of a list of options: strings, numbers, or cells such as `[1, 2]`."""
+    """One of a list of options: strings, numbers, or cells such as `[1, 2]`.
+
+    Args:
+        options: The legal values.
+        name: What the action is called in prompts and events.
+
+    Example:
+        >>> Choice(["raise", "fold"]).allows("call")
+        False
+    """
 
     def __init__(self, options: Iterable[Any], *, name: str = "choice") -> None:
         listed = [list(option) if isinstance(option, tuple) else option for option in options]
@@ -158,7 +178,17 @@ class Choice(Space):
 
 
 class Text(Space):
-    """One line of text that contains none of the `forbidden` words, in any letter case."""
+    """One line of text that contains none of the `forbidden` words, in any letter case.
+
+    Args:
+        max_chars: The greatest length.
+        forbidden: Words that no word of the text may start with.
+        name: What the action is called in prompts and events.
+
+    Example:
+        >>> Text(40, forbidden=["tea"]).allows("A teapot")
+        False
+    """
 
     def __init__(self, max_chars: int = 200, *, forbidden: Iterable[str] = (), name: str = "text") -> None:
         super().__init__(kind="text", name=name, max_chars=max_chars, forbidden=list(forbidden))
@@ -189,7 +219,18 @@ class Text(Space):
 
 
 class Record(Space):
-    """Named fields, such as an offer's price and message. An `optional` field may be None."""
+    """Named fields, such as an offer's price and message. An `optional` field may be None.
+
+    Args:
+        fields: The legal values of each field, by its name.
+        optional: The fields that may be left out.
+        name: What the action is called in prompts and events.
+
+    Example:
+        >>> from som_agents.games import Number, Text
+        >>> Record({"price": Number(1, 500), "message": Text()}, optional=["message"]).check({"price": 320})
+        {'price': 320, 'message': None}
+    """
 
     def __init__(
         self, fields: Mapping[str, Mapping[str, Any]], *, optional: Iterable[str] = (), name: str = "action"

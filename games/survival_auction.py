@@ -27,7 +27,21 @@ _DAYS_FOR_AN_INCOME = 0.3
 
 
 class SurvivalAuction(Game):
-    """Bid for the only water each day, and outlast the drought."""
+    """Bid for the only water each day, and outlast the drought.
+
+    Args:
+        seats: The number of players.
+        rounds: The number of days.
+        health: Each player's health at the start.
+        max_health: The most that it can reach.
+        gain: The health that water gives.
+        income: The money that arrives before each day's bid.
+        money: The money at the start.
+
+    Example:
+        >>> SurvivalAuction(seats=2).step({"P1": 60, "P2": 40})[-1]["result"]
+        'P1 drank. Health: P1 10, P2 7.'
+    """
 
     name = "survival-auction"
     seats: Seats = 5

@@ -19,7 +19,19 @@ _TURN, _MIRROR = (6, 3, 0, 7, 4, 1, 8, 5, 2), (2, 1, 0, 5, 4, 3, 8, 7, 6)
 
 
 class TicTacToe(BoardGame):
-    """Three in a row on a 3×3 board."""
+    """Three in a row on a 3×3 board.
+
+    Args:
+        seats: Always 2.
+        starter: Who moves first, "X", "O" or "random", if the marks do not say.
+        board: The position to start from, row by row, as in "X.O/.X./...".
+
+    Example:
+        >>> game = TicTacToe(board="XX./OO./...", starter="X")
+        >>> _ = game.step({"P1": (0, 2)})
+        >>> game.to_move()
+        []
+    """
 
     name = "tic-tac-toe"
     rows = columns = in_a_row = 3

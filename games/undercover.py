@@ -23,7 +23,20 @@ MOST_CLUES = 50_000
 
 
 class Undercover(Game):
-    """Give clues to a secret word, and vote out whoever holds the other one."""
+    """Give clues to a secret word, and vote out whoever holds the other one.
+
+    Args:
+        seats: The number of players.
+        rounds: Rounds of clues before each vote.
+        undercovers: How many hold the other word.
+        votes: The number of votes in all.
+        clue_chars: The greatest length of a clue.
+        words: Your own pairs of words, or a file with one pair on each line.
+
+    Example:
+        >>> Undercover(words=[["tea", "coffee"]]).view("P1").legal.name
+        'clue'
+    """
 
     name = "undercover"
     secrets = True

@@ -12,7 +12,17 @@ from som_agents.graphs.agent import Agent, Decision
 class TextArenaAgent:
     """Takes TextArena's observation and returns the bare move. The reasoning stays in `decision`.
 
-    `agent` is a spec or a compiled graph. TextArena gives it prose and no events, so it has nothing to learn from.
+    TextArena gives it prose and no events, so it has nothing to learn from.
+
+    Args:
+        agent: A spec or a compiled graph.
+        model: The model for a spec.
+
+    Example:
+        >>> import textarena
+        >>> env = textarena.make("KuhnPoker-v0", max_rounds=1)
+        >>> _ = env.reset(num_players=2, seed=0)
+        >>> move = TextArenaAgent("direct")(env.get_observation()[1])
     """
 
     def __init__(self, agent: str | Agent = "direct", model: str | BaseChatModel | None = None) -> None:

@@ -20,7 +20,15 @@ _LONG_LIST = 20_000
 class OpenSpiel(OutsideGame):
     """A game of OpenSpiel's, such as goofspiel(num_cards=5). Needs the openspiel extra.
 
-    `rounds` repeats a game of one simultaneous move. `about` gives the rules in words, which OpenSpiel lacks.
+    Args:
+        seats: The number of players. By default it is the game's own.
+        game: OpenSpiel's name for the game, with any parameters.
+        rounds: Repeats a game of one simultaneous move.
+        about: The rules in words, which OpenSpiel lacks.
+
+    Example:
+        >>> OpenSpiel(game="matrix_rps", rounds=10).view("P0").legal.actions()
+        ['Rock', 'Paper', 'Scissors']
     """
 
     name = "openspiel"

@@ -29,7 +29,15 @@ _global_chance_lock = threading.Lock()
 class TextArena(OutsideGame):
     """A game of TextArena's, such as KuhnPoker-v0. Needs the textarena extra.
 
-    `settings` go to the game's constructor, and `rounds` sets its number of rounds or turns.
+    Args:
+        seats: The number of players. By default it is the game's own.
+        game: TextArena's name for the game.
+        rounds: Its number of rounds or turns.
+        settings: Arguments for the game's constructor.
+
+    Example:
+        >>> TextArena(game="KuhnPoker-v0", rounds=1).players
+        ['P0', 'P1']
     """
 
     name = "textarena"

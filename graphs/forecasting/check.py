@@ -28,7 +28,7 @@ def check_forecaster(forecaster: Forecaster, game: Game, *, games: int = 3) -> N
 
     Example:
         >>> from som_agents.games import SurvivalAuction
-        >>> from som_agents.graphs import Forecast
+        >>> from som_agents.graphs import Forecast, Forecaster
         >>> class Half(Forecaster):
         ...     def forecast(self, view, opponent, state):
         ...         return Forecast([view.players[opponent]["variables"]["balance"] / 2])

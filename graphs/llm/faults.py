@@ -15,7 +15,16 @@ from som_agents.core.secrets import scrub
 
 
 class NoAnswer(SomError):
-    """The model replied every time, but never with a usable answer."""
+    """The model replied every time, but never with a usable answer.
+
+    Example:
+        >>> from som_agents import make_agent
+        >>> from som_agents.games import GuessAverage
+        >>> try:
+        ...     move = make_agent("direct").invoke({"view": GuessAverage().view("P1")})["decision"]["action"]
+        ... except NoAnswer:
+        ...     move = 50
+    """
 
 
 class CallFailed(SomError):

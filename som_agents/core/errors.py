@@ -7,11 +7,26 @@ from typing import Any
 
 
 class SomError(Exception):
-    """Something failed, and the message says what to do about it."""
+    """Something failed, and the message says what to do about it.
+
+    Example:
+        >>> from som_agents import BadInput, NoAnswer
+        >>> issubclass(BadInput, SomError) and issubclass(NoAnswer, SomError)
+        True
+    """
 
 
 class BadInput(SomError, ValueError):
-    """A name, option, file or pairing that cannot be used."""
+    """A name, option, file or pairing that cannot be used.
+
+    Example:
+        >>> from som_agents.games import Number
+        >>> try:
+        ...     Number(9, 1)
+        ... except BadInput as error:
+        ...     print(error)
+        No legal number lies from 9 to 1.
+    """
 
 
 class IllegalMove(BadInput):
