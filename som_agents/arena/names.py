@@ -90,7 +90,7 @@ def distinct(setting: str, entries: Sequence[Any]) -> dict[str, Any]:
 def name_models(entries: Iterable[str | BaseChatModel]) -> tuple[dict[str, str | BaseChatModel], dict[str, str]]:
     """The models to cross by key, and the labels of those that have one."""
     models = list({entry if isinstance(entry, str) else id(entry): entry for entry in entries}.values())
-    names, labels = zip(*map(_name_and_label, models), strict=True)
+    names, labels = zip(*map(name_and_label, models), strict=True)
     keys, labelled = _numbered(names), {}
     for key, name, label, model in zip(keys, names, labels, models, strict=True):
         namesakes = [other for other, called in zip(models, names, strict=True) if called == name]
@@ -103,7 +103,7 @@ def name_models(entries: Iterable[str | BaseChatModel]) -> tuple[dict[str, str |
     return by_key, labelled
 
 
-def _name_and_label(model: str | BaseChatModel) -> tuple[str, str | None]:
+def name_and_label(model: str | BaseChatModel) -> tuple[str, str | None]:
     if not isinstance(model, str):
         return transport_to(model).name, (getattr(model, "metadata", None) or {}).get("label")
     name, has_label, label = model.partition(",label=")

@@ -11,6 +11,7 @@ from typing import Any
 from som_agents import api
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.experiment import load_experiment
+from som_agents.arena.names import name_and_label
 from som_agents.arena.plan import Plan
 from som_agents.arena.runner import RunIncomplete, run_plan
 from som_agents.cli.console import print_json, say, stdout
@@ -27,8 +28,13 @@ def model_flags(flags: list[str] | None) -> dict[str, Any]:
     named = {flag: re.fullmatch(r"([\w-]+)=(.+)", flag) for flag in flags or []}
     return {
         "model": [flag for flag, found in named.items() if not found] or None,
-        "models": {found[1]: {"model": found[2]} for found in named.values() if found} or None,
+        "models": {found[1]: _table(found[2]) for found in named.values() if found} or None,
     }
+
+
+def _table(model: str) -> dict[str, str]:
+    name, label = name_and_label(model)
+    return {"model": name} | ({"label": label} if label else {})
 
 
 def new_folder(name: str) -> Path:
