@@ -1,6 +1,7 @@
 """Pairs of similar words for Undercover: ours, or a user's."""
 
 import csv
+import logging
 import re
 from collections.abc import Sequence
 
@@ -19,7 +20,15 @@ noodle/rice umbrella/raincoat lobster/crab fountain/waterfall diary/calendar bic
 squirrel/hamster orchard/vineyard magnet/compass poem/lullaby tractor/bulldozer walnut/almond
 lighthouse/windmill glove/sock
 """
-_HEADINGS = re.compile(r"(word|civilian|undercover|spy|first|second|common|other)s?[ _]?(word|[12ab])?", re.I)
+_HEADING = re.compile(
+    r"(?:(?:word|term|item|pair|col(?:umn)?|civilian|citizen|villager|undercover|spy|impost[eo]r|majority|minority"
+    r"|first|second|common|other|main|secret|normal|similar|decoy|odd|left|right|one|two|[ab]\b|\d"
+    r"|wort|begriff|zivilist|spion|mot|civile?|espion|palabra|espía|parola|palavra|woord|ord|słowo|слово"
+    r"|词语?|詞語?|単語|단어|平民|卧底|臥底)(?:'?s)?[ .#]*){1,4}"
+)
+_NUMBERED = re.compile(r"(.+?) ?(?:1|\ba|\bi|一)\n\1 ?(?:2|b|ii|二)")
+
+_log = logging.getLogger(__name__)
 
 
 def load_pairs(source: str | Sequence[Sequence[str]] | None) -> list[list[str]]:
@@ -46,6 +55,23 @@ def _read_rows(path: str) -> dict[str, list[str]]:
         delimiter = max(",;\t|", key=line.count)
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         words = [" ".join(cell.split()) for cell in cells if cell.strip()]
-        if words and not all(map(_HEADINGS.fullmatch, words)):
+        if words:
             rows[f"Line {number} of {path}"] = words
-    return rows
+    header = _header(rows)
+    return {place: words for place, words in rows.items() if words != header}
+
+
+def _header(rows: dict[str, list[str]]) -> list[str] | None:
+    """The first line, if it names the columns. Joined files repeat it."""
+    if not rows:
+        return None
+    (place, first), *rest = rows.items()
+    names = [word.casefold().replace("_", " ") for word in first]
+    if all(map(_HEADING.fullmatch, names)):
+        return first
+    if _NUMBERED.fullmatch("\n".join(names)):
+        _log.warning("%s counts as the header. If %s is a pair, move it down.", place, first)
+        return first
+    if len(rest) > 1 and all(word[0].isupper() for word in first) and all("".join(w).islower() for _, w in rest):
+        _log.warning("%s counts as a pair. If %s is a header, begin that line with #.", place, first)
+    return None

@@ -49,10 +49,11 @@ def record_log(source: Source, options: LogOptions, *, carry: bool) -> Recording
     columns = columns_named(options.actor, options.action, options.episode, options.round)
     ignore = [name_key(name) for name in options.ignore]
     log = read_log(source, columns, kind=options.kind, ignore=ignore, decimal=options.decimal)
+    columns = log.columns
     report_gaps(log, columns["action"])
     if len(log.moves) > MOST_ROWS:
         raise BadInput(f"{log.table.name} has {len(log.moves):,} rows, and a backtest takes at most {MOST_ROWS:,}.")
-    episodes = list(_episodes(log, columns["action"], has_rounds=options.round is not None, carry=carry))
+    episodes = list(_episodes(log, columns["action"], has_rounds=columns["round"] is not None, carry=carry))
     data = digest(repr([(episode.name, [step.events for step in episode.steps]) for episode in episodes]))
     _withhold_giveaways(episodes)
     limits = [_limit(log, limit) for limit in (options.min, options.max)]

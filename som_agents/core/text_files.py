@@ -1,9 +1,10 @@
 """Reads text files as people save them, and writes them so that a failure loses nothing."""
 
-import codecs
 import os
+import re
 import shutil
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -13,6 +14,22 @@ from som_agents.core.errors import BadInput, SomError
 
 carried: dict[str, bytes] = {}
 """On a Ray worker, the driver's files, by path."""
+
+_BYTE_ORDER_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1254", "mac_roman")
+_SAMPLE = 1_000_000
+_BREAKS = str.maketrans(dict.fromkeys(',;|"\t\r\n', " "))
+# What other code pages look like in Windows-1252, and Western words do not.
+_GARBLED = re.compile(
+    r"[À-ÿ][¡-ÿ]{3}|^[¡-ÿ]?[À-ÿ][¡-ÿ]+$|^[¡-¿][À-ÿ]$"  # no plain letter for long
+    r"|[a-z][À-ÖØ-ÞŠŽŸ]|[ÂÃ][¡-¿]"  # a capital inside a word, or UTF-8
+    r"|[¢-©¬¯±³¶\xb8¹¼-¾÷ƒ†‡‰\u02c6\u02dc\u201a][a-zÀ-ÿ]"  # a sign in place of a letter
+    r"|[a-zÀ-ÿ][¡-¨¬¯±¶\xb8¹¼-¿÷ƒ‰\u02c6\u02dc\u201a]"
+)
+
+
+class NotText(BadInput):
+    pass
 
 
 def read_bytes(path: str | Path, *, max_bytes: int) -> bytes:
@@ -29,22 +46,45 @@ def read_bytes(path: str | Path, *, max_bytes: int) -> bytes:
 
 
 def read_text(path: str | Path, *, max_bytes: int) -> str:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, with plain line ends and no byte-order mark."""
-    data = read_bytes(path, max_bytes=max_bytes)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
+    return decode(read_bytes(path, max_bytes=max_bytes), str(path))
+
+
+def decode(data: bytes, name: str, expected: Iterable[str] = ()) -> str:
+    """Unicode or Windows-1252 as text, with plain line ends and no byte-order mark.
+
+    Bytes do not say which other code page they are in. One is used only if it spells the `expected` words.
+    """
+    encoding = next((encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
+    if not encoding and (0 in data[:2] or data[:40].count(0) > 4):
+        encoding = "utf-16-be" if data[:40:2].count(0) > data[1:40:2].count(0) else "utf-16-le"
+    try:
+        text = data.decode(encoding or "utf-8-sig")
+        # Some exports pad their cells with NULs.
+        text = text if encoding else text.replace("\0", "")
+    except UnicodeDecodeError as error:
+        is_binary = encoding or 0 in data
+        text = "\0" if is_binary else _in_code_page(data, name, expected, data.count(b"\n", 0, error.start) + 1)
+    if "\0" in text:
+        raise NotText(f"{name} is not a text file. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _in_code_page(data: bytes, name: str, expected: Iterable[str], line: int) -> str:
+    words = re.findall(r"[^\x00-\x7f]+", " ".join(expected))
+    for encoding in _CODE_PAGES if words else ():
+        start = unicodedata.normalize("NFKC", data[:_SAMPLE].decode(encoding, "replace")).casefold()
+        if any(word in start for word in words):
+            with suppress(UnicodeDecodeError):
+                return data.decode(encoding)
+    with suppress(UnicodeDecodeError):
+        text = data.decode("cp1252")
+        accented = [word for word in set(text[:_SAMPLE].translate(_BREAKS).split(" ")) if not word.isascii()]
+        if 4 * sum(bool(_GARBLED.search(word)) for word in accented) <= len(accented):
+            return text
+    raise BadInput(
+        f"{name}, line {line}: the encoding is neither UTF-8 nor Western European, and the file does not say which "
+        'it is. Save it as UTF-8 (in Excel, as "CSV UTF-8").'
+    )
 
 
 @contextmanager

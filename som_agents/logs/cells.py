@@ -1,10 +1,9 @@
-"""Turns a table's columns into numbers, labels and times. What could be read in two ways is refused."""
+"""Turns a table's columns into numbers and labels. What could be read in two ways is refused."""
 
-import datetime as dt
 import numbers
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,8 +18,6 @@ _GAPS = {"", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#ref!", "#value!"
 _GAPS_AMONG_NUMBERS = {*_GAPS, "nat", "na", "n.a.", "none", "-", "--", "–", "—", "?", "."}
 _FLAGS = {"yes": 1.0, "no": 0.0}
 _LARGEST = 1e30
-_DAY_MONTH_YEAR = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})\b(.*)")
-_EPOCH = dt.datetime(1970, 1, 1)
 
 
 class Cells:
@@ -31,6 +28,7 @@ class Cells:
         self._texts = {name: [_text(cell) for cell in cells] for name, cells in table.columns.items()}
         self._plain = {name: _plain_numbers(texts, decimal) for name, texts in self._texts.items()}
         self._numerals: dict[str, dict[str, Numeral | None]] = {}
+        self._labels: dict[str, tuple[Column, dict[str, str]]] = {}
 
     def is_numeric(self, name: str, *, flags: bool = True) -> bool:
         """Whether most of a column is numbers, or else all of it yes and no. The rest are then mistakes."""
@@ -59,20 +57,25 @@ class Cells:
         for text, numeral in numerals.items():
             if not numeral:
                 if label_key(text) not in _FLAGS or (readable and {*(n.values.get(".") for n in readable)} - {0, 1}):
-                    raise self._fault(name, text, f"which is not a number. Correct it{remedy}.")
+                    raise self.fault(name, text, f"which is not a number. Correct it{remedy}.")
                 values[text] = _FLAGS[label_key(text)]
                 continue
             chosen = (mark or self._usual_mark(text, numeral)) if numeral.is_ambiguous else next(iter(numeral.values))
             if chosen is None:
                 readings = " or ".join(f"{value:.12g}" for value in numeral.values.values())
-                raise self._fault(name, text, f"which may be {readings}. Give the decimal mark with --decimal.")
+                raise self.fault(name, text, f"which may be {readings}. Give the decimal mark with --decimal.")
             if not abs(numeral.values[chosen]) <= _LARGEST:
-                raise self._fault(name, text, f"which is beyond the limit of {_LARGEST:.0e}.")
+                raise self.fault(name, text, f"which is beyond the limit of {_LARGEST:.0e}.")
             values[text] = numeral.values[chosen]
-        return np.array([values.get(text, np.nan) for text in self._texts[name]])
+        return self.mapped(name, values)
 
     def labels(self, name: str) -> tuple[Column, dict[str, str]]:
         """The keys of a column's labels, and the most common spelling of each."""
+        if name not in self._labels:
+            self._labels[name] = self._read_labels(name)
+        return self._labels[name]
+
+    def _read_labels(self, name: str) -> tuple[Column, dict[str, str]]:
         keys: dict[str, str] = {}
         spellings: dict[str, str] = {}
         for text, _ in Counter(self._texts[name]).most_common():
@@ -81,33 +84,22 @@ class Cells:
             spellings.setdefault(keys[text], shown)
         return np.array([keys[text] for text in self._texts[name]], dtype=object), spellings
 
-    def times(self, name: str) -> Floats | None:
-        """A column of dates, times of day, or labels such as "Week 3", as numbers in the same order."""
-        texts = dict.fromkeys(text for text in self._texts[name] if text.casefold() not in _GAPS)
-        counted = [re.fullmatch(r"(\D*?)(\d{1,15})(\D*)", text.casefold()) for text in texts]
-        if all(counted) and len({(found[1].strip(), found[3]) for found in counted if found}) == 1:
-            values = {text: float(found[2]) for text, found in zip(texts, counted, strict=True) if found}
-        else:
-            day_first = self._is_day_first(name, list(texts))
-            moments = {text: _moment(text, day_first) for text in texts}
-            values = {text: moment for text, moment in moments.items() if moment is not None}
-            if 2 * len(values) <= len(texts):
-                return None
-            for text in (text for text in texts if text not in values):
-                raise self._fault(name, text, "which is not a date or a time, as the others are.")
-        return np.array([values.get(text, np.nan) for text in self._texts[name]])
+    def is_plain(self, name: str) -> bool:
+        """Whether a column holds nothing but bare numbers."""
+        return bool(self._plain[name])
 
-    def _is_day_first(self, name: str, texts: Sequence[str]) -> bool:
-        dates = [found for text in texts if (found := _DAY_MONTH_YEAR.fullmatch(text))]
-        if not dates or any(int(date[3]) > 12 for date in dates):
-            return False
-        if any(int(date[1]) > 12 or date[2] == "." for date in dates):
-            return True
-        # Only the order of the rounds matters, so the question is moot if both readings give the same one.
-        if len({tuple(sorted(texts, key=lambda t: _moment(t, first) or 0)) for first in (True, False)}) > 1:
-            text = next((date for date in dates if int(date[1]) != int(date[3])), dates[0])[0]
-            raise self._fault(name, text, "where the day or the month may come first. Write dates as 2024-12-31.")
-        return True
+    def texts(self, name: str) -> list[str]:
+        return self._texts[name]
+
+    def distinct(self, name: str) -> list[str]:
+        """The different cells of a column that are no gaps, in the order of their first rows."""
+        return [text for text in dict.fromkeys(self._texts[name]) if text.casefold() not in _GAPS]
+
+    def mapped(self, name: str, values: Mapping[str, float]) -> Floats:
+        return np.array([values.get(text, np.nan) for text in self._texts[name]], dtype=float)
+
+    def without(self, indices: Iterable[int]) -> "Cells":
+        return Cells(self.table.take(sorted(set(range(len(self.table.rows))) - set(indices))), self._decimal)
 
     def _numerals_of(self, name: str) -> dict[str, Numeral | None]:
         if name not in self._numerals:
@@ -121,7 +113,7 @@ class Cells:
         units = {text: numeral.unit for text, numeral in numerals.items() if numeral.unit or is_scaled}
         first = next(iter(units), "")
         for text in (text for text, unit in units.items() if unit != units[first]):
-            raise self._fault(name, text, f"but another row has {first!r}. Use one unit in a column.")
+            raise self.fault(name, text, f"but another row has {first!r}. Use one unit in a column.")
 
     def _usual_mark(self, text: str, numeral: Numeral) -> Mark | None:
         """For "1,234" in a column that does not settle it: what the rest of the file says."""
@@ -137,7 +129,7 @@ class Cells:
         marks = (marks | {plain[1] for plain in self._plain.values() if plain}) - {None}
         return marks.pop() if len(marks) == 1 else None
 
-    def _fault(self, name: str, text: str, cause: str) -> Exception:
+    def fault(self, name: str, text: str, cause: str) -> Exception:
         return self.table.fault(self._texts[name].index(text), f"{name} is {text[:60]!r}, {cause}")
 
 
@@ -186,21 +178,3 @@ def _label(text: str) -> str:
         value = float(text.replace(",", "."))
         return str(int(value)) if value.is_integer() and abs(value) < 1e15 else text
     return " ".join(text.split())
-
-
-def _moment(text: str, day_first: bool) -> float | None:
-    """Seconds since 1970, in UTC if the text has a zone."""
-    try:
-        moment = dt.datetime.fromisoformat(text)
-    except ValueError:
-        from dateutil import parser
-
-        if quarter := re.fullmatch(r"(?i)(\d{4})[- ]?q([1-4])|q([1-4])[- /]?(\d{4})", text):
-            text = f"{quarter[1] or quarter[4]}-{3 * int(quarter[2] or quarter[3])}"
-        if len(re.findall(r"\d+|[^\W\d]{3,}", text)) < 2 or not re.search(r"\d", text) or len(text) > 60:
-            return None
-        try:
-            moment = parser.parse(text, default=_EPOCH, dayfirst=day_first and bool(_DAY_MONTH_YEAR.fullmatch(text)))
-        except (ValueError, OverflowError):
-            return None
-    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()

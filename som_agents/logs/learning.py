@@ -35,7 +35,7 @@ FEWEST_ROWS, MOST_OPTIONS = 8, 50
 def learn(
     log: Source,
     *,
-    actor: str,
+    actor: str | Sequence[str],
     action: str | None = None,
     trait: str | None = None,
     episode: str | None = None,
@@ -53,7 +53,7 @@ def learn(
 
     Args:
         log: A file's path, a DataFrame or a list of dicts. Each column that has no other part is an observation.
-        actor: The column that says who acted.
+        actor: The column that says who acted. In a wide table, the actors' own columns.
         action: The column to predict: a number or a choice.
         trait: In place of `action`, a column that is hidden and fixed for an actor in an episode.
         episode: The column of the game or session. By default the log is one episode.
@@ -83,6 +83,7 @@ def learn(
     ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
     with collecting() as notices:
         read = read_log(log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal)
+        columns = read.columns
         oversights.warn_of_unnamed_parts(read, columns)
         if trait is not None:
             saved = saved_model(learn_trait(read, columns, test, embedder, decimal))

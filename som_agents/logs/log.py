@@ -13,10 +13,14 @@ from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, 
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Moves, codes, is_filled
 from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.graphs.methods.som.knowledge import ACTION
+from som_agents.logs import row_checks
+from som_agents.logs.arranging import arranged, names_in
 from som_agents.logs.cells import Cells
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark
-from som_agents.logs.tables import Source, Table, read_table
+from som_agents.logs.periods import AS_RELEASED, LABEL, NUMBER, Periods, read_periods, require_one_cycle
+from som_agents.logs.sources import read_table
+from som_agents.logs.tables import Source, Table, rows_in_words
 
 Kind = Literal["number", "choice"]
 
@@ -24,8 +28,6 @@ _MOVES_OF_A_RUN = {"match", "round", "seat", "agent", "action", "fallback"}
 # None of these is known to a rival before the move, or none is a variable of the game.
 _BOOKKEEPING = {*_MOVES_OF_A_RUN - {"round"}, "player", "kind", "predictions", "game", "opponent", "model", "warmup"}
 _BOOKKEEPING |= {"result", "decision", "variables"}
-_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
-_ROWS_NAMED = 3
 # Tags, entities, terminal colours, and whatever else is no letter or digit.
 _DECORATION = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|[\W_]")
 
@@ -42,6 +44,8 @@ class Log:
     """For each row, a number that is higher in later episodes."""
     aliases: dict[str, str]
     """For a run's moves by seat: the seat of each of the game's players."""
+    columns: Columns
+    """The columns as they were read: with those that an export supplies, and with how to read the next file."""
 
     def in_order(self) -> Indices:
         """The rows that have an action, by episode, round and player. So the file's order changes no result."""
@@ -64,18 +68,22 @@ def read_log(
     source: Source, columns: Columns, *, kind: Kind | None, ignore: Collection[str], decimal: Mark | None
 ) -> Log:
     """A log to learn from. Every column that has no other part is an observation."""
-    cells = _cells(source, columns, ignore, decimal)
+    cells, columns = _cells(source, columns, ignore, decimal, is_new=True)
     names = cells.table.columns.keys() - {columns["actor"], columns["action"], columns["episode"], *ignore}
+    names -= cells.table.unobserved
     if cells.table.columns.keys() >= _MOVES_OF_A_RUN:
         names -= _BOOKKEEPING
     for name in sorted(names & {ACTION, OWN_LAST, OTHERS_LAST}):
         notice(f"The column {name} is left out, as the model has a node of that name. Rename it to use it.")
         names.remove(name)
     kinds = {name: cells.is_numeric(name) for name in sorted(names)}
-    if (round := columns["round"]) and not kinds.get(round):
-        kinds.pop(round, None)
+    rounds = _rounds(cells, columns)
+    if rounds and rounds.spelling != NUMBER:
+        kinds.pop(columns["round"] or "", None)
     is_number = cells.is_numeric(columns["action"], flags=False) if kind is None else kind == "number"
-    return _log_of(cells, columns, kinds, is_number)
+    if rounds:
+        columns["periods"] = rounds.spelling
+    return _log_of(cells, columns, rounds, kinds, is_number)
 
 
 def read_like(source: Source, columns: Columns, layout: Layout, *, decimal: Mark | None, actions: bool) -> Log:
@@ -86,31 +94,49 @@ def read_like(source: Source, columns: Columns, layout: Layout, *, decimal: Mark
 
 def read_for(source: Source, columns: Columns, needs: Needs, *, decimal: Mark | None, actions: bool) -> Log:
     """A log with the observations that a model needs."""
-    cells = _cells(source, columns, [n for n in needs.kinds if n not in needs.optional], decimal, actions=actions)
+    required = [name for name in needs.kinds if name not in needs.optional]
+    if "periods" not in columns:
+        columns = {**columns, "periods": NUMBER if needs.kinds.get(columns["round"] or "") else AS_RELEASED}
+    cells, columns = _cells(source, columns, required, decimal, actions=actions)
     present = {name: kind for name, kind in needs.kinds.items() if name in cells.table.columns}
-    log = _log_of(cells, columns, present, needs.is_number)
+    log = _log_of(cells, columns, _rounds(cells, columns), present, needs.is_number)
     absent = {name: np.full(len(log.moves), "", dtype=object) for name in needs.kinds if name not in present}
     return replace(log, moves=replace(log.moves, variables=log.moves.variables | absent))
 
 
 def _cells(
-    source: Source, columns: Columns, more: Collection[str], decimal: Mark | None, *, actions: bool = True
-) -> Cells:
-    needed = [columns["actor"], columns["action"] if actions else None, columns["episode"], columns["round"], *more]
-    table = read_table(source, [name for name in needed if name])
-    if any(str(column[-1]).strip(" :").casefold() in _TOTALS for column in _leading(table, columns)):
-        notice(f"{table.name}, row {table.rows[-1]}: left out, as it holds totals.")
-        table = replace(table, columns={name: c[:-1] for name, c in table.columns.items()}, rows=table.rows[:-1])
-    return Cells(replace(table, columns={columns["action"]: [None] * len(table.rows), **table.columns}), decimal)
+    source: Source,
+    columns: Columns,
+    more: Collection[str],
+    decimal: Mark | None,
+    *,
+    is_new: bool = False,
+    actions: bool = True,
+) -> tuple[Cells, Columns]:
+    """One row for each action. Without `actions` the rows are to be forecast, so each is kept."""
+    named = [name for name in (*names_in(columns), *more) if actions or name != columns["action"]]
+    table, columns = arranged(read_table(source, named), columns, more, is_new=is_new, actions=actions)
+    kept = [name for name in table.columns if name not in table.unobserved or name in (*names_in(columns), *more)]
+    if columns["action"] not in table.columns:
+        table, kept = table.with_columns({columns["action"]: [None] * len(table.rows)}), [*kept, columns["action"]]
+    cells = row_checks.without_totals(Cells(table.only(kept), decimal), columns)
+    seat = _seats(cells, columns)[1]
+    if round := columns["round"]:
+        times = {round: codes(cells.labels(round)[0]).astype(float)}
+    else:
+        times = row_checks.clocks(cells, names_in(columns))
+        row_checks.warn_of_order(cells, times, seat)
+    return row_checks.without_duplicates(cells, columns, seat, times) if actions else cells, columns
 
 
-def _leading(table: Table, columns: Columns) -> list[Sequence[object]]:
-    """The columns in which a last row may be marked as the total, being unlike any row above."""
-    named = [table.columns[name] for name in (columns["actor"], columns["episode"], columns["round"]) if name]
-    return [column for column in named if len(column) > 1 and column.count(column[-1]) == 1]
+def _seats(cells: Cells, columns: Columns) -> tuple[Indices, Indices]:
+    """For each row, a number for its episode, and one for its actor in that episode."""
+    size = len(cells.table.rows)
+    episode = codes(cells.labels(columns["episode"])[0]) if columns["episode"] else np.zeros(size, dtype=np.intp)
+    return episode, codes(episode * size + codes(cells.labels(columns["actor"])[0]))
 
 
-def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number: bool) -> Log:
+def _log_of(cells: Cells, columns: Columns, rounds: Periods | None, kinds: Mapping[str, bool], is_number: bool) -> Log:
     size = len(cells.table.rows)
     player, spellings = cells.labels(columns["actor"])
     episode = cells.labels(columns["episode"])[0] if columns["episode"] else np.full(size, "", dtype=object)
@@ -118,8 +144,8 @@ def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number
     _warn_of_lookalikes(cells.table, player, spellings)
     if columns["episode"]:
         _require_filled(cells.table, columns["episode"], episode)
-    seat = codes(codes(episode) * size + codes(player))
-    round = _rounds(cells, columns["round"]) if columns["round"] else _turns(seat)
+    seat = _seats(cells, columns)[1]
+    round = rounds.values if rounds else _turns(seat)
     options: dict[str, str] = {}
     if is_number:
         action = cells.numbers(columns["action"], ", or use --kind choice")
@@ -134,7 +160,8 @@ def _log_of(cells: Cells, columns: Columns, kinds: Mapping[str, bool], is_number
     if columns["actor"] == "seat" and cells.table.columns.keys() >= {*_MOVES_OF_A_RUN, "player"}:
         aliases = dict(zip(cells.labels("player")[0], player, strict=True))
     rank = _ranks(cells, columns["episode"], episode)
-    return Log(cells.table, Moves(episode, round, player, action, variables), spellings, options, rank, aliases)
+    moves = Moves(episode, round, player, action, variables)
+    return Log(cells.table, moves, spellings, options, rank, aliases, columns)
 
 
 def _warn_of_lookalikes(table: Table, player: Column, spellings: Mapping[str, str]) -> None:
@@ -153,14 +180,22 @@ def _require_filled(table: Table, name: str, column: Column) -> None:
         raise table.fault(empty[0], f"{name} has no value{more}. Fill it in, or delete the row.")
 
 
-def _rounds(cells: Cells, name: str) -> Floats:
-    rounds = cells.numbers(name, "") if cells.is_numeric(name, flags=False) else cells.times(name)
+def _rounds(cells: Cells, columns: Columns) -> Periods | None:
+    if not (name := columns["round"]):
+        return None
+    earlier, labels = columns.get("periods", ""), cells.labels(name)[0]
+    _require_filled(cells.table, name, labels)
+    rounds = read_periods(cells, name, earlier)
+    if "Y" in earlier and not (rounds and "Y" in rounds.spelling):
+        raise cells.fault(name, cells.texts(name)[0], "but the log that was learned from has dates with a year.")
     if rounds is None:
-        labels = cells.labels(name)[0]
-        _require_filled(cells.table, name, labels)
-        notice(f"{name} holds neither numbers nor dates, so its values count in the order of their first rows.")
-        return (codes(labels) + 1).astype(float)
-    _require_filled(cells.table, name, rounds)
+        if all(re.search(r"(?<!\d)(19|20)\d\d(?!\d)", text) for text in cells.distinct(name)):
+            raise cells.fault(name, cells.texts(name)[0], "which is no known form of date. Write it as 2024-12-31.")
+        cause = f"{name} holds neither numbers nor dates, so its values count in the order of their first rows"
+        notice(f"{cells.table.fault(0, cause)}.")
+        return Periods((codes(labels) + 1).astype(float), LABEL)
+    _require_filled(cells.table, name, rounds.values)
+    require_one_cycle(cells, name, rounds, *_seats(cells, columns))
     return rounds
 
 
@@ -174,11 +209,13 @@ def _turns(seat: Indices) -> Floats:
 def _ranks(cells: Cells, name: str | None, episode: Column) -> Floats:
     """Episodes that are numbered or dated count in that order, and others in the order of their first rows."""
     try:
-        ranks = name and (cells.numbers(name, "") if cells.is_numeric(name, flags=False) else cells.times(name))
+        ranks = read_periods(cells, name) if name else None
+        if name and ranks:
+            require_one_cycle(cells, name, ranks, *[np.zeros(len(episode), dtype=np.intp)] * 2)
     except BadInput as error:
         notice(f"{str(error).rpartition('. ')[0] or error}. Episodes count in the order of their first rows.")
         ranks = None
-    return ranks if isinstance(ranks, np.ndarray) and is_filled(ranks).all() else codes(episode).astype(float)
+    return ranks.values if ranks and is_filled(ranks.values).all() else codes(episode).astype(float)
 
 
 def _check_repeats(table: Table, columns: Columns, seat: Indices, round: Floats, players: Sequence[str]) -> None:
@@ -208,15 +245,14 @@ def _empty_rows(log: Log, column: Column) -> str:
     return rows_in_words(log.table, np.flatnonzero(~is_filled(column)))
 
 
-def rows_in_words(table: Table, indices: Indices) -> str:
-    """The first few of these rows, by the numbers that the user knows them by."""
-    named, more = ", ".join(str(table.rows[index]) for index in indices[:_ROWS_NAMED]), len(indices) - _ROWS_NAMED
-    return f"row{'s' * (len(indices) > 1)} {named}" + f" and {more:,} more" * (more > 0)
-
-
-def columns_named(actor: str, action: str, episode: str | None, round: str | None) -> Columns:
+def columns_named(actor: str | Sequence[str], action: str, episode: str | None, round: str | None) -> Columns:
+    """In a wide table, the `actor` may be several columns."""
+    actor = ",".join(map(str, actor)) + "," * (len(actor) == 1) if isinstance(actor, list | tuple) else actor
     keys = [None if name is None else name_key(name) for name in (actor, action, episode, round)]
     given = [key for key in keys if key is not None]
     if "" in given or len(set(given)) < len(given):
-        raise BadInput("The actor, the action, the episode and the round each need a column of their own.")
+        raise BadInput(
+            "The actor, the action, the episode and the round each need a column of their own. For a table with a "
+            'column for each actor, list them and name what they hold, as in --actor "Aldo,Brix" --action price.'
+        )
     return Columns(actor=name_key(actor), action=name_key(action), episode=keys[2], round=keys[3])

@@ -18,8 +18,9 @@ from som_agents.graphs.forecasting.tabular.history import (
 from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.graphs.forecasting.tabular.rolling import MOST_PERIODS
 from som_agents.graphs.forecasting.tabular.words import is_text
-from som_agents.logs.log import Log, rows_in_words
+from som_agents.logs.log import Log
 from som_agents.logs.notices import notice
+from som_agents.logs.tables import rows_in_words
 
 _TELLTALE_EFFECT, _FEWEST_ROWS, _MOST_ROWS = 0.995, 12, 5000
 

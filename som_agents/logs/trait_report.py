@@ -13,11 +13,11 @@ from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Moves
 from som_agents.graphs.forecasting.tabular.learned import Columns, Learned
 from som_agents.graphs.forecasting.tabular.trait_fitting import TraitFit, Values, trait_layout, values_of
 from som_agents.logs.evaluation import SHARE_HELD_OUT, interval_over
-from som_agents.logs.log import Log, Needs, read_for, rows_in_words
+from som_agents.logs.log import Log, Needs, read_for
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark
 from som_agents.logs.oversights import warn_of_leaks, warn_of_test_rows_seen
-from som_agents.logs.tables import Source
+from som_agents.logs.tables import Source, rows_in_words
 
 _FEWEST_SEATS, _MOST_VALUES, _MOST_ROWS_LISTED = 8, 50, 50
 

@@ -113,3 +113,36 @@ def test_a_bad_word_file_names_the_line(tmp_path):
     (tmp_path / "words.csv").write_text("sun,moon\nstar\n")
     with pytest.raises(BadInput, match="Line 2"):
         Undercover(words=str(tmp_path / "words.csv"))
+
+
+@pytest.mark.parametrize(
+    "header", ["Wort 1;Wort 2", "word_a;word_b", "Majority word;Minority word", "平民词;卧底词", "Sana 1;Sana 2"]
+)
+def test_a_word_files_header_is_no_pair(tmp_path, header):
+    (tmp_path / "words.csv").write_text(f"{header}\nApfel;Birne\nspy;civilian\n", encoding="utf-8")
+    assert load_pairs(str(tmp_path / "words.csv")) == [["Apfel", "Birne"], ["spy", "civilian"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("苹果,梨\n咖啡,茶", "gbk"),
+        ("貓,狗", "big5"),
+        ("りんご,なし", "cp932"),
+        ("사과,배", "cp949"),
+        ("кофе,чай", "cp1251"),
+        ("μήλο,αχλάδι", "cp1253"),
+        ("żaba,ropucha\nłódź,kajak", "cp1250"),
+        ("café,thé", "mac_roman"),
+    ],
+)
+def test_a_word_file_in_an_unknown_code_page_is_refused(tmp_path, text, encoding):
+    (tmp_path / "words.csv").write_bytes(f"sun,moon\n{text}".encode(encoding))
+    with pytest.raises(BadInput, match=r"line 2: the encoding is neither.*Save it as UTF-8"):
+        load_pairs(str(tmp_path / "words.csv"))
+
+
+@pytest.mark.parametrize("pair", ["maçã,limão", "Größe,Öl", "œuf,CRÈME", "piña,¿qué?", "pää,ö", "m²,£5", "l’été,5 €"])
+def test_western_words_are_read_in_windows_1252(tmp_path, pair):
+    (tmp_path / "words.csv").write_bytes(pair.encode("cp1252"))
+    assert load_pairs(str(tmp_path / "words.csv")) == [pair.split(",")]

@@ -16,6 +16,12 @@ class Columns(TypedDict):
     action: str
     episode: str | None
     round: str | None
+    periods: NotRequired[str]
+    """How the rounds were written, such as "MDY". This and the rest let later files be read in the same way."""
+    actors: NotRequired[list[str]]
+    """In a wide table, those that had a column each."""
+    export: NotRequired[str]
+    """The tool that wrote the log."""
 
 
 class Learned(TypedDict):
