@@ -41,8 +41,8 @@ def explain(
 
 @app.command(short_help="Learn an opponent model from a log of past actions.")
 def learn(
-    log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV, Excel or JSON Lines file, one action a row.")],
-    actor: Annotated[str, Option(metavar="COL", help="The column that says who acted.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="CSV, Excel, JSON Lines; oTree, z-Tree, Axelrod.")],
+    actor: Annotated[str, Option(metavar="COL", help="Who acted; in a wide table, their columns: A,B,C.")],
     action: Annotated[str | None, Option(metavar="COL", help="The column to predict: a number or a choice.")] = None,
     trait: Annotated[str | None, Option(metavar="COL", help="In place of --action: what is hidden and fixed.")] = None,
     episode: Annotated[str | None, Option(metavar="COL", help="The game or session. Default: all is one.")] = None,
