@@ -1,8 +1,12 @@
 """What `doctor` prints."""
 
+import json
+from typing import Any
+
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.experiment import default_model
 from som_agents.cli.console import print_json, say, stdout
+from som_agents.core.errors import BadInput
 from som_agents.core.validation import validate
 from som_agents.models.doctor import destination, examine
 from som_agents.models.factory import build_model
@@ -13,11 +17,19 @@ _TITLES = {"best_response": "answers a prediction", "rule": "continues a rule"}
 _STYLES = {"yes": "green", "no": "red", "partly": "yellow", "unknown": "dim"}
 
 
-def show_diagnosis(
-    name: str | None, base_url: str | None, api_key_env: str | None, *, cases: int, seed: int, as_json: bool
-) -> None:
-    given = {"model": name or default_model(base_url), "base_url": base_url, "api_key_env": api_key_env}
-    settings = validate(ModelSettings, given)
+def _option(flag: str) -> tuple[str, Any]:
+    name, equals, value = flag.partition("=")
+    if not equals:
+        raise BadInput("Write each --option as KEY=VALUE, such as dtype=int8.")
+    try:
+        return name, json.loads(value)
+    except (ValueError, RecursionError):
+        return name, value
+
+
+def show_diagnosis(access: dict[str, str | None], options: list[str], *, cases: int, seed: int, as_json: bool) -> None:
+    name = access["model"] or default_model(access["base_url"])
+    settings = validate(ModelSettings, {**access, "model": name, "options": dict(map(_option, options))})
     model = build_model(settings)
     place = destination(settings, model)
     if settings.is_local:
@@ -26,7 +38,10 @@ def show_diagnosis(
         key = f"the key in {place['key_variable']}" if place["key_variable"] else "no key of ours"
         where = f"Calls to {settings.model} go to {place['url'] or place['provider']}, with {key}."
     # Before the first call, so that Ctrl-C can still stop it.
-    say(where) if as_json else stdout.print(plain(where), soft_wrap=True)
+    if as_json:
+        say(where)
+    else:
+        stdout.print(plain(where), soft_wrap=True)
     report = run_in_background(examine(settings, model, cases=cases, seed=seed))
     if as_json:
         print_json(report)

@@ -9,6 +9,7 @@ from langchain_core.rate_limiters import InMemoryRateLimiter
 
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.secrets import scrub
+from som_agents.core.validation import validate
 from som_agents.graphs.llm.profiles import profile_of
 from som_agents.graphs.llm.profiles.base import SAMPLING, TIMEOUT
 from som_agents.models.providers import api_key, notices, profile_class, split_provider
@@ -51,7 +52,7 @@ def _local(name: str, arguments: dict[str, Any], options: dict[str, Any]) -> Bas
 
     for key in options.keys() - ChatLocal.model_fields:
         raise unknown("option of a local model", key, ChatLocal.model_fields)
-    return ChatLocal(model=name, **arguments | options)
+    return validate(ChatLocal, {"model": name, **arguments, **options})
 
 
 def _merged(ours: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:

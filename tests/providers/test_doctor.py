@@ -63,7 +63,8 @@ def test_it_says_where_the_calls_go_and_what_to_set(serve, monkeypatch):
     server = serve(wires.VLLM("m"), script)
     monkeypatch.setenv("OPENAI_API_KEY", "another")
     monkeypatch.setenv("MY_KEY", KEY)
-    shown = doctor(server, "--api-key-env", "MY_KEY").output
+    shown = doctor(server, "--api-key-env", "MY_KEY", "--option", "temperature=0.25").output
+    assert "temperature 0.25" in shown
     for part in (f"go to {server.url}, with the key in MY_KEY", "top_p = false", "input_price", "respond=exact"):
         assert part in shown
     assert KEY not in shown

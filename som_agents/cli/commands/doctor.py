@@ -19,6 +19,10 @@ def doctor(
     ] = None,
     base_url: BaseUrl = None,
     api_key_env: ApiKeyEnv = None,
+    option: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="One of the model's options, such as dtype=int8. Repeat it."),
+    ] = None,
     cases: Annotated[
         int, Option(metavar="N", min=1, max=1000, help="Cases in each of the two tests of ability. Each is one call.")
     ] = 4,
@@ -29,4 +33,5 @@ def doctor(
     with reporting_errors():
         from som_agents.cli.diagnosis import show_diagnosis
 
-        show_diagnosis(model, base_url, api_key_env, cases=cases, seed=seed or 0, as_json=as_json)
+        access = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
+        show_diagnosis(access, option or [], cases=cases, seed=seed or 0, as_json=as_json)
