@@ -16,7 +16,7 @@ TRIES = 10
 TRIES_IF_NEVER_REACHED = 3
 TRIES_IF_RATE_LIMITED = 14
 """Enough to outlast a minute's quota."""
-TIMEOUTS = 4
+TIMEOUTS = 6
 """Fewer, since each takes long and the provider may charge for it."""
 LONGEST_WAIT, LONGEST_RETRY_AFTER = 15.0, 600.0
 

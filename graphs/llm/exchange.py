@@ -144,6 +144,9 @@ class Exchange:
             return self._after_cut_off(completion)
         if self._limit.value != self._first_limit:
             self._quirks.token_limit = self._limit.value
+        quirks, used = self._quirks, completion.output_tokens
+        quirks.longest_exchange = max(quirks.longest_exchange, completion.input_tokens + used)
+        quirks.longest_reply = max(quirks.longest_reply, used)
         self._check_prompt_was_read(completion)
         return None
 
@@ -182,9 +185,13 @@ class Exchange:
             return None
         # The server ended it, and not our limit. That may pass, or the server may not count the model's thinking.
         self._early_ends += 1
-        if completion.is_context_full or self._early_ends >= _EARLY_ENDS:
+        has_fitted = completion.input_tokens + used <= self._quirks.longest_exchange
+        is_chance = has_fitted and used <= self._quirks.longest_reply and not completion.is_context_full
+        if is_chance and self._early_ends >= _EARLY_ENDS:
+            self._backoff.after(f"it cut a reply off after {used} tokens")
+        elif completion.is_context_full or self._early_ends >= _EARLY_ENDS:
             raise self._too_long(f"{self.profile.name} cuts its reply off after {used} tokens: its context seems full.")
-        if self._early_ends > 1:
+        if self._early_ends == 2:
             self._limit.grow()
         return f"the server cut it off after {used} tokens"
 

@@ -35,6 +35,8 @@ class Quirks:
         self.top_logprobs: int | None = None
         self.token_limit: int | None = None
         """One that worked where the model's own did not."""
+        self.longest_exchange = self.longest_reply = 0
+        """In tokens, of those that ended well."""
         self.schema_works = False
         """Whether any reply has kept to a schema that was sent."""
         self.unexplained: deque[str] = deque(maxlen=_PROMPTS_REMEMBERED)

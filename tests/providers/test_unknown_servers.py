@@ -230,6 +230,11 @@ def test_a_full_context_costs_a_few_requests_and_becomes_no_move(unknown):
     assert stop.value.results.moves().empty
 
 
+def test_a_cut_where_longer_replies_have_fitted_is_a_passing_fault(unknown):
+    server = unknown(lambda body, said, number: ok('{"ans', "length", 3) if 1 < number < 7 else ok(said.text))
+    assert play(SHORT, "direct", "random", **server.on()).usage["fallbacks"] == 0
+
+
 def test_a_model_that_never_stops_is_given_more_room_only_once(unknown):
     server = unknown(lambda body, *_: ok("Hmm, " * 50, "length", limit(body)))
     assert play("guess-average:rounds=1", "direct", "random", **server.on()).usage["fallbacks"] == 1

@@ -4,7 +4,6 @@ import asyncio
 import json
 import random
 import threading
-from collections import Counter
 
 from aiohttp import web
 
@@ -95,15 +94,5 @@ class FakeServer:
 
 def failing(share, seed=0):
     """Fails this share of the requests, in every way."""
-    rng, failed = random.Random(seed), Counter()
-
-    def fault(body):
-        # A reply that the server cuts off every time is a full context, and no passing fault.
-        key = (str(body["messages"]), body.get("seed"))
-        kinds = [kind for kind in FAULTS if kind != "cut-off" or failed[key] < 2]
-        if rng.random() >= share:
-            return None
-        failed[key] += 1
-        return rng.choice(kinds)
-
-    return fault
+    rng = random.Random(seed)
+    return lambda body: rng.choice(FAULTS) if rng.random() < share else None
