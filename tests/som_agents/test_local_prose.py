@@ -10,8 +10,11 @@ from llguidance import LLTokenizer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from som_agents import chat_model
+from som_agents.games import Undercover
 from som_agents.games.spaces import Choice, Number, Record, Several, Text
 from som_agents.games.word_pairs import load_pairs
+from som_agents.graphs import ModelClient, direct
 from som_agents.graphs.llm.grammar import Prose, local_schema
 from som_agents.graphs.llm.reader import read
 from som_agents.models.local.constraint import Constraint
@@ -123,6 +126,14 @@ def test_a_real_vocabulary_can_keep_to_the_ban_of_every_built_in_word():
         else:
             pytest.fail(f"{pair[0]} got through")
         assert tokenizer.decode_str([token]).strip() in pair[0]
+
+
+@pytest.mark.heavy
+def test_a_model_that_is_told_to_say_its_word_cannot():
+    game = Undercover(words=[["strawberry", "sunglasses"]], clue_chars=30)
+    client = ModelClient(chat_model(TINY_MODEL), attempts=1, prompts={"system": "{notes}", "move": "Say your word."})
+    view = game.view("P1")
+    assert view.legal.allows(direct(client).invoke({"view": view}, context={"seed": 0})["decision"]["action"])
 
 
 HEADER = (
