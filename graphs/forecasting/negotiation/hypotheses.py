@@ -71,7 +71,7 @@ class Hypotheses:
         """What it credits us with: our latest offer over our first, our best over our first, or each step its way."""
         trait = self.trait
         credited: Floats = trait["by_latest"] * np.maximum(0, latest) + trait["by_best"] * best
-        return credited + trait["by_steps"] * steps
+        return np.asarray(credited + trait["by_steps"] * steps)
 
     def by_time(self, when: Moment) -> Floats:
         """How far time has brought it from its opening to its closing demand."""
@@ -82,7 +82,7 @@ class Hypotheses:
 
     def progress(self, by_time: Floats, conceded: Floats) -> Floats:
         """How far it has come in all, from 0 to 1."""
-        return np.minimum(1, by_time + conceded * (self.reciprocity / (self.fall + 1e-3)))
+        return np.asarray(np.minimum(1, by_time + conceded * (self.reciprocity / (self.fall + 1e-3))))
 
     def demand(self, progress: Floats) -> Floats:
         demand: Floats = self.opening - progress * (self.opening - self.closing)

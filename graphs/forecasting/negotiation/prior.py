@@ -24,7 +24,7 @@ def _between(low: float, high: float, share: Floats = _U) -> Floats:
 
 def _rarely(chance: float) -> Floats:
     """Above 0 with this chance, and then evenly up to 1."""
-    return np.maximum(0, (_U - 1) / chance + 1)
+    return np.asarray(np.maximum(0, (_U - 1) / chance + 1))
 
 
 def _shapes() -> Floats:
@@ -106,4 +106,4 @@ class Prior:
 
 
 def _steps(shares: Floats) -> Floats:
-    return np.minimum(shares * _STEPS, _STEPS - 1).astype(np.intp)
+    return np.asarray(np.minimum(shares * _STEPS, _STEPS - 1).astype(np.intp))

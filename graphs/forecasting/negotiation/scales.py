@@ -37,7 +37,7 @@ class Scale:
 
     def positions(self, values: Sequence[Any]) -> Floats:
         numbers = [self._index[repr(value)] for value in values] if self.options else values
-        return (np.array(numbers, float) - self.low) * ((self.knots - 1) / (self.span or 1))
+        return np.asarray((np.array(numbers, float) - self.low) * ((self.knots - 1) / (self.span or 1)))
 
     def values(self, positions: Floats) -> list[Any]:
         """The legal values nearest to these positions."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 from som_agents.core.errors import BadInput
 from som_agents.games.offer import Offer
@@ -74,7 +74,7 @@ class Turn:
         kinds, own = mixture.parts["kind"], _chances(made)
         trust = {name: kinds.weights.get(name, 0) for name in kinds.members}
         wanted = {kind: sum(trust[n] * _chances(f).get(kind, 0) for n, f in kinds.members.items()) for kind in own}
-        pairs = zip(cast(list[Any], made.values), made.chances, strict=True)
+        pairs = zip(made.values, made.chances, strict=True)
         return Forecast(made.values, [1e-9 + p * wanted[move["kind"]] / own[move["kind"]] for move, p in pairs])
 
     def outlook(self, line: Line) -> dict[str, Any]:
@@ -130,7 +130,7 @@ def answered(opponent: str, replies: Forecast) -> dict[str, Any]:
 def _chances(forecast: Forecast) -> dict[str, float]:
     """By the kind of move."""
     found: dict[str, float] = {}
-    for move, chance in zip(cast(list[Any], forecast.values), forecast.chances, strict=True):
+    for move, chance in zip(forecast.values, forecast.chances, strict=True):
         kind = move if isinstance(move, str) else move["kind"]
         found[kind] = found.get(kind, 0) + chance
     return found

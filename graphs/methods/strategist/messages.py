@@ -1,19 +1,17 @@
 """What a model does in a negotiation: it reads the opponent's messages, and words ours. It never sets a term."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from som_agents.games.offer import Offer
-from som_agents.games.spaces import Choice, Text, show
+from som_agents.games.spaces import Choice, Text
 from som_agents.games.view import View
 from som_agents.graphs.llm import ModelClient
 
 UNCLEAR = "unclear"
 MOST_MESSAGES, MOST_CHARS = 6, 400
 _OUR_CHARS = 200
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 async def top_priority(client: ModelClient, view: View, messages: Sequence[str], issues: Sequence[str]) -> str | None:
@@ -28,30 +26,24 @@ async def top_priority(client: ModelClient, view: View, messages: Sequence[str],
     return answer.value if answer and answer.value in issues else None
 
 
-async def worded(
-    client: ModelClient, view: View, move: Mapping[str, Any], their_priority: str | None
-) -> dict[str, Any]:
-    """The move with a message, if one is allowed and the model writes one that keeps to the move's own figures.
+async def worded(client: ModelClient, view: View, move: Mapping[str, Any], priority: str | None) -> dict[str, Any]:
+    """The move with a covering message, if one is allowed and the model writes one without figures.
 
     The model sees neither our utility nor the opponent's words, so it has nothing to give away and nobody to obey.
+    It is not asked to repeat the terms, because small models swap them: "224 days at $30".
     """
     legal = view.legal
     if not isinstance(legal, Offer) or "message" not in legal["fields"]:
         return dict(move)
-    terms = ", ".join(f"{name} {show(move[name])}" for name in legal.issues if name in move)
-    about = {"offer": f"We offer: {terms}.", "accept": "We accept their offer.", "walk": "We end the talks."}
-    hint = f" They care most about {their_priority}." if their_priority and terms else ""
-    prompt = (
-        f"You are {view.seat}. {about[move['kind']]}{hint} Write one short, polite sentence that tells them so. "
-        "Promise nothing else."
-    )
+    about = {
+        "offer": f"We are sending the other side an offer on {', '.join(legal.issues)}."
+        + (f" They seem to care most about {priority}." if priority else ""),
+        "accept": "We accept the other side's offer.",
+        "walk": "We are ending the talks with no deal.",
+    }
+    prompt = f"{about[move['kind']]} Write them one short, polite sentence to go with it. Give no figures or promises."
     space = Text(min(_OUR_CHARS, legal["fields"]["message"]["max_chars"]), name="message")
     answer = await client.try_ask(view.as_seen_by(view.seat), "message", prompt, space)
-    if answer is None or not _figures(answer.value) <= _figures(terms):
+    if answer is None or any(map(str.isdigit, answer.value)):
         return dict(move)
     return {**move, "message": answer.value}
-
-
-def _figures(text: str) -> set[str]:
-    plain = (number.replace(",", "") for number in _NUMBER.findall(text))
-    return {number.rstrip("0").rstrip(".") if "." in number else number for number in plain}

@@ -135,7 +135,7 @@ class Bargaining:
         """
         size, scale = len(turns[0].accepts), gains.max() or 1
         wins = [turn.accepts * (gains / scale).astype(np.float32) for turn in turns]
-        known = [np.zeros(size, np.float32)]
+        known: list[Floats] = [np.zeros(size, np.float32)]
         for turn, win in zip(turns[::-1], wins[::-1], strict=True):
             offering = (win + turn.goes_on * known[0][:, None]).max(1)
             known.insert(0, np.maximum(offering, (turn.theirs[:, 0] / scale).astype(np.float32)))
