@@ -19,7 +19,7 @@ class Frame:
     event: int | None
     graph: "GraphData"
     changes: list[dict[str, Any]]
-    inference: dict[str, list[dict[str, Any]]]
+    inference: dict[str, list[Any]]
     rows: int
 
     def to_svg(self, player: str | None = None) -> str:
