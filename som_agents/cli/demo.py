@@ -7,9 +7,9 @@ from som_agents.cli.rule_demo import NOISE, show_rules
 from som_agents.cli.running import execute, model_flags, new_folder
 from som_agents.results.tables import plain
 
-_GAME = "survival-auction:seats=2,rounds=8,health=40,max_health=40"
+_GAME = "survival-auction:seats=2,rounds=10,health=60,max_health=60"
 _AGENT = "som:rules=true,k=2,respond=exact,reasoning_chars=100"
-_SECRET = "min(0.5 * balance, 40 * dry_days + 50)"
+_SECRET = "min(15 * round, 75)"
 
 
 def show_demo(model: list[str] | None, base_url: str | None, out: Path | None) -> None:

@@ -134,7 +134,7 @@ class _Search:
         """The best lists with one of these tests as a further clause, and each test's score."""
         inside, outside = tests & one.open_rows, ~tests & known & one.open_rows
         count, rows = len(self.outcomes), np.arange(len(tests))
-        misses, unknown = one.misses, one.unknown + (one.open_rows & ~known).sum(1)
+        misses, unknown = np.full(len(tests), one.misses), one.unknown + (one.open_rows & ~known).sum(1)
         length, picks = one.length + lengths, []
         for side in (inside, outside):
             faults = side.astype(np.float32) @ self.faults
@@ -154,8 +154,10 @@ class _Search:
                 (*one.clauses, (tuple(indices[at].tolist()), int(outcome[at]))),
                 int(default[at]),
                 outside[at],
-                *(float(part[at]) for part in closed),
-                faults=float(misses[at] + unknown[at]),
+                float(closed[0][at]),
+                float(closed[1][at]),
+                float(closed[2][at]),
+                float(misses[at] + unknown[at]),
             )
             for at in np.argsort(ranks, kind="stable")[:_BEAM].tolist()
             if ranks[at] < np.inf

@@ -177,7 +177,7 @@ class _Search:
             leader.refitted = True
             trust = np.where(np.isnan(leader.predictions), 1, np.minimum(leader.noise.trust, 1))
             missed = trust < 0.4
-            subsets: list[tuple[Piece | None, Floats]] = [(None, missed * 1.0)]
+            subsets: list[tuple[Piece | None, Column]] = [(None, missed * 1.0)]
             for leaf, rows in leader.leaves(self.everywhere, self.conditions):
                 subsets += [(leaf, rows * 1.0), (leaf, rows * np.where(missed, 0, trust))]
             for owner, subset in subsets:

@@ -167,5 +167,6 @@ def _effects(formula: Formula, scorer: Scorer) -> dict[str, float]:
         centred = levels[:, 0] - levels.mean()
         slopes = centred @ values / (centred @ centred)
         if np.isfinite(slopes).any():
-            effects[name] = float(slopes[np.isfinite(slopes)].mean())
+            slope = float(slopes[np.isfinite(slopes)].mean())
+            effects[name] = slope if abs(slope) * np.ptp(known) > 1e-9 * np.nanmax(np.abs(values)) else 0.0
     return effects

@@ -37,6 +37,9 @@ class _Search(TypedDict):
     searched: int
     wait: float
     doubt: bool
+    misses: float
+    streak: int
+    surprised: int
 
 
 def to_memory(data: Mapping[str, Any]) -> dict[str, Any]:
