@@ -24,5 +24,10 @@ def show_demo(model: list[str] | None, base_url: str | None, out: Path | None) -
         )
     )
     pairing = {"game": _GAME, "agents": [_AGENT], "opponents": [f"rule:formula={_SECRET},noise={NOISE}"], "games": 1}
-    execute(pairing, model_flags(model) | {"base_url": base_url}, folder / "som", show_rounds=True)
+    results = execute(pairing, model_flags(model) | {"base_url": base_url}, folder / "som", show_rounds=True)
+    for rule in results.opponent_model().rules():
+        stdout.print(plain(f"\nThe {rule['proposed_by']} found: {rule['action']} = {rule['text']}", "bold"))
+        for part in rule["parts"]:
+            if part["name"] != part["formula"]:
+                stdout.print(plain(f'The LLM calls {part["formula"]} "{part["name"]}". {part.get("definition", "")}'))
     stdout.print(plain("\nNext: som-agents list, or the same on a stronger model with --model openai:gpt-4o."))

@@ -98,5 +98,7 @@ def _growth(trace: dict[str, Any]) -> Iterator[Text]:
     edges, new = trace["graph"]["edges"], {*by_kind.get("added", []), *by_kind.get("restored", [])}
     for name, hypothesis in trace["graph"]["hidden"].items():
         parents, children = ", ".join(a for a, b in edges if b == name), ", ".join(b for a, b in edges if a == name)
-        node = plain(f"[{name} ×{hypothesis['count']}]", "bold blue")
+        node = plain(f"[{name}]" if "formula" in hypothesis else f"[{name} ×{hypothesis['count']}]", "bold blue")
         yield Text.assemble(f"   {'+' if name in new else ' '} ", plain(f"{parents} → "), node, plain(f" → {children}"))
+    for rule in trace["graph"].get("rules", []):
+        yield plain(f"     {rule['player']}: {rule['action']} = {rule['text']}", "bold blue")
