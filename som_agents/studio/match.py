@@ -78,7 +78,7 @@ def _build(settings: str) -> Agent:
             PlayerSpec.parse(spec)
         make_game(given["game"])
         fresh: Update = {"steps": [], "rounds": [], "decisions": {}, "metrics": {}, "mermaid": {}}
-        return given | fresh | {"episode": state.get("episode", 0) + 1}
+        return {**given, **fresh, "episode": state.get("episode", 0) + 1}
 
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(MatchState, context_schema=Players, input_schema=pairing)
     graph.add_node("set-up", set_up).add_node("ask-humans", ask_humans)
