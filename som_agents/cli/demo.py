@@ -19,8 +19,8 @@ def show_demo(model: list[str] | None, base_url: str | None, out: Path | None) -
     stdout.print(
         plain(
             f"P1 is now an LLM agent, and P2's secret rule is {_SECRET}. At first the LLM guesses at P2's motives and "
-            "predicts along them. Once the search finds a rule, code predicts, and the LLM names the rule's parts. "
-            "The default model is tiny, so expect weak guesses. It is downloaded once; Ctrl-C stops here."
+            "predicts along them. Once the search finds a rule, code predicts, and a capable LLM names the rule's "
+            "parts. The default model is too small for that, and guesses badly. It is downloaded once; Ctrl-C stops."
         )
     )
     pairing = {"game": _GAME, "agents": [_AGENT], "opponents": [f"rule:formula={_SECRET},noise={NOISE}"], "games": 1}

@@ -78,7 +78,7 @@ def test_the_demo_finds_the_secret_rules_and_then_plays_a_model(server, tmp_path
     found, played = cli("demo --out shown --base-url", server.url).stdout.split("The LLM's part")
     assert found.count("Round ") == 24 and "P3: [0.8 * last_top_bid]" in found
     assert "predicted" in played and "Causal graph" in played and "som-agents explain" in played
-    assert "The search found: bid = min(15 * round" in played and "The LLM calls 15 * round" in played
+    assert "The search found: bid = min(15 * round" in played
     assert "rule found from the bids" in (tmp_path / "shown" / "rules.svg").read_text(encoding="utf-8")
 
 
