@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from som_agents.core.errors import BadInput
@@ -50,11 +51,11 @@ def load_pairs(source: str | Sequence[Sequence[str]] | None) -> list[list[str]]:
 def _read_rows(path: str) -> dict[str, list[str]]:
     rows = {}
     for number, line in enumerate(read_text(path, max_bytes=1_000_000).splitlines(), 1):
-        if line.lstrip().startswith(("#", "sep=")):
+        if line.lstrip().startswith(("#", "sep=", "```")):
             continue
         delimiter = max(",;\t|", key=line.count)
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        words = [" ".join(cell.split()) for cell in cells if cell.strip()]
+        words = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells if cell.strip()]
         if words:
             rows[f"Line {number} of {path}"] = words
     header = _header(rows)

@@ -110,6 +110,10 @@ def _with_joined_round(table: Table, round: str | None) -> Table:
 def _from_actor_columns(table: Table, columns: Columns, more: Collection[str], *, is_new: bool) -> Table:
     actor, action = columns["actor"], columns["action"]
     if action in table.columns and "actors" not in columns:
+        if "," in actor and table.columns.keys() >= set(listed(actor)):
+            raise BadInput(
+                f"{table.name} has a column {action} already. As --action, give what the actors do a new name."
+            )
         return table
     taken = {*filter(None, (columns["episode"], columns["round"])), *more, *table.unobserved}
     plain = {key: (table.title(key), key) for key in table.columns}
@@ -125,7 +129,8 @@ def _from_actor_columns(table: Table, columns: Columns, more: Collection[str], *
             raise table.lacks(name)
         sources = dict(known.get(name_key(name), (name, None)) for name in names)
     elif _has_a_row_a_period(table, columns):
-        sources = patterned if len(patterned) > 1 else wide.likely_actors(table, taken)
+        sources = {name: key for name, key in patterned.items() if not wide.is_measure(name)}
+        sources = sources if len(sources) > 1 else wide.likely_actors(table, taken)
     else:
         sources = {}
     if len(sources) < 2 and not names:
@@ -170,7 +175,11 @@ def _from_period_columns(table: Table, columns: Columns, more: Collection[str], 
 
 def _advice(table: Table, columns: Columns, missing: str) -> str:
     actors = table.columns.get(columns["actor"], ())
-    if missing not in (columns["actor"], columns["action"]) or any(re.search("[a-z]", str(a)) for a in actors[:1]):
+    if (
+        missing not in (columns["actor"], columns["action"])
+        or "export" in columns
+        or any(re.search("[a-z]", str(a)) for a in actors[:1])
+    ):
         return ""
     cells = Cells(table.only(list(table.columns)[:_NAMES_SHOWN]), None)
     numeric = [key for key in cells.table.columns if key not in (columns["round"], columns["episode"])]

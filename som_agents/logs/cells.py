@@ -80,7 +80,7 @@ class Cells:
         spellings: dict[str, str] = {}
         for text, _ in Counter(self._texts[name]).most_common():
             shown = _label(text)
-            keys[text] = "" if label_key(shown) in _GAPS else label_key(shown)
+            keys[text] = "" if (key := label_key(shown)) in _GAPS else key
             spellings.setdefault(keys[text], shown)
         return np.array([keys[text] for text in self._texts[name]], dtype=object), spellings
 
@@ -174,7 +174,7 @@ def _numeral(text: str) -> Numeral | None:
 
 def _label(text: str) -> str:
     """A spreadsheet turns the id 12 into 12.0, or 1.2E+01."""
-    if re.fullmatch(r"-?\d+[.,]0{1,2}|-?\d[.,]\d+[eE][-+]\d\d?", text):
+    if text[-1:].isdigit() and re.fullmatch(r"-?\d+[.,]0{1,2}|-?\d[.,]\d+[eE][-+]\d\d?", text):
         value = float(text.replace(",", "."))
         return str(int(value)) if value.is_integer() and abs(value) < 1e15 else text
     return " ".join(text.split())

@@ -138,6 +138,8 @@ def _day(text: str) -> Day | None:
 def _layouts(fields: str, text: str) -> tuple[str, ...]:
     if fields in ("bn", "nb") and re.search(r"['’]\d|\d(st|nd|rd|th|er)\b", text):
         return (fields.replace("n", "Y" if re.search(r"['’]\d", text) else "D"),)
+    if fields in ("nn", "nnn") and re.search(r"\d\W*[a-z]+\W*\d", text):
+        return ()  # Such as "Week 1, day 2".
     if fields == "nn" and "月" in text:
         return ("YM",) if "年" in text else ("MD",)
     return {
@@ -168,7 +170,7 @@ def _part_of_a_year(text: str) -> Day | None:
                 r"[\W_]*(?:of )?(?:fy|cy|year|yr|y)?[\W_]*(\d{4}|\d\d?)[\W_]*", text.replace(found[0], " ")
             )
             count = int(found[1])
-            day = year and _days({"Y": int(year[1])} | ({"M": months * (count - 1) + 1} if months else {"W": count}))
+            day = year and _days({"Y": int(year[1])} | ({"M": months * count} if months else {"W": count}))
             return None if day is None else Day(("YMD",), (day,))
     return None
 
@@ -176,7 +178,7 @@ def _part_of_a_year(text: str) -> Day | None:
 def _days(fields: dict[str, int]) -> int | None:
     """An "N" is the next year, as in 2023/24."""
     year = fields.get("Y", _LEAP_YEAR)
-    year += 0 if year > 99 else 1900 if year > 68 else 2000
+    year += 0 if year > 99 else 1900 if year > 49 else 2000
     if (fields.get("N", year + 1) - year - 1) % 100 or fields.get("W", 1) > 53 or not 1000 < year < 3000:
         return None
     if "W" in fields:

@@ -83,7 +83,7 @@ def _with_twins_apart(table: Table, key: str) -> Iterator[Any]:
 
 def is_ztree(top: Sequence[Line]) -> bool:
     starts = ([name_key(cell) for cell in cells[2:4]] for _, cells in top)
-    return any(start in (["globals", "period"], ["subjects", "period"]) for start in starts)
+    return ["subjects", "period"] in starts
 
 
 def ztree_subjects(name: str, lines: Iterable[Line]) -> Table:

@@ -76,10 +76,10 @@ def read_log(
     for name in sorted(names & {ACTION, OWN_LAST, OTHERS_LAST}):
         notice(f"The column {name} is left out, as the model has a node of that name. Rename it to use it.")
         names.remove(name)
-    kinds = {name: cells.is_numeric(name) for name in sorted(names)}
     rounds = _rounds(cells, columns)
     if rounds and rounds.spelling != NUMBER:
-        kinds.pop(columns["round"] or "", None)
+        names.discard(columns["round"])
+    kinds = {name: cells.is_numeric(name) for name in sorted(names)}
     is_number = cells.is_numeric(columns["action"], flags=False) if kind is None else kind == "number"
     if rounds:
         columns["periods"] = rounds.spelling
@@ -122,7 +122,7 @@ def _cells(
     cells = row_checks.without_totals(Cells(table.only(kept), decimal), columns)
     seat = _seats(cells, columns)[1]
     if round := columns["round"]:
-        times = {round: codes(cells.labels(round)[0]).astype(float)}
+        times = {round: codes(np.array(cells.texts(round), dtype=object)).astype(float)}
     else:
         times = row_checks.clocks(cells, names_in(columns))
         row_checks.warn_of_order(cells, times, seat)
@@ -183,8 +183,8 @@ def _require_filled(table: Table, name: str, column: Column) -> None:
 def _rounds(cells: Cells, columns: Columns) -> Periods | None:
     if not (name := columns["round"]):
         return None
-    earlier, labels = columns.get("periods", ""), cells.labels(name)[0]
-    _require_filled(cells.table, name, labels)
+    earlier = columns.get("periods", "")
+    _require_filled(cells.table, name, cells.mapped(name, dict.fromkeys(cells.distinct(name), 1)))
     rounds = read_periods(cells, name, earlier)
     if "Y" in earlier and not (rounds and "Y" in rounds.spelling):
         raise cells.fault(name, cells.texts(name)[0], "but the log that was learned from has dates with a year.")
@@ -193,7 +193,7 @@ def _rounds(cells: Cells, columns: Columns) -> Periods | None:
             raise cells.fault(name, cells.texts(name)[0], "which is no known form of date. Write it as 2024-12-31.")
         cause = f"{name} holds neither numbers nor dates, so its values count in the order of their first rows"
         notice(f"{cells.table.fault(0, cause)}.")
-        return Periods((codes(labels) + 1).astype(float), LABEL)
+        return Periods((codes(cells.labels(name)[0]) + 1).astype(float), LABEL)
     _require_filled(cells.table, name, rounds.values)
     require_one_cycle(cells, name, rounds, *_seats(cells, columns))
     return rounds

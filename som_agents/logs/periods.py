@@ -20,7 +20,7 @@ TIME_WORDS = (
 )
 
 _DAY = 86_400
-_CYCLES = {WEEK_WORDS: 52, "month|monat|mois|mes|m": 12, "quarter|qtr|q": 4, "hour": 24, "day_of_month": 31}
+_CYCLES = {WEEK_WORDS: 52, "month|monat|mois|mes|m|p": 12, "quarter|qtr|q": 4, "hour": 24, "day|tag": 31}
 _BARE_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 _YEAR = r"(?:19|20)\d\d"
 _SHARE_EVEN = 0.7
@@ -39,8 +39,13 @@ class Periods(NamedTuple):
 def read_periods(cells: Cells, name: str, spelling: str = "") -> Periods | None:
     """None for labels that hold no order. `spelling` is that of an earlier file."""
     texts = cells.distinct(name)
-    is_bare = all(map(_BARE_NUMBER.fullmatch, texts))
-    spelled = {} if spelling == NUMBER else _as_dates(cells, name, spelling) if is_bare else {t: t for t in texts}
+    spelled = {text: text for text in texts}
+    if all(map(_BARE_NUMBER.fullmatch, texts)):
+        spelled = _as_dates(cells, name, spelling)
+    # "Set" and "gen" are also short for September and January, in Italian.
+    is_count = "b" not in spelling.replace(LABEL, "") and all(re.fullmatch(r"(?i)(set|gen)\W*\d+", t) for t in texts)
+    if spelling == NUMBER or is_count:
+        spelled = {}
     if dates := _dates(cells, name, spelled, spelling):
         return dates
     if cells.is_numeric(name, flags=False):
@@ -216,11 +221,12 @@ def _counted(cells: Cells, name: str) -> Periods | None:
     return Periods(values, LABEL, _cycle(before or after, values))
 
 
-def _cycle(word: str, values: Floats) -> int:
+def _cycle(name: str, values: Floats) -> int:
+    """Periods come round again only if they reach the end of a year or a day, and none lies beyond it."""
     known = values[~np.isnan(values)]
     for words, length in _CYCLES.items():
-        if re.fullmatch(rf"((iso|calendar|fiscal)_?)?({words})(_?(no|nr|num|number|of_year))?", word):
-            return length if len(known) and known.min() >= 0 and known.max() <= length + 1 else 0
+        if len(known) and re.search(rf"(^|[\W_])({words})(no|nr|num|number)?($|[\W_])", name):
+            return length if known.min() >= 0 and 0.75 * length <= known.max() <= length + 1 else 0
     return 0
 
 
@@ -235,11 +241,11 @@ def require_one_cycle(cells: Cells, name: str, periods: Periods, episode: Indice
     is_wrapped = 0 < (steps < 0).sum() < (steps > 0).sum() and (steps[steps < 0] < -periods.cycle / 2).all()
     index = int(order[1:][np.argmax(steps < 0)]) if is_wrapped else _first_after_the_turn(periods, episode)
     if index is not None:
-        whole, example = ("day", "2024-12-31 23:00") if periods.cycle in (24, _DAY) else ("year", "2024-W52 or 2024-12")
+        whole = {24: "day", _DAY: "day", 31: "month"}.get(int(periods.cycle), "year")
         raise cells.table.fault(
             index,
             f"{name} is {cells.texts(name)[index][:60]!r}, which may lie in another {whole} than the rows around it. "
-            f"Write the {whole} too, as {example}, or name its column as well: --round {whole},{name}.",
+            f"Write the {whole} too, or name its column: as in --round {whole},{name}, or with --episode.",
         )
 
 

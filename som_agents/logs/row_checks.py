@@ -6,9 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular.history import Floats, Indices, codes
+from som_agents.graphs.forecasting.tabular.history import Floats, Indices, codes, is_filled, ratio
 from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.logs.cells import Cells
 from som_agents.logs.notices import notice
@@ -18,37 +19,46 @@ from som_agents.logs.tables import rows_in_words
 _TOTALS = (
     r"(grand |sub[ -]?)?totals?|sum|summe|gesamt\w*|zwischensumme|(sous-)?totale?|totaal|итого|всего|[合总總小][计計]"
 )
-_SUMMARIES = rf"{_TOTALS}|average|avg|mean|median|min|max|overall|all|market|mittelwert|durchschnitt|moyenne|promedio"
-_TOTAL, _SUMMARY = (re.compile(rf"\W*({words})\W*") for words in (_TOTALS, _SUMMARIES))
-_QUALIFIED = re.compile(rf".+ ({_TOTALS}|average|avg|mean)\W*|\W*({_TOTALS}|average|avg|mean|all)\b.+")
+_MEANS = "average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
+_TOTAL = re.compile(rf"\W*({_TOTALS})\W*")
+_SURE = re.compile(rf"\W*({_TOTALS}|{_MEANS})\W*")
+_LIKELY = re.compile(rf"(.+ )?\W*({_TOTALS}|{_MEANS})\W*( .+)?")
+_POSSIBLE = re.compile(r"\W*(overall|market|all)\W*|all .+")
 _ROW_NUMBER = re.compile(r"(.*_)?(id|uuid|index|row|line|no|nr)|#")
-_MOSTLY, _FEWEST_PERIODS, _FEWEST_ROWS = 0.8, 4, 8
+_MOSTLY, _FEWEST_PERIODS, _FEWEST_ROWS, _LONGEST_LABEL = 0.8, 4, 8, 50
 
 
 def is_summary(label: str) -> bool:
-    """Whether a label is such as "Total", "Average" or "Week 3 total"."""
-    words = " ".join(label.casefold().replace("_", " ").split())
-    return bool(_SUMMARY.fullmatch(words) or _QUALIFIED.fullmatch(words))
+    """Whether a label is such as "Total", "Average", "Week 3 total" or "All shops"."""
+    return _is(_LIKELY, label) or _is(_POSSIBLE, label)
+
+
+def is_bare_summary(label: str) -> bool:
+    """Whether a label is "Total" or "Average" and no more, unlike "Total demand"."""
+    return _is(_SURE, label)
+
+
+def _is(pattern: re.Pattern[str], label: str) -> bool:
+    return len(label) < _LONGEST_LABEL and bool(pattern.fullmatch(" ".join(label.casefold().replace("_", " ").split())))
 
 
 def without_totals(cells: Cells, columns: Columns) -> Cells:
     """A rival may be called Total or Average, so an actor's rows go only if they add up, or stand apart."""
-    table, actor = cells.table, columns["actor"]
-    is_total = np.zeros(len(table.rows), dtype=bool)
-    unnamed = np.array([not text for text in cells.texts(actor)])
-    for name in {columns["episode"], columns["round"], next(iter(table.columns))} - {actor}:
-        if name and (labels := {text for text in cells.distinct(name) if len(text) < 40 and is_summary(text)}):
-            is_marked = np.array([text in labels for text in cells.texts(name)])
-            is_total |= is_marked & (True if name == columns["round"] else unnamed | _is_last_alone(is_marked))
+    actor, is_total = columns["actor"], np.zeros(len(cells.table.rows), dtype=bool)
+    is_unnamed = np.array([not text for text in cells.texts(actor)])
+    for name in filter(None, {columns["episode"], columns["round"], next(iter(cells.table.columns))} - {actor}):
+        texts = cells.texts(name)
+        # A search of the whole column spares most columns the test of each cell.
+        if not re.search(f"{_TOTALS}|{_MEANS}", "\n".join(cells.distinct(name)).casefold()):
+            continue
+        if labels := {text for text in cells.distinct(name) if _is(_LIKELY, text)}:
+            is_total |= np.array([text in labels for text in texts]) & (is_unnamed | (name == columns["round"]))
+            is_total[-1] |= name == columns["episode"] and _is(_SURE, texts[-1]) and texts.count(texts[-1]) == 1
     if is_total.any() and not is_total.all():
         cells = _dropped(cells, np.flatnonzero(is_total), "as it holds totals")
     if len(found := _totals_among_actors(cells, columns)) in range(1, len(cells.table.rows)):
         cells = _dropped(cells, found, f"as it holds totals ({actor} is {cells.texts(actor)[found[0]][:40]!r})")
     return cells
-
-
-def _is_last_alone(is_marked: np.ndarray) -> bool:
-    return bool(is_marked[-1] and is_marked.sum() == 1)
 
 
 def _totals_among_actors(cells: Cells, columns: Columns) -> Indices:
@@ -57,10 +67,9 @@ def _totals_among_actors(cells: Cells, columns: Columns) -> Indices:
     is_marked, actions = np.array([name in labels for name in player.tolist()]), np.full(len(player), np.nan)
     with suppress(BadInput):
         actions = cells.numbers(columns["action"], "") if cells.is_numeric(columns["action"], flags=False) else actions
-    # The rows that a total stands for share its period, or lie above it, or below.
-    starts = np.diff(is_marked, prepend=False) & is_marked
-    ends = np.diff(is_marked, prepend=False) & ~is_marked
-    blocks = [ends.cumsum(), starts.cumsum()] if labels else []
+    # The rows that a total stands for lie above it, or below, or share its period.
+    changes = np.diff(is_marked, prepend=False)
+    blocks = [(changes & ~is_marked).cumsum(), (changes & is_marked).cumsum()]
     if named := [cells.texts(name) for name in (columns["episode"], columns["round"]) if name]:
         blocks.append(codes(np.array(["\0".join(row) for row in zip(*named, strict=True)], dtype=object)))
         _warn_of_sums(cells, columns, np.where(is_marked, np.nan, actions), blocks[-1])
@@ -68,32 +77,39 @@ def _totals_among_actors(cells: Cells, columns: Columns) -> Indices:
     found, slack = [], 0.5001 * _precision(actions[is_marked])
     for label in sorted(labels):
         rows = np.flatnonzero(player == label)
-        own, is_strong = actions[rows], bool(_TOTAL.fullmatch(label))
-        adds_up = any((np.abs(own - summary[rows]) <= slack).mean() >= _MOSTLY for summary in expected)
-        is_apart = bool(label) and (np.isnan(own).all() or len(rows) == 1)
-        is_apart &= is_strong or bool(re.search(r"\btotal", label)) or rows.tolist() == [len(player) - 1]
-        is_larger = is_strong and (own > 1.5 * np.nanmedian([*actions[~is_marked], np.inf])).mean() >= _MOSTLY
-        if (adds_up and (label or len(rows) > 1)) or is_apart or is_larger:
+        adds_up = any((np.abs(actions - summary)[rows] <= slack).mean() >= _MOSTLY for summary in expected)
+        if (adds_up and (len(rows) > 1 or _is(_LIKELY, label))) or _stands_apart(cells, columns, label, actions):
             found += rows.tolist()
-        elif is_strong or label in ("average", "avg", "mean"):
-            name = cells.texts(columns["actor"])[rows[0]]
+        elif _is(_SURE, label) and any(cells.texts(columns["action"])[row] for row in rows):
             notice(
-                f"{cells.table.name}, {rows_in_words(cells.table, rows)}: {name!r} counts as an actor, as its rows "
-                "do not add up from the others'. If they are totals, delete them."
+                f"{cells.table.name}, {rows_in_words(cells.table, rows)}: "
+                f"{cells.texts(columns['actor'])[rows[0]]!r} counts as an actor, as its rows do not add up from the "
+                "others'. If they are totals, delete them."
             )
     return np.array(sorted(found), dtype=np.intp)
 
 
-def _summaries(actions: Floats, block: Indices, is_action: np.ndarray) -> list[Floats]:
-    """For each row, the sum, mean, least and most of its block's actions, if that has several."""
+def _stands_apart(cells: Cells, columns: Columns, label: str, actions: Floats) -> bool:
+    """Whether rows that are named like totals are also unlike the other actors' rows."""
+    if not _is(_LIKELY, label):
+        return False
+    is_own, written = cells.labels(columns["actor"])[0] == label, cells.labels(columns["action"])[0]
+    if columns["round"] and not is_filled(cells.labels(columns["round"])[0][is_own]).any():
+        return True
+    if np.isnan(actions[is_own]).all() or np.isnan(actions[~is_own]).all():
+        return not set(written[is_own].tolist()) & set(written[~is_own].tolist()) and _is(_TOTAL, label)
+    is_larger = (actions[is_own] > 1.5 * np.nanmedian(actions[~is_own])).mean() >= _MOSTLY
+    is_last = is_own.sum() == 1 < len(is_own) - len(cells.distinct(columns["actor"])) and is_own[-1]
+    return bool((is_larger and _is(_TOTAL, label)) or (is_last and _is(_SURE, label)))
+
+
+def _summaries(actions: Floats, block: Indices, is_action: NDArray[np.bool_]) -> list[Floats]:
+    """For each row, the sum and the mean of its block's actions. Where all do the same, either proves nothing."""
     rows = np.flatnonzero(is_action & ~np.isnan(actions))
-    count = np.bincount(block[rows], minlength=block.max() + 1).astype(float)
-    count[count < 2] = np.nan
-    total = np.bincount(block[rows], actions[rows], minlength=len(count)) + 0 * count
-    extremes = [np.full(len(count), np.nan) for _ in range(2)]
-    for pick, extreme in zip((np.fmin, np.fmax), extremes, strict=True):
-        pick.at(extreme, block[rows], actions[rows])
-    return [summary[block] for summary in (total, total / count, *(extreme + 0 * count for extreme in extremes))]
+    count, total, squares = (np.bincount(block[rows], actions[rows] ** power, block.max() + 1) for power in range(3))
+    mean = ratio(total, count)
+    is_varied = ~np.isclose(ratio(squares, count), mean**2, rtol=1e-12)
+    return [np.where((count > 1) & (total != 0), total, np.nan)[block], np.where(is_varied, mean, np.nan)[block]]
 
 
 def _precision(values: Floats) -> float:

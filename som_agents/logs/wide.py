@@ -12,7 +12,7 @@ from som_agents.graphs.forecasting.tabular.format import name_key
 from som_agents.logs.cells import Cells
 from som_agents.logs.dates import read_moment
 from som_agents.logs.periods import TIME_WORDS
-from som_agents.logs.row_checks import is_summary
+from som_agents.logs.row_checks import is_bare_summary, is_summary
 from som_agents.logs.tables import Table, require_size
 
 _PUNCTUATION = " _.:/-()[]"
@@ -21,7 +21,7 @@ _OURS = r"our|ours|own|my|we|us|last|previous|prev|list|base|change|index"
 _MEASURE = re.compile(
     rf"\b({_OURS}|{TIME_WORDS}|cost|price|bid|offer|promo|promotion|discount|rate|demand|sale|volume|quantity|qty"
     r"|unit|stock|value|amount|margin|revenue|profit|temp|temperature|weather|rain|holiday|season|note|comment|id"
-    r"|game|region|store|market|inflation|cpi|fuel|oil|tax|budget|score|result|winner|outcome|wholesale)s?\b"
+    r"|game|market|inflation|cpi|fuel|oil|tax|budget|score|result|winner|outcome|wholesale)s?\b"
 )
 _MOST_RATIO = 3
 
@@ -39,10 +39,14 @@ def columns_for(table: Table, action: str, taken: Collection[str]) -> dict[str, 
     }
 
 
+def is_measure(name: str) -> bool:
+    return bool(_MEASURE.search(re.sub(r"[\W_]", " ", name.casefold())))
+
+
 def likely_actors(table: Table, taken: Collection[str]) -> dict[str, str]:
     """The columns that are named like rivals and not like measures, if their cells are alike too."""
     keys = [key for key in table.columns if key not in taken and not is_summary(key)]
-    keys = [key for key in keys if not _MEASURE.search(re.sub(r"[\W_]", " ", key))]
+    keys = [key for key in keys if not is_measure(key)]
     keys = [key for key in keys if not table.title(key).islower()] or keys
     cells = Cells(table.only(keys), None)
     numeric = [key for key in keys if cells.is_numeric(key, flags=False)]
@@ -92,4 +96,4 @@ def lengthened(table: Table, sources: Mapping[str, str | None], label: str, acti
         columns[name] = [cell for row in zip(*parts, strict=True) for cell in row]
     long = table.only(shared).take(np.arange(size).repeat(len(sources)).tolist()).with_columns(columns)
     # A total across the row holds the very actions that are to be predicted.
-    return replace(long, unobserved=frozenset(key for key in shared if is_summary(key.replace(action, ""))))
+    return replace(long, unobserved=frozenset(key for key in shared if is_bare_summary(key.replace(action, ""))))

@@ -281,3 +281,17 @@ def test_a_small_workbook_that_would_take_gigabytes_is_refused(tmp_path):
 def test_a_small_wide_table_that_would_take_gigabytes_is_refused():
     with pytest.raises(BadInput, match="too large"):
         read([{"Interaction index": 0, "Player name": "A", "Actions": "C" * 600_000}], "player", "action", None)
+
+
+@pytest.mark.parametrize("name", ["Max", "all-in", "Average", "Total", "Mean Machine"])
+def test_an_actor_that_is_named_like_a_total_is_learned_and_forecast(name):
+    log = LONG.replace("Cora", name).assign(price=np.arange(36) // 3)
+    model = learn(log, actor="shop", action="price", round="week")
+    assert model.report["rows"] == 36
+    assert len(model.forecast(log[-3:].assign(week="2024-03-25", price=None))) == 3
+    assert len(read(log.assign(price=RANDOM.choice(["up", "down"], 36)))[0].moves) == 36
+
+
+def test_other_prices_are_no_actors():
+    log, _ = read(WIDE.assign(oil_price=10, wholesale_price=9))
+    assert actions(log) == EXPECTED
