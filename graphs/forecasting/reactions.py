@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from som_agents.games.game import game_of
 from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
-from som_agents.graphs.forecasting.fields import for_the_last_view
+from som_agents.graphs.forecasting.fields import for_the_last_view, legal_of
 
 MOST_OPTIONS = 6
 
@@ -151,17 +151,23 @@ def _was_cut(view: View, stakes: Mapping[str, Any], state: State) -> bool:
 def _keep_stakes(view: View, opponent: str, state: State) -> dict[str, Any] | None:
     if not (position := _position(view, opponent)):
         return None
-    stakes = _stakes(view, opponent, position, State())
+    stakes = _stakes_now(view, opponent)
     state.episode.update(options=[position.ours, position.theirs], stakes=stakes)
     return stakes
 
 
 def _stakes(view: View, opponent: str, position: _Position, state: State) -> dict[str, Any] | None:
+    """As they were at the opponent's last action, since the planner asks about many futures."""
+    if state.episode.get("options") == [position.ours, position.theirs]:
+        return state.episode["stakes"]  # type: ignore[no-any-return]
+    return _stakes_now(view, opponent)
+
+
+@for_the_last_view
+def _stakes_now(view: View, opponent: str) -> dict[str, Any] | None:
     """The opponent's "payoffs" by our move, and their "mean"; its move that is best for us ("kind"), and worst
     ("harsh"); and our moves that cut what it can earn. None unless we two play alone, with something at stake."""
-    ours, theirs, _ = position
-    if state.episode.get("options") == [ours, theirs]:
-        return state.episode["stakes"]  # type: ignore[no-any-return]
+    ours, theirs = (legal_of(view, player)["options"] for player in (view.seat, opponent))
     if not (game := game_of(view)).offers("payoff") or view.rivals != [opponent]:
         return None
     try:

@@ -35,7 +35,7 @@ def _levels(view: View, _: str) -> list[dict[str, Any]]:
             return []
         moves[player] = legal.clamp(last if is_number(last) else (legal["min"] + legal["max"]) / 2)
     levels = []
-    for _ in range(_DEPTH):
+    for _depth in range(_DEPTH):
         moves = {p: best_response(seats[p], {q: move for q, move in moves.items() if q != p}).value for p in seats}
         levels.append(moves)
     return levels
