@@ -64,7 +64,7 @@ class Hypotheses:
 
     def has_left(self, round: Any, horizon: Any) -> Any:
         """Whether it ends the talks at its own deadline, and this round is past that."""
-        quits = self.trait["quits"] < np.where(horizon > 0, np.float32(0.4), np.float32(0.75))
+        quits = self.trait["quits"] < np.where(horizon > 0, np.float32(0.4), np.float32(0.9))
         return quits & (round > self.deadline(horizon))
 
     def conceded(self, latest: Floats, best: Floats, steps: Floats) -> Floats:

@@ -43,7 +43,7 @@ _TRAITS: list[dict[str, Floats]] = [
     {"closing": 0.05 + 1.15 * _U},
     {"exponent": _between(0.2, 12)},
     {"head_start": np.clip(3 * _U - 1.3, 0, 1)},
-    {"own_horizon": _between(SHORTEST, LONGEST), "haste": 1 - 0.65 * _rarely(0.12)},
+    {"own_horizon": _between(SHORTEST, LONGEST, _U**1.7), "haste": 1 - 0.65 * _rarely(0.12)},
     {"quits": _U},
     {"timed": np.clip((0.8 - _U) / 0.12, 0, 1), "mirrors": np.floor(_U + 0.36)},
     {"reciprocity": _between(0.25, 2)},

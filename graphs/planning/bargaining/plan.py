@@ -140,20 +140,22 @@ class Bargaining:
             offering = (win + turn.goes_on * known[0][:, None]).max(1)
             known.insert(0, np.maximum(offering, (turn.theirs[:, 0] / scale).astype(np.float32)))
         chosen, value = [0] * len(turns), known[-1]
+        # To know all would be to know a hidden deadline too, which no counter-offer reveals in time.
+        learning = _LEARNING if self.talks.horizon else 0
         for _ in range(_PASSES):
             reaches = [np.ones(size, np.float32) if reach is None else reach + 1e-9]
             for turn, index in zip(turns, chosen, strict=True):
                 reaches.append(reaches[-1] * (turn.goes_on[:, max(0, index)] + 1e-4))
             value = known[-1]
             for k, turn in reversed(list(enumerate(turns))):
-                after = value + _LEARNING * (known[k + 1] - value) if k == 0 and reach is None else value
+                after = value + learning * (known[k + 1] - value) if k == 0 and reach is None else value
                 scores = reaches[k] @ wins[k] + (reaches[k] * after) @ turn.goes_on + (k == 0) * size * bonus
                 chosen[k] = index = int(scores.argmax())
                 value = wins[k][:, index] + turn.goes_on[:, index] * value
                 theirs = (turn.theirs[:, 0] / scale).astype(np.float32)
                 if (k or reach is not None) and reaches[k] @ theirs > scores[index]:
                     chosen[k], value = -1, theirs
-        return chosen, scale * (value + _LEARNING * (known[0] - value)).astype(float)
+        return chosen, scale * (value + learning * (known[0] - value)).astype(float)
 
     def _turns(self, positions: Floats, made: Floats, rounds: list[int], *, only_first: bool = False) -> list[_Turn]:
         belief, talks, guess = self.belief, self.talks, self.belief.guess
