@@ -1,6 +1,6 @@
 """A purchasing agent against generated suppliers: python benchmarks/negotiation.py [FIRST [COUNT]].
 
-Thirteen suppliers below 20 served to tune the agent, so the default is the 30 from 100 on. Gains are shares of what a
+Twenty suppliers below 100 served to tune the agent, so the default is the 40 from 100 on. Gains are shares of what a
 buyer who knew everything could gain. Intervals are 95% bootstrap intervals over suppliers.
 """
 
@@ -61,7 +61,7 @@ def with_interval(values):
     return f"{np.mean(values):.2f} ({np.quantile(means, 0.025):.2f} to {np.quantile(means, 0.975):.2f})"
 
 
-def main(first=100, count=30):
+def main(first=100, count=40):
     rows, kinds, seconds, chances = [], [], [], []
     for number in range(first, first + count):
         supplier = Supplier(number)

@@ -54,8 +54,10 @@ class Belief:
         by_time = guess.by_time(Moment(np.maximum(1, when.round - self.talks.step * lags), when.horizon, 0))
         credited = conceded if already is conceded else conceded + lags * (already - conceded)
         accepts = guess.accepts(worth, guess.progress(by_time, credited), when.is_last)
-        is_late = self.talks.horizon is not None and round > self.talks.horizon
-        return accepts * self.last_word if is_late else accepts
+        if self.talks.horizon is None:
+            # Where it opens each round, our move in its last round gets no reply.
+            return np.asarray(accepts * self.present(round)) if self.talks.to_them else accepts
+        return accepts * self.last_word if round > self.talks.horizon else accepts
 
     def present(self, round: int) -> Floats:
         """The chance that it has not ended the talks for lack of time before this round."""
