@@ -75,7 +75,10 @@ def _short(value: object) -> str:
 
 def _show_nodes(opponents: OpponentModel, found: Explanation) -> None:
     fixed = found.fixed
-    graph, reasons = opponents.to_networkx(found.player), {step["node"]: step["reasoning"] for step in found.steps}
+    graph, reasons = (
+        opponents.to_networkx(None if "learned" in opponents.data else found.player),
+        {step["node"]: step["reasoning"] for step in found.steps},
+    )
     rows = []
     for node, value in found.after.items():
         changed = [plain(_short(value), "bold yellow") if value != found.before[node] or node in found.fixed else ""]

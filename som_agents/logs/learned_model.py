@@ -7,12 +7,15 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from som_agents.core.errors import BadInput
+from som_agents.graphs.forecasting.rules import Rule
 from som_agents.graphs.forecasting.tabular import equation as equations
 from som_agents.graphs.forecasting.tabular import traits
 from som_agents.graphs.forecasting.tabular.equation import COVERAGE
-from som_agents.graphs.forecasting.tabular.history import Floats
+from som_agents.graphs.forecasting.tabular.history import Floats, label_key
 from som_agents.graphs.forecasting.tabular.rolling import periods_ahead, rolled
+from som_agents.graphs.methods.som import rule_graph
 from som_agents.graphs.methods.som.intervention import Explanation
+from som_agents.graphs.methods.som.knowledge import GraphData, RuleSummary
 from som_agents.graphs.methods.som.opponent_model import OpponentModel
 from som_agents.graphs.moves import Model
 from som_agents.logs import charts
@@ -134,6 +137,24 @@ class LearnedModel(OpponentModel):
         The episode is by default the latest, or the `player`'s latest.
         """
         return scenario_of(self.data["learned"], set or {}, periods, player, episode)
+
+    def rules(self, player: str | None = None) -> list[RuleSummary]:
+        """The rule of this actor, or of each that has one, with its evidence and its parts."""
+        learned = self.data["learned"]
+        found = {
+            a: rule
+            for a, rule in learned.get("rules", {}).items()
+            if player is None or label_key(a) == label_key(player)
+        }
+        summaries = [
+            rule_graph.summary(Rule.from_json(rule), learned["columns"]["action"], a) for a, rule in found.items()
+        ]
+        return summaries or super().rules(player)
+
+    def _graph(self, player: str | None) -> GraphData:
+        """One actor is drawn by its rule, if it has one."""
+        has_rule = player is not None and label_key(player) in map(label_key, self.data["learned"].get("rules", {}))
+        return rule_graph.joined(self.rules(player), ()) if has_rule else super()._graph(player)
 
     def plot(self, player: str | None = None, scenario: Scenario | None = None) -> "Figure":
         """The report's chart of an actor's history and forecast, or of a trait's error by row, as matplotlib's."""

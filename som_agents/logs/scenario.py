@@ -76,7 +76,7 @@ class Scenario:
     def __str__(self) -> str:
         lines = [f"{name}: {change}" for name, change in self.set.items()]
         for actor, found in self.actors.items():
-            changes = ", ".join(f"{change:+z.3g}" for change in found.change if change is not None)
+            changes = ", ".join(f"{change:+.3g}" if change else "0" for change in found.change if change is not None)
             lines.append(
                 f"{actor} {found.verdict}: {changes}" if changes else f"{actor}: cannot tell, as {found.cause}"
             )

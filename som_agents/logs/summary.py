@@ -65,6 +65,7 @@ def knowledge_of(
         row_of(log, equation, index) for index in _tail(log, order, latest, history_kept(equation["layout"])).tolist()
     ]
     known = saved_model(Learned(columns=columns, report=report, equation=equation, recent=recent))
+    known["learned"]["rules"] = {log.spellings[key]: rule.to_json() for key, rule in trained.readable.rules.items()}
     known["learned"]["responses"] = trained.readable.responses
     known["learned"]["timelines"] = dict(_timelines(log, columns, order, forecasts))
     known["graph"]["effects"] = effects

@@ -51,3 +51,15 @@ def people_playing(games, rounds, *, seed=0):
             rows += [[game, round, f"{game}{'ab'[i]}", ["rock", "paper", "scissors"][moves[i]]] for i in (0, 1)]
             moves = [(moves[i] + rng.choice(3, p=habits[i, (moves[i] - moves[1 - i]) % 3])) % 3 for i in (0, 1)]
     return pd.DataFrame(rows, columns=["game", "round", "player", "bid"])
+
+
+def talks(count, *, seed=0):
+    """Each speaker now and then says what it needs most, or what it can do without."""
+    rng, rows = np.random.default_rng(seed), []
+    for talk in range(count):
+        orders = {speaker: rng.permutation(["Price", "Delivery time", "Warranty"]) for speaker in "AB"}
+        for turn, speaker in enumerate("ABABABAB", 1):
+            first, _, last = (item.lower() for item in orders[speaker])
+            lines = [f"We really need the {first}.", f"We can do without {last}.", "Thanks, I see."]
+            rows.append([talk, turn, speaker, rng.choice(lines, p=[0.45, 0.45, 0.1]), " > ".join(orders[speaker])])
+    return pd.DataFrame(rows, columns=["talk", "turn", "speaker", "message", "priorities"])

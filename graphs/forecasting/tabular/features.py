@@ -24,6 +24,7 @@ from som_agents.graphs.forecasting.tabular.words import score_name
 
 LAST, USUAL, VOLATILITY, EXPERIENCE = "own action 1 back", "own recent mean", "own mean change", "own earlier actions"
 OTHERS = "others' mean last round"
+SAME_STATE, SAME_STEP = "own last at this ", "own last plus its step at this "
 WHO = "the player"
 
 _FADING = 0.7 ** np.arange(WINDOW)
@@ -157,10 +158,8 @@ def _add_past_numbers(inputs: Inputs, lookback: Lookback, rows: Indices, window:
         add(f"own mean at this {name}", name, _faded_mean(past, same), usual)
         if name in layout.get("states", []):
             latest, moved = past[np.arange(len(rows)), same.argmax(axis=1)], -np.diff(past, axis=1, append=np.nan)
-            add(f"own last at this {name}", name, latest)
-            add(
-                f"own last plus its step at this {name}", name, past[:, 0] + _faded_mean(moved, same & ~np.isnan(moved))
-            )
+            add(SAME_STATE + name, name, latest)
+            add(SAME_STEP + name, name, past[:, 0] + _faded_mean(moved, same & ~np.isnan(moved)))
     if layout["rounds"]:
         before = lookback.round_before(rows)
         add(OTHERS, OTHERS_LAST, before.mean(moves.action, others_only=True))

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from som_agents.graphs.forecasting.tabular.calibration import calibrate
 from som_agents.graphs.forecasting.tabular.ensemble_members import Recipe, fit_member
 from som_agents.graphs.forecasting.tabular.equation import blend, evaluate
-from som_agents.graphs.forecasting.tabular.features import LAST, USUAL, WHO, Inputs, inputs_for
+from som_agents.graphs.forecasting.tabular.features import LAST, SAME_STATE, SAME_STEP, USUAL, WHO, Inputs, inputs_for
 from som_agents.graphs.forecasting.tabular.format import Equation, Layout, Member
 from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Lookback, Moves, codes, label_key
 
@@ -145,7 +146,18 @@ def _recipes(inputs: Inputs, actions: Floats, layout: Layout, *, trees: bool) ->
         anchors, wide = [LAST, _best_divisor(inputs, actions[:, 0], layout)], layout.get("wide", False)
         linear += [Recipe("ratio", anchor, 3, wide=wide) for anchor in anchors]
         boosted += [Recipe("ratio", anchor, trees=True, wide=wide) for anchor in anchors]
+    if state := _best_state(inputs, actions[:, 0], layout):
+        link: Any = "ratio" if actions.min() >= 0 and actions.any() else "difference"
+        boosted.append(Recipe(link, SAME_STATE + state, 3, trees=True, wide=layout["wide"]))
+        boosted.append(Recipe(link, SAME_STEP + state, trees=True, wide=layout["wide"]))
     return linear + boosted * trees
+
+
+def _best_state(inputs: Inputs, actions: Floats, layout: Layout) -> str | None:
+    """The observation at whose last recurrence the action was clearly more like this one than the last action is."""
+    errors = {name: np.nansum(np.abs(inputs.columns[SAME_STATE + name] - actions)) for name in layout.get("states", [])}
+    best = min(errors, key=errors.__getitem__, default=None)
+    return best if best and errors[best] < 0.9 * np.nansum(np.abs(inputs.columns[LAST] - actions)) else None
 
 
 def _best_divisor(inputs: Inputs, actions: Floats, layout: Layout) -> str:

@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from som_agents.graphs.forecasting.tabular import equation_faults, traits
 from som_agents.graphs.forecasting.tabular.format import Equation, Response, Row, Timeline, Trait
+from som_agents.graphs.forecasting.tabular.named_inputs import LAGS
 
 KEY = "learned"
 
@@ -30,6 +31,8 @@ class Learned(TypedDict):
     equation: NotRequired[Equation]
     recent: NotRequired[list[Row]]
     """The log's latest actions, which are the history of the rows that follow it."""
+    rules: NotRequired[dict[str, dict[str, Any]]]
+    """Each actor's `Rule`, with its evidence."""
     responses: NotRequired[dict[str, Response]]
     timelines: NotRequired[dict[str, Timeline]]
     trait: NotRequired[Trait]
@@ -54,4 +57,16 @@ def fault(learned: Learned) -> str | None:
         return traits.fault(learned["trait"])
     if "equation" not in learned:
         return "it was learned from a log, but has no equation"
+    for response in learned.get("responses", {}).values():
+        if any(len(r["errors"]) != LAGS + 1 or len(r["range"]) not in (0, 2) for r in response["reactions"].values()):
+            return f"each of its reactions needs a range and {LAGS + 1} errors"
+    if "responses" in learned and not (
+        {"rules", "unused", "constant"} <= {*learned["report"]}
+        and learned.get("recent")
+        and "rules" in learned["equation"]
+    ):
+        return "it has reactions, but not the rules, rows and report that go with them"
+    for actor, timeline in learned.get("timelines", {}).items():
+        if not 0 < len(timeline["rounds"]) == len(timeline["actions"]) == len(timeline["forecasts"]):
+            return f"the lists in the timeline of {actor!r} differ in length"
     return equation_faults.fault(learned["equation"])

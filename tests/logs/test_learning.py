@@ -12,7 +12,6 @@ from som_agents import BadInput, LearnedModel, learn
 from som_agents.cli.commands import app
 from som_agents.games import GuessAverage, SurvivalAuction
 from som_agents.graphs import OpponentModel, som
-from som_agents.graphs.forecasting.tabular import boosting
 from som_agents.logs import hidden_variables
 from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
@@ -21,14 +20,6 @@ from tests.support.models import ScriptedModel
 
 FLAGS = [part for name, column in COLUMNS.items() for part in (f"--{name}", column)]
 SAMPLE = DATA / "learned-model-v1.json"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_trees():
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"_TREES": 15, "_STEP": 0.4, "_CHOICE_TREES": 10, "_CHOICE_STEP": 0.6}.items():
-            patch.setattr(boosting, name, value)
-        yield
 
 
 @pytest.fixture(scope="module")

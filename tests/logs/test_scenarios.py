@@ -1,0 +1,139 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from som_agents import BadInput, LearnedModel, learn
+from som_agents.cli.commands import app
+from tests.support.data import DATA
+from tests.support.logs import market, true_reaction
+
+COLUMNS = {"actor": "shop", "action": "price", "round": "week"}
+LAGS = {"Quick": [0.8], "Slow": [0, 0, 0.5], "Gradual": [0.3, 0.3], "Deaf": []}
+
+
+@pytest.fixture(scope="module")
+def log():
+    return market(LAGS, weeks=80).assign(tax=0.2)
+
+
+@pytest.fixture(scope="module")
+def model(log):
+    return learn(log, **COLUMNS)
+
+
+def test_each_shop_reacts_by_its_own_slopes_and_lags(log, model):
+    cut, found = -0.1 * log.our_price.iloc[-1], model.scenario({"Our Price": "-10%"}, periods=5)
+    for shop, slopes in LAGS.items():
+        assert found.actors[shop].change == pytest.approx(cut * true_reaction(slopes, 5), abs=0.07)
+        assert found.actors[shop].verdict == ("reacts" if slopes else "does not react")
+    table = found.to_frame()
+    assert (table.scenario - table.baseline).tolist() == pytest.approx(table.change.tolist(), abs=1e-6)
+    assert ((table.change_low < table.change) & (table.low < table.scenario) & (table.scenario < table.high)).all()
+
+
+def test_the_report_gives_each_rule_with_its_effects_and_its_error(model):
+    rule = model.report["rules"]["Slow"]
+    assert set(rule["parents"]) == {"our_price", "cost", "promo"}
+    effects = {(each["column"], each["periods_back"]): each["effect"] for each in rule["inputs"]}
+    assert (effects["our_price", 3], effects["promo", 0]) == pytest.approx((0.5, -1.4), abs=0.08)
+    assert rule["rows"] == 16 and rule["error"] < 0.13 and rule["model_error"] < 0.13
+    assert "third_last_our_price" in model.to_networkx("slow")
+
+
+def test_a_what_if_is_the_rules_own_value_and_flags_what_was_never_seen(model):
+    usual, found = (model.explain(player="Quick", set={"cost": cost}) for cost in (6, 16))
+    slope = next(each["effect"] for each in model.report["rules"]["Quick"]["inputs"] if each["column"] == "cost")
+    assert found.action - usual.action == pytest.approx(10 * slope, rel=1e-3)
+    assert (list(usual.outside), list(found.outside)) == ([], ["cost"])
+
+
+def test_future_rows_roll_forward_and_widen(log, model):
+    last = log.iloc[-1]
+    rows = [{"week": week, "shop": "Slow", "our_price": 9, "cost": last.cost, "promo": False} for week in range(81, 86)]
+    found = model.forecast(rows)
+    assert found.forecast[4] == pytest.approx(6.5 + 0.5 * last.cost, abs=0.1)
+    assert (np.diff(found.high - found.low) > 0).all()
+
+
+def test_a_miss_that_carries_over_widens_as_a_random_walk_does():
+    steps = np.random.default_rng(0).normal(1, 1, (150, 2))
+    log = pd.DataFrame({"week": np.arange(300) // 2, "shop": ["A", "B"] * 150, "price": 50 + steps.cumsum(0).ravel()})
+    found = learn(log, **COLUMNS).forecast([{"week": week, "shop": "A"} for week in range(150, 154)])
+    widths = (found.high - found.low).to_numpy()
+    assert widths[3] / widths[0] == pytest.approx(2, abs=0.4)
+    assert found.forecast[3] - found.forecast[0] == pytest.approx(3, abs=1)
+
+
+def test_a_reaction_passes_from_one_actor_to_the_next():
+    rng = np.random.default_rng(1)
+    us = 10 + rng.normal(0, 1, 62)
+    first = 0.5 * us[:-1] + 5 + rng.normal(0, 0.3, 61)
+    prices = {"Us": us[2:], "First": first[1:], "Second": first[:-1] + rng.normal(0, 0.05, 60)}
+    log = pd.DataFrame(prices).rename_axis("week").reset_index().melt("week", var_name="shop", value_name="price")
+    found = learn(log, **COLUMNS).scenario({"us": us[-1] - 2}, periods=3).actors
+    assert found["Us"].verdict == "is set"
+    assert [*found["First"].change, *found["Second"].change] == pytest.approx([0, -1, -1, 0, 0, -1], abs=0.2)
+
+
+def test_it_says_when_the_log_cannot_answer(model):
+    found = model.scenario({"tax": "+10%"}).actors["Quick"]
+    assert (found.verdict, found.cause, found.change) == ("cannot tell", "tax never varied in the log", [None] * 4)
+    assert "outside what was seen" in model.scenario({"our_price": "-50%"}).notices[0]
+    tied = market({"Quick": [0.8]}, weeks=40).assign(list_price=lambda rows: 1.25 * rows.our_price)
+    assert "moved with list_price" in learn(tied, **COLUMNS).scenario({"our_price": 9}).actors["Quick"].cause
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"set": {"our_prize": 9}}, "our_price"),
+        ({"set": {"cost": "cheap"}}, "cost is a number"),
+        ({"set": {"cost": float("nan")}}, "cost is a number"),
+        ({"periods": 0}, "from 1 to 52 periods"),
+        ({"player": "Nobody"}, "Nobody"),
+    ],
+)
+def test_a_bad_scenario_is_refused(model, arguments, cause):
+    with pytest.raises(BadInput, match=cause):
+        model.scenario(**arguments)
+
+
+def test_a_model_of_the_first_release_has_no_scenarios():
+    with pytest.raises(BadInput, match="Learn it again"):
+        LearnedModel.load(DATA / "learned-model-v1.json").scenario({"balance": "-10%"})
+
+
+def test_the_command_gives_the_same_figures_as_python(model, tmp_path):
+    model.save(path := tmp_path / "model.json")
+    command = ["explain", str(path), "--set", "our_price=-10%", "--periods", "4"]
+    printed = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    assert printed["actors"]["Quick"]["change"] == model.scenario({"our_price": "-10%"}).actors["Quick"].change
+    assert "does not react" in CliRunner().invoke(app, command).stdout
+
+
+@pytest.mark.heavy
+def test_the_page_works_offline_and_keeps_names_as_text(tmp_path):
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    name, log, page = "<img src=x onerror=alert(1)>", tmp_path / "log.csv", tmp_path / "page.html"
+    market({name: [0.8], "Deaf": []}, weeks=40).to_csv(log, index=False)
+    flags = [part for flag, column in COLUMNS.items() for part in (f"--{flag}", column)]
+    result = CliRunner().invoke(app, ["learn", str(log), *flags, "--set", "our_price=-5%", "--report", str(page)])
+    assert result.exit_code == 0
+    with sync_playwright() as playwright:
+        found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        tab, troubles = playwright.chromium.launch(executable_path=found).new_page(), []
+        tab.on("console", lambda message: troubles.append(message.text))
+        tab.on("request", lambda request: request.url.startswith("http") and troubles.append(request.url))
+        tab.set_viewport_size({"width": 390, "height": 800})
+        tab.goto(page.as_uri())
+        assert name in tab.locator("h2").all_inner_texts()
+        assert "does not react" in tab.inner_text("main")
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+    assert not troubles
