@@ -84,7 +84,7 @@ def show_report(model: LearnedModel) -> None:
         show_parts([Line(""), Line("No rule found for any actor.")])
     elif actors:
         for actor in actors[:_RULES_SHOWN]:
-            show_parts([Line(""), Line(actor, "bold"), *sections.rule(report, actor)])
+            show_parts([Line(""), Line(actor, "bold underline"), *sections.rule(report, actor)])
         if more := len(report["rules"].keys() - actors[:_RULES_SHOWN]):
             show_parts([Line(f"{more} more rules are in --json and --report.", "dim")])
     show_parts([Line(""), *sections.evidence(report, learned["columns"]["action"])])

@@ -47,7 +47,7 @@ def _actor(learned: Learned, actor: str, scenario: Scenario | None) -> dict[str,
         "name": actor,
         "episode": timeline and timeline["episode"] and f"{learned['columns']['episode']} {timeline['episode']}",
         "chart": timeline and _image(learned, actor, scenario),
-        "rule": list(sections.rule(report, actor)),
+        "rule": list(sections.rule(report, actor, with_effects=False)),
         "tables": tables,
     }
 

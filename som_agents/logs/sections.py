@@ -37,7 +37,7 @@ def amount(value: float | None, sign: str = "") -> str:
         if abs(value) >= 1000
         else f"{value:{sign}z.2f}"
         if abs(value) >= 0.1 or not value
-        else f"{value:{sign}.2g}"
+        else f"{value:{sign}#.2g}"
     )
 
 
@@ -81,11 +81,14 @@ def accuracy(report: Mapping[str, Any]) -> Section:
         yield Line(f"80% intervals held {test['coverage']:.0%} of the actions, and were {amount(test['width'])} wide.")
 
 
-def rule(report: Mapping[str, Any], actor: str) -> Section:
+def rule(report: Mapping[str, Any], actor: str, *, with_effects: bool = True) -> Section:
     if not (found := report["rules"].get(actor)):
         yield Line("No rule found.")
         return
-    yield from map(Line, found["words"])
+    has_effects = any(each["effect"] is not None for each in found["inputs"])
+    yield from (Line(sentence, "bold") for sentence in found["words"][: -1 if has_effects else None])
+    if has_effects and with_effects:
+        yield Line(found["words"][-1])
     if found["changed_strategy"]:
         yield Line(f"It changed its strategy. This rule holds for its last {found['fitted_on']:,} rows.", "yellow")
     if found["rows"]:
@@ -165,7 +168,11 @@ def next_periods(outlook: Outlook) -> Section:
         rows.append(
             ["80% interval", *(f"{amount(a)} to {amount(b)}" for a, b in zip(outlook.low, outlook.high, strict=True))]
         )
-    title = f"Chance of {outlook.option} in the next periods" if outlook.option else "Next periods"
+    title = (
+        f"Chance of {outlook.option} in the next periods"
+        if outlook.option
+        else "Next periods, if the other inputs stay as they are"
+    )
     yield Grid(title, ["", *(f"period {number + 1}" for number in range(len(outlook.baseline)))], rows)
 
 

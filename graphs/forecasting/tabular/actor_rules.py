@@ -28,7 +28,7 @@ PLAYER = "player "
 """Marks the reaction to a player's action, among those to observations."""
 
 _ACTORS_SEARCHED, _ROWS_READ, _ROWS_FOR_ALL_LAGS, _ROWS_FOR_STATES = 20, 2000, 30, 60
-_NATS_TO_BEAT_A_LINE = 3.0
+_NATS_TO_BEAT_A_LINE = 9.0
 _TWINS = 0.985
 
 
@@ -78,7 +78,8 @@ def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
     scale = actions if layout.get("wide") else np.ones(len(actions))
     has_lags = table.earlier == LAGS
     is_enough = has_lags.sum() >= max(_ROWS_FOR_ALL_LAGS, len(has_lags) / 2)
-    return fit_lags(table.columns, actions, has_lags if is_enough else np.ones_like(has_lags), scale)
+    remote = {name for name, origin in origins(layout).items() if origin.kind in ("others", "player", "same")}
+    return fit_lags(table.columns, actions, has_lags if is_enough else np.ones_like(has_lags), scale, remote)
 
 
 def rules_of(tables: list[ActorTable], layout: Layout) -> dict[str, Rule]:
@@ -111,7 +112,7 @@ def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
     # After a change of strategy, only the later rows can tell.
     later = {name: column[searched.since :] for name, column in columns.items()}
     rival = judge(linear.text, later, actions[searched.since :], choice=False)
-    return searched if searched.gain > rival.gain + 3 * _NATS_TO_BEAT_A_LINE else linear
+    return searched if searched.gain > rival.gain + _NATS_TO_BEAT_A_LINE else linear
 
 
 def _is_near(origin: Origin) -> bool:

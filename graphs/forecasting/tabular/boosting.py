@@ -21,14 +21,16 @@ Level = tuple[Indices, Indices]
 """For each node at one depth, the input that it splits on and the last bin of its lower branch."""
 
 
-def boost(columns: Mapping[str, Floats], target: Floats, start: Floats, *, is_choice: bool) -> Iterator[list[Any]]:
+def boost(
+    columns: Mapping[str, Floats], target: Floats, start: Floats, *, is_choice: bool, seed: int
+) -> Iterator[list[Any]]:
     """Trees that correct the scores `start`: by Huber's loss for a number, and by log loss for a choice."""
     cuts = {name: _cuts(column) for name, column in columns.items()}
     # A gap goes to the lower branch of every split, as it does in `add_leaves`.
     bins = np.array(
         [np.searchsorted(cuts[name], np.nan_to_num(c, nan=-np.inf)) for name, c in columns.items()], "uint8"
     )
-    scores, rng, everyone = start.copy(), np.random.default_rng(0), np.arange(len(target))
+    scores, rng, everyone = start.copy(), np.random.default_rng(seed), np.arange(len(target))
     for _ in range(_CHOICE_TREES if is_choice else _TREES):
         rows = rng.choice(len(target), min(_ROWS_A_TREE, len(target) * 2 // 3), replace=False)
         gradient, hessian = (_log_loss if is_choice else _huber)(target[rows], scores[rows])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from zlib import crc32
 
 import numpy as np
 
@@ -72,7 +73,9 @@ def fit_member(recipe: Recipe, inputs: Inputs, actions: Floats) -> Member:
         _fit_linear(member, linear, inputs.by_option if recipe.patterns else {}, target, recipe.penalty or 0)
     if columns and recipe.trees:
         start = score(member, columns, len(target)) + option_scores(member, inputs)
-        member["trees"] = list(boost(columns, target, start, is_choice=recipe.predicts == "chances"))
+        # Members that sample different rows and inputs make different mistakes.
+        seed = crc32(str(recipe).encode())
+        member["trees"] = list(boost(columns, target, start, is_choice=recipe.predicts == "chances", seed=seed))
     return member
 
 

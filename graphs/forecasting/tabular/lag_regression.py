@@ -3,7 +3,7 @@
 The rule search tries two terms at a time. A price that follows a cost, a promotion and a rival needs more.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from som_agents.graphs.forecasting.tabular.history import Column, Floats, is_fil
 
 _MOST_TERMS, _ROWS_A_TERM, _MOST_CANDIDATES = 8, 4, 40
 _LEAST_FILLED, _MOST_LABELS = 0.7, 8
-_HUBER = 1.5
+_HUBER, _REMOTE_COST = 1.5, 8.0
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,13 @@ class LinearFit:
     """For each row, or NaN where an input is missing."""
 
 
-def fit_lags(columns: Mapping[str, Column], actions: Floats, usable: Column, scale: Floats) -> LinearFit | None:
-    """Terms are chosen on the `usable` rows, and errors count in units of `scale`. None if no term earns its place."""
+def fit_lags(
+    columns: Mapping[str, Column], actions: Floats, usable: Column, scale: Floats, remote: Collection[str]
+) -> LinearFit | None:
+    """Terms are chosen on the `usable` rows, and errors count in units of `scale`. None if no term earns its place.
+
+    A `remote` input needs more evidence: one competitor's price is a good stand-in for whatever it follows.
+    """
     terms = {term: values for name, column in columns.items() for term, values in _terms(name, column).items()}
     terms = {term: values for term, values in terms.items() if is_filled(values[usable]).mean() >= _LEAST_FILLED}
     table = np.column_stack([np.ones(len(actions)), *terms.values()])
@@ -36,8 +41,9 @@ def fit_lags(columns: Mapping[str, Column], actions: Floats, usable: Column, sca
     centres = np.append(0, table[rows, 1:].mean(axis=0))
     design, wanted = (table - centres)[rows] / scale[rows, None], (actions / scale)[rows]
     chosen, tamed = [0], wanted
+    surcharges = _REMOTE_COST * np.array([False, *(term[0] == "name" and term[1] in remote for term in terms)])
     for _ in range(3):
-        chosen = _select(design, tamed)
+        chosen = _select(design, tamed, surcharges)
         slopes, tamed = _huber(design[:, chosen], wanted)
     if len(chosen) == 1:
         return None
@@ -60,7 +66,7 @@ def _terms(name: str, column: Column) -> dict[Tree, Floats]:
     }
 
 
-def _select(design: Floats, wanted: Floats) -> list[int]:
+def _select(design: Floats, wanted: Floats, surcharges: Floats) -> list[int]:
     """The columns with the least extended BIC, by local search from none and from many. Column 0 always stays."""
     size = len(wanted)
     constant = design[:, :1] / np.linalg.norm(design[:, 0])
@@ -80,6 +86,7 @@ def _select(design: Floats, wanted: Floats) -> list[int]:
         grams, sides = gram[places[:, :, None], places[:, None, :]] + 1e-11 * np.eye(count), products[places]
         left = total - (np.linalg.solve(grams, sides[..., None])[..., 0] * sides).sum(axis=1)
         scores = size * np.log(np.maximum(left, 1e-9 * total) / (size - count - 1)) + cost * count
+        scores += surcharges[varying][places].sum(axis=1)
         return float(scores.min()), subsets[int(scores.argmin())]
 
     def without_one(chosen: list[int]) -> list[list[int]]:

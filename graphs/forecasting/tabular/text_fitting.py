@@ -91,8 +91,10 @@ def _ridges(table: Any, misses: Floats, phrase_count: int) -> dict[tuple[float, 
 def _telling(names: list[str], words: Any, scores: Floats, texts: Column) -> list[tuple[str, int, Floats]]:
     """The phrase that best explains the scores, then the best for the rows that do not have it, and so on."""
     left, chosen = np.ones(len(scores), dtype=bool), list[tuple[str, Column]]()
+    # "a" or "of" may predict well, but would tell the reader nothing.
+    is_telling = np.array([len(name) > 3 or not name.isascii() for name in names])
     while names and len(chosen) < _PHRASES_SHOWN and left.sum() > 2:
-        strength = _t_values(words[left], scores[left])
+        strength = _t_values(words[left], scores[left]) * is_telling
         has = words[:, [int(strength.argmax())]].toarray()[:, 0] > 0
         if strength.max() < _THRESHOLDS[0] or not (left & ~has).any():
             break

@@ -203,9 +203,11 @@ def _manageable(moves: Moves) -> Indices:
 
 
 def _strongest(names: Sequence[str], weights: Floats, table: Any) -> list[str]:
-    """By weight, and by how often a feature occurs. Parts of one phrase are shown once."""
+    """By weight, and by how often a feature occurs. A phrase takes the place of its parts."""
     strength, shown = weights * np.asarray(abs(table).sum(axis=0)) ** 0.25, list[str]()
     for name in (names[index] for index in np.argsort(-strength, kind="stable")[:500] if strength[index] > 0):
-        if is_readable(name) and not any(name in other or other in name for other in shown):
-            shown.append(name)
-    return [name.removeprefix(SAYS).replace(THIS, "ITEM").replace(OTHER, "ANOTHER") for name in shown[:_PHRASES_SHOWN]]
+        if is_readable(name) and not any(name in other for other in shown):
+            shown = [*(other for other in shown if other not in name), name]
+        if len(shown) == _PHRASES_SHOWN:
+            break
+    return [name.removeprefix(SAYS).replace(THIS, "ITEM").replace(OTHER, "ANOTHER") for name in shown]
