@@ -1,17 +1,24 @@
 """Each actor's rule, and how precisely the log can show its reaction to each input."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from som_agents.games.formula import Formula
 from som_agents.graphs.forecasting.rules import Rule, find_rule, judge
-from som_agents.graphs.forecasting.rules.sharing import with_shared_form
 from som_agents.graphs.forecasting.tabular.equation import rounded
 from som_agents.graphs.forecasting.tabular.format import Layout, Reaction, Response
-from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Lookback, is_filled, is_numeric
+from som_agents.graphs.forecasting.tabular.history import (
+    Column,
+    Floats,
+    Indices,
+    Lookback,
+    codes,
+    is_filled,
+    is_numeric,
+)
 from som_agents.graphs.forecasting.tabular.lag_regression import LinearFit, fit_lags
 from som_agents.graphs.forecasting.tabular.named_inputs import (
     LAGS,
@@ -29,6 +36,7 @@ PLAYER = "player "
 
 _ACTORS_SEARCHED, _ROWS_READ, _ROWS_FOR_ALL_LAGS, _ROWS_FOR_STATES = 20, 2000, 30, 60
 _NATS_TO_BEAT_A_LINE = 9.0
+_ROWS_SEARCHED, _ROWS_TO_SCREEN, _INPUTS_SEARCHED, _ROWS_TO_SETTLE = 800, 500, 8, 150
 _TWINS = 0.985
 
 
@@ -82,25 +90,30 @@ def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
     return fit_lags(table.columns, actions, has_lags if is_enough else np.ones_like(has_lags), scale, remote)
 
 
-def rules_of(tables: list[ActorTable], layout: Layout) -> dict[str, Rule]:
-    found = {table.player: _rule(table, layout, search=rank < _ACTORS_SEARCHED) for rank, table in enumerate(tables)}
-    rules, known = {player: rule for player, rule in found.items() if rule}, origins(layout)
-    if layout["options"]:
-        return rules
-    near = {t.player: {name: column for name, column in t.columns.items() if _is_near(known[name])} for t in tables}
-    return with_shared_form({t.player: (for_formulas(near[t.player]), t.actions) for t in tables}, rules)
+def rules_of(tables: list[ActorTable], layout: Layout, earlier: Mapping[str, Rule]) -> dict[str, Rule]:
+    """`earlier` are the rules that were found without the latest rows."""
+    found = {
+        table.player: _rule(table, layout, earlier.get(table.player), search=rank < _ACTORS_SEARCHED)
+        for rank, table in enumerate(tables)
+    }
+    return {player: rule for player, rule in found.items() if rule}
 
 
-def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
+def _rule(table: ActorTable, layout: Layout, earlier: Rule | None, *, search: bool) -> Rule | None:
     """The linear fit, unless the search finds a clearly better rule. The fit also picks the lags to search."""
     line, is_choice, known = linear_fit(table, layout), bool(layout["options"]), origins(layout)
     picked = Formula.parse(line.text).parents if line else []
     # Of many rows, first actions are left out: a rule would spend one of its few branches on them.
-    rows = table.has_history if table.has_history.sum() >= max(_ROWS_FOR_STATES, len(table.rows) / 2) else slice(None)
-    wanted = {name: column[rows] for name, column in table.columns.items() if name in picked or _is_near(known[name])}
-    columns, actions = for_formulas(wanted), table.actions[rows]
+    is_enough = table.has_history.sum() >= max(_ROWS_FOR_STATES, len(table.rows) / 2)
+    rows = np.flatnonzero(table.has_history | (not is_enough))[-_ROWS_SEARCHED:]
+    names = [name for name in table.columns if name in picked or _is_near(known[name])]
+    if len(rows) >= _ROWS_TO_SCREEN and not is_choice:
+        names = _screened(table, names, line)
+    columns, actions = for_formulas({name: table.columns[name][rows] for name in names}), table.actions[rows]
     linear = judge(line.text, columns, actions, choice=False) if line and not is_choice else None
-    searched = find_rule(columns, actions, choice=is_choice) if search else None
+    searched = _still_holding(earlier, table, rows) or (
+        find_rule(columns, actions, choice=is_choice) if search else None
+    )
     if not linear or not searched:
         return linear or searched
     if not searched.since:
@@ -113,6 +126,31 @@ def _rule(table: ActorTable, layout: Layout, *, search: bool) -> Rule | None:
     later = {name: column[searched.since :] for name, column in columns.items()}
     rival = judge(linear.text, later, actions[searched.since :], choice=False)
     return searched if searched.gain > rival.gain + _NATS_TO_BEAT_A_LINE else linear
+
+
+def _still_holding(rule: Rule | None, table: ActorTable, rows: Indices) -> Rule | None:
+    """A rule that rests on many rows, and does as well on the later ones, needs no second search."""
+    if not rule or rule.rows < _ROWS_TO_SETTLE or rule.since or not table.columns.keys() >= {*rule.parents}:
+        return None
+    columns = for_formulas({name: table.columns[name][rows] for name in rule.parents})
+    again = judge(rule.text, columns, table.actions[rows], choice=rule.choice)
+    return again if again.error <= 1.1 * rule.error else None
+
+
+def _screened(table: ActorTable, names: list[str], line: LinearFit | None) -> list[str]:
+    """The line's inputs, and those whose bands say most about the action, the line's misses or their size."""
+    misses = np.nan_to_num(table.actions - line.fitted) if line else table.actions - table.actions.mean()
+    targets = [target - target.mean() for target in (table.actions, misses, np.abs(misses))]
+
+    def strength(column: Column) -> float:
+        if is_numeric(column):
+            column = np.searchsorted(np.nanquantile(column, [0.1, 0.3, 0.5, 0.7, 0.9]), column)
+        counts, bands = np.bincount(codes(column)), codes(column)
+        explained = ((np.bincount(bands, t) ** 2 / counts).sum() / (t.var() + 1e-300) for t in targets)
+        return float(max(explained)) / len(counts)
+
+    strongest = sorted(names, key=lambda name: -strength(table.columns[name]))[:_INPUTS_SEARCHED]
+    return [name for name in names if name in strongest or (line and name in Formula.parse(line.text).parents)]
 
 
 def _is_near(origin: Origin) -> bool:

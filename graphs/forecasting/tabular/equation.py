@@ -13,12 +13,15 @@ from som_agents.graphs.forecasting.tabular.features import EXPERIENCE, VOLATILIT
 from som_agents.graphs.forecasting.tabular.format import ActorRule, Equation, Layout, Member, Row
 from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Lookback, Moves, is_filled, label_key
 from som_agents.graphs.forecasting.tabular.named_inputs import for_formulas, named_inputs
+from som_agents.graphs.forecasting.tabular.running_patterns import MIXTURES
 
 COVERAGE = 0.8
 PERCENTILES = np.arange(1, 100) / 100
 
 _ROWS_AT_ONCE, _ROWS_ONE_BY_ONE = 20_000, 30
 _WIDEST_LOG_RATIO = 10
+_CHOICES_COMPARED, _HEAD_START = 40, 2.5
+_FADING_RECORD = 0.95 ** np.arange(_CHOICES_COMPARED)
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,40 @@ def variable_kinds(layout: Layout) -> dict[str, bool]:
 def forecast(equation: Equation, moves: Moves, rows: Indices) -> Estimates:
     lookback, parts = Lookback(moves), []
     for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
-        inputs = inputs_for(lookback, some, equation["layout"])
-        value = blend(equation["members"], inputs)
-        if rules := {player: rule for player, rule in equation.get("rules", {}).items() if rule["weight"]}:
-            players = players_of(moves, some, equation["layout"]).tolist()
-            weights = np.array([rules[player]["weight"] if player in rules else 0 for player in players])
-            value = with_rules(value, rule_values(rules, lookback, some, equation["layout"]), weights)
         if equation["layout"]["options"]:
-            parts.append((value, np.zeros(len(some)), inputs.columns[EXPERIENCE]))
+            earlier = (lookback.own(some) >= 0).sum(axis=1).astype(float)
+            parts.append((_chances(equation, lookback, some), np.zeros(len(some)), earlier))
             continue
+        value, inputs = _blended(equation, lookback, some)
         value = within_limits(equation, value[:, 0], moves, some)
         value = np.round(value) if equation["whole"] else value
         parts.append((value, _spread(equation, value, inputs, moves, some), inputs.columns[EXPERIENCE]))
     return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _blended(equation: Equation, lookback: Lookback, rows: Indices) -> tuple[Floats, Inputs]:
+    inputs = inputs_for(lookback, rows, equation["layout"])
+    values = blend(equation["members"], inputs)
+    if rules := {player: rule for player, rule in equation.get("rules", {}).items() if rule["weight"]}:
+        players = players_of(lookback.moves, rows, equation["layout"]).tolist()
+        weights = np.array([rules[player]["weight"] if player in rules else 0 for player in players])
+        values = with_rules(values, rule_values(rules, lookback, rows, equation["layout"]), weights)
+    return values, inputs
+
+
+def _chances(equation: Equation, lookback: Lookback, rows: Indices) -> Floats:
+    """A player may be unlike all that were learned from. Its own patterns take over when they have predicted better."""
+    if not equation["layout"].get("patterns"):
+        return _blended(equation, lookback, rows)[0]
+    earlier = lookback.own(rows, _CHOICES_COMPARED)
+    needed = np.union1d(rows, earlier[earlier >= 0])
+    learned, inputs = _blended(equation, lookback, needed)
+    own = np.mean([softmax(inputs.by_option[name]) for name in MIXTURES], axis=0)
+    options = np.array([*map(label_key, equation["layout"]["options"] or [])], dtype=object)
+    lead = (np.log((own + 0.01) / (learned + 0.01)) * (lookback.moves.action[needed, None] == options)).sum(axis=1)
+    record = (lead[np.searchsorted(needed, earlier)] * (earlier >= 0)) @ _FADING_RECORD
+    places, trust = np.searchsorted(needed, rows), 1 / (1 + np.exp(_HEAD_START - record))
+    return with_rules(learned[places], own[places], trust)
 
 
 def rule_values(rules: Mapping[str, ActorRule], lookback: Lookback, rows: Indices, layout: Layout) -> Floats:

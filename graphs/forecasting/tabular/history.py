@@ -7,6 +7,7 @@ can see the action that it predicts, or anything else from that round.
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -105,23 +106,30 @@ class Lookback:
         self._time = np.unique(moves.round, return_inverse=True)[1]
         self._acted = np.flatnonzero(moves.acted)
 
-    def own(self, rows: Indices) -> Indices:
-        """For each row, the rows of its player's last `WINDOW` actions, latest first, and then -1."""
-        size = len(self.moves)
-        keys = self._seat * size + self._time
-        order = self._acted[np.argsort(keys[self._acted], kind="stable")]
+    def own(self, rows: Indices, count: int = WINDOW) -> Indices:
+        """For each row, the rows of its player's last `count` actions, latest first, and then -1."""
+        size, (keys, order) = len(self.moves), self._by_seat
         first = np.searchsorted(keys[order], self._seat[rows] * size)
-        places = np.searchsorted(keys[order], keys[rows])[:, None] - 1 - np.arange(WINDOW)
+        places = np.searchsorted(keys[order], keys[rows])[:, None] - 1 - np.arange(count)
         return np.append(order, -1)[np.where(places >= first[:, None], places, -1)]
+
+    @cached_property
+    def _by_seat(self) -> tuple[Indices, Indices]:
+        keys = self._seat * len(self.moves) + self._time
+        return keys, self._acted[np.argsort(keys[self._acted], kind="stable")]
+
+    @cached_property
+    def _by_round(self) -> tuple[Indices, ...]:
+        size = len(self.moves)
+        keys = self._episode * size + self._time
+        rounds, member = np.unique(keys[self._acted], return_inverse=True)
+        return keys, rounds, member, *np.unique(member * size + self._seat[self._acted], return_inverse=True)
 
     def round_before(self, rows: Indices, back: int = 1) -> "EarlierRound":
         """The round that lies `back` before each row's, among those in which anyone acted."""
-        size, acted = len(self.moves), self._acted
-        keys = self._episode * size + self._time
-        rounds, member = np.unique(keys[acted], return_inverse=True)
+        size, acted, (keys, rounds, member, turns, turn) = len(self.moves), self._acted, self._by_round
         places = np.searchsorted(rounds, keys[rows]) - back
         places[places < np.searchsorted(rounds, self._episode[rows] * size)] = -1
-        turns, turn = np.unique(member * size + self._seat[acted], return_inverse=True)
         wanted = places * size + self._seat[rows]
         own = np.searchsorted(turns, wanted)
         own[np.append(turns, -1)[own] != wanted] = -1

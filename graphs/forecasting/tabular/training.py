@@ -52,14 +52,14 @@ def log_layout(moves: Moves, rows: Indices, action: str, *, options: list[str] |
 
 def train(moves: Moves, rows: Indices, layout: Layout, embedder: str | None) -> Trained:
     """`rows` are in their order in time."""
-    readable = _readable(moves, rows, layout, embedder)
+    readable = _readable(moves, rows, layout, embedder, {})
     design = fitting.choose(readable.moves, rows, readable.layout)
     return _fitted(readable, rows, design)
 
 
 def retrain(trained: Trained, moves: Moves, rows: Indices, layout: Layout, embedder: str | None) -> Trained:
     """With the same design, on more rows."""
-    readable, design = _readable(moves, rows, layout, embedder), trained.design
+    readable, design = _readable(moves, rows, layout, embedder, trained.readable.rules), trained.design
     if layout["options"] != (before := trained.equation["layout"]["options"]):
         # The later rows may have changed the options' order, or added one.
         mapping = np.array([[old == new for new in layout["options"] or []] for old in before or []])
@@ -67,11 +67,11 @@ def retrain(trained: Trained, moves: Moves, rows: Indices, layout: Layout, embed
     return _fitted(readable, rows, design)
 
 
-def _readable(moves: Moves, rows: Indices, layout: Layout, embedder: str | None) -> Readable:
+def _readable(moves: Moves, rows: Indices, layout: Layout, embedder: str | None, earlier: dict[str, Rule]) -> Readable:
     moves, layout, phrases = _with_texts(moves, rows, layout, embedder)
     lookback = Lookback(moves)
     tables = list(actor_rules.actor_tables(lookback, rows, layout))
-    rules, known = actor_rules.rules_of(tables, layout), origins(layout)
+    rules, known = actor_rules.rules_of(tables, layout, earlier), origins(layout)
     read = dict.fromkeys(name for rule in rules.values() for name in rule.parents)
     lags = [name for name in read if known[name].back and known[name].kind in ("observation", "player")]
     responses = {t.player: actor_rules.response_of(t, rules.get(t.player), lookback, layout) for t in tables}

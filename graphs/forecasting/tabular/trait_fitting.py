@@ -1,5 +1,6 @@
 """Fits a trait model. Its settings are chosen by cross-validation over whole episodes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from som_agents.graphs.forecasting.tabular.words import common_features, is_text
 _SEPARATORS = (" -> ", " > ", ">", " → ", "→", " | ", "|", "; ", ";", ", ", ",", " / ", "/", " - ", "-", " ")
 _FOLDS, _ITERATIONS, _MOST_ROWS, _MOST_ROWS_A_SEAT = 5, 30, 10_000, 200
 _PARTNER_WEIGHT = 0.4
-_PHRASES_SHOWN = 8
+_PHRASES_SHOWN, _MOST_ROW_FEATURES = 8, 2500
 _TRIED: dict[str, tuple[float, ...]] = {"penalty": (200, 30, 5, 0.5), "word_weight": (0.2, 1), "damping": (0.4, 0, 0.8)}
 
 
@@ -87,7 +88,8 @@ class TraitFit:
         self._truth = np.array([values.index.get(key, -1) for key in moves.action.tolist()])
         self._table = placings(len(values.items), is_order=bool(values.separator))
         evidence = evidence_in(moves, layout, values.items)
-        self._row_names, self._item_names = common_features(evidence.of_row), common_features(evidence.of_item)
+        self._row_names = common_features(evidence.of_row, _MOST_ROW_FEATURES)
+        self._item_names = common_features(evidence.of_item)
         self._is_word = np.array([name.startswith(SAYS) for name in self._row_names], dtype=bool)
         self._of_row = sparse_table(evidence.of_row, self._row_names)
         self._of_item = sparse_table(evidence.of_item, self._item_names)
@@ -206,7 +208,9 @@ def _strongest(names: Sequence[str], weights: Floats, table: Any) -> list[str]:
     """By weight, and by how often a feature occurs. A phrase takes the place of its parts."""
     strength, shown = weights * np.asarray(abs(table).sum(axis=0)) ** 0.25, list[str]()
     for name in (names[index] for index in np.argsort(-strength, kind="stable")[:500] if strength[index] > 0):
-        if is_readable(name) and not any(name in other for other in shown):
+        # In a phrase, a number or a mark says little without the rest of its sentence.
+        is_fragment = (THIS in name or SAYS in name) and re.search(r"\d|(^| )[^\w<]( |$)", name)
+        if is_readable(name) and not is_fragment and not any(name in other for other in shown):
             shown = [*(other for other in shown if other not in name), name]
         if len(shown) == _PHRASES_SHOWN:
             break

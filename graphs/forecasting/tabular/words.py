@@ -52,9 +52,9 @@ def meaning(embedder: str, text: str) -> Floats:
     return np.asarray(_EMBEDDING_LENGTH * vector / np.linalg.norm(vector))
 
 
-def common_features(rows: Iterable[Iterable[str]]) -> list[str]:
+def common_features(rows: Iterable[Iterable[str]], most: int = _MOST_FEATURES) -> list[str]:
     counts = Counter(name for row in rows for name in row)
-    return [name for name, count in counts.most_common(_MOST_FEATURES) if count >= _RAREST_FEATURE]
+    return [name for name, count in counts.most_common(most) if count >= _RAREST_FEATURE]
 
 
 def sparse_table(rows: Sequence[Mapping[str, float]], names: Iterable[str]) -> Any:
