@@ -32,6 +32,7 @@ def test_notes_do_the_work_of_the_column_that_they_announce():
     assert phrases == pytest.approx({note.lower(): -1.4 for note in SALE}, abs=0.2)
     row = {"week": 71, "shop": "B", "our_price": 10, "cost": 6}
     quiet, sale = model.forecast([row]), model.forecast([row | {"notes": "A BIG DISCOUNT in the leaflet with it"}])
+    assert quiet.forecast[0] == pytest.approx(10, abs=0.15), "no note is an ordinary week"
     assert sale.forecast[0] < quiet.forecast[0] - 0.7
     assert "no column notes" in quiet.attrs["notices"][0]
 

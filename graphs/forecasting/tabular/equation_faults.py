@@ -63,7 +63,9 @@ def _fault_of_readable_parts(equation: Equation) -> str | None:
         return "its equation has patterns of choices, and predicts a number"
     for name, scores in layout.get("texts", {}).items():
         if any(
-            len(row) != outputs for score in scores for row in (*score["weights"].values(), *score.get("meaning", []))
+            len(row) != outputs
+            for score in scores
+            for row in (*score["weights"].values(), *score.get("meaning", []), score.get("usual", [0] * outputs))
         ):
             return f"the weights of the words in {name!r} do not fit the action"
     for player, rule in equation.get("rules", {}).items():

@@ -26,6 +26,8 @@ class WordScore(TypedDict):
     back: Literal[0, 1]
     """Whether it reads the row's own text, or that of the player's row before."""
     weights: dict[str, list[FiniteFloat]]
+    usual: NotRequired[list[FiniteFloat]]
+    """The score of a text with no known phrase, if the log had none such. Otherwise that is 0."""
     embedder: NotRequired[str]
     meaning: NotRequired[list[list[FiniteFloat]]]
     """The weights of the embedding."""

@@ -14,7 +14,7 @@ from som_agents.graphs.forecasting.tabular.words import common_features, meaning
 
 _FOLDS, _MOST_PHRASES, _PHRASES_SHOWN = 5, 800, 10
 _THRESHOLDS, _PENALTIES = (4, 2.5, 0), (1, 10, 100)
-_LEAST_GAIN, _LEAST_T = 0.02, 2
+_LEAST_GAIN, _LEAST_T, _RARE = 0.02, 2, 0.03
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ def fit_text(texts: Column, misses: Floats, back: int, embedder: str | None) -> 
     )
     if embedder:
         score["embedder"], score["meaning"] = embedder, [rounded(row, 5) for row in slopes[1 + len(kept) :]]
+    if (np.asarray(abs(table[:, columns]).sum(axis=1)) == 0).mean() < _RARE:
+        score["usual"] = rounded(np.median(table[:, columns] @ slopes[1:], axis=0), 5)
     # Each fold splits the level between its intercept and its words in its own way, so all take the last fit's.
     held_out = tried[best].sum(axis=0) - slopes[0]
     return TextFit(

@@ -79,11 +79,12 @@ def score_name(column: str, back: int) -> str:
 
 
 def word_scores(score: WordScore, texts: Column, outputs: int) -> Floats:
-    """For each text, the sum of its phrases' weights. An empty one scores 0."""
+    """For each text, the sum of its phrases' weights."""
     distinct = {text: index for index, text in enumerate(dict.fromkeys(texts.tolist()))}
     weights, scores = score["weights"], np.zeros((len(distinct), outputs))
     for text, index in distinct.items():
-        scores[index] = np.sum([weights[phrase] for phrase in phrases(text) if phrase in weights], axis=0)
+        known = [weights[phrase] for phrase in phrases(text) if phrase in weights]
+        scores[index] = np.sum(known, axis=0) if known or (text and "embedder" in score) else score.get("usual", 0)
     if "embedder" in score and (filled := [text for text in distinct if text]):
         vectors = np.array([meaning(score["embedder"], text) for text in filled])
         if vectors.shape[1] != len(score.get("meaning", [])):
