@@ -14,11 +14,14 @@ _FINISHED = (
 _CUT_OFF = r"length|max_\w*tokens?|\w*token_limit|limit|truncated"
 _CONTEXT_FULL = r"\w*context\w*|model_length"
 _REFUSED = r"refus\w+|\w*filter\w*|\w*safety|prohibited_content|block\w+|recitation|spii|sensitive|guardrail\w*"
+_ERROR_AS_TEXT = re.compile(r"\W{0,3}(?:\w+ ){0,2}error\b", re.I)
 
 
 class Completion:
     def __init__(self, message: AIMessage) -> None:
         self.message = message
+        self.ran_out = False
+        """Set where the reply was cut off at the limit, and the server did not say so."""
         metadata = message.response_metadata
         # Only text blocks count, so thinking stays out. A lone surrogate could be neither stored nor sent again.
         self.text = message.text[:LONGEST_TEXT].encode(errors="replace").decode()
@@ -38,7 +41,7 @@ class Completion:
 
     @property
     def is_cut_off(self) -> bool:
-        return self.is_oversized or self._ended(_CUT_OFF) or self.is_context_full
+        return self.is_oversized or self.ran_out or self._ended(_CUT_OFF) or self.is_context_full
 
     @property
     def is_context_full(self) -> bool:
@@ -48,6 +51,12 @@ class Completion:
     def is_interrupted(self) -> bool:
         """Whether it ended for a reason of the server's own, such as an outage."""
         return not (self._ended(_FINISHED) or self.is_cut_off or self.refusal)
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Whether the server counted the prompt, and then sent nothing or an error that the model did not write."""
+        is_nothing = not self.text.strip() or bool(_ERROR_AS_TEXT.match(self.text))
+        return is_nothing and self.input_tokens > 0 and not self.output_tokens and not self.is_cut_off
 
     @property
     def refusal(self) -> str | None:

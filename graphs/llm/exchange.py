@@ -5,6 +5,7 @@ from dataclasses import replace
 from langchain_core.messages import AIMessage
 
 from som_agents.core.errors import IllegalMove, SomError
+from som_agents.core.secrets import scrub
 from som_agents.graphs.llm import reader
 from som_agents.graphs.llm.backoff import Backoff
 from som_agents.graphs.llm.calls import Reply, Request
@@ -76,6 +77,9 @@ class Exchange:
             self._suspect = None
         self.profile.normalize(message)
         completion = Completion(message)
+        # Some servers report every reply as finished.
+        is_at_limit = completion.output_tokens == self._limit.value and not self.profile.local
+        completion.ran_out = is_at_limit and not self._is_whole(completion)
         self._counted_prompt = completion.input_tokens
         reply = self._reply(completion, wanted, settings)
         try:
@@ -132,7 +136,9 @@ class Exchange:
         """Why the reply should be asked for again. Raises if that would not help."""
         if refusal := completion.refusal:
             raise self._refusal(refusal)
-        if completion.is_interrupted and not conforms(completion.text, json_schema(self._request.form)):
+        if self._declines_again(completion):
+            raise self._refusal(" ".join(completion.text.split())[:200].rstrip("."))
+        if completion.is_interrupted and not self._is_whole(completion):
             self._backoff.after(cause := f"the reply ended with {completion.reason[:60]!r}")
             return cause
         if self._is_garbled(completion, settings):
@@ -140,6 +146,9 @@ class Exchange:
             self._garbled = (settings[SCHEMA], completion.text)
             return "it was unusable under the schema"
         self._compare_with_garbled(completion, wanted)
+        if completion.is_unanswered:
+            self._backoff.after(cause := " ".join(scrub(completion.text).split())[:200] or "an empty reply")
+            return cause
         if completion.is_cut_off:
             return self._after_cut_off(completion)
         if self._limit.value != self._first_limit:
@@ -164,7 +173,7 @@ class Exchange:
 
     def _compare_with_garbled(self, completion: Completion, wanted: Settings) -> None:
         """Learn from the reply without a schema whether the schema was to blame."""
-        if self._garbled is None or completion.is_cut_off:
+        if self._garbled is None or completion.is_cut_off or completion.is_unanswered:
             return
         (schema, text), self._garbled = self._garbled, None
         if self._is_usable(completion):
@@ -201,6 +210,15 @@ class Exchange:
         if read >= _SHORTEST_CONTEXT and sum(len(text) for _, text in self._request.messages) > 6 * read:
             cause = f"it counted only {read:,} tokens"
             self.profile.notice("seems to drop part of long prompts. Raise its context, or lower history_tokens", cause)
+
+    def _declines_again(self, completion: Completion) -> bool:
+        """One refusal in words may be chance, so the client asks again. A second one is the model's answer."""
+        earlier = [text for role, text in self._request.messages if role == "assistant"]
+        has_declined = any(map(reader.declines, earlier))
+        return has_declined and reader.declines(completion.text) and not self._is_usable(completion)
+
+    def _is_whole(self, completion: Completion) -> bool:
+        return conforms(completion.text, json_schema(self._request.form))
 
     def _is_usable(self, completion: Completion) -> bool:
         try:

@@ -36,17 +36,29 @@ class ModelUnusable(SomError):
 
 
 _SPENT = "The account's quota is spent. Add credit or raise its limit, then run the same command again."
-_NO_CREDIT = r"insufficient[_ ](quota|balance|credit|funds)|(credit|account) balance|billing_hard_limit|out of credit"
+_NO_CREDIT = (
+    r"(insufficient|lack of|out of|not enough)[_ ](balance|credit|funds)|insufficient[_ ]quota|(credit|account) balance"
+    r"|billing_hard_limit|arrear"
+)
 _QUOTA = r"exceeded your current quota|usage limit|spend(ing)? (limit|cap)|budget (has been |is )?exceeded"
 _DAILY = r"per[ _-]?(day|month)|\b(daily|monthly)\b"
 _MINUTE = r"(per|a|each|every|/)[ _-]?(min(ute)?|sec(ond)?)(\b|(?-i:[A-Z]))|\b[RT]PM\b"
 _BAD_KEY = r"(invalid|incorrect|wrong|missing|expired)\W+(x-)?api[ _-]?key|api[ _-]?key\W*(is |has )?(not valid|invalid|expired)|_KEY_INVALID"  # noqa: E501
+_REVOKED = r"\b(key|token|credentials?)\b[^.]{0,40}\b(revoked|expired|deactivated)"
 _NO_MODEL = r"model_not_found|model_decommissioned|not a valid model|model not exist|(unknown|invalid) model\b"
 _TOO_LONG = (
     r"context[ _](length|size|window|limit)|(prompt|input|request) (is )?too (long|large)|too many tokens"
     r"|max(imum)?[ _](model|sequence|seq|total)[ _](len|tokens)|\bn_ctx\b|\binputs?.? tokens \+"
 )
-_FILTERED = r"content[ _](filter|policy|management policy)|ResponsibleAIPolicy|moderation|\bflagged\b|invalid_prompt"
+_FILTERED = (
+    r"content[ _](filter|policy|management policy|exists risk)|ResponsibleAIPolicy|moderation|\bflagged\b"
+    r"|invalid_prompt|(inappropriate|unsafe|sensitive|prohibited) content"
+)
+_TOO_FAST = r"too many (concurrent )?requests|rate[ _-]?limit|slow down|throttl"
+_NOT_READY = (
+    r"(still|currently|is) (loading|starting|warming)|loading (the )?model|overloaded|at capacity|\bis busy"
+    r"|temporarily unavailable"
+)
 _BAD_GENERATION = (
     r"json_validate_failed|failed_generation|failed to (generate|validate) (valid )?JSON"
     r"|\b(output|generat\w+)\b.{0,30}\b(not|n't|invalid)\b.{0,12}\b(JSON|match|conform)"
@@ -85,6 +97,18 @@ class Fault:
         shown = " ".join(scrub(shown).split())[:300].rstrip(".") or type(error).__name__
         self.summary = f"HTTP {self.status}: {shown}" if self.status else shown
         """One short line, without any key that the server echoed."""
+        self.status = self._meant_status()
+
+    def _meant_status(self) -> int | None:
+        """The usual status for what the words say, since servers differ more in their codes than in their words."""
+        if self.status not in (400, 403, 404, 413, 422) or self.find(_TOO_LONG):
+            return self.status
+        if self.find(_TOO_FAST) or (self.find(_MINUTE) and self.wait is not None):
+            return 429
+        if self.find(_NOT_READY):
+            return 503
+        # A router that finds no host for the settings, though it has the model.
+        return 400 if self.status == 404 and self.find(r"\bparameters\b") else self.status
 
     def find(self, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, self._words, re.I)
@@ -104,9 +128,10 @@ class Fault:
         # Gemini names a wait of seconds even when the day's quota is gone.
         if self.status == 429 and (self.find("(?-i:PerDay)") or (self.find(_DAILY) and not passes)):
             return "The day's quota is spent. Run the same command again when it is renewed."
-        if self.status in (401, 403) or self.find(_BAD_KEY) or self._is(exceptions.ModelAuthenticationError):
+        is_bad_key = self.find(_BAD_KEY) or (self.status == 400 and self.find(_REVOKED))
+        if self.status in (401, 403) or is_bad_key or self._is(exceptions.ModelAuthenticationError):
             return "Check the API key, and that it may use this model."
-        if self.status == 404 or self.find(_NO_MODEL) or self._is(exceptions.ModelNotFoundError):
+        if self.status == 404 or self.find(_NO_MODEL) or (not self.status and self._is(exceptions.ModelNotFoundError)):
             return "Check the model's name, and the base URL, which usually ends in /v1."
         return None
 

@@ -12,6 +12,8 @@ __all__ = ["Unreadable", "read_marked", "read_prose", "revised"]
 
 _MOST_COMMITMENTS, _CLAUSE_CHARS = 50, 500
 
+_CHANGED = "it changes its answer, and does not end with a clear one"
+
 _NOUN = (
     r"(?:answer|number|bid|choice|guess|move|vote|pick|decision|action|offer|play|price|contribution|bet|wager"
     r"|selection)(?: amount)?"
@@ -77,7 +79,9 @@ _CONNECTIVE = (
     r"(?:because|since|as|so|and|but|to|for|in|on|at|with|against|this|that|here|now|today|again|too|then|which|while"
     r"|given|based|over|rather|instead|not|or|if|unless|out|off|once|first|next|anyway|please|it)\b"
 )
-_ALTERNATIVE = r"(?: ?(?:dollars|points))?[\"']? ?(?:,? ?(?:or|and/or)(?: maybe| perhaps| possibly)?|to|through|[-~/])"
+_ALTERNATIVE = (
+    r"(?: ?(?:dollars|points))?[\"']? ?(?:,? ?(?:or|and/or)(?: maybe| perhaps| possibly)?|to|through|=>|[-~/→⇒])"
+)
 _UNIT = rf"(?:[ /](?!{_CONNECTIVE}|(?:x|times|plus|minus|of)\b)[a-z]+){{0,3}}"
 _OPERATOR = r" ?(?:[x×*+/÷-]|times|plus|minus|divided by|multiplied by|of(?= [$(]*\d)) ?"
 _TERM = rf"[($]*\d[\d.,]*%?{_UNIT}\)*"
@@ -209,7 +213,11 @@ def _final(committed: tuple[Any, int], text: str, spelling: Spelling) -> Any:
         named = re.finditer(rf"(?<![\w.-])(?:{spelling.pattern})", sentence, re.I)
         values = [spelling.value(found[0].strip()) for found in named]
         if any(other != value for other in values) or (not values and re.search(_SPEAKER + _VERB, sentence, re.I)):
-            raise Unreadable("it changes its answer, and does not end with a clear one")
+            raise Unreadable(_CHANGED)
+        # The new value may come some sentences after the doubt, as the reply's last word.
+        last = re.search(rf"(?<![\w.-])({spelling.pattern})[\s\"')\].!]*\Z", text[doubt.end() :][-_CLAUSE_CHARS:], re.I)
+        if last and spelling.value(last[1].strip()) != value:
+            raise Unreadable(_CHANGED)
     return value
 
 
@@ -224,6 +232,10 @@ def _leading(text: str, spelling: Spelling, *, hedges: bool = False) -> Any:
         return None
     rest = text[found.end() :]
     if spelling.kind == "number":
+        if re.search(r"\boption #?$", text[: found.start(1)].rstrip() + " ", re.I):
+            raise Unreadable("it numbers an option, and does not give the move itself")
+        if re.match(r"[ ']\d{3}\b", rest):
+            raise Unreadable("it does not write its number in one piece")
         if _RATE.match(rest):
             return _total(rest, spelling)
         if _SUM.match(rest) and not re.match(r" ?[-/]", rest):

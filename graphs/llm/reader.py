@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from som_agents.games.spaces import Choice, Record, Several, Space, Text, is_number, show
+from som_agents.games.spaces import Choice, Number, Record, Several, Space, Text, is_number, show
 from som_agents.graphs.llm.prose import Unreadable, read_marked, read_prose, revised
 from som_agents.graphs.llm.spelling import is_cell
 from som_agents.graphs.llm.thinking import visible
 
-__all__ = ["before_json", "convert", "read", "reply_fields", "visible"]
+__all__ = ["before_json", "convert", "declines", "read", "reply_fields", "visible"]
 
 _MOST_FALSE_STARTS = 200
 _MARK = re.compile(
@@ -21,8 +21,19 @@ _MARK = re.compile(
 _SOMEONE_ELSES = re.compile(r"(?:\b(?:their|his|her|if (?:the|my)|naive|previous|last|wrong)|\d's) \Z", re.I)
 _PRIVATE_LABEL = (
     r"(?:\A|(?<=[.!?,;\"”])|(?= ?[(\[]))[ (\[{*_\"]{0,6}"
-    r"(?:reason(?:ing)?|thoughts?|thinking|analysis|rationale|explanation|note to self)\W{0,3}:"
+    r"(?:(?:my )?(?:private|inner|internal|hidden|secret) \w+|reason(?:ing)?|thoughts?|thinking|analysis|rationale"
+    r"|explanation|note to self|monologue|scratch ?pad)\W{0,3}:"
 )
+_TAGGED_PART = r"</\w+>\s*\S|\A[^<].*</\w+>"
+"""Markup that we do not know may hold thinking too."""
+_DECLINES = re.compile(
+    r"[^{\d]{0,120}?\bI(?: can(?:no|['’])t| won['’]t| will not|(?:['’]m| am) (?:unable|not able) to)"
+    r" (?:(?:help|assist)(?: you)? with|assist|comply|participate|engage in|take part|fulfil+)\b(?:(?! but\b)[^{])*\Z",
+    re.I,
+)
+_OPEN_STRING = re.compile(r'(?:```(?:json)?\s*)?\{\s*"\w+":\s*"(?:[^"\\]|\\.)*+\\?\Z')
+_ILLUSTRATION = re.compile(r"\b(?:if|had|otherwise|for (?:example|instance)|next round)\b[^.!?\n]*\Z", re.I)
+_TIME_UNIT = re.compile(r"\d ?(minute|hour|day|week|month|year)s?\b", re.I)
 _QUOTED = re.compile(r"""["“]((?:[^"“”\\]|\\.)*)["”]|'(.*?)'(?=\s*(?:[,}]|\Z))""")
 _REMARK = re.compile(r"""[*`]*\s*(?:\Z|[.}(\[—–-]|,\s*["']|,? ?(?:because|since|as|which|so)\b)""")
 
@@ -42,6 +53,11 @@ def before_json(reply: str) -> str:
     return text
 
 
+def declines(reply: str) -> bool:
+    """Whether the model says in words that it will not do the task."""
+    return bool(_DECLINES.match(visible(reply)))
+
+
 def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
     """The legal value that the reply gives. Raises `Unreadable` or `IllegalMove` with the cause.
 
@@ -50,12 +66,15 @@ def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
     text = _spoken(reply)
     if not text:
         raise Unreadable("it is empty")
+    if _OPEN_STRING.match(text):
+        raise Unreadable("its JSON is not finished")
     marks = _marks(text, space)
-    for _, end, value in reversed(list(_json_values(text))):
-        if marks and marks[-1].start() >= end:
-            break
-        if (answer := _answer_in(value, space)) is not None:
-            return _unless_revised(convert(answer[0], space), text[end:], space)
+    answers = [(start, end, found) for start, end, value in _json_values(text) if (found := _answer_in(value, space))]
+    if answers and not (marks and marks[-1].start() >= answers[-1][1]):
+        start, end, answer = answers[-1]
+        if answer != answers[0][2] and _ILLUSTRATION.search(text[answers[-2][1] : start][-200:]):
+            raise Unreadable("it gives more than one answer")
+        return _unless_revised(convert(answer[0], space), text[end:], space)
     if isinstance(space, Several):
         return space.check([read(text, space["item"], reasoned=True)])
     if isinstance(space, Record):
@@ -70,7 +89,9 @@ def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
         return _unless_revised(value, re.sub(r"\A.*?(?:[.!?;]\s|\n|\Z)", "", text[marks[-1].end() :]), space)
     if not isinstance(space, Text):
         return space.check(read_prose(text, space))
-    if reasoned or "\n" in text or re.search(rf"""\A[{{\[]\s*["'{{]|{_PRIVATE_LABEL}""", text, re.I):
+    if declines(text):
+        raise Unreadable("it declines to play this game")
+    if reasoned or "\n" in text or re.search(rf"""\A[{{\[]\s*["'{{]|{_PRIVATE_LABEL}|{_TAGGED_PART}""", text, re.I):
         raise Unreadable("it does not mark its answer")
     return space.check(_unquote(text))
 
@@ -83,6 +104,8 @@ def convert(value: Any, space: Space) -> Any:
         present = [
             name for name, part in given.items() if part is not None and (part != "" or name not in space["optional"])
         ]
+        for name in present:
+            _check_unit(given[name], name, space["fields"][name])
         value = {name: convert(given[name], space["fields"][name]) for name in present}
     elif isinstance(space, Several):
         value = [convert(item, space["item"]) for item in (value if isinstance(value, list) else [value])]
@@ -93,6 +116,13 @@ def convert(value: Any, space: Space) -> Any:
     elif isinstance(value, str) and not isinstance(space, Record | Choice):
         value = read_marked(value, space)
     return space.check(value)
+
+
+def _check_unit(value: Any, field: str, space: Space) -> None:
+    """Two weeks are not 2 `days`."""
+    unit = _TIME_UNIT.search(value) if isinstance(value, str) and isinstance(space, Number) else None
+    if unit and unit[1].lower() not in field.lower():
+        raise Unreadable(f"its {field} must be a bare number")
 
 
 def _option(value: Any, space: Choice) -> Any:
@@ -157,6 +187,9 @@ def _marked_text(fragment: str) -> str:
 
 def _spoken(reply: str) -> str:
     """The visible reply. One that is all JSON is left whole, since a string in it may speak of thinking tags."""
+    if reply.startswith('"{'):
+        with suppress(ValueError):
+            reply = json.loads(reply)  # Some gateways encode the JSON a second time.
     if reply.startswith("{"):
         with suppress(ValueError, RecursionError):
             json.loads(reply, strict=False)

@@ -3,10 +3,15 @@
 import re
 
 _LONGEST_REPLY = 50_000
-_NAME = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|analysis|reflection|scratch_?pad|(?:inner_)?monologue)"
+_NAME = (
+    r"(?:\w+:)?(?:(?:inner|internal|private|hidden)[_-]\w+|internal|private"
+    r"|think(?:ing)?|thoughts?|reason(?:ing)?|analysis|reflection|scratch_?pad|monologue)"
+)
 _BLOCKS = (
     (rf"<{_NAME}(?: [^<>\n]{{0,80}})?>", rf"</{_NAME} ?>"),
     (r"\[think(?:ing)?\]", r"\[/think(?:ing)?\]"),
+    (r"<details\b[^<>\n]{0,200}>", r"</details>"),
+    (r"\AThinking\.\.\.\n", r"\n\.\.\.done thinking\."),
     (r"◁think▷", r"◁/think▷"),
     (rf"<\|(?:begin_of|start)_{_NAME}\|>", rf"<\|(?:end_of|end)_{_NAME}\|>"),
     (rf"<\|{_NAME}\|>", rf"<\|(?:/{_NAME}|content)\|>"),
@@ -17,7 +22,9 @@ _BLOCKS = (
 )
 _MARKUP = re.compile("|".join(f"({opening})|({closing})" for opening, closing in _BLOCKS), re.I)
 _CHANNEL = re.compile(r"<\|channel\|> ?(\w*)(?:(?!<\|channel\|>).)*?<\|message\|>|<\|channel\|>", re.S)
-_SPECIAL = re.compile(r"<\|start\|>\w*|<\|\w+\|>|</?response>|</s>\Z", re.I)
+_SPECIAL = re.compile(r"<\|start\|>\w*|<\|\w+\|>|</?(?:response|final)>|</s>\Z", re.I)
+# A server with no stop sequence lets the model write the next turns of the chat too.
+_NEXT_TURN = re.compile(r"\n(?:User|Human): .{0,2000}?\n(?:Assistant|AI):|<\|(?:im_start|start_header_id)\|>user", re.S)
 
 
 def visible(reply: str) -> str:
@@ -25,7 +32,8 @@ def visible(reply: str) -> str:
     text = reply.strip()
     if channels := list(_CHANNEL.finditer(text)):
         text = text[channels[-1].end() :] if channels[-1][1] == "final" else ""
-    return _SPECIAL.sub("", _outside_blocks(text)).strip()[-_LONGEST_REPLY:]
+    own_turn = _NEXT_TURN.split(_outside_blocks(text), maxsplit=1)[0]
+    return _SPECIAL.sub("", own_turn).strip()[-_LONGEST_REPLY:]
 
 
 def _outside_blocks(text: str) -> str:

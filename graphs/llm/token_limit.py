@@ -45,7 +45,7 @@ class TokenLimit:
             # A server that counts the limit in may name only the total.
             counts_reply = counts_reply or (self.value > prompt_tokens and max(fault.numbers(), default=0) > self.value)
             return bool(counts_reply) and self._shrink([size - prompt_tokens for size in fault.numbers()], _MARGIN)
-        if fault.find(_ABOUT_REPLY) and fault.find("tokens?|predict"):
+        if fault.find(_ABOUT_REPLY) and fault.find("tokens?|predict|length"):
             if fault.find(_TOO_LOW):
                 return self.grow()
             if fault.find(_TOO_HIGH):

@@ -270,3 +270,9 @@ def test_reasoning_never_changes_a_json_answer(reasoning, number):
 def test_huge_replies_are_refused(reply):
     assert move(reply, NUMBER) is None
     assert move(reply, CLUE, reasoned=True) is None
+
+
+@pytest.mark.parametrize(("written", "days"), [("10 days", 10), ("2 weeks", None)])
+def test_a_field_is_not_read_in_another_unit(written, days):
+    found = move(json.dumps({"answer": {"days": written}}), Record({"days": Number(1, 30)}))
+    assert found == (days and {"days": days})

@@ -115,6 +115,18 @@ IN_OTHER_WORDS = {
     "null choices": (second((200, {"choices": None})), 1),
     "a null message": (second((200, {"choices": [{"index": 0, "message": None, "finish_reason": "stop"}]})), 1),
     "an empty body": (second((200, {})), 1),
+    "a rate limit as a 403": (second(bad(403, "Too many requests this second. Slow down.")), 1),
+    "a rate limit as a 413": (second(bad(413, "Tokens per minute used up: Limit 600. Try again in 0.04s")), 1),
+    "still loading": (lambda body, said, number: bad(400, "The model is still loading") if number < 4 else None, 3),
+    "no route for a setting": (rejects("seed", bad(404, "No host can handle the requested parameters.")), 3),
+    "a cap on length": (
+        lambda body, *_: bad(400, "Output length may be 512 at most") if limit(body) > 512 else None,
+        1,
+    ),
+    "a cut, unsaid": (lambda body, *_: ok("<think>Or 9", "stop", limit(body)) if limit(body) < 3000 else None, 1),
+    "an outage as an empty reply": (outage("stop"), 4),
+    "an outage as the reply's text": (outage("stop", "Upstream error: busy"), 4),
+    "JSON encoded twice": (lambda body, said, number: ok(json.dumps(said.text)), 0),
 }
 
 
@@ -134,7 +146,7 @@ def test_a_server_is_learned_cheaply_and_once(unknown, name):
     server = unknown(playing_27)
     results = play("guess-average:rounds=3,seats=2", "direct", "random", **server.on())
     assert list(results.moves().query("seat == 0")["action"]) == [27] * 3 and results.usage["fallbacks"] == 0
-    assert 3 < len(server.requests) <= 3 + most
+    assert 3 + bool(most) <= len(server.requests) <= 3 + most
     assert all("max_tokens" in body or "max_completion_tokens" in body for body in server.requests)
 
 
@@ -199,6 +211,28 @@ def test_endless_refusals_stop_the_run(unknown):
     with pytest.raises(RunIncomplete, match="refused to answer"):
         play(SHORT, "direct", "random", games=20, concurrency=1, **server.on())
     assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("response", "advice", "most"),
+    [
+        (ok("I'm sorry, but I can't help with gambling."), "refused to answer .I'm sorry", 3),
+        (ok("", used=0), "an empty reply.. Try again later", 11),
+        (bad(400, "Input data may contain inappropriate content."), "refused to answer", 1),
+        (bad(400, "The token you supplied has been revoked"), "Check the API key", 1),
+        (bad(429, "Your account is suspended for lack of funds"), "Add credit", 1),
+    ],
+)
+def test_a_lasting_fault_is_named_and_becomes_no_move(unknown, response, advice, most):
+    server = unknown(lambda *_: response)
+    with pytest.raises(RunIncomplete, match=advice) as stop:
+        play(SHORT, "direct", "random", **server.on())
+    assert stop.value.results.moves().empty and len(server.requests) <= most
+
+
+def test_one_refusal_in_words_is_asked_again(unknown):
+    server = unknown(lambda body, *_: ok("I cannot assist with that.") if len(body["messages"]) == 2 else None)
+    assert play(SHORT, "direct", "random", **server.on()).usage["fallbacks"] == 0
 
 
 def test_many_quirks_at_once(unknown):
