@@ -42,6 +42,12 @@ def test_the_predicting_prompt_changes_with_any_recent_move(options):
     assert len(prompts) == 3
 
 
+def test_a_clue_is_predicted_knowing_our_own_word():
+    view = Undercover(seats=3).view("P1")
+    predict(model := analyst(), view)
+    assert [view["private"]["notes"] in prompt for prompt in asked(model, "You are modelling")] == [True, True]
+
+
 def test_every_node_is_told_the_latest_reflection():
     script = analyst().script
     model = ScriptedModel(script=lambda p, s: {"answer": "It takes off 20."} if "Reflect on" in p else script(p, s))

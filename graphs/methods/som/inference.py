@@ -61,7 +61,7 @@ class Inferrer:
             else:
                 key, space = f"infer/{name}/{node}", _VALUE
                 question = prompts.INFER.format(rival=name, node=describe(node, graph["hidden"][node]), kind=legal.name)
-            prompt = _evidence(graph, name, values, step) + question
+            prompt = _evidence(view, graph, name, values, step) + question
             if answer := await self.client.try_ask(view, key, prompt, space, reason=True, temperature=self.temperature):
                 step["value"], step["reasoning"] = answer.value, answer.reasoning
             return step
@@ -81,7 +81,9 @@ class Inferrer:
         last = await self._prepared(rival, ACTION, {node: v for node, v in values.items() if node not in CONTEXT})
         lines = (f"- {describe(node, graph['hidden'][node])}, from {', '.join(parents)}" for node, parents in hidden)
         first = prompts.AT_ONCE.format(rival=name, nodes="\n".join(lines)) if hidden else ""
-        prompt = _evidence(graph, name, values, last) + first + prompts.PREDICT.format(rival=name, kind=legal.name)
+        prompt = (
+            _evidence(view, graph, name, values, last) + first + prompts.PREDICT.format(rival=name, kind=legal.name)
+        )
         fields = dict.fromkeys(keys.values(), _VALUE)
         if answer := await self.client.try_ask(view, f"predict/{name}", prompt, legal, first=fields, reason=True):
             last["value"], last["reasoning"] = answer.value, answer.reasoning
@@ -125,9 +127,12 @@ class Inferrer:
         return {**step, "examples": [fitting[position] for position in nearest]}
 
 
-def _evidence(graph: GraphData, name: str, values: Mapping[str, Any], step: Inferred) -> str:
+def _evidence(view: View, graph: GraphData, name: str, values: Mapping[str, Any], step: Inferred) -> str:
     """All of a prompt but its question. What an opponent's nodes share comes first, so that prefix caches hit."""
     parts = [prompts.MODELLING.format(rival=name)]
+    # An opponent's secret can be judged only against our own, as its clue against our word.
+    if view["secrets"] and (notes_on_us := view["private"].get("notes")):
+        parts.append(prompts.OWN_SECRET.format(seat=view.seat, rival=name, notes=notes_on_us))
     if values.get(HISTORY):
         parts.append(prompts.MOVES.format(rival=name, moves=values[HISTORY]))
     elif HISTORY in values and values.get(OWN_LAST) is None:

@@ -38,6 +38,7 @@ MATCH = (
 )
 
 MODELLING = "You are modelling how the player {rival} decides.\n"
+OWN_SECRET = "You are {seat}, and {rival} cannot see this: {notes}\n"
 MOVES = "What {rival} saw and did lately:\n{moves}\n"
 NO_MOVES = "{rival} has not moved yet in this game.\n"
 SUPPOSE = "\nSuppose, against this record, that {values}."
