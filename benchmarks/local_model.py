@@ -2,8 +2,9 @@
 
 python -m benchmarks.local_model [--model ID] [--rounds N] [--dtype bfloat16] [--server NAME=URL ...]
 
-The match is `k-level` against `direct`. Every backend then answers its calls greedily, under the same grammar and
-token limit. ChatHuggingFace takes them one by one, and the others take together those that the match made together.
+The match is `k-level` against `direct`. Every backend then answers its calls greedily, with the schema that a
+local model gets and one token limit. ChatHuggingFace takes them one by one, and the others take together those that the
+match made together. A server does not know `x-prose`, so it writes its reasoning inside the JSON.
 """
 
 import argparse
@@ -20,18 +21,19 @@ import torch
 from langchain_core.language_models import BaseChatModel
 from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
 from langchain_openai import ChatOpenAI
-from llguidance import LLMatcher
+from llguidance import LLMatcher, LLTokenizer
 from llguidance.hf import from_tokenizer
 from pydantic import SecretStr
 from transformers.utils import logging
 
 from benchmarks.loopback import recorded_calls, show
 from som_agents.arena.background_loop import run_in_background
-from som_agents.games.spaces import Space
-from som_agents.graphs.llm.schema import json_schema
+from som_agents.games.spaces import Record
+from som_agents.graphs.llm.grammar import Prose, local_schema
 from som_agents.graphs.steps import together
 from som_agents.models.local import ChatLocal
-from som_agents.models.local.constraint import grammar_of
+from som_agents.models.local.grammar import ReplyForm, form_of
+from som_agents.models.local.prose import CONCLUDE, ProseLimit
 from som_agents.models.local.request import Options
 
 Call = dict[str, Any]
@@ -57,7 +59,46 @@ def match_stages(model: str, rounds: int) -> list[list[Call]]:
 
 
 def response_format(call: Call) -> dict[str, Any]:
-    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": json_schema(Space.of(call["form"]))}}
+    fields = {
+        name: Prose(field["max_chars"], name=field["name"]) if field.get("prose") else field
+        for name, field in call["form"]["fields"].items()
+    }
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": local_schema(Record(fields))}}
+
+
+class ProseThenGrammar:
+    """A greedy logits processor for transformers that gives a reply the form that `ChatLocal` does."""
+
+    def __init__(self, form: ReplyForm, tokenizer: Any, vocabulary: LLTokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._matcher = LLMatcher(vocabulary, form.grammar or "")
+        self._limit = ProseLimit(form.prose_chars, MAX_TOKENS // 2) if form.prose_chars else None
+        self._prose: list[int] = []
+        self._due: list[int] = []
+
+    def __call__(self, _: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._limit and not self._due:
+            self._write_prose(self._limit, int(scores.argmax()))
+        if self._due:
+            token = self._due.pop(0)
+        else:
+            allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
+            token = int(scores.masked_fill(allowed == 0, -torch.inf).argmax())
+            self._matcher.consume_token(token)
+        chosen = torch.full_like(scores, -torch.inf)
+        chosen[0, token] = 0
+        return chosen
+
+    def _write_prose(self, limit: ProseLimit, token: int) -> None:
+        text, verdict = self._tokenizer.decode([*self._prose, token]), "end"
+        if token != self._tokenizer.eos_token_id and len(text) <= limit.max_chars:
+            self._due, verdict = [token], limit.after(text, len(self._prose) + 1)
+        if verdict != "go on":
+            gap = "\n" if self._tokenizer.decode(self._prose + self._due).endswith("\n") else "\n\n"
+            self._due += self._tokenizer.encode(gap + CONCLUDE * (verdict == "conclude"), add_special_tokens=False)
+        self._prose += self._due
+        if verdict == "end":
+            self._limit = None
 
 
 def concurrently(model: BaseChatModel, arguments: Callable[[Call], dict[str, Any]]) -> Backend:
@@ -82,15 +123,7 @@ def through_hugging_face(name: str, dtype: str) -> Backend:
 
     def answer(call: Call) -> str:
         options = Options(temperature=0, top_p=1, max_tokens=MAX_TOKENS, response_format=response_format(call))
-        matcher, lengths = LLMatcher(vocabulary, grammar_of(options) or ""), []
-
-        def constrain(tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            if lengths:
-                matcher.consume_token(int(tokens[0, -1]))
-            lengths.append(tokens.shape[1])
-            allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
-            return scores.masked_fill(allowed == 0, -torch.inf)
-
+        constrain = ProseThenGrammar(form_of(options), pipeline.tokenizer, vocabulary)
         how = {"do_sample": False, "max_new_tokens": MAX_TOKENS, "logits_processor": [constrain]}
         return model.invoke(call["messages"], pipeline_kwargs=how | {"return_full_text": False}).text
 
