@@ -43,7 +43,7 @@ async def propose(client: ModelClient, view: View, step: str, briefing: str, cou
     actions = view.legal.actions()
     if actions is not None and len(actions) <= count:
         return list(actions)
-    prompt = f"{briefing} List up to {count} different promising options for your {view.legal.name}."
+    prompt = f"{briefing}\nList up to {count} different promising options for your {view.legal.name}."
     answer = await client.try_ask(view, step, prompt, Several(view.legal, 1, count, name="options"))
     moves = answer.value if answer else []
     return [move for index, move in enumerate(moves) if move not in moves[:index]]
