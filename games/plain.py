@@ -15,7 +15,7 @@ from typing import Any
 from uuid import UUID
 
 from som_agents.core.errors import BadInput
-from som_agents.games.spaces import Space, is_number
+from som_agents.games.spaces import Space, as_lists, is_number
 
 LARGEST_NUMBER = 1e100
 """Forecasters square numbers and add them up, which must not overflow."""
@@ -101,6 +101,8 @@ def plain_action(action: Any, legal: Space | None, where: str) -> Any:
 def _read(value: Any, legal: Mapping[str, Any] | None, where: str) -> Any:
     if legal is None or value is None:
         return value
+    if "options" in legal or "item" in legal:
+        value = as_lists(value)
     if "fields" in legal and isinstance(value, dict):
         return {name: _read(part, legal["fields"].get(name), where) for name, part in value.items()}
     if "item" in legal and isinstance(value, list):

@@ -49,6 +49,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
+def as_lists(value: Any) -> Any:
+    """The value with lists for its tuples, as it would come back from JSON."""
+    return list(map(as_lists, value)) if isinstance(value, list | tuple) else value
+
+
 class Space(dict[str, Any]):
     """The legal values of one action. `name` says what the action is: a bid, a clue, a vote."""
 
@@ -155,13 +160,13 @@ class Choice(Space):
     """
 
     def __init__(self, options: Iterable[Any], *, name: str = "choice") -> None:
-        listed = [list(option) if isinstance(option, tuple) else option for option in options]
+        listed = list(map(as_lists, options))
         if not listed:
             raise BadInput("A choice needs at least one option.")
         super().__init__(kind="choice", name=name, options=listed)
 
     def check(self, value: Any) -> Any:
-        wanted = list(value) if isinstance(value, tuple) else value
+        wanted = as_lists(value)
         for option in self["options"]:
             if option == wanted and isinstance(option, bool) == isinstance(wanted, bool):
                 return option
