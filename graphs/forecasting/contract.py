@@ -23,6 +23,8 @@ class Forecast:
     """
 
     def __init__(self, values: Sequence[Any], chances: Sequence[float] | None = None, *, note: str = "") -> None:
+        if hasattr(values, "tolist"):  # An array from NumPy or pandas.
+            values = values.tolist()
         if not isinstance(values, list | tuple | range) or not values:
             raise BadInput(f"A Forecast takes a list of actions, such as Forecast([40]), not {values!r:.80}.")
         self.values: list[Any] = list(values)
@@ -39,6 +41,9 @@ class Forecast:
     @classmethod
     def by_field(cls, fields: Mapping[str, "Forecast"], *, note: str = "") -> "Forecast":
         """The forecast of a record, from forecasts of some or all of its fields."""
+        for name, part in fields.items():
+            if not isinstance(part, Forecast):
+                raise BadInput(f"The field {name!r} needs a Forecast, such as Forecast([40]), not {part!r:.80}.")
         forecast = Forecast([{name: part.likeliest(1)[0][0] for name, part in fields.items()}], note=note)
         forecast.fields = dict(fields)
         return forecast

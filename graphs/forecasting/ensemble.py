@@ -10,13 +10,13 @@ from som_agents.graphs.forecasting import guarded
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
 from som_agents.graphs.forecasting.fields import Field, fields_of, legal_of
 from som_agents.graphs.forecasting.guarded import Opinions, copied
-from som_agents.graphs.forecasting.mixing import Mixer, mixer_for
+from som_agents.graphs.forecasting.mixing import Mixer, NumberMixer, mixer_for
 from som_agents.graphs.forecasting.mixture import Mixture
 from som_agents.graphs.forecasting.positions import positions
 
 MOST_IN_VIEW, MOST_REMEMBERED = 1000, 2000
 
-_SCALE_FROM = 20
+_SCALE_FROM, _MISSES_KEPT = 20, 12
 
 
 class Ensemble:
@@ -24,8 +24,8 @@ class Ensemble:
 
     `lasting` has "opponents": for each its "weights" by field, its "states" by forecaster, their latest "notes",
     how often each optional field was "absent", and when it was last "seen" by the "clock". `episode` has
-    "together", and "opponents": for each its "states", its "recent" numbers, and the forecasts that are "pending"
-    until it acts.
+    "together", and "opponents": for each its "states", its "recent" numbers, our last "misses" of them, and the
+    forecasts that are "pending" until it acts.
     """
 
     def __init__(
@@ -101,13 +101,13 @@ class Ensemble:
         return found
 
     def context(self, view: View, opponent: str, forecasters: Iterable[Forecaster]) -> Hashable:
-        return tuple([guarded.call(f, f.context, view, opponent, self.state(opponent, f)) for f in forecasters])
+        return tuple([guarded.context(f, view, opponent, self.state(opponent, f)) for f in forecasters])
 
     def mixer(self, opponent: str, field: Field, opinions: Opinions) -> Mixer | None:
         (lasting, episode), members = self._entries(opponent), opinions.get(field.key, {})
         priors = {name: self.forecasters[name.partition("/")[0]].prior for name in members}
         record, recent = lasting["weights"].get(field.key, {}), episode["recent"].get(field.key, ())
-        return mixer_for(field.legal, members, priors, record, recent)
+        return mixer_for(field.legal, members, priors, record, recent, episode["misses"].get(field.key, ()))
 
     def standings(self, view: View, opponent: str) -> dict[str, float]:
         """The weight of every hypothesis that has been scored on such an action, whether or not it speaks now."""
@@ -135,7 +135,7 @@ class Ensemble:
     def _entries(self, opponent: str) -> tuple[dict[str, Any], dict[str, Any]]:
         if opponent not in self._copied:
             self._copied.add(opponent)
-            for entries, parts in ((self._lasting, ("weights", "absent")), (self._episode, ("recent",))):
+            for entries, parts in ((self._lasting, ("weights", "absent")), (self._episode, ("recent", "misses"))):
                 old = entries.get(opponent, {})
                 entries[opponent] = {**old, **{part: dict(old.get(part, {})) for part in (*parts, "states")}}
             self._lasting[opponent].setdefault("seen", self._clock)
@@ -165,6 +165,8 @@ class Ensemble:
                 continue
             if mixer := self.mixer(opponent, field, opinions):
                 lasting["weights"][field.key] = mixer.scored(value)
+            if isinstance(mixer, NumberMixer) and (miss := mixer.miss(value)):
+                episode["misses"][field.key] = [*episode["misses"].get(field.key, ()), miss][-_MISSES_KEPT:]
             if is_numeric:
                 episode["recent"][field.key] = [*episode["recent"].get(field.key, ()), value][-_SCALE_FROM:]
 

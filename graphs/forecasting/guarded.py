@@ -1,12 +1,15 @@
 """Calls a forecaster, and holds it to the contract. Whatever it does wrong is reported under its name."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from decimal import Decimal
+from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 import orjson
 
 from som_agents.core.errors import BadInput, IllegalMove, SomError
+from som_agents.games.plain import LARGEST_NUMBER
 from som_agents.games.spaces import Space, is_number
 from som_agents.games.view import View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
@@ -17,6 +20,8 @@ Opinions = dict[str, dict[str, Forecast]]
 """By the key of a field, then by "forecaster/hypothesis"."""
 
 MOST_HYPOTHESES, MOST_VALUES = 64, 10_000
+GUESSED_LIMITS = "guessed_limits"
+"""The option of a view that lists which of "min" and "max" are only guesses, so that a forecast may pass them."""
 
 
 class BrokenForecaster(BadInput):
@@ -35,6 +40,9 @@ def check_settings(forecaster: Any) -> None:
         raise BrokenForecaster(forecaster, f"needs a prior from 0.000001 to a million, not {forecaster.prior!r}.")
     if not (is_number(forecaster.cost) and forecaster.cost >= 0):
         raise BrokenForecaster(forecaster, f"needs a cost of 0 or more, not {forecaster.cost!r}.")
+    for name in ("forecast", "update", "context"):
+        if iscoroutinefunction(getattr(forecaster, name)):
+            raise BrokenForecaster(forecaster, f"must define {name} with def, not async def. If it waits, set a cost.")
 
 
 def call(forecaster: Forecaster, method: Callable[[View, Any, State], T], view: View, about: Any, state: State) -> T:
@@ -44,11 +52,25 @@ def call(forecaster: Forecaster, method: Callable[[View, Any, State], T], view: 
         if isinstance(error, SomError) and not isinstance(error, BadInput):
             raise
         cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, KeyError) and not (view.players[about] if isinstance(about, str) else about)["variables"]:
+            cause += ". If that is a variable: a past round has only the `variables` that its events were given."
         raise BrokenForecaster(forecaster, f"failed in {method.__name__}, in round {view.round}: {cause}") from error
+
+
+def context(forecaster: Forecaster, view: View, opponent: str, state: State) -> Hashable:
+    found = call(forecaster, forecaster.context, view, opponent, state)
+    try:
+        hash(found)
+    except TypeError:
+        fault = f"must return a context that can be hashed, such as a tuple, not {found!r:.80}."
+        raise BrokenForecaster(forecaster, fault) from None
+    return found
 
 
 def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
     named = {} if made is None else {forecaster.name: made} if isinstance(made, Forecast) else made
+    if isinstance(named, dict) and None in named.values():
+        named = {name: each for name, each in named.items() if each is not None}
     if not isinstance(named, dict | Mapping) or not all(isinstance(each, Forecast) for each in named.values()):
         raise BrokenForecaster(forecaster, f"must return a Forecast, as in Forecast([40]), or None, not {made!r:.80}.")
     if len(named) > MOST_HYPOTHESES or any(len(each.values) > MOST_VALUES for each in named.values()):
@@ -65,7 +87,7 @@ def opinions(forecaster: Forecaster, made: Any, view: View, opponent: str, *, ex
     try:
         if "fields" in legal:
             _check_fields(named, legal)
-        for field in fields_of(legal):
+        for field in fields_of(_opened(legal, view)):
             for name, forecast in named.items():
                 if (part := _part(forecast, field)) and (part := _legal(part, field.legal, exact)):
                     found.setdefault(field.key, {})[f"{forecaster.name}/{name}"] = part
@@ -75,10 +97,18 @@ def opinions(forecaster: Forecaster, made: Any, view: View, opponent: str, *, ex
     return found
 
 
+def _opened(legal: Space, view: View) -> Space:
+    if legal["kind"] != "number" or not (guessed := view["options"].get(GUESSED_LIMITS)):
+        return legal
+    widest = {"min": -LARGEST_NUMBER, "max": LARGEST_NUMBER}
+    return Space.of({**legal, **{end: widest[end] for end in guessed}, "whole": False})
+
+
 def _check_fields(named: Mapping[str, Forecast], legal: Space) -> None:
     for value in (value for forecast in named.values() for value in forecast.values):
         if not (isinstance(value, Mapping) and value.keys() <= legal["fields"].keys()):
-            raise IllegalMove(f"{value!r:.80} is not a record with fields among {', '.join(legal['fields'])}")
+            hint = "" if isinstance(value, Mapping) else ". For single fields, use Forecast.by_field"
+            raise IllegalMove(f"{value!r:.80} is not a record with fields among {', '.join(legal['fields'])}{hint}")
 
 
 def _part(forecast: Forecast, field: Field) -> Forecast | None:
@@ -101,11 +131,17 @@ def _legal(forecast: Forecast, legal: Space, exact: bool) -> Forecast | None:
     pairs = []
     for given, chance in zip(forecast.values, forecast.chances, strict=True):
         value = given.item() if hasattr(given, "item") and not getattr(given, "ndim", 0) else given
-        if legal["kind"] == "number" and is_number(value) and (not exact or low <= value <= high):
+        value = float(value) if isinstance(value, Decimal) else value
+        if legal["kind"] != "number":
+            if exact or legal.allows(value):
+                pairs.append((legal.check(value), chance))
+        elif is_number(value) and (not exact or low <= value <= high):
             # 33.5 is a fair forecast of a whole number.
             pairs.append((min(max(value, low), high), chance))
-        elif exact or legal.allows(value):
-            pairs.append((legal.check(value), chance))
+        elif exact and not is_number(value):
+            raise IllegalMove(f"{value!r:.80} is not a number")
+        elif exact:
+            raise IllegalMove(f"{value} is above {high}" if value > high else f"{value} is below {low}")
     return _of_pairs(pairs, forecast.note)
 
 

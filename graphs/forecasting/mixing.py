@@ -7,6 +7,7 @@ precise it is.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ TRUST = np.array([0.6, 0.9, 0.99])
 
 # As shares of the size of the opponent's numbers. The first stands for an exact hit.
 _WIDTHS = np.array([0, 0.006, 0.015, 0.035, 0.08, 0.2])
+# Where misses are small beside that size, the widths shrink by these powers. The widest stays, to allow for a jump.
+_SHRINKING = np.array([1, 1, 1, 1, 0.3, 0])
+_SIZE_IN_MISSES, _FEWEST_MISSES, _MOST_SHRUNK = 40, 3, 1e-6
 _DRAWS = 512
 _PICKS = (np.arange(_DRAWS) + 0.5) / _DRAWS
 # Steps of the golden ratio cover the interval evenly in any stretch, so a forecast needs no seed.
@@ -75,15 +79,30 @@ class NumberMixer(Mixer):
         priors: Mapping[str, float],
         record: TrackRecord,
         recent: Sequence[float],
+        misses: Sequence[float],
     ) -> None:
         super().__init__(legal, members, {**priors, ANYTHING: 1.0}, record)
         self.low, self.high = float(legal["min"]), float(legal["max"])
         span = self.high - self.low
         # A legal range can be far wider than the numbers that anyone plays.
         size = min(span, 2 * max(map(abs, recent), default=0) or span)
+        shrunk = 1.0
+        if size and len(misses) >= _FEWEST_MISSES:
+            shrunk = min(max(_SIZE_IN_MISSES * median(misses) / size, _MOST_SHRUNK), 1)
         # Half the gap between two actions that count as different.
-        self.half_step = 0.5 if legal["whole"] else max(size / 1000, 1e-12)
-        self.widths = np.maximum(_WIDTHS * size, self.half_step / 4)
+        self.half_step = 0.5 if legal["whole"] else max(size * shrunk / 1000, 1e-12)
+        # A forecast passes the range only where that is a guess.
+        for member in members.values():
+            self.low, self.high = min(self.low, *member.values), max(self.high, *member.values)
+        self.widths = np.maximum(_WIDTHS * size * shrunk**_SHRINKING, self.half_step / 4)
+
+    def miss(self, action: float) -> float | None:
+        """How far the leading hypothesis was from the action. None for a hit, which says nothing of a miss's size."""
+        if not self.members:
+            return None
+        leader = list(self.members.values())[self.weights()[:-1].sum(axis=1).argmax()]
+        miss = abs(action - leader.quantile(0.5))
+        return float(miss) if miss > (0.5 if self.legal["whole"] else 1e-9 * abs(action)) else None
 
     def likelihoods(self, action: Any) -> Floats:
         values, chances, owners = self._atoms()
@@ -93,7 +112,9 @@ class NumberMixer(Mixer):
             action - self.half_step if action > low else -np.inf,
             action + self.half_step if action < high else np.inf,
         ]
-        below, above = np.tanh((np.array(edges)[:, None, None] - values[:, None]) / self.widths / 2) / 2
+        below, above = (
+            np.tanh((np.array(edges)[:, None, None] - self._centres(values, chances, owners)) / self.widths / 2) / 2
+        )
         found = np.zeros((len(self.priors), self.degrees))
         np.add.at(found, owners, chances[:, None] * (above - below))
         found[-1] = 2 * self.half_step / (high - low + 2 * self.half_step)
@@ -103,12 +124,26 @@ class NumberMixer(Mixer):
         values, chances, owners = self._atoms()
         masses = np.vstack([weights[owners] * chances[:, None], weights[-1]])
         atom, width = np.divmod(np.searchsorted(masses.cumsum(), _PICKS), self.degrees)
+        centres = np.vstack([self._centres(values, chances, owners), np.zeros(self.degrees)])
         margin = 0.5 * self.legal["whole"]
         even = self.low - margin + _SPREAD * (self.high - self.low + 2 * margin)
-        draws = np.where(atom == len(values), even, np.append(values, 0)[atom] + _NOISE * self.widths[width])
+        draws = np.where(atom == len(values), even, centres[atom, width] + _NOISE * self.widths[width])
         draws = np.clip(draws.round() if self.legal["whole"] else draws, self.low, self.high)
         found, counts = np.unique(draws, return_counts=True)
         return list(map(int, found.tolist())) if self.legal["whole"] else found.tolist(), (counts / _DRAWS).tolist()
+
+    def _centres(self, values: Floats, chances: Floats, owners: Any) -> Floats:
+        """Where each number's curve lies at each degree.
+
+        The numbers of a distribution are drawn toward its mean by as much as the blur spreads them. So the blur fills
+        the gaps between them, and widens the whole only once it is wider than the whole.
+        """
+        if len(values) == len(self.members):
+            return np.repeat(values[:, None], self.degrees, axis=1)
+        offsets = values - np.bincount(owners, chances * values)[owners]
+        variances = np.bincount(owners, chances * offsets**2)[owners, None]
+        blur = (self.widths * math.pi) ** 2 / 3
+        return np.asarray(values[:, None] - offsets[:, None] * (1 - np.sqrt(1 - blur / np.maximum(variances, blur))))
 
     def _atoms(self) -> tuple[Floats, Floats, Any]:
         members = self.members.values()
@@ -174,9 +209,10 @@ def mixer_for(
     priors: Mapping[str, float],
     record: TrackRecord,
     recent: Sequence[float],
+    misses: Sequence[float],
 ) -> Mixer | None:
-    """None if nothing can be said. `recent` holds the opponent's last numbers, which set the scale of a miss."""
+    """None if nothing can be said. The opponent's `recent` numbers and our `misses` of them set the blur's scale."""
     family = family_of(legal)
     if family == "number":
-        return NumberMixer(legal, members, priors, record, [number for number in recent if is_number(number)])
+        return NumberMixer(legal, members, priors, record, [number for number in recent if is_number(number)], misses)
     return (ChoiceMixer if family == "choice" else SimilarityMixer)(legal, members, priors, record) if members else None

@@ -1,5 +1,6 @@
 import json
 from random import Random
+from statistics import NormalDist, fmean
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from som_agents.games import Choice, Number, Record, Text, View
 from som_agents.graphs import Forecast, Forecaster, strategist
 from som_agents.graphs.forecasting import patterns
 from som_agents.graphs.forecasting.mixture import scenarios
+from som_agents.graphs.forecasting.numbers import NumberPatterns
 from som_agents.graphs.planning.futures import Futures
 from tests.support.forecasting import Watch
 
@@ -171,3 +173,41 @@ def test_scenarios_keep_each_opponents_chances_and_let_opponents_agree():
     drawn, chances = scenarios({"A": forecast, "B": forecast}, 400, Random(0))
     assert (drawn["A"].count(1), drawn["B"].count(1), sum(chances)) == (100, 100, pytest.approx(1))
     assert 50 < list(zip(*drawn.values(), strict=True)).count((1, 1)) < 75
+
+
+def _intervals(watch, actions):
+    """The share of the later actions that the 80% interval held, and its mean width."""
+    found = []
+    for action in actions:
+        made = watch.forecast()
+        found.append((made.quantile(0.1) <= action <= made.quantile(0.9), made.quantile(0.9) - made.quantile(0.1)))
+        watch.play(action)
+    return map(fmean, zip(*found[15:], strict=True))
+
+
+@pytest.mark.parametrize(("level", "step", "whole"), [(500, 2, True), (900, 0.5, False), (1.08, 0.0002, False)])
+def test_an_interval_is_as_wide_as_the_misses_and_not_as_the_numbers(level, step, whole):
+    rng, walk = Random(0), [level]
+    for _ in range(90):
+        walk.append(round(walk[-1] + rng.gauss(0, step), None if whole else 9))
+    held, width = _intervals(Watch(Number(0, 10_000, whole=whole), [NumberPatterns()]), walk)
+    assert held > 0.7 and width < 1.6 * 2.56 * step
+
+
+def test_a_calibrated_distribution_keeps_its_width():
+    class Calibrated(Forecaster):
+        def forecast(self, view, opponent, state):
+            return Forecast([round(NormalDist(400, 13).inv_cdf((place + 0.5) / 19)) for place in range(19)])
+
+    rng = Random(0)
+    held, width = _intervals(Watch(PRICE, [Calibrated()]), [round(rng.gauss(400, 13)) for _ in range(90)])
+    assert held > 0.7 and width < 1.15 * 2.56 * 13
+
+
+@pytest.mark.parametrize("options", [[(0, 0), (0, 1)], [((0, 0), (0, 1)), ((1, 0), (1, 1))]])
+def test_cells_may_come_as_tuples(options):
+    history = [{"round": n + 1, "player": "them", "action": options[n % 2]} for n in range(8)]
+    players = {name: {"legal": Choice(options)} for name in ("us", "them")}
+    view = View(rules="", seat="us", players=players, history=history)
+    decision = strategist(llm=False).invoke({"view": view, "task": "predict"})["decision"]
+    assert decision["predictions"] == {"them": json.loads(json.dumps(options[0]))}

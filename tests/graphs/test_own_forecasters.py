@@ -1,12 +1,13 @@
 """A user's own forecaster, in the strategist and under its check."""
 
 import random
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
 from som_agents import BadInput
-from som_agents.games import Choice, GuessAverage, Record, SurvivalAuction, Undercover
+from som_agents.games import Choice, GuessAverage, Number, Record, SurvivalAuction, Undercover, View
 from som_agents.graphs import Forecast, Forecaster, check_forecaster, k_level, pcot, som, strategist
 from som_agents.graphs.forecasting.built_in import built_in
 from som_agents.graphs.methods.strategist import forecasting_agent
@@ -98,11 +99,24 @@ def test_numpy_numbers_are_taken_as_plain_ones():
     assert type(made.members["mine/mine"].values[0]) is int
 
 
+@pytest.mark.parametrize("made", [np.array([7.5]), [Decimal("7.5")]])
+def test_arrays_and_decimals_will_do_and_a_hypothesis_may_be_silent(made):
+    watch = Watch(GuessAverage().legal("P1"), [forecaster(lambda *_: {"a": Forecast(made), "b": None})])
+    assert {name: each.values for name, each in watch.forecast().members.items()} == {"mine/a": [7.5]}
+
+
+async def waits(self, view, event, state):
+    state.opponent["seen"] = True
+
+
 FAULTS = {
     "ZeroDivisionError": forecaster(lambda *_: 1 / 0),
     "in round 1: KeyError": forecaster(update=lambda state: state.episode["none"]),
-    "illegal number.*500 is not a whole number from 1 to 100": forecaster(lambda *_: Forecast([500])),
+    "illegal number.*500 is above 100": forecaster(lambda *_: Forecast([500])),
     "illegal number.*many": forecaster(lambda *_: Forecast(["many"])),
+    "'5' is not a number": forecaster(lambda *_: Forecast(["5"])),
+    "field 'price' needs a Forecast": forecaster(lambda *_: Forecast.by_field({"price": 3})),
+    "update with def, not async def": type("Mine", (Knows,), {"update": waits})(),
     "illegal number.*nan": forecaster(lambda *_: Forecast([float("nan")])),
     "must return a Forecast": forecaster(lambda *_: 5),
     "takes a list of actions": forecaster(lambda *_: Forecast(5)),
@@ -135,6 +149,35 @@ def test_a_fault_is_named_with_its_cause(cause):
 def test_the_check_finds_what_a_run_would_not(cause, forecast):
     with pytest.raises(BadInput, match=cause):
         check_forecaster(forecaster(forecast), GuessAverage())
+
+
+def test_the_check_finds_what_is_kept_on_the_object():
+    class Mine(Forecaster):
+        last = 1
+
+        def forecast(self, view, opponent, state):
+            return Forecast([self.last])
+
+        def update(self, view, event, state):
+            self.last = event["action"]
+
+    with pytest.raises(BadInput, match="Keep what it learns in the state"):
+        check_forecaster(Mine(), GuessAverage(seats=2))
+    with pytest.raises(BadInput, match="'mine' must return a context that can be hashed"):
+        check_forecaster(forecaster(context=lambda *_: [1]), GuessAverage())
+    with pytest.raises(BadInput, match="takes a Game, such as"):
+        check_forecaster(Knows(), "guess-average")
+
+
+def test_an_application_checks_on_a_view():
+    def view(**event):
+        players = {"us": {"legal": Number(0, 99)}, "acme": {"legal": Number(0, 99), "variables": {"cost": 4}}}
+        return View(rules="", seat="us", players=players, history=[{"round": 1, "player": "acme", "action": 6} | event])
+
+    markup = forecaster(lambda view, state: Forecast([2 * view.players["acme"]["variables"]["cost"]]))
+    check_forecaster(markup, view(variables={"cost": 3}))
+    with pytest.raises(BadInput, match=r"KeyError: 'cost'.*only the `variables` that its events were given"):
+        check_forecaster(markup, view())
 
 
 def test_what_is_no_forecaster_is_refused():
