@@ -82,7 +82,7 @@ def _other_settings(stored: Mapping[str, Any], new: Mapping[str, Any]) -> Iterat
             yield f"{key} was {stored[key]} and is now {new[key]}, but it can only grow"
     for key in _MAY_GAIN:
         if lost := [entry for entry in stored[key] if entry not in new[key]]:
-            yield f"{key} had {', '.join(lost)} and is now {', '.join(new[key]) or 'unused'}"
+            yield f"{key} had {', '.join(lost)}, which is missing now"
 
 
 def _changes(old: Parts, new: Parts, *, upgrades_count: bool) -> Iterator[str]:

@@ -77,6 +77,8 @@ class Experiment(BaseModel):
             ("opponents", seats, _is_player),
         ):
             for entry in entries:
+                if key == "model" and isinstance(entry, Mapping):
+                    raise ValueError("model takes a name or a chat model. Put its table in models, under that name")
                 if not (isinstance(entry, str) or fits(entry)):
                     raise ValueError(f"{key} takes names in quotes, or objects, and {_in_brief(entry)} is neither")
         if self.chains > 1 and not self.warmup and self.memory == "fresh":

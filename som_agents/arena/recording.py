@@ -8,6 +8,7 @@ from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import Game, View
 from som_agents.games.spaces import Space
 from som_agents.games.view import Event, Player
+from som_agents.graphs.forecasting.guarded import GUESSED_LIMITS
 
 OBSERVER = "observer"
 
@@ -47,6 +48,8 @@ class Recording:
     rules: str = ""
     carries_memory: bool = False
     """Whether an agent keeps what it learned from each episode to the next."""
+    guessed_limits: tuple[str, ...] = ("min", "max")
+    """With no game, the ends of a number's range that nobody gave."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -69,7 +72,8 @@ class Recording:
     def _observed(self, episode: Episode) -> Iterator[tuple[View, Step | None]]:
         names = {event["player"] for step in episode.steps for event in step.events}
         seat = next(name for n in range(len(names) + 1) if (name := OBSERVER + "'" * n) not in names)
-        view = View(rules=self.rules, seat=seat, players={seat: {}}, episode=episode.name)
+        options = {GUESSED_LIMITS: list(self.guessed_limits)}
+        view = View(rules=self.rules, seat=seat, players={seat: {}}, episode=episode.name, options=options)
         for step in episode.steps:
             players = {name: Player(variables={}, legal=None) for name in view.players}
             # Of two actions by one player, the second row's observations may give the first action away.

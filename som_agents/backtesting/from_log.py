@@ -60,7 +60,8 @@ def record_log(source: Source, options: LogOptions, *, carry: bool) -> Recording
     set_legal(episodes, *limits, carry=carry)
     rules = options.rules or f"In each round, each player chooses its {columns['action']}. Nothing else is known."
     identity = {"the recorded data": data, "rules": rules, "min": options.min, "max": options.max}
-    return Recording(columns["action"], columns["actor"], episodes, identity, rules=rules, carries_memory=carry)
+    guessed = tuple(end for end in ("min", "max") if identity[end] is None)
+    return Recording(columns["action"], columns["actor"], episodes, identity, None, rules, carry, guessed)
 
 
 def _episodes(log: Log, kind: str, *, has_rounds: bool, carry: bool) -> Iterator[Episode]:

@@ -1,6 +1,5 @@
 """Reduces a stored run to its cells: metrics with intervals for every seat, usage, and what to be wary of."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from som_agents.results.metrics import metric_bounds
-from som_agents.results.statistics import estimate
+from som_agents.results.statistics import Bounds, estimate
 from som_agents.results.status import FINISHED, Status, unfinished
 from som_agents.results.store import Store
 
@@ -70,9 +69,11 @@ class CellData:
 
     def estimate(self, metric: str) -> dict[str, Any]:
         values = [(unit, value) for _, unit, value, _ in self.observations(metric)]
+        return estimate(values, self.bounds(metric), pooled=metric in self.scored_by_row)
+
+    def bounds(self, metric: str) -> Bounds:
         is_share = metric == "prediction_error" and self.info.get("choices")
-        bounds = (0, 1) if is_share else metric_bounds(metric, self.info["rounds"])
-        return estimate(values, bounds, pooled=metric in self.scored_by_row)
+        return (0, 1) if is_share else metric_bounds(metric, self.info["rounds"])
 
 
 def unit_of(settings: dict[str, Any]) -> str:
@@ -126,7 +127,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
         "main_metric": cell.main_metric,
         "metrics": defined,
         "undefined": [name for name in metrics if name not in defined],
-        "prediction_error_by_round": _error_by_round(games),
+        "prediction_error_by_round": _error_by_round(games, cell.bounds("prediction_error")),
         "seats": seats,
         "paper": _paper_figures(info, settings),
         "usage": usage(cell.tally),
@@ -141,7 +142,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
             str(number): {
                 name: estimate(
                     [(g.chain, g.metrics.get(name)) for g in games if g.number == number],
-                    metric_bounds(name, info["rounds"]),
+                    cell.bounds(name),
                 )
                 for name in defined
             }
@@ -150,13 +151,13 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
     return summary | {"warnings": list(_warnings(cell, summary, settings))}
 
 
-def _error_by_round(games: list[Played]) -> dict[str, Any]:
+def _error_by_round(games: list[Played], bounds: Bounds) -> dict[str, Any]:
     rounds = defaultdict(list)
     for game in games:
         for number, error in game.error_by_round.items():
             rounds[number].append((game.unit, error))
     return {
-        number: estimate(rounds[number], (0, math.inf)) | {"left_out": len(games) - len(rounds[number])}
+        number: estimate(rounds[number], bounds) | {"left_out": len(games) - len(rounds[number])}
         for number in sorted(rounds, key=int)
     }
 
@@ -167,9 +168,7 @@ def _seats(cell: CellData, own_metrics: dict[str, Any]) -> list[dict[str, Any]]:
         played = [(game.unit, game.seats[index]) for game in cell.games if game.seats]
         names = dict.fromkeys(name for _, found in played for name in found["metrics"]) if index else {}
         metrics = {
-            name: estimate(
-                [(u, found["metrics"].get(name)) for u, found in played], metric_bounds(name, cell.info["rounds"])
-            )
+            name: estimate([(u, found["metrics"].get(name)) for u, found in played], cell.bounds(name))
             for name in names
         }
         seats.append(

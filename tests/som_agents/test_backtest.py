@@ -207,3 +207,16 @@ def test_intervals_of_one_long_episode_allow_for_errors_that_persist(rounds, per
     trials = [[(step.unit, x) for step, x in zip(steps[1:], series, strict=True)] for series in noise[50:].T.tolist()]
     assert np.mean([found["low"] <= 0 <= found["high"] for found in (estimate(t, pooled=True) for t in trials)]) >= 0.91
     assert np.mean([paired_p_value(list(by_unit(t, pooled=True).values())) < 0.05 for t in trials]) <= 0.08
+
+
+def test_a_forecast_may_pass_a_range_that_was_only_guessed():
+    log = [{"game": 1, "day": day, "who": "Ann", "cost": c, "bid": 2 * c} for day, c in enumerate([2, 3, 400, -9, 5])]
+    assert backtest(log, [Markup()], **COLUMNS).cells[0]["metrics"]["prediction_error"]["mean"] == 0
+    with pytest.raises((BadInput, RunIncomplete), match="799 is above 500"):
+        backtest(log, [Markup()], max=500, **COLUMNS)
+
+
+def test_the_share_missed_in_a_round_has_an_interval_within_0_and_1():
+    log = [row | {"bid": "ab"[row["cost"] % 2]} for row in bids()]
+    rounds = backtest(log, ["strategist:llm=false"], **COLUMNS).cells[1]["prediction_error_by_round"]
+    assert rounds and all(0 <= found["low"] < found["high"] <= 1 for found in rounds.values())
