@@ -9,10 +9,10 @@ from typing import Any
 HIDDEN = "(hidden)"
 
 _SECRET_NAME = re.compile(
-    r"(api|access|secret|private|subscription|auth)_?key|secret$|passw|credential|bearer|cookie|signature"
-    r"|(^|_)(token|auth|authorization|pwd)$|(access|auth|api|session)token$"
+    r"(api|access|secret|private|subscription|auth)_?key|secret$|pass(w|phrase|code)|credential|bearer|cookie|signature"
+    r"|(^|_)(token|auth|authorization|pwd?)$|(access|auth|api|session)token$"
 )
-_CARRIES_SECRETS = re.compile(r"key$|header|query|prox(y|ies)|(^|_)sig$")
+_CARRIES_SECRETS = re.compile(r"key$|header|query|prox(y|ies)|(^|_)sig$|^(pass|pin)$")
 _PLAIN_WORD = re.compile(r"[a-z_]{1,12}|(b?float|int)\d+")
 _IN_TEXT = re.compile(r"(?<=://)[^/\s@]+(?=@)|\b(?:sk-|gsk_|hf_|xai-)[\w-]{20,}|\bAIza[\w-]{20,}|(?<=Bearer )\S{8,}")
 _SHORTEST_KEY = 12

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from som_agents import BadInput, Results, RunIncomplete, chat_model, estimate, play, run
 from som_agents.cli.commands import app
+from som_agents.core.secrets import redact
 from som_agents.core.text_files import replacing
 from som_agents.graphs import k_level
 from som_agents.results.store import Store
@@ -208,3 +209,8 @@ def test_ctrl_c_in_report_is_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr("som_agents.results.exports._field", interrupted_import)
     ended = CliRunner().invoke(app, ["report", str(tmp_path)])
     assert (ended.exit_code, ended.stderr, len(list(tmp_path.iterdir()))) == (1, "Stopped.\n", 1)
+
+
+@pytest.mark.parametrize("name", ["passphrase", "Passcode", "pw", "db_pw", "pass", "pin"])
+def test_a_password_that_is_a_plain_word_or_a_number_is_not_stored(name):
+    assert redact({"body": {name: "hunter", "effort": "high"}, name: 4711}) == {"body": {"effort": "high"}}
