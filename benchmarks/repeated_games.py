@@ -3,13 +3,14 @@
 python -m benchmarks.repeated_games dilemma noise others self speed
 """
 
+import gc
 import sys
 import time
 import tomllib
 from importlib.resources import files
 from statistics import fmean
 
-from som_agents import BadInput, play, run
+from som_agents import BadInput, play
 from som_agents.catalog import PlayerSpec, make_game
 from som_agents.games import Matrix
 from som_agents.graphs import strategist
@@ -25,10 +26,23 @@ def told(values: list[float]) -> str:
     return f"{fmean(values):.3f} [{low:.3f}, {high:.3f}]"
 
 
+def score(spec: str, opponent: str, game: str, seed: int) -> float:
+    """Played without the arena, which would store every decision."""
+    played, memory = make_game(game).new(seed), {}
+    player, other = (PlayerSpec.parse(each).build(None) for each in (spec, opponent))
+    while played.to_move():
+        if spec == OURS:
+            result = player.invoke({"view": played.view("P1"), "memory": memory}, context={"seed": seed})
+            action, memory = result["decision"]["action"], result["memory"]
+        else:
+            action = player(played.view("P1"), -seed)
+        played.step({"P1": action, "P2": other(played.view("P2"), seed)})
+    return played.metrics("P1")["score_per_round"]
+
+
 def tournament(game: str, others: list[str], opponents: list[str]) -> None:
     """One game against each opponent. The intervals are over the opponents."""
-    cells = run("axelrod", game=game, agents=[OURS, *others], opponents=opponents).to_dict()["cells"]
-    scores = {(cell["agent"], cell["opponent"]): cell["metrics"]["score_per_round"]["mean"] for cell in cells}
+    scores = {(a, o): score(a, o, game, seed) for seed, o in enumerate(opponents, 1) for a in (OURS, *others)}
     held_out = [opponent for opponent in opponents if opponent not in TUNED_ON]
     print(f"{game}, {len(opponents)} opponents ({len(held_out)} not tuned on)")
     for agent in (OURS, *others):
@@ -55,11 +69,11 @@ def noise() -> None:
 
 def others() -> None:
     for game in ("matrix:game=stag-hunt", "matrix:game=chicken"):
-        tournament(game, [TIT_FOR_TAT], [opponent for opponent in OPPONENTS[::6] if can_play(opponent, game)])
+        tournament(game, [TIT_FOR_TAT], [opponent for opponent in OPPONENTS[::8] if can_play(opponent, game)])
 
 
 def self() -> None:
-    for game, games in (("matrix", 1), ("matrix:noise=0.05", 8)):
+    for game, games in (("matrix", 1), ("matrix:noise=0.05", 6)):
         print(f"{game}, against itself:", play(game, OURS, OURS, games=games).to_dict()["cells"][0]["metrics"])
 
 
@@ -75,6 +89,8 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
+    PlayerSpec.parse(TIT_FOR_TAT).build(None)
+    gc.freeze()  # Axelrod's imports would slow every collection.
     for part in (dilemma, noise, others, self, speed):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part()
