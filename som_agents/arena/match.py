@@ -49,18 +49,19 @@ async def play_match(
     places = {player: index for index, player in enumerate(game.players)}
     seats = {player: take_seat(match, index, roster, journal_for, memories) for player, index in places.items()}
     predictions: dict[str, dict[int, dict[str, Any]]] = {player: {} for player in places}
+    secrets = {player: game.private(player).get("notes") for player in places if game.secrets}
     steps = 0
     while game.to_move():
         if (steps := steps + 1) > _MOST_STEPS:
             raise BrokenGame(game.name, "endless", f"it was still going after {_MOST_STEPS:,} steps")
         before, moves = len(game.history), []
         for event, choice in await play_turn(game, seats):
-            player = event["player"]
-            if choice.decision and choice.decision.get("predictions"):
-                predictions[player][before] = choice.decision["predictions"]
-            moves.append(
-                Move.of(match.id, event, places[player], seats[player].label, choice.fallback, choice.decision)
-            )
+            player, decision = event["player"], choice.decision
+            if decision and decision.get("predictions"):
+                predictions[player][before] = decision["predictions"]
+                if places[player]:  # The stored moves do not tell whether it had seen those just before its own.
+                    decision = {**decision, "decided_at": before}
+            moves.append(Move.of(match.id, event, places[player], seats[player].label, choice.fallback, decision))
         on_moves(moves)
     reviews = await review_game(game, seats)
     scores = [score_predictions(game, predictions[player]) for player in places]
@@ -68,6 +69,7 @@ async def play_match(
         {
             "player": player,
             "role": game.role_of(player),
+            "private": secrets.get(player),
             "metrics": game.metrics(player) | errors | (review or {}).get("trace", {}).get("metrics", {}),
         }
         for player, (errors, _), review in zip(places, scores, reviews, strict=True)

@@ -1,81 +1,113 @@
-"""A metric for every agent against every opponent, and that table as CSV, Markdown and LaTeX."""
+"""A metric for every agent against every opponent, and that table as CSV, Markdown and LaTeX, with its caveats."""
 
 import csv
 import io
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from som_agents.core.safe_text import csv_cell, printable
+from som_agents.report.latex import latex
+from som_agents.results.caveats import Cell, caveats
 from som_agents.results.metrics import lower_is_better
 from som_agents.results.tables import figure, number
 
-Cell = dict[str, Any]
-
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$"}
-
-
-def agent_names(cells: list[Cell]) -> dict[str, str]:
-    """Each cell's agent by cell id, with its model where the run crosses several."""
-    several = len({cell["model"] for cell in cells} - {None}) > 1
-    return {c["id"]: f"{c['agent']} on {c['model']}" if several and c["model"] else c["agent"] for c in cells}
+_COLUMNS = ("agent", "opponent", "metric", "mean", "low", "high", "n", "paper")
+_PARTICULARS = ("left_out", "game", "fingerprint", "caveats", "notes")
 
 
 @dataclass(frozen=True)
 class Matrix:
+    game: str
     metric: str
     opponents: list[str]
     rows: dict[str, list[Cell | None]]
+    notes: list[str]
+    """What holds for every cell, such as how to read the intervals."""
 
     @classmethod
-    def of(cls, cells: list[Cell], metric: str) -> "Matrix":
-        names, opponents = agent_names(cells), list(dict.fromkeys(cell["opponent"] for cell in cells))
+    def of(cls, cells: list[Cell], names: dict[str, str], metric: str, notes: list[str]) -> "Matrix":
+        opponents = list(dict.fromkeys(cell["opponent"] for cell in cells))
         places = {(names[cell["id"]], cell["opponent"]): cell for cell in cells}
-        return cls(metric, opponents, {name: [places.get((name, o)) for o in opponents] for name in names.values()})
+        rows = {agent: [places.get((agent, opponent)) for opponent in opponents] for agent, _ in places}
+        sources = dict.fromkeys(f"Paper: {c['paper'][metric]['source']}." for c in cells if metric in c["paper"])
+        return cls(cells[0]["game"], metric, opponents, rows, [*notes, *sources])
 
     @property
-    def lower_is_better(self) -> bool:
-        return lower_is_better(self.metric)
+    def caption(self) -> str:
+        return f"{self.metric} in {self.game}; {'lower' if lower_is_better(self.metric) else 'higher'} is better."
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        means = [found["mean"] for row in self.rows.values() for cell in row if (found := self.found(cell))]
+        return min(means, default=0), max(means, default=0)
 
     def shade(self, cell: Cell) -> float:
         """From 0 for the table's worst mean to 1 for its best."""
-        means = [found["mean"] for row in self.rows.values() for c in row if (found := self.found(c))]
-        if not (own := self.found(cell)) or min(means) == max(means):
+        least, most = self._range
+        if not (own := self.found(cell)) or least == most:
             return 0
-        share = float(own["mean"] - min(means)) / float(max(means) - min(means))
-        return 1 - share if self.lower_is_better else share
+        share = float(own["mean"] - least) / (most - least)
+        return 1 - share if lower_is_better(self.metric) else share
 
     def found(self, cell: Cell | None) -> dict[str, Any] | None:
         return cell["metrics"].get(self.metric) if cell else None
 
-    def paper(self, cell: Cell | None) -> float | None:
-        return cell["paper"].get(self.metric, {}).get("value") if cell else None
+    def left_out(self, cell: Cell) -> int:
+        """The games in which the metric is undefined."""
+        return int(cell["games"] if self.metric in cell["undefined"] else (self.found(cell) or {}).get("left_out", 0))
+
+    def paper(self, cell: Cell) -> float | None:
+        value: float | None = cell["paper"].get(self.metric, {}).get("value")
+        return value
 
     def to_csv(self) -> str:
         writer = csv.writer(text := io.StringIO())
-        writer.writerow(["agent", "opponent", "metric", "mean", "low", "high", "n", "paper"])
-        for agent, row in self.rows.items():
-            for opponent, cell in zip(self.opponents, row, strict=True):
-                values = [(self.found(cell) or {}).get(key) for key in ("mean", "low", "high", "n")]
-                writer.writerow([*map(csv_cell, (agent, opponent, self.metric)), *values, self.paper(cell)])
+        writer.writerow([*_COLUMNS, *_PARTICULARS])
+        for agent, cell in ((agent, cell) for agent, row in self.rows.items() for cell in row if cell):
+            values = [(self.found(cell) or {}).get(key) for key in ("mean", "low", "high", "n")]
+            words = (self.game, cell["fingerprint"] or "", " ".join(caveats(cell)), " ".join(self.notes))
+            names = map(csv_cell, (agent, cell["opponent"], self.metric))
+            writer.writerow([*names, *values, self.paper(cell), self.left_out(cell), *map(csv_cell, words)])
         return text.getvalue()
 
     def to_markdown(self) -> str:
-        head, *body = ([re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", text) for text in row] for row in self._grid())
-        return "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *body])
+        def escape(text: str) -> str:
+            return re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", text)
+
+        grid, notes = self._grid()
+        head, *body = ([escape(text) + f" <sup>{marks}</sup>" * bool(marks) for text, marks in row] for row in grid)
+        table = "".join(f"| {' | '.join(row)} |\n" for row in [head, ["---"] * len(head), *body])
+        return table + "".join(f"\n{f'<sup>{mark}</sup> ' * bool(mark)}{escape(text)}\n" for text, mark in notes)
 
     def to_latex(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"[\\~^<>&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), text).replace("–", "--")
+        def raised(marks: str) -> str:
+            return f"$^{{{marks}}}$" * bool(marks)
 
-        head, *body = (" & ".join(f"{{{escape(text)}}}" for text in row) + r" \\" for row in self._grid())
+        grid, notes = self._grid()
+        head, *body = (" & ".join(f"{{{latex(text)}}}{raised(marks)}" for text, marks in row) + r" \\" for row in grid)
         opening = rf"\begin{{tabular}}{{l{'c' * len(self.opponents)}}}"
-        return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+        table = [opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        footnotes = (rf"\noindent {raised(mark)}{latex(text)}\par" for text, mark in notes)
+        return "\n".join([*table, r"\par\smallskip{\footnotesize\raggedright", *footnotes, "}", ""])
 
-    def _grid(self) -> list[list[str]]:
-        def entry(cell: Cell | None) -> str:
-            paper = self.paper(cell)
-            return figure(self.found(cell)) + ("" if paper is None else f" (paper {number(paper)})")
+    def _grid(self) -> tuple[list[list[tuple[str, str]]], list[tuple[str, str]]]:
+        """The rows, and then the notes. Each text comes with the numbers of its footnotes."""
+        footnotes: dict[str, str] = {}
 
-        grid = [[self.metric, *self.opponents], *([agent, *map(entry, row)] for agent, row in self.rows.items())]
-        return [[" ".join(printable(text).split()) for text in row] for row in grid]
+        def entry(cell: Cell | None) -> tuple[str, str]:
+            if cell is None:
+                return "", ""
+            text = figure(self.found(cell)) + f" ({self.left_out(cell)} left out)" * bool(self.left_out(cell))
+            marks = (footnotes.setdefault(caveat, str(len(footnotes) + 1)) for caveat in caveats(cell))
+            return text + ("" if (paper := self.paper(cell)) is None else f" (paper {number(paper)})"), ",".join(marks)
+
+        head = [(_one_line(name), "") for name in (self.metric, *self.opponents)]
+        grid = [head, *([(_one_line(agent), ""), *map(entry, row)] for agent, row in self.rows.items())]
+        notes = [(" ".join([self.caption, *self.notes]), ""), *footnotes.items()]
+        return grid, [(_one_line(text), mark) for text, mark in notes]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())

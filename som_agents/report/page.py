@@ -2,58 +2,78 @@
 
 import gzip
 import json
+import re
+import shlex
 from base64 import b64encode
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from markupsafe import Markup
 
 from som_agents.core.errors import unknown
+from som_agents.core.figures import pdf_of, svg_of
 from som_agents.core.text_files import replacing
-from som_agents.report import charts
-from som_agents.report.matrix import Matrix, agent_names
+from som_agents.report.listing import Game, by_priority, games_by_cell
+from som_agents.report.matrix import Matrix
 from som_agents.report.replay import replay
 from som_agents.report.templating import environment
 from som_agents.results import Results
+from som_agents.results.caveats import agent_names, caveats
+from som_agents.results.charts import Chart, Charts
 from som_agents.results.store import Store
 from som_agents.results.summary import read_cells
 
-MOST_PACKED_BYTES = 20_000_000
+MOST_PACKED_BYTES = 18_000_000
 MOST_ROUNDS, MOST_ROUNDS_OF_A_GAME = 6000, 100
-MOST_GAMES_LISTED = 3000
+MOST_GAMES_LISTED = 10_000
+
+_WHOLE = re.compile(r'<meta name="whole-games" content="([^"]*)">')
 
 
 def write_report(results: Results, matches: Sequence[str] = (), folder: Path | None = None) -> Path:
-    """Write the report into `folder`, or the run's own. `matches` are included whole, whatever their size."""
+    """Write the report into `folder`, or the run's own.
+
+    `matches` are included whole, whatever their size, as are those that the report which it replaces was asked for.
+    """
+    path, is_backtest = (folder or results.folder) / "report.html", "backtest" in results.settings
     with Store.open(results.folder) as store:
-        rows: list[dict[str, Any]] = [{**row, "metrics": store.decode(row["metrics"]) or {}} for row in store.matches()]
-        for match in set(matches) - {row["id"] for row in rows}:
-            raise unknown("match", match, [row["id"] for row in rows[:20]])
-        # Game 1 of every cell comes before any game 2, so that each cell keeps some.
-        ranked = sorted(rows, key=lambda r: (r["id"] not in matches, r["warmup"], r["chain"], r["number"]))
-        packed = _pack(store, [row["id"] for row in ranked], matches)
-        sections = _sections(results, store)
-    listed, games = {row["id"] for row in ranked[:MOST_GAMES_LISTED]}, defaultdict(list)
-    for row in rows:
-        if row["id"] in listed:
-            games[row["cell"]].append(row)
+        cells = games_by_cell(results, store)
+        ids = [game["id"] for cell in cells.values() for game in cell.games]
+        for match in set(matches).difference(ids):
+            raise unknown("match", match, ids[:20])
+        whole = {*matches, *_asked_before(path)}.intersection(ids)
+        ranked = by_priority(cells.values(), whole)[: max(MOST_GAMES_LISTED, len(whole))]
+        packed, cut = _pack(store, results, ranked, whole)
+        sections = list(_sections(results, store))
+    verdicts = defaultdict(list)
+    for comparison in results.comparisons:
+        for cell in comparison["cells"]:
+            verdicts[cell].append(comparison)
     script, style = (_asset(name) for name in ("report.js", "report.css"))
     page = environment().get_template("report.html")
-    with replacing(path := (folder or results.folder) / "report.html") as file:
+    with replacing(path) as file:
         file.writelines(
             page.generate(
                 results=results,
-                title=results.settings["title"] or ", ".join(results.settings["game"]),
+                title=results.settings["title"] or "Backtest of " * is_backtest + ", ".join(results.settings["game"]),
+                is_backtest=is_backtest,
+                unit="episode" if is_backtest else "game",
                 sections=sections,
                 names=agent_names(results.cells),
-                games=games,
+                cells=cells,
+                verdicts=verdicts,
+                listed={game["id"] for game in ranked},
                 packed=packed,
-                total=len(rows),
-                unlisted=len(rows) - len(listed),
+                cut=cut,
+                total=len(ids),
+                whole=" ".join(map(quote, sorted(whole))),
+                add_game=shlex.join(["som-agents", "report", str(results.folder), "--match"]),
                 script=Markup(script),
                 script_hash=b64encode(sha256(script.encode()).digest()).decode(),
                 style=Markup(style),
@@ -63,46 +83,68 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
     return path
 
 
-def _sections(results: Results, store: Store) -> list[dict[str, Any]]:
-    data, sections = read_cells(store), []
+def _asked_before(path: Path) -> list[str]:
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            found = _WHOLE.search("".join(islice(file, 8)))
+    except OSError:
+        return []
+    return [unquote(match) for match in found[1].split()] if found else []
+
+
+def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
+    data, names, taken = read_cells(store), agent_names(results.cells), Counter[str]()
+
+    def file_name(*parts: str) -> str:
+        stem = "-".join(re.sub(r"\W+", "-", part).strip("-")[:60] for part in parts).lower()
+        taken[stem] += 1
+        return stem + f".{taken[stem]}" * (taken[stem] > 1)
+
     for game in results.settings["game"]:
         cells = [cell for cell in results.cells if cell["game"] == game]
-        known = dict.fromkeys(name for cell in cells for name in cell["metrics"])
-        metrics = dict.fromkeys([*(name for name in results.settings["show"] if name in known), *known])
-        played = [cell for cell in data if cell.info["game"] == game]
-        figures = {
-            "Quality against cost": charts.quality_against_cost(played),
-            "Prediction error by round": charts.error_by_round(played),
+        known = dict.fromkeys(name for cell in cells for name in (*cell["metrics"], *cell["undefined"]))
+        metrics = dict.fromkeys([*(name for name in results.settings["show"] if name in known), *known]) or ["results"]
+        charts = Charts(data, results.cells, results.settings, game).worth_showing()
+        doubts = defaultdict(list)
+        for cell in cells:
+            for caveat in caveats(cell):
+                doubts[caveat].append(cell)
+        yield {
+            "game": game,
+            "matrices": {file_name(game, name): Matrix.of(cells, names, name, results.notes) for name in metrics},
+            "charts": {file_name(game, chart.title): _drawn(chart) for chart in charts},
+            "caveats": doubts,
+            "comparisons": [comparison for comparison in results.comparisons if comparison["game"] == game],
         }
-        sections.append(
-            {
-                "game": game,
-                "matrices": [Matrix.of(cells, metric) for metric in metrics or ["no finished game"]],
-                "charts": {name: svg for name, svg in figures.items() if svg},
-                "comparisons": [comparison for comparison in results.comparisons if comparison["game"] == game],
-            }
-        )
-    return sections
 
 
-def _pack(store: Store, ranked: list[str], whole: Sequence[str]) -> dict[str, str]:
-    packed, size, rounds = {}, 0, 0
-    for match in ranked:
-        if match not in whole and (size >= MOST_PACKED_BYTES or rounds >= MOST_ROUNDS):
+def _drawn(chart: Chart) -> dict[str, Any]:
+    svg = svg_of(figure := chart.figure())
+    figure.set_layout_engine(None)  # It is laid out now, and that is half of the work.
+    return {"title": chart.title, "notes": chart.notes, "svg": svg, "pdf": pdf_of(figure)}
+
+
+def _pack(store: Store, results: Results, ranked: list[Game], whole: Collection[str]) -> tuple[dict[str, str], int]:
+    """The games that fit, and how many of them lack some of their rounds."""
+    cells, packed = {cell["id"]: cell for cell in results.cells}, {}
+    size = rounds = cut = 0
+    for game in ranked:
+        is_whole = game["id"] in whole
+        if not is_whole and (size >= MOST_PACKED_BYTES or rounds >= MOST_ROUNDS):
             break
-        pages = replay(store, match, None if match in whole else MOST_ROUNDS_OF_A_GAME + 1)
-        is_cut = match not in whole and len(pages) > MOST_ROUNDS_OF_A_GAME
-        game = {"pages": pages[:MOST_ROUNDS_OF_A_GAME] if is_cut else pages, "cut": is_cut}
-        text = b64encode(gzip.compress(json.dumps(game).encode(), compresslevel=5, mtime=0)).decode()
-        size, rounds = size + len(text), rounds + len(pages)
-        if pages and (size <= MOST_PACKED_BYTES or match in whole):
-            packed[match] = text
-    return packed
+        found = replay(store, game, cells[game["cell"]], None if is_whole else MOST_ROUNDS_OF_A_GAME)
+        text = b64encode(gzip.compress(json.dumps(found).encode(), compresslevel=5, mtime=0)).decode()
+        size, rounds = size + len(text), rounds + max(1, len(found["pages"]))
+        if is_whole or size <= MOST_PACKED_BYTES:
+            packed[game["id"]] = text
+            cut += bool(found["left_out"])
+    return packed, cut
 
 
 def _asset(name: str) -> str:
     return files("som_agents.report").joinpath("templates", name).read_text(encoding="utf-8")
 
 
-def _data_uri(text: str, kind: str) -> str:
-    return f"data:{kind};charset=utf-8;base64,{b64encode(text.encode()).decode()}"
+def _data_uri(content: str | bytes, kind: str) -> str:
+    data, charset = (content.encode(), ";charset=utf-8") if isinstance(content, str) else (content, "")
+    return f"data:{kind}{charset};base64,{b64encode(data).decode()}"

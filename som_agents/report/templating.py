@@ -1,17 +1,41 @@
 """The templates' environment. Everything is escaped unless the code that made it marks it as markup."""
 
+import re
 from functools import cache
+from typing import Any
 
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from som_agents.core.safe_text import printable
 from som_agents.games.spaces import show
+from som_agents.results.caveats import caveats, counted, status_in_words
+from som_agents.results.metrics import lower_is_better
 from som_agents.results.tables import dollars, figure, number
 
 
 def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _name(text: object) -> Markup:
+    """A label or a spec, which may wrap after its punctuation and need not break within a word."""
+    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=[:,=_/])", printable(text))))
+
+
+def _action(value: Any) -> str:
+    """A record as words and not as JSON: offer: price 310, days 12 “Our last word.”"""
+    if not (isinstance(value, dict) and value):
+        return show(value)
+    kind, message = value.get("kind"), value.get("message")
+    terms = ", ".join(f"{name} {_action(part)}" for name, part in value.items() if name not in ("kind", "message"))
+    words = ": ".join(filter(None, ["" if kind is None else show(kind), terms]))
+    return f"{words} “{show(message)}”".strip() if message else words
+
+
+def _percent(share: float) -> str:
+    """A small share does not become nothing, nor a large one everything."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 @cache
@@ -23,5 +47,7 @@ def environment() -> Environment:
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure}
+    templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure, "counted": counted}
+    templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
+    templates.filters["caveats"], templates.tests["lower_is_better"] = caveats, lower_is_better
     return templates

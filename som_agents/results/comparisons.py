@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
+from som_agents.results.caveats import counted
 from som_agents.results.metrics import lower_is_better
 from som_agents.results.statistics import ALPHA, by_unit, estimate, fewest_pairs, holm, paired_p_value, pairs_needed
 from som_agents.results.summary import CellData
@@ -36,9 +37,8 @@ def too_few_to_decide(units: int, comparisons: int, unit: str) -> str | None:
     if not comparisons or units >= (fewest := fewest_pairs(comparisons)):
         return None
     among = f" among {comparisons:,} comparisons" * (comparisons > 1)
-    return (
-        f"With {_count(units, unit)}, no difference between agents can be supported{among}. It takes at least {fewest}."
-    )
+    size = counted(units, unit)
+    return f"With {size}, no difference between agents can be supported{among}. It takes at least {fewest}."
 
 
 def _differences(first: CellData, second: CellData, *, clean: bool = False) -> list[float]:
@@ -61,7 +61,7 @@ def _verdict(
     if len({cell.info["model"] for cell in (first, second)} - {None}) > 1:
         names = [f"{cell.info['agent']} on {cell.info['model']}" for cell in (first, second)]
     metric, opponent, supported = first.main_metric or "", first.info["opponent"], p < ALPHA
-    evidence = f"{_count(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
+    evidence = f"{counted(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
     needed = None if supported else pairs_needed(differences, comparisons)
     if supported:
         ahead, behind = names if (difference["mean"] > 0) != lower_is_better(metric) else names[::-1]
@@ -91,13 +91,9 @@ def _verdict(
 def _outlook(differences: list[float], needed: int | None, fewest: int, unit: str) -> str:
     have = len(differences)
     if needed is None:
-        too_few = f"{_count(have, unit)} cannot decide: it takes at least {fewest}."
+        too_few = f"{counted(have, unit)} cannot decide: it takes at least {fewest}."
         return too_few if have < fewest else "The gap is too small for any feasible run to settle."
     if have < 2:
         return f"One {unit} cannot decide: it takes at least {fewest}."
-    too_few = f"{_count(have, unit)} cannot decide. " * (have < fewest)
-    return f"{too_few}If the gap is real, about {_count(needed - have, f'more {unit}')} would settle it."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    too_few = f"{counted(have, unit)} cannot decide. " * (have < fewest)
+    return f"{too_few}If the gap is real, about {counted(needed - have, f'more {unit}')} would settle it."

@@ -46,6 +46,6 @@ class Outcome:
     """For each seat, what it learned from the end of the game."""
     memories: list[Any]
     seats: list[dict[str, Any]] = field(default_factory=list)
-    """Each seat's `player`, `role` and `metrics`."""
+    """Each seat's `player`, `role` and `metrics`, and in a game with secrets what was `private` to it at first."""
     scores: list[dict[str, Any]] = field(default_factory=list)
     """In a backtest, each scored prediction."""

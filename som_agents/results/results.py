@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from som_agents.core.errors import BadInput, unknown
+from som_agents.results.charts import Charts
 from som_agents.results.comparisons import compare
 from som_agents.results.exports import MOVE_COLUMNS, PREDICTION_COLUMNS, move_rows, prediction_rows
 from som_agents.results.growth import Frame, growth
@@ -15,6 +16,7 @@ from som_agents.results.store import Store
 from som_agents.results.summary import planned_games, read_cells, summarize_cell, unit_of, usage
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from som_agents.graphs import OpponentModel
@@ -145,6 +147,27 @@ class Results:
         """One row for each move: the columns of moves.csv, what was announced, and the whole decision."""
         with Store.open(self.folder) as store:
             return _frame(move_rows(store), columns=[*MOVE_COLUMNS, "result", "decision"])
+
+    def plot(
+        self, chart: str = "cost", *, metric: str | None = None, game: str | None = None, opponent: str | None = None
+    ) -> "Figure":
+        """One of the report's charts, as a matplotlib figure with its caveats drawn in.
+
+        Args:
+            chart: "cost" for a metric against model calls, "learning" for a metric over games, or "error_by_round".
+            metric: By default, the game's main one.
+            game: Which game, if the run has several.
+            opponent: By default, each point is a mean over all opponents.
+
+        Example:
+            >>> from som_agents import play
+            >>> play("guess-average", "random", "level0-fix", games=3).plot("learning").axes[0].get_ylabel()
+            'win_rate'
+        """
+        if game is None and len(games := self.settings["game"]) > 1:
+            raise BadInput(f"This run has several games. Choose one with game=: {'; '.join(games)}.")
+        charts = Charts(self._data, self.cells, self.settings, game or self.settings["game"][0], opponent)
+        return charts.chart(chart, metric).figure()
 
     def opponent_model(self, match: str | None = None, *, seat: int = 0) -> "OpponentModel":
         """What a SOM agent knew at the end of a match: by default, of the run's last one that has any."""

@@ -67,8 +67,9 @@ class CellData:
                 if metric in score["metrics"]:
                     yield (game.number, index), score["unit"], score["metrics"][metric], score["fallback"]
 
-    def estimate(self, metric: str) -> dict[str, Any]:
-        values = [(unit, value) for _, unit, value, _ in self.observations(metric)]
+    def estimate(self, metric: str, *others: "CellData") -> dict[str, Any]:
+        """With `others`, over those cells too. Games with the same seed then count as one observation."""
+        values = [(unit, value) for cell in (self, *others) for _, unit, value, _ in cell.observations(metric)]
         return estimate(values, self.bounds(metric), pooled=metric in self.scored_by_row)
 
     def bounds(self, metric: str) -> Bounds:
