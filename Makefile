@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: .venv/.base
 	$(BIN)/som-agents demo
 
-test: .venv/.dev browser postgres
+test: .venv/.dev browser firefox latex postgres
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile
 
 test-fast: .venv/.dev
@@ -43,6 +43,18 @@ browser: .venv/.dev
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
 		|| $(BIN)/playwright install chromium
+
+# The report is tested in Firefox too, and its tables are compiled. Without these that is skipped, except in CI.
+.PHONY: firefox latex
+firefox:
+	@command -v firefox-esr || command -v firefox \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq --no-install-recommends firefox-esr; } \
+		|| echo "Install Firefox to test the report in it."
+
+latex:
+	@command -v pdflatex \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends texlive-latex-base; } \
+		|| echo "Install LaTeX to compile the report's tables."
 
 # The memory tests start a PostgreSQL server of their own. Without one they are skipped, except in CI.
 .PHONY: postgres
