@@ -36,7 +36,7 @@ class Matrix:
 
     @property
     def caption(self) -> str:
-        return f"{self.metric} in {self.game}; {'lower' if lower_is_better(self.metric) else 'higher'} is better."
+        return f"{self.metric}: {'lower' if lower_is_better(self.metric) else 'higher'} is better."
 
     @cached_property
     def _range(self) -> tuple[float, float]:
@@ -105,7 +105,7 @@ class Matrix:
 
         head = [(_one_line(name), "") for name in (self.metric, *self.opponents)]
         grid = [head, *([(_one_line(agent), ""), *map(entry, row)] for agent, row in self.rows.items())]
-        notes = [(" ".join([self.caption, *self.notes]), ""), *footnotes.items()]
+        notes = [(" ".join([f"{self.game},", self.caption, *self.notes]), ""), *footnotes.items()]
         return grid, [(_one_line(text), mark) for text, mark in notes]
 
 

@@ -61,7 +61,7 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
         file.writelines(
             page.generate(
                 results=results,
-                title=results.settings["title"] or "Backtest of " * is_backtest + ", ".join(results.settings["game"]),
+                title=results.settings["title"] or "Backtest of " * is_backtest + "; ".join(results.settings["game"]),
                 is_backtest=is_backtest,
                 unit="episode" if is_backtest else "game",
                 sections=sections,

@@ -24,11 +24,12 @@ def _name(text: object) -> Markup:
 
 
 def _action(value: Any) -> str:
-    """A record as words and not as JSON: offer: price 310, days 12 “Our last word.”"""
+    """A record as words and not as JSON: offer: days 12, price 310 “Our last word.”"""
     if not (isinstance(value, dict) and value):
         return show(value)
     kind, message = value.get("kind"), value.get("message")
-    terms = ", ".join(f"{name} {_action(part)}" for name, part in value.items() if name not in ("kind", "message"))
+    # Sorted, since a move and its prediction may list their fields in different orders.
+    terms = ", ".join(f"{name} {_action(value[name])}" for name in sorted(value.keys() - {"kind", "message"}))
     words = ": ".join(filter(None, ["" if kind is None else show(kind), terms]))
     return f"{words} “{show(message)}”".strip() if message else words
 

@@ -95,7 +95,7 @@ def test_the_metric_box_and_its_table_agree_after_back_and_reload(visit, tournam
     for come_back in (lambda: page.go_back(wait_until="commit"), page.reload):
         come_back()
         expect(page.get_by_label("Metric")).to_have_value("calls_per_game")
-        expect(page.locator(".matrix:visible caption")).to_contain_text("calls_per_game in guess-average")
+        expect(page.locator(".matrix:visible caption")).to_contain_text("calls_per_game: lower is better")
 
 
 def test_fingerprints_the_command_and_what_would_settle_a_difference(visit, faulty, learning):

@@ -90,7 +90,7 @@ def test_the_strategists_weights_add_up_and_its_plan_is_drawn(visit, tournament)
 def test_a_negotiation_reads_as_offers_and_not_as_json(visit, negotiation):
     page = visit(negotiation, game(negotiation, round=2))
     offer = negotiation.moves().query("round == 2").iloc[0]["action"]
-    expect(page.locator(".moves td b").first).to_contain_text(f"offer: price {offer['price']}, delivery")
+    expect(page.locator(".moves td b").first).to_contain_text(f"offer: delivery {offer['delivery']}, price")
     expect(page.locator(".players .private").last).to_contain_text("Your limit is")
     expect(page.locator(".replies")).to_contain_text("P2's likeliest replies")
     expect(page.locator(".weights caption", has_text="P2's price")).to_be_visible()
