@@ -13,6 +13,10 @@ from typing import Any
 
 from som_agents.core.errors import BadInput, IllegalMove, unknown
 
+# Persian, Indic scripts and emoji need these, between two of their own characters.
+_JOINERS = "\u200c\u200d"
+_JOINER = re.compile(f"[{_JOINERS}]")
+_STRAY_JOINER = re.compile(f"(?<![^ -~{_JOINERS}])[{_JOINERS}]|[{_JOINERS}](?![^ -~])")
 _FILLER_WORDS = ("common", "familiar", "useful", "ordinary", "known", "plain", "typical", "usual")
 
 
@@ -202,15 +206,16 @@ class Text(Space):
         if not isinstance(value, str):
             raise self._refuse(value)
         # One printable line, so that text cannot pose as another entry of a history.
-        text = " ".join("".join(c for c in value if c.isprintable() or c.isspace()).split())
+        kept = "".join(c for c in value if c.isprintable() or c.isspace() or c in _JOINERS)
+        text = " ".join(_STRAY_JOINER.sub("", " ".join(kept.split())).split())
         if not text:
             raise IllegalMove(f"the {self.name} is empty")
         if len(text) > self["max_chars"]:
             raise IllegalMove(f"the {self.name} has {len(text)} characters, over {self['max_chars']}")
         for word in self["forbidden"]:
             # Matching from a word's start bars "teas" and "teapot" for "tea", but not "steam".
-            letters = "[ -]?".join(map(re.escape, re.split("[ -]", _fold(word))))
-            if re.search(rf"(?<![^\W_]){letters}", _fold(text)):
+            letters = "[ -]?".join(map(re.escape, re.split("[ -]", _fold(_JOINER.sub("", word)))))
+            if re.search(rf"(?<![^\W_]){letters}", _fold(_JOINER.sub("", text))):
                 raise IllegalMove(f"the {self.name} must not contain {word!r}")
         return text
 

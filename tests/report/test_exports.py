@@ -8,6 +8,7 @@ import pytest
 
 from som_agents import BadInput
 from som_agents.core.safe_text import printable
+from som_agents.games import Text
 from som_agents.report.matrix import Matrix
 
 AWKWARD = 'K_3 & 50% #1 {a} ~^\\ <|> "q" $x$ [1] Müller ç λ≥2 ⚠ مدل 模型 👩\u200d👩\u200d👧'
@@ -71,3 +72,8 @@ def test_scripts_and_emoji_stay_whole_while_controls_go():
     for text in ("می\u200cروم", "क्\u200dष", "שלום\u200f!", "❤\ufe0f\u200d🔥", scotland, "\U0001fae8"):
         assert printable(text) == text
     assert printable("a\x1b[2J\u202eb\x9b\ud800\t\u2067c\u2069") == "a\ufffd[2J\ufffdb\ufffd\ufffd c"
+
+
+def test_a_move_keeps_its_joiners_but_cannot_hide_a_word_behind_one():
+    assert Text().check("\u200dمی\u200cروم t\u200dea \u200c") == "می\u200cروم tea"
+    assert not Text(forbidden=["شیر"]).allows("ش\u200dیر") and not Text().allows("\u200d\u200d")

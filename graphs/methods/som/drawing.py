@@ -184,7 +184,7 @@ def _node(place: Place, colours: tuple[str, str], label: str, value: str | None,
 
 
 def _markup(text: str) -> str:
-    return escape("".join(c for c in text.replace("\n", " ") if c.isprintable()))
+    return escape("".join(c for c in text.replace("\n", " ") if c.isprintable() or c in "\u200c\u200d"))
 
 
 def to_mermaid(graph: GraphData) -> str:
