@@ -1,14 +1,11 @@
 """The charts of a learned model: an actor's history and forecast, and a trait's error by row."""
 
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from som_agents.core.errors import BadInput, unknown
+from som_agents.core.figures import chart_style
 from som_agents.core.safe_text import printable
 from som_agents.graphs.forecasting.tabular.format import Timeline
 from som_agents.graphs.forecasting.tabular.history import label_key
@@ -21,22 +18,12 @@ if TYPE_CHECKING:
 
 _INK, _FORECAST, _SCENARIO = "#1c2430", "#2f5fd0", "#b8368f"
 _TICKS = 6
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "som-agents",
-    "text.parse_math": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e8ebf0",
-    "axes.axisbelow": True,
-}
 
 
 def figure_of(learned: Learned, player: str | None, scenario: Scenario | None) -> "Figure":
     from matplotlib.figure import Figure
 
-    with _style():
+    with chart_style():
         figure = Figure(figsize=(9, 3.2), layout="constrained")
         if "trait" in learned:
             _draw_errors(figure.add_subplot(), learned["report"]["test"])
@@ -57,22 +44,6 @@ def outlook_of(learned: Learned, player: str, scenario: Scenario | None) -> Outl
     if scenario and scenario.episode == episode and player in scenario.actors:
         return scenario.actors[player]
     return scenario_of(learned, {}, scenario.periods if scenario else PERIODS, None, episode).actors.get(player)
-
-
-def svg_of(figure: "Figure") -> str:
-    with _style():
-        figure.savefig(text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
-
-
-@contextmanager
-def _style() -> Iterator[None]:
-    from matplotlib import rc_context
-
-    with rc_context(_STYLE), warnings.catch_warnings():
-        # The browser draws the text, in its own fonts.
-        warnings.filterwarnings("ignore", "Glyph")
-        yield
 
 
 def _charted(learned: Learned, player: str | None) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from som_agents.core.figures import svg_of
 from som_agents.graphs.forecasting.tabular.learned import Learned
 from som_agents.logs import charts, sections
 from som_agents.logs.scenario import Scenario
@@ -53,5 +54,5 @@ def _actor(learned: Learned, actor: str, scenario: Scenario | None) -> dict[str,
 
 
 def _image(learned: Learned, actor: str | None, scenario: Scenario | None) -> str:
-    svg = charts.svg_of(charts.figure_of(learned, actor, scenario))
+    svg = svg_of(charts.figure_of(learned, actor, scenario))
     return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
