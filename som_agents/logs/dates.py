@@ -43,6 +43,11 @@ _TIME = re.compile(
     r"(?<!\d)(\d{1,3})(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m\b))(?!\d) ?(?:([ap])\.?m\b\.?)?"
     r" ?([a-z]+(?:/[a-z_]+)*)? ?(?:([-+])(\d\d?):?(\d\d)?(?!\d))?(?: ?\([a-z ]+\)| [a-z]{3,4}$(?<=[tc]))?"
 )
+# After a whole date, a time needs no colon: "09h30", "09.30.00", "0930", or only "pm".
+_LOOSE_TIME = re.compile(
+    r"(\d{8}|\d{1,4}([-/._])\w{1,9}\2\d{1,4}|\d\d? [a-z]{3,9} \d{4}),?[ _t](?=.)"
+    r"(?:(\d\d|\d(?!\d))(?:[h.:_-]?(\d\d)(?:[m.:_-]?(\d\d)(?:[.:](\d+))?)?)?[hms]?)? ?([ap]m)?"
+)
 _HOURS_AHEAD = {"z": 0, "utc": 0, "ut": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "mez": 1, "cest": 2}
 _HOURS_AHEAD |= {"mesz": 2, "eet": 2, "eest": 3, "msk": 3, "sgt": 8, "hkt": 8, "jst": 9, "kst": 9, "aest": 10}
 _HOURS_AHEAD |= {"aedt": 11, "nzst": 12, "nzdt": 13}
@@ -84,6 +89,9 @@ def read_moment(text: str) -> Moment | None:
         day = Day(("YMD",), (int(whole) - _SERIAL_OF_EPOCH,))
         return Moment(day, round(86_400 * part, 3)) if int(whole) in _SERIAL_DAYS else None
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("−", "-").split()).removeprefix("'")
+    if loose := _LOOSE_TIME.fullmatch(text):
+        date, _, hour, minute, second, part, half = loose.groups("")
+        text = f"{date} {hour or 12}:{minute or '00'}:{second or '00'}.{part or 0} {half}".strip()
     if time := _TIME.search(text):
         return _with_time(text, time)
     found = _day(text)

@@ -18,7 +18,15 @@ from som_agents.logs.arranging import arranged, names_in
 from som_agents.logs.cells import Cells
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark
-from som_agents.logs.periods import AS_RELEASED, LABEL, NUMBER, Periods, read_periods, require_one_cycle
+from som_agents.logs.periods import (
+    AS_RELEASED,
+    LABEL,
+    NUMBER,
+    Periods,
+    read_periods,
+    require_one_cycle,
+    require_rising_years,
+)
 from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Source, Table, rows_in_words
 
@@ -189,8 +197,7 @@ def _rounds(cells: Cells, columns: Columns) -> Periods | None:
     if "Y" in earlier and not (rounds and "Y" in rounds.spelling):
         raise cells.fault(name, cells.texts(name)[0], "but the log that was learned from has dates with a year.")
     if rounds is None:
-        if all(re.search(r"(?<!\d)(19|20)\d\d(?!\d)", text) for text in cells.distinct(name)):
-            raise cells.fault(name, cells.texts(name)[0], "which is no known form of date. Write it as 2024-12-31.")
+        require_rising_years(cells, name)
         cause = f"{name} holds neither numbers nor dates, so its values count in the order of their first rows"
         notice(f"{cells.table.fault(0, cause)}.")
         return Periods((codes(cells.labels(name)[0]) + 1).astype(float), LABEL)

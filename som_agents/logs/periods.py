@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from som_agents.graphs.forecasting.tabular.history import Floats, Indices
 from som_agents.logs.cells import Cells
 from som_agents.logs.dates import AMERICAN_ZONES, EPOCH, WEEK_WORDS, Day, Moment, read_moment
+from som_agents.logs.notices import notice
 
 NUMBER, LABEL, AS_RELEASED = "number", "label", "day first"
 TIME_WORDS = (
@@ -23,6 +24,8 @@ _DAY = 86_400
 _CYCLES = {WEEK_WORDS: 52, "month|monat|mois|mes|m|p": 12, "quarter|qtr|q": 4, "hour": 24, "day|tag": 31}
 _BARE_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 _YEAR = r"(?:19|20)\d\d"
+_SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9}
+_WINTERS = {"Y winter-first": 1, "Y winter-last": 12}
 _SHARE_EVEN = 0.7
 _ISO = "Write it as 2024-12-31, 2024-12 or 2024-W52."
 
@@ -47,11 +50,19 @@ def read_periods(cells: Cells, name: str, spelling: str = "") -> Periods | None:
     if spelling == NUMBER or is_count:
         spelled = {}
     if dates := _dates(cells, name, spelled, spelling):
-        return dates
+        return None if dates.spelling == "b" and _runs_into_january(dates.values) else dates
+    if spelling != AS_RELEASED and (seasons := _seasons(cells, name, spelling)):
+        return seasons
     if cells.is_numeric(name, flags=False):
         values = cells.numbers(name, "")
         return Periods(values, NUMBER, _cycle(name, values))
     return _counted(cells, name)
+
+
+def _runs_into_january(months: Floats) -> bool:
+    """Whether the rows go month by month past a year's end, as from April to March, and so give the order."""
+    steps = np.diff(list(dict.fromkeys(months.tolist()))) / _DAY
+    return bool((steps < 0).any() and (steps % 366 <= 31).all())
 
 
 def _as_dates(cells: Cells, name: str, spelling: str) -> dict[str, str]:
@@ -206,6 +217,38 @@ def _offsets(cells: Cells, name: str, moments: Mapping[str, Moment]) -> dict[str
     return settled
 
 
+def _seasons(cells: Cells, name: str, spelling: str) -> Periods | None:
+    """Such as "Spring 2023". A winter may begin its year or end it, so the rows must say which."""
+    found = {}
+    for text in cells.distinct(name):
+        season, years = re.sub(r"[\W\d_]", "", text.casefold()), re.findall(_YEAR, text)
+        if not years or season not in (*_SEASONS, "winter"):
+            return None
+        # "Winter 2023/24" ends its first year.
+        found[text] = int(years[0]), _SEASONS.get(season, 12 if len(re.findall(r"\d+", text)) > 1 else 0)
+    readings = {
+        label: {text: dt.date(year, month or winter, 1).toordinal() - EPOCH for text, (year, month) in found.items()}
+        for label, winter in _WINTERS.items()
+        if label == spelling or spelling not in _WINTERS
+    }
+    if _orders(readings.values()) > 1:
+        steps = {label: np.sign(np.diff(list(days.values()))) for label, days in readings.items()}
+        readings = {label: days for label, days in readings.items() if not np.ptp(steps[label])}
+    if _orders(readings.values()) != 1:
+        text = next(text for text, (_, month) in found.items() if not month)
+        raise cells.fault(name, text, "which may begin its year or end it. Write it as Winter 2023/24.")
+    label, days = next(iter(readings.items()))
+    return Periods(cells.mapped(name, {text: _DAY * day for text, day in days.items()}), label)
+
+
+def require_rising_years(cells: Cells, name: str) -> None:
+    """Labels count in the order of their first rows, unless the years in them show that this is wrong."""
+    years = {text: re.findall(rf"(?<!\d){_YEAR}(?!\d)", text) for text in cells.distinct(name)}
+    for earlier, text in pairwise(years) if all(years.values()) else ():
+        if years[text][0] < years[earlier][0]:
+            raise cells.fault(name, text, f"which is no known form of date, and follows a later year. {_ISO}")
+
+
 def _counted(cells: Cells, name: str) -> Periods | None:
     texts = cells.distinct(name)
     found = [re.fullmatch(r"(\D*?)(\d{1,15})(?:st|nd|rd|th)?(\D*)", text.casefold()) for text in texts]
@@ -238,18 +281,22 @@ def require_one_cycle(cells: Cells, name: str, periods: Periods, episode: Indice
     steps = np.diff(values[order]) * (np.diff(seat[order]) == 0)
     steps *= 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
     # Rows that are in order but for a jump back by most of a cycle have wrapped. Shuffled rows say nothing.
-    is_wrapped = 0 < (steps < 0).sum() < (steps > 0).sum() and (steps[steps < 0] < -periods.cycle / 2).all()
-    index = int(order[1:][np.argmax(steps < 0)]) if is_wrapped else _first_after_the_turn(periods, episode)
-    if index is not None:
+    is_wrapped = 0 < (steps < 0).sum() <= (steps > 0).sum() and (steps[steps < 0] < -periods.cycle / 2).all()
+    suspects = [int(order[1:][np.argmax(steps < 0)])] if is_wrapped else [*_firsts_after_the_turn(periods, episode)]
+    for index in suspects[:1]:
         whole = {24: "day", _DAY: "day", 31: "month"}.get(int(periods.cycle), "year")
-        raise cells.table.fault(
+        fault = cells.table.fault(
             index,
             f"{name} is {cells.texts(name)[index][:60]!r}, which may lie in another {whole} than the rows around it. "
             f"Write the {whole} too, or name its column: as in --round {whole},{name}, or with --episode.",
         )
+        # Among many episodes whose rows are in order, a few have only early and late periods by chance.
+        if (steps < 0).any() or 2 * len(suspects) >= len(set(episode.tolist())):
+            raise fault
+        notice(str(fault))
 
 
-def _first_after_the_turn(periods: Periods, episode: Indices) -> int | None:
+def _firsts_after_the_turn(periods: Periods, episode: Indices) -> Iterator[int]:
     """In any order of rows, weeks 50, 51, 52, 1 and 2 lie closer together across the turn of the year."""
     rows: dict[int, dict[float, int]] = {}
     for index, (number, value) in enumerate(zip(episode.tolist(), periods.values.tolist(), strict=True)):
@@ -260,5 +307,4 @@ def _first_after_the_turn(periods: Periods, episode: Indices) -> int | None:
         across = values[0] + periods.cycle - values[-1]
         usual = gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else periods.cycle / 52
         if across <= 4 * usual and gaps[-1] > max(2.5 * across, periods.cycle / 4, 3 * usual):
-            return first_rows[values[0]]
-    return None
+            yield first_rows[values[0]]

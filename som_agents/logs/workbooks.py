@@ -21,6 +21,9 @@ _MOST_UNZIPPED, _ALWAYS_UNZIPPED, _MOST_COMPRESSION = 600_000_000, 30_000_000, 1
 _CHUNK = 4_000_000
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^>]*(?<!/)>(?!</)""")
 _SHARED_TEXT = re.compile(rb"""\bt=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})<""")
+# The records of an .xlsb file, from [MS-XLSB]. Each has a type and a size, written seven bits to the byte.
+_RECORD_HEAD = re.compile(rb"(?s)([\x80-\xff]?.)([\x80-\xff]{0,3}.)")
+_ROW, _FILLED_CELLS, _SHARED_CELL, _SHARED_ITEM = 0, range(2, 12), 7, 19
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,16 @@ def _require_small(name: str, data: bytes) -> None:
         if sum(part.file_size for part in archive.infolist()) > limit:
             raise BadInput(f"{name} unpacks to more than the limit of {limit:,} bytes. Save the log as CSV.")
         parts = {part.lower(): part for part in archive.namelist()}
-        if "xl/workbook.bin" in parts:
-            raise BadInput(f"{name} is a binary workbook. Save it as .xlsx or CSV.")
         shared = archive.read(parts["xl/sharedstrings.xml"]) if "xl/sharedstrings.xml" in parts else b""
         lengths = [len(text) for text in re.split(rb"<(?:\w+:)?si\b", shared)[1:]]
+        if "xl/sharedstrings.bin" in parts:
+            records = _records(archive.read(parts["xl/sharedstrings.bin"]))
+            lengths = [len(body) // 2 for kind, body in records if kind == _SHARED_ITEM]
         for key, part in parts.items():
-            if key.endswith(".xml"):
+            if key.endswith(".xml") or re.search(r"sheets/[^/]*\.bin$", key):
+                extent = _xlsb_extent if key.endswith(".bin") else _xlsx_extent
                 with archive.open(part) as file:
-                    rows, columns, text = _ods_extent(file) if key == "content.xml" else _xlsx_extent(file, lengths)
+                    rows, columns, text = _ods_extent(file) if key == "content.xml" else extent(file, lengths)
                 if rows * columns > MOST_CELLS:
                     raise BadInput(
                         f"{name} has cells as far as row {rows:,} and column {_letters(columns)}, which is past the "
@@ -90,6 +95,28 @@ def _xlsx_extent(file: IO[bytes], lengths: list[int]) -> tuple[int, int, int]:
             columns = max(columns, *map(_column_number, {letters for letters, _ in found}))
         text += sum(lengths[index] for index in map(int, _SHARED_TEXT.findall(chunk)) if index < len(lengths))
     return rows, columns, text
+
+
+def _xlsb_extent(file: IO[bytes], lengths: list[int]) -> tuple[int, int, int]:
+    """The same for a binary sheet. A row's record begins with its number, and a cell's with its column's."""
+    rows = columns = text = row = 0
+    for kind, body in _records(file.read()):
+        number = int.from_bytes(body[:4], "little") + 1
+        if kind == _ROW:
+            row = number
+        elif kind in _FILLED_CELLS:
+            rows, columns = max(rows, row), max(columns, number)
+            if kind == _SHARED_CELL and (index := int.from_bytes(body[8:12], "little")) < len(lengths):
+                text += lengths[index]
+    return rows, columns, text
+
+
+def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
+    at = 0
+    while head := _RECORD_HEAD.match(data, at):
+        kind, size = (sum((byte & 127) << 7 * place for place, byte in enumerate(part)) for part in head.groups())
+        at = head.end() + size
+        yield kind, data[head.end() : at]
 
 
 def _ods_extent(file: IO[bytes]) -> tuple[int, int, int]:

@@ -72,6 +72,11 @@ def test_weeks_are_the_same_in_any_spelling(form):
     [
         ("Q4 2023", "2024Q1", "2Q24", "FY24 Q3", "Q4'24"),
         ("H2 2023", "H1 2024"),
+        ("Spring 2023", "Fall 2023", "Winter 2023/24", "2024 Summer"),
+        ("Fall 2023", "Winter 2024", "Spring 2024"),
+        ("Fall 2023", "Winter 2023", "Spring 2024"),
+        ("2024-01-16 AM", "2024-01-16 PM", "2024-01-17 AM"),
+        ("2024-01-16 09h30", "16.01.2024 10.15", "2024/01/16 11", "20240116_113000", "16-Jan-2024 01.30.00 PM"),
         ("1998/99", "1999/00", "2000/01"),
         (2023.25, 2023.5, 2023.75, 2024),
         ("2023.9", "2023.10", "2023.52", "2024.1"),
@@ -109,7 +114,7 @@ def test_periods_are_put_in_order(periods):
         (written("%b %d", WEEKS), "may lie in another year"),
         (written("%m/%d", WEEKS), "may lie in another year"),
         (written("%d.%m", WEEKS), "may lie in another year"),
-        (written("%B", MONTHS[:12]), "row 4: week is 'January', which may lie in another year"),
+        (written("%B", MONTHS[11::-1]), "which may lie in another year"),
         (("P11", "P12", "P01", "P02"), "may lie in another year"),
         (("Day 29", "Day 30", "Day 1", "Day 2"), "may lie in another month"),
         (("Q3", "Q4", "Q1", "Q2"), "may lie in another year"),
@@ -122,7 +127,9 @@ def test_periods_are_put_in_order(periods):
         (("2024-01-01 09:00 IST", "2024-01-01 09:00 UTC"), "whose time zone is not certain"),
         (("2024-01-01 09:00", "2024-01-01 09:00+02:00"), "whose time zone is not certain"),
         (("2024-01-01", "2024-01-02", "2024-02-30"), "row 2: week is '2024-02-30', which is not a date"),
-        (("Winter 2023", "Spring 2023"), "no known form of date"),
+        (("Winter 2023", "Spring 2023"), "may begin its year or end it"),
+        (("2024 wave A", "2023 wave B"), "follows a later year"),
+        (("Q3", "Q4", "Q1"), "may lie in another year"),
         (("3 weeks ago", "2 weeks ago"), "may count down"),
         (("T-3", "T-2", "T-1"), "may count down"),
     ],
@@ -130,6 +137,20 @@ def test_periods_are_put_in_order(periods):
 def test_an_order_that_is_in_doubt_is_refused(periods, message):
     with pytest.raises(BadInput, match=re.escape(message)):
         rounds(periods, "week")
+
+
+def test_labels_with_a_year_and_months_in_a_row_count_in_their_order(caplog):
+    assert rounds(["2023 wave B", "2023 wave A", "2024 wave A"]) == [1, 2, 3]
+    assert rounds(written("%B", MONTHS[:12])) == [*range(1, 13)]
+    assert "in the order of their first rows" in caplog.text
+
+
+def test_one_sparse_episode_among_many_does_not_refuse_the_log(caplog):
+    days = {"a": (1, 2, 30), "b": (3, 9, 20), "c": (5, 14, 22)}
+    rows = [{"game": game, "day": day, "shop": "A", "price": day} for game in days for day in days[game]]
+    log = read_log(rows, columns_named("shop", "price", "game", "day"), kind=None, ignore=(), decimal=None)
+    assert log.moves.round.tolist() == [row["day"] for row in rows]
+    assert "row 0: day is '1', which may lie in another month" in caplog.text
 
 
 def test_the_year_may_have_a_column_of_its_own():

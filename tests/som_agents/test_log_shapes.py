@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 import zipfile
 
 import numpy as np
@@ -276,6 +277,36 @@ def test_a_small_workbook_that_would_take_gigabytes_is_refused(tmp_path):
         (tmp_path / "log").write_bytes(data.getvalue())
         with pytest.raises(BadInput, match=message):
             read(tmp_path / "log")
+
+
+def binary_workbook(path, rows):
+    def record(kind, body=b""):
+        return bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) + bytes([len(body)]) + body
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    sheet = record(148, bytes(16)) + record(145)
+    for number, row in rows.items():
+        sheet += record(0, struct.pack("<I", number) + bytes(13))
+        for column, value in enumerate(row):
+            kind, body = (6, text(value)) if isinstance(value, str) else (5, struct.pack("<d", value))
+            sheet += record(kind, struct.pack("<II", column, 0) + body)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(
+            "xl/workbook.bin", record(156, bytes(8) + text("r1") + text("Log")) + record(144) + record(132)
+        )
+        link = '<Relationships><Relationship Id="r1" Target="worksheets/sheet1.bin"/></Relationships>'
+        archive.writestr("xl/_rels/workbook.bin.rels", link)
+        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(146))
+    return path
+
+
+def test_a_binary_workbook_is_measured_and_read(tmp_path):
+    rows = dict(enumerate([list(LONG), *LONG.to_numpy().tolist()]))
+    assert actions(read(binary_workbook(tmp_path / "log.xlsb", rows))[0]) == EXPECTED
+    with pytest.raises(BadInput, match="row 1,000,000 and column K"):
+        read(binary_workbook(tmp_path / "log.xlsb", rows | {999_999: [1] * 11}))
 
 
 def test_a_small_wide_table_that_would_take_gigabytes_is_refused():
