@@ -11,6 +11,7 @@ from som_agents.graphs.forecasting.rules import Rule
 from som_agents.graphs.forecasting.tabular import equation as equations
 from som_agents.graphs.forecasting.tabular import traits
 from som_agents.graphs.forecasting.tabular.equation import COVERAGE
+from som_agents.graphs.forecasting.tabular.format import name_key
 from som_agents.graphs.forecasting.tabular.history import Floats, label_key
 from som_agents.graphs.forecasting.tabular.rolling import periods_ahead, rolled
 from som_agents.graphs.methods.som import rule_graph
@@ -28,7 +29,7 @@ from som_agents.logs.page import page
 from som_agents.logs.rule_report import by_rule
 from som_agents.logs.scenario import PERIODS, Scenario, relative_change, scenario_of
 from som_agents.logs.tables import Source
-from som_agents.logs.trait_report import in_time, read_trait_rows
+from som_agents.logs.trait_report import read_trait_rows, with_gaps_noticed
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class LearnedModel(OpponentModel):
     def _beliefs(self, rows: Source, coverage: float, decimal: Mark | None) -> tuple[Log, dict[str, Any]]:
         trait, columns = self.data["learned"]["trait"], self.data["learned"]["columns"]
         log = read_trait_rows(rows, columns, trait, decimal, labelled=False)
-        chances, so_far = traits.beliefs(trait, in_time(log, columns))
+        chances, so_far = traits.beliefs(trait, with_gaps_noticed(log, columns, trait))
         return log, _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}
 
     def explain(
@@ -121,6 +122,8 @@ class LearnedModel(OpponentModel):
             raise BadInput("This model infers a trait. Its `forecast` gives the belief after each row.")
         if any(relative_change(value) is not None for value in (set or {}).values()):
             raise BadInput("A change in percent lasts, so it is a scenario. Use: model.scenario(set, periods=4)")
+        for name in {*map(name_key, set or {})} & {*self.report.get("constant", ())}:
+            raise BadInput(f"The log cannot answer, as {name} never varied in it.")
         return by_rule(self.data, super().explain(model, player=player, set=set, m=m, embedder=embedder))
 
     def scenario(

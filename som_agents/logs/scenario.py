@@ -14,6 +14,7 @@ from som_agents.graphs.forecasting.tabular.actor_rules import PLAYER
 from som_agents.graphs.forecasting.tabular.format import Layout, name_key
 from som_agents.graphs.forecasting.tabular.history import Floats, label_key
 from som_agents.graphs.forecasting.tabular.learned import Learned
+from som_agents.graphs.forecasting.tabular.named_inputs import LAGS
 from som_agents.graphs.forecasting.tabular.rolling import MOST_PERIODS, rolled
 from som_agents.graphs.forecasting.tabular.scenarios import Change, Future
 from som_agents.logs.notices import collecting, notice
@@ -35,7 +36,7 @@ Series = list[float | None]
 class Outlook:
     """One actor's actions in the periods to come. For a choice, they are the chances of its `option`."""
 
-    verdict: Literal["reacts", "does not react", "cannot tell", "is set", "unchanged"]
+    verdict: Literal["reacts", "reacts later", "does not react", "cannot tell", "is set", "unchanged"]
     cause: str
     """Why the log cannot tell."""
     option: str | None
@@ -100,7 +101,9 @@ def scenario_of(
     layout, episode = learned["equation"]["layout"], _episode(learned, player, episode)
     rows = [row for row in learned["recent"] if row["episode"] == episode]
     spellings = {label_key(row["player"]): row["player"] for row in rows}
-    usual = scenarios.baseline(equations.moves_for(layout, rows), layout, learned["columns"]["round"], periods)
+    # A reaction may begin only after the periods that are asked for.
+    horizon = max(periods, LAGS + 1)
+    usual = scenarios.baseline(equations.moves_for(layout, rows), layout, learned["columns"]["round"], horizon)
     with collecting() as notices:
         unused = {name_key(name) for name in settings} & {*learned["report"]["unused"]}
         changes = dict(
@@ -117,7 +120,8 @@ def scenario_of(
             if key == label_key(player) or (player is None and place < _MOST_ACTORS):
                 causes = [_unused(learned, name) for name in sorted(unused)]
                 causes += [_obstacle(learned, key, name, names[name], changed.input(name)[place]) for name in changes]
-                actors[spellings[key]] = _outlook(series[place], next(filter(None, causes), ""), key, changes, settings)
+                verdict = "is set" if PLAYER + key in changes else None if settings else "unchanged"
+                actors[spellings[key]] = _outlook(series[place], periods, next(filter(None, causes), ""), verdict)
                 _warn_of_a_weak_rule(learned, spellings[key], bool(changes))
         if not actors:
             raise BadInput(f"{player} took no part in the last rounds of the log, so it has no next period.")
@@ -156,6 +160,12 @@ def _change(layout: Layout, usual: Future, name: str, value: Any) -> tuple[str, 
         number = np.nan
     if not abs(number) < 1e30:
         raise BadInput(f"{name} is a number. Give it a value such as 9.5, or a change such as -10%, not {value!r:.60}.")
+    seen = usual.moves.action if PLAYER in key else usual.moves.variables[key]
+    if isinstance(text, str) and text.startswith(("+", "-")) and not (seen < 0).any():
+        raise BadInput(
+            f"{name}={text} could be a change or a value, and the log's latest {name} is never negative. "
+            "Give the new value, or a change in percent such as -10%."
+        )
     return key, Change(number)
 
 
@@ -229,15 +239,13 @@ def _warn_of_a_weak_rule(learned: Learned, actor: str, is_changed: bool) -> None
         )
 
 
-def _outlook(
-    series: dict[str, Any], cause: str, player: str, changes: Mapping[str, Change], settings: Mapping[str, Any]
-) -> Outlook:
+def _outlook(series: dict[str, Any], periods: int, cause: str, verdict: Any) -> Outlook:
     least = _LEAST_SHIFT_IN_CHANCE if "option" in series else 1e-9 * np.abs(series["baseline"]).max()
-    verdict: Any = "reacts" if np.abs(series["change"]).max() > least else "does not react"
-    verdict = (
-        "is set" if PLAYER + player in changes else "cannot tell" if cause else verdict if settings else "unchanged"
-    )
-    lists = {name: _listed(series[name] * (np.nan if cause and name != "baseline" else 1)) for name in _SERIES}
+    moved = np.abs(series["change"]) > least
+    reaction = "reacts" if moved[:periods].any() else "reacts later" if moved.any() else "does not react"
+    verdict = verdict or ("cannot tell" if cause else reaction)
+    shown = {name: series[name][:periods] * (np.nan if cause and name != "baseline" else 1) for name in _SERIES}
+    lists = {name: _listed(values) for name, values in shown.items()}
     return Outlook(verdict, cause, series.get("option"), **lists)
 
 

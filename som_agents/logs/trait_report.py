@@ -9,7 +9,7 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.graphs.forecasting.tabular import traits
 from som_agents.graphs.forecasting.tabular.format import Trait
-from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Moves, codes, label_key
+from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Moves, codes, is_filled, label_key
 from som_agents.graphs.forecasting.tabular.learned import Columns, Learned
 from som_agents.graphs.forecasting.tabular.trait_fitting import TraitFit, Values, trait_layout, values_of
 from som_agents.logs.evaluation import SHARE_HELD_OUT, interval_over
@@ -84,6 +84,21 @@ def read_trait_rows(source: Source, columns: Columns, trait: Trait, decimal: Mar
 def in_time(log: Log, columns: Columns) -> Moves:
     """Without a column for the round, the rows of an episode are in their order in time."""
     return log.moves if columns["round"] else replace(log.moves, round=np.arange(len(log.moves), dtype=float))
+
+
+def with_gaps_noticed(log: Log, columns: Columns, trait: Trait) -> Moves:
+    """The rows in time. The round of an otherwise empty row is no evidence: learned beside the rest, it misleads."""
+    moves, round = in_time(log, columns), columns["round"]
+    filled = {name: is_filled(column) for name, column in moves.variables.items() if name != round}
+    for name, where in filled.items():
+        # Saying nothing is usual, unless nothing at all is said.
+        if not (where.any() if name in trait["layout"]["texts"] else where.all()):
+            rows = rows_in_words(log.table, np.flatnonzero(~where))
+            notice(f"{log.table.name}, {rows}: {name} is empty, so the belief rests on less.")
+    if not filled or round not in trait["layout"]["numbers"]:
+        return moves
+    rounds = np.where(np.any(list(filled.values()), axis=0), moves.variables[round], np.nan)
+    return replace(moves, variables=moves.variables | {round: rounds})
 
 
 def _seats(moves: Moves) -> Indices:

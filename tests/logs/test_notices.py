@@ -78,6 +78,27 @@ def test_no_gap_in_any_row_narrows_its_interval(model):
         assert min(others) > usual
 
 
+def test_an_unknown_actors_interval_is_as_wide_as_the_actors_differ(model):
+    found = model.forecast([{"week": 13, "name": name, "cost": 1000} for name in (*model.players, "Zed")])
+    assert (found.high - found.low).iloc[-1] > np.ptp(found.forecast[:-1]) / 2
+
+
+def test_a_label_that_is_fixed_for_an_actor_is_not_in_its_rule():
+    log = pd.DataFrame({"cost": np.random.default_rng(0).uniform(900, 1300, 24), "name": ["Ann", "Bob"] * 12})
+    log = log.assign(region=["north", "south"] * 12, bid=1.1 * log.cost + [40, -30] * 12)
+    rules = learn(log, actor="name", action="bid").report["rules"]
+    assert [rule["parents"] for rule in rules.values()] == [["cost"], ["cost"]]
+
+
+def test_empty_rows_get_a_notice_and_sharpen_no_belief():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"who": np.arange(90) // 3, "turn": [1, 2, 3] * 30, "kind": np.arange(90) // 3 % 3})
+    model = learn(log.assign(offer=rng.normal(20 * log.kind, 8)), actor="who", trait="kind", round="turn")
+    found = model.forecast([{"who": "new", "turn": turn, "offer": None} for turn in (1, 2, 3)])
+    assert "rows 0, 1, 2: offer is empty" in found.attrs["notices"][0]
+    assert found.chance.nunique() == 1
+
+
 def test_a_row_that_overlaps_the_log_keeps_the_history(model):
     row = {"week": 13, "name": "Bob Stone", "cost": 1000}
     found = model.forecast([tenders().iloc[-1].to_dict(), row])

@@ -58,6 +58,28 @@ def test_future_rows_roll_forward_and_widen(log, model):
     assert (np.diff(found.high - found.low) > 0).all()
 
 
+def test_a_reaction_after_the_last_period_is_not_called_none(model):
+    found = model.scenario({"our_price": "-10%"}, periods=2).actors
+    assert [found[shop].verdict for shop in ("Quick", "Slow", "Deaf")] == ["reacts", "reacts later", "does not react"]
+    assert found["Slow"].change == [0, 0]
+
+
+def test_a_setting_that_would_mislead_is_refused(model):
+    for value in ("+2", "-2"):
+        with pytest.raises(BadInput, match="could be a change or a value"):
+            model.scenario({"our_price": value})
+    with pytest.raises(BadInput, match="tax never varied"):
+        model.explain(set={"Tax": 0.3})
+
+
+def test_a_gap_widens_the_later_row_whose_rule_reads_it():
+    ours, noise = np.random.default_rng(0).normal([[50], [0]], [[4], [0.1]], (2, 31))
+    log = pd.DataFrame({"week": range(30), "shop": "A", "our_price": ours[1:], "price": 0.8 * ours[:-1] + noise[1:]})
+    rows = [{"week": 30, "shop": "A", "our_price": None}, {"week": 31, "shop": "A", "our_price": 50}]
+    found = learn(log, **COLUMNS).forecast(rows)
+    assert (found.high - found.low)[1] / 2 == pytest.approx(0.8 * log.our_price.diff().abs().quantile(0.8), rel=0.5)
+
+
 def test_a_miss_that_carries_over_widens_as_a_random_walk_does():
     steps = np.random.default_rng(0).normal(1, 1, (150, 2))
     log = pd.DataFrame({"week": np.arange(300) // 2, "shop": ["A", "B"] * 150, "price": 50 + steps.cumsum(0).ravel()})

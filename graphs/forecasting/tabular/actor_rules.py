@@ -107,6 +107,9 @@ def _rule(table: ActorTable, layout: Layout, earlier: Rule | None, *, search: bo
     is_enough = table.has_history.sum() >= max(_ROWS_FOR_STATES, len(table.rows) / 2)
     rows = np.flatnonzero(table.has_history | (not is_enough))[-_ROWS_SEARCHED:]
     names = [name for name in table.columns if name in picked or _is_near(known[name])]
+    if not is_choice:
+        # A label that never changes would stand in for a constant, and then seem to have an effect.
+        names = [name for name in names if is_numeric(column := table.columns[name]) or len({*column} - {""}) > 1]
     if len(rows) >= _ROWS_TO_SCREEN and not is_choice:
         names = _screened(table, names, line)
     columns, actions = for_formulas({name: table.columns[name][rows] for name in names}), table.actions[rows]

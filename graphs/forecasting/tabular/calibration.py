@@ -4,13 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from som_agents.graphs.forecasting.tabular.equation import PERCENTILES, forecast, known_players, rounded, spread_terms
+from som_agents.graphs.forecasting.tabular.equation import (
+    PERCENTILES,
+    forecast,
+    known_players,
+    reach_of,
+    rounded,
+    spread_terms,
+)
 from som_agents.graphs.forecasting.tabular.features import Inputs
 from som_agents.graphs.forecasting.tabular.format import Equation, Layout, Widening
 from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Lookback, Moves, is_filled
 
 _ROWS_OF_PRIOR, _ROWS_TO_BLANK = 10, 150
 _LEAST_WIDENING, _MOST_GAPS, _FEWEST_OPENINGS = 1.1, 0.02, 3
+# No label holds a line break. A NUL would not do, as NumPy drops it from the end of a text.
+_UNSEEN = "\n"
 
 
 @dataclass(frozen=True)
@@ -49,16 +58,15 @@ def widening(equation: Equation, moves: Moves, rows: Indices) -> Widening:
     some = rows[has_history] if has_history.any() else rows
     some = some[:: len(some) // _ROWS_TO_BLANK + 1]
     asked = replace(moves[some], action=np.full(len(some), np.nan))
-    copies = [asked, replace(asked, episode=np.full(len(some), "\0", dtype=object))]
+    copies = [asked, replace(asked, episode=np.full(len(some), _UNSEEN, dtype=object))]
     for name in complete:
         blank = np.full_like(asked.variables[name], np.nan if name in layout["numbers"] else "")
         copies.append(replace(asked, variables=asked.variables | {name: blank}))
     found = forecast(equation, moves + sum(copies[1:], asked), len(moves) + np.arange(len(some) * len(copies)))
     values, spreads = found.value.reshape(len(copies), -1), found.spread.reshape(len(copies), -1)
-    reach = max(float(np.quantile(np.abs(equation["misses"]), 0.8)), 1e-9)
 
     def factor(value: Floats, spread: Floats) -> float:
-        shift = np.quantile(np.abs(value - values[0]) / spread, 0.8) / reach
+        shift = np.quantile(np.abs(value - values[0]) / spread, 0.8) / reach_of(equation)
         return rounded([max(np.hypot(1.05 * (spreads[0] / spread).max(), shift), _LEAST_WIDENING)], 4)[0]
 
     no_history, *missing = map(factor, values[1:], spreads[1:])
@@ -67,7 +75,7 @@ def widening(equation: Equation, moves: Moves, rows: Indices) -> Widening:
     if np.isin(moves.player[rows], known_players(equation)).mean() > 0.95:
         both = moves + copies[1]
         renamed = forecast(
-            equation, replace(both, player=both.player + "\0"), np.append(some, len(moves) + np.arange(len(some)))
+            equation, replace(both, player=both.player + _UNSEEN), np.append(some, len(moves) + np.arange(len(some)))
         )
         stranger, newcomer = map(factor, renamed.value.reshape(2, -1), renamed.spread.reshape(2, -1))
     openings = rows[~has_history]

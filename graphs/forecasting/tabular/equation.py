@@ -1,7 +1,7 @@
 """Evaluates a fitted equation, which is plain numbers (docs/learning.md). Our addition to SOM."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,32 @@ def _spread(equation: Equation, values: Floats, inputs: Inputs, moves: Moves, ro
     is_first, is_new = inputs.columns[EXPERIENCE] == 0, ~np.isin(np.array(players, object), known_players(equation))
     lacks += [(widening["no_history"], is_first & is_late), (widening["stranger"], is_new & ~is_first)]
     lacks.append((widening["newcomer"], is_new & is_first))
-    return np.asarray(spread * np.sqrt(1 + sum((factor**2 - 1) * where for factor, where in lacks)))
+    usual = spread * np.sqrt(1 + sum((factor**2 - 1) * where for factor, where in lacks))
+    doubts = [_doubt_of_rules(equation, moves, rows, name) for name in widening["missing"]]
+    return np.asarray(np.maximum(usual, np.hypot.reduce([spread, *doubts])))
+
+
+def _doubt_of_rules(equation: Equation, moves: Moves, rows: Indices, name: str) -> Floats:
+    """What a gap in a number adds to the spread of a player whose rule reads it, in that row or a later one."""
+    column, layout = moves.variables[name], equation["layout"]
+    # In a log of many scales, one step would not fit all rows.
+    if name not in layout["numbers"] or layout.get("wide") or not (gaps := np.isnan(column)).any():
+        return np.zeros(len(rows))
+    before = Lookback(moves).own(np.arange(len(moves)))[:, 0]
+    steps = np.abs(column - column[before])[before >= 0]
+    if np.isnan(steps).all():
+        return np.zeros(len(rows))
+    low, high = (
+        rule_values(equation.get("rules", {}), Lookback(replace(moves, variables=filled)), rows, layout)[:, 0]
+        for guess in np.nanmedian(column) + np.nanquantile(steps, COVERAGE) * np.array([-1, 1])
+        for filled in [moves.variables | {name: np.where(gaps, guess, column)}]
+    )
+    return np.asarray(np.nan_to_num(np.abs(high - low)) / 2 / reach_of(equation))
+
+
+def reach_of(equation: Equation) -> float:
+    """Half the usual interval's width, in units of the spread."""
+    return max(float(np.quantile(np.abs(equation["misses"]), COVERAGE)), 1e-9)
 
 
 def known_players(equation: Equation) -> list[str]:
