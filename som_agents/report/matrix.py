@@ -36,6 +36,8 @@ class Matrix:
 
     @property
     def caption(self) -> str:
+        if not any(cell["games"] for row in self.rows.values() for cell in row if cell):
+            return "No game has finished."
         return f"{self.metric}: {'lower' if lower_is_better(self.metric) else 'higher'} is better."
 
     @cached_property
