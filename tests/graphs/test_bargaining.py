@@ -122,6 +122,25 @@ def test_it_keeps_to_private_legal_moves_and_to_terms_that_are_not_ruled_out():
     assert move["days"] < 10
 
 
+def test_it_accepts_nothing_outside_its_private_legal_moves():
+    def last_move(days):
+        limits = {"legal": Offer({"price": Number(200, 400), "days": Number(2, 10)})}
+        return buyer().consult(view([offer(210, days)], opener="acme", rounds=1, private=limits))
+
+    assert last_move(10)["action"] == {"kind": "accept"}
+    assert last_move(11)["action"]["kind"] == "offer"
+    assert "their offer is ruled out" in last_move(11)["reasoning"]
+
+
+def test_it_expects_talks_to_end_where_they_always_have():
+    consultant = buyer()
+    moves = [move for price in (400, 398, 392, 382, 368) for move in (offer(200, 2), offer(price, 30))]
+    for deal in range(3):
+        consultant.consult(view(moves, episode=deal, rounds=None, to_move=[]))
+    early, last = (consultant.what_if(view(moves[:n], rounds=None), [offer(200, 2)])[0] for n in (2, 8))
+    assert last["value"] < 0.2 * early["value"]
+
+
 def test_an_offer_that_made_it_walk_away_is_expected_to_again():
     consultant, insult = buyer(), offer(200, 2)
     for deal in range(1, 4):

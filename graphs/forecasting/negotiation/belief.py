@@ -6,7 +6,7 @@ import numpy as np
 
 from som_agents.games.offer import Terms
 from som_agents.graphs.forecasting.contract import Forecast
-from som_agents.graphs.forecasting.negotiation.evidence import LAPSE
+from som_agents.graphs.forecasting.negotiation.evidence import LAPSE, End
 from som_agents.graphs.forecasting.negotiation.hypotheses import Hypotheses, Moment
 from som_agents.graphs.forecasting.negotiation.scales import Floats
 from som_agents.graphs.forecasting.negotiation.talks import Talks
@@ -23,9 +23,11 @@ class Belief:
     offer of ours that comes after its own last round. `deals` counts the earlier ones.
     """
 
-    def __init__(self, guess: Hypotheses, talks: Talks, earlier: Floats, last_word: float, deals: int) -> None:
+    def __init__(
+        self, guess: Hypotheses, talks: Talks, earlier: Floats, last_word: float, deals: int, end: End
+    ) -> None:
         self.guess, self.scales, self.talks = guess, guess.scales, talks
-        self.earlier, self.last_word, self.deals = earlier, last_word, deals
+        self.earlier, self.last_word, self.deals, self.end = earlier, last_word, deals, end
 
     def worth(self, positions: Floats) -> Floats:
         """What offers are worth to the opponent."""
@@ -62,6 +64,8 @@ class Belief:
     def present(self, round: int) -> Floats:
         """The chance that it has not ended the talks for lack of time before this round."""
         chance: Floats = 1 - np.float32(0.98) * self.guess.has_left(round, self.talks.horizon or 0)
+        if self.talks.horizon is None and self.talks.our_round <= self.end.round < round:
+            chance = np.minimum(chance, np.float32(1 - self.end.chance))
         return chance
 
     def demand(self, conceded: Floats, round: int) -> Floats:

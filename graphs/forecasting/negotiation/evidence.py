@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -40,6 +40,23 @@ class Deal(TypedDict):
     replies: list[Reply]
     sent: Reply | None
     """Our latest offer, until its reply is seen."""
+
+
+class End(NamedTuple):
+    """The latest round that talks with no stated deadline have reached, and the chance that they stop there."""
+
+    round: int
+    chance: float
+
+
+def usual_end(deals: Sequence[Deal]) -> End:
+    """Counted apart from the hypotheses, whose deadline also sets their pace and so is slow to move."""
+    replies = [reply for deal in deals if deal["horizon"] is None for reply in deal["replies"]]
+    round = max((reply["round"] for reply in replies), default=0)
+    last = Counter("ran_out" if r.get("ran_out") else r["kind"] for r in replies if r["round"] == round)
+    # One walk-away may have been about the offer.
+    ended = last["ran_out"] + max(0, last["walk"] - 1)
+    return End(round, ended / (ended + last["offer"] + 0.25))
 
 
 class Evidence:

@@ -15,7 +15,7 @@ from som_agents.games.view import Event, View
 from som_agents.graphs.forecasting.contract import Forecast, Forecaster, State
 from som_agents.graphs.forecasting.negotiation import posterior
 from som_agents.graphs.forecasting.negotiation.belief import Belief
-from som_agents.graphs.forecasting.negotiation.evidence import Deal, Evidence, Reply
+from som_agents.graphs.forecasting.negotiation.evidence import Deal, Evidence, Reply, usual_end
 from som_agents.graphs.forecasting.negotiation.gain import Utility, knot_values, utility_for
 from som_agents.graphs.forecasting.negotiation.hypotheses import Hypotheses
 from som_agents.graphs.forecasting.negotiation.prior import Prior
@@ -77,6 +77,7 @@ class Negotiator(Forecaster):
             np.array(earlier).reshape(-1, len(guess.scales.each)),
             last_word=(answered + 0.02) / (max(answered, tried) + 0.2),
             deals=state.episode.get("number", counts.get("deals", 0) + 1) - 1,
+            end=usual_end(record["deals"]),
         )
 
     def update(self, view: View, event: Event, state: State) -> None:

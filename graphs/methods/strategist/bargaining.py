@@ -1,5 +1,6 @@
 """The strategist in a negotiation: code sets the terms, from the `Negotiator`'s belief and our utility."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,8 @@ class Turn:
         belief = negotiator.belief(view, opponent, ensemble.state(opponent, negotiator))
         assert belief is not None
         self.view, self.opponent, self.belief, self.ensemble = view, opponent, belief, ensemble
-        self.bargaining, self._own = Bargaining(legal, utility, belief, explore=explore), negotiator.name
+        self.bargaining = Bargaining(legal, _within_limits(view, utility), belief, explore=explore)
+        self._own = negotiator.name
 
     @cached_property
     def best(self) -> Line:
@@ -114,12 +116,24 @@ class Turn:
         if self.best.action["kind"] == "walk":
             return "no deal that gains us anything is within reach."
         theirs = "" if standing is None else f", against {_rounded(standing)} from their offer"
+        theirs = ", and their offer is ruled out" if standing == -math.inf else theirs
         is_trial = self.best.insight > 0.05 * abs(self.best.value)
         trial = " It was chosen partly for what the reply will show of their priorities." * is_trial
         return (
             f"this offer gains us {_rounded(outlook['gain'])}, and {self.opponent} accepts it with a chance of "
             f"{outlook['acceptance']:.0%}. The expected final gain is {_rounded(outlook['value'])}{theirs}.{trial}"
         )
+
+
+def _within_limits(view: View, utility: Utility) -> Utility:
+    """An issue that the private `legal` narrows is a hard limit, on what we accept as on what we offer."""
+    own, public = view.legal, view.players[view.seat]["legal"]
+    assert isinstance(own, Offer)
+    wide = public.issues if isinstance(public, Offer) else {}
+    limits = {name: space for name, space in own.issues.items() if space != wide.get(name)}
+    if not limits:
+        return utility
+    return lambda terms: utility(terms) if all(limits[name].allows(terms[name]) for name in limits) else -math.inf
 
 
 def answered(opponent: str, replies: Forecast) -> dict[str, Any]:

@@ -183,6 +183,8 @@ class Bargaining:
         ends = self.belief.guess.deadline(talks.horizon or 0)[:, 0] - talks.to_them
         likely = (np.quantile(ends, [0.05, 0.25, 0.5, 0.8], method="lower") - talks.our_round) // talks.step
         last = [len(rounds) - 3, len(rounds) - 2, len(rounds) - 1] if talks.horizon else []
+        if not talks.horizon and self.belief.end.chance:
+            likely = np.append(likely, (self.belief.end.round - talks.to_them - talks.our_round) // talks.step)
         picked = {0, 1, 2, 3, *last, *np.clip(likely, 0, len(rounds) - 1).astype(int).tolist()}
         return [rounds[index] for index in sorted(picked)]
 
