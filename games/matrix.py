@@ -39,7 +39,7 @@ class Matrix(Game):
 
     Args:
         seats: Always 2.
-        game: A classic table, used unless `payoffs` gives another.
+        game: A classic table, in place of `payoffs`.
         payoffs: A row for each move of the first player, and a column for each of the second's. An entry is the pair
             of their payoffs, or in a symmetric game the row player's alone.
         moves: The names of the moves: one list for both players, or a list for each.
@@ -62,6 +62,8 @@ class Matrix(Game):
     def start(self) -> None:
         if self.seats != 2:
             raise BadInput(f"{self.name} has two seats, not {self.seats}.")
+        if self.payoffs is not None and self.game != Matrix.game:
+            raise BadInput(f"{self.name} takes either game={self.game} or payoffs, not both.")
         self.table = _table(self.payoffs if self.payoffs is not None else _CLASSICS[self.game][1])
         self.names = self._names(len(self.table), len(self.table[0]))
         self.scores = dict.fromkeys(self.players, 0.0)

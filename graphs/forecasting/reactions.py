@@ -173,11 +173,9 @@ def _stakes_now(view: View, opponent: str) -> dict[str, Any] | None:
     try:
         seen = view.as_seen_by(opponent)
         payoffs = [[float(game.payoff(seen, other, {view.seat: own})) for other in theirs] for own in ours]
-    except Exception:  # The opponent's payoff may rest on a secret of its own, which our view lacks.
-        if view["private"] or view["secrets"]:
-            return None
-        raise
-    our_best = [max(game.payoff(view, own, {opponent: other}) for own in ours) for other in theirs]
+        our_best = [max(game.payoff(view, own, {opponent: other}) for own in ours) for other in theirs]
+    except Exception:  # The opponent's payoff may be a secret, or not be defined. The planner reports a fault in ours.
+        return None
     its_best = [max(row) for row in payoffs]
     if min(our_best) == max(our_best) or min(its_best) == max(its_best):
         return None

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from som_agents.core.errors import BadInput
+from som_agents.core.errors import BadInput, SomError
 from som_agents.games.game import game_of
 from som_agents.games.spaces import Number
 from som_agents.games.view import View
 from som_agents.graphs.llm import Answer
 from som_agents.graphs.llm.transcript import show_action
 from som_agents.graphs.moves import show_moves
+from som_agents.graphs.planning.futures import already_played
 
 _MOST_ACTIONS_TRIED = 2000
 
@@ -46,11 +47,19 @@ def payoff_table(view: View, actions: Sequence[Any], rivals: Mapping[str, Sequen
     A game may define `payoffs`, with this signature, to compute the whole table at once.
     """
     game: Any = game_of(view)
-    if computes_tables(view):
-        table = np.asarray(game.payoffs(view, actions, rivals), dtype=float)
-    else:
-        cases = [dict(zip(rivals, column, strict=True)) for column in zip(*rivals.values(), strict=True)] or [{}]
-        table = np.array([[game.payoff(view, action, case) for case in cases] for action in actions], dtype=float)
+    if played := already_played(view):
+        rivals = {name: [played[name]] * len(each) if name in played else each for name, each in rivals.items()}
+    try:
+        if computes_tables(view):
+            table = np.asarray(game.payoffs(view, actions, rivals), dtype=float)
+        else:
+            cases = [dict(zip(rivals, column, strict=True)) for column in zip(*rivals.values(), strict=True)] or [{}]
+            table = np.array([[game.payoff(view, action, case) for case in cases] for action in actions], dtype=float)
+    except SomError:
+        raise
+    except Exception as error:  # The user's code may fail in any way.
+        cause = f"{type(error).__name__}: {error}"
+        raise BadInput(f"The payoff of {view['game']} failed in round {view.round}, with {cause}.") from error
     if not np.isfinite(table).all():
         action = show_action(actions[int(np.isfinite(table).all(axis=1).argmin())])
         raise BadInput(f"The payoff of {view['game']} is not a finite number for the {view.legal.name} {action}.")
@@ -68,5 +77,5 @@ def best_response(view: View, predictions: Mapping[str, Any]) -> Answer:
     actions = candidate_actions(view)
     payoffs = payoff_table(view, actions, {rival: [action] for rival, action in predictions.items()})[:, 0]
     best = np.flatnonzero(payoffs == payoffs.max()).tolist()
-    against = show_moves(predictions) or "no rival"
+    against = show_moves({**predictions, **already_played(view)}) or "no rival"
     return Answer(actions[best[len(best) // 2]], f"Computed, not reasoned by the model: best response to {against}.")

@@ -17,6 +17,19 @@ def rounds_left(view: View) -> int | None:
     return max(1, int(rounds) - view.round + 1) if is_number(rounds) else None
 
 
+def already_played(view: View) -> dict[str, Any]:
+    """The actions of those who come before us in this round. What we earn in it rests on these, and on no forecast."""
+    played: dict[str, Any] = {}
+    for event in reversed(view["history"]):
+        if event["round"] != view["round"]:
+            break
+        if event["player"] in view["to_move"]:
+            # A round with several turns for each player.
+            return {}
+        played.setdefault(event["player"], event["action"])
+    return played
+
+
 def with_our_move(view: View, action: Any) -> View:
     """The view in which the opponents answer our move. Where all move at once, they do not see it."""
     return view.supposing(action).replace(private=view["private"]) if view.turn_based else view
@@ -35,12 +48,17 @@ class Futures:
         self._mirrors = {} if self._has_state else _mirrors(view)
 
     def after(self, view: View, actions: Mapping[str, Any]) -> View:
-        """The view one round later, with these actions in its history."""
+        """The view one round later, with these actions in its history.
+
+        The action of one who has already played in this round is its opening of the next.
+        """
         players, movers, round = view["players"], view["to_move"], view["round"]
+        if played := already_played(view):
+            actions = dict(sorted(actions.items(), key=lambda pair: pair[0] in played))
         events: list[Event] = [
             {
                 "id": place,
-                "round": round,
+                "round": round + (player in played),
                 "player": player,
                 "action": action,
                 "kind": players[player]["legal"]["name"],
@@ -49,10 +67,10 @@ class Futures:
             for place, (player, action) in enumerate(actions.items(), view.last_event + 1)
         ]
         if self._has_state:
-            players = self._game.transition(view, actions)
+            players = self._game.transition(view, {**actions, **played})
             movers = [player for player in movers if players[player]["legal"]]
         elif self._mirrors:
-            sources, players = {**actions, _ROUND: round + 1}, dict(players)
+            sources, players = {**actions, **played, _ROUND: round + 1}, dict(players)
             for player, mirrors in self._mirrors.items():
                 moved = {name: sources[source] for name, source in mirrors.items() if source in sources}
                 players[player] = Player(variables=players[player]["variables"] | moved, legal=players[player]["legal"])

@@ -29,7 +29,7 @@ from som_agents.graphs.planning.plan import LINE_LENGTH, Line
 MOST_OPTIONS, MOST_POSITIONS = 6, 160
 
 _LEAST_WEIGHT = 0.002
-_SEARCHED_ROUNDS = 2
+_SEARCHED_ROUNDS, _PROBED_ROUNDS = 2, 5
 # An untried move is worth this share of all that is at stake up to the horizon.
 _CURIOSITY = 0.05
 Places = NDArray[np.intp]
@@ -54,7 +54,7 @@ def fits(view: View) -> bool:
 
 
 def explore(view: View, ensemble: Ensemble) -> Positions | None:
-    """Every position that can be reached, or None if there are too many or their moves differ."""
+    """Every reachable position, or None if they are too many, their moves differ, or time changes the pay."""
     (opponent,), ours = view.rivals, view.legal["options"]
     (field,), game = fields_of(legal_of(view, opponent)), game_of(view)
     theirs, answered = field.legal["options"], ours if view.turn_based else ours[:1]
@@ -70,6 +70,8 @@ def explore(view: View, ensemble: Ensemble) -> Positions | None:
 
     views, places, said = [view], dict[Hashable, int](), [now]
     following, futures, has_state = [], Futures(view), game.offers("transition")
+    if not has_state and _pay_drifts(view, futures, ours, theirs):
+        return None
     for position in views:
         for (row, own), (column, other) in product(enumerate(ours), enumerate(theirs)):
             reached = futures.after(position, {view.seat: own, opponent: other})
@@ -85,7 +87,12 @@ def explore(view: View, ensemble: Ensemble) -> Positions | None:
                 said.append([reply.get(field.key, {}) for reply in replies])
             following.append(places[key])
     shape = (len(views), len(ours), len(theirs))
-    tables = [payoff_table(position, ours, {opponent: theirs}) for position in (views if has_state else views[:1])]
+    # Without state, the last round may still count: through a cost of switching, or because the opponent plays first.
+    tables = [payoff_table(position, ours, {opponent: theirs}) for position in views[: 1 + len(ours) * len(theirs)]]
+    if has_state or np.ptp(tables, axis=0).any():
+        tables += [payoff_table(position, ours, {opponent: theirs}) for position in views[len(tables) :]]
+    else:
+        del tables[1:]
     kept = np.array([weights[name] for name in names])
     chances = _chances(said, names, kept, theirs)
     return Positions(
@@ -96,6 +103,15 @@ def explore(view: View, ensemble: Ensemble) -> Positions | None:
         np.broadcast_to(chances, (len(names), *shape)),
         kept.sum(axis=1) / kept.sum(),
     )
+
+
+def _pay_drifts(view: View, futures: Futures, ours: list[Any], theirs: list[Any]) -> bool:
+    """Whether the payoffs change while the same moves are repeated. Positions of different rounds then differ."""
+    (opponent,), tables = view.rivals, []
+    for _ in range(min(rounds_left(view) or _PROBED_ROUNDS, _PROBED_ROUNDS) - 1):
+        view = futures.after(view, {view.seat: ours[0], opponent: theirs[0]})
+        tables.append(payoff_table(view, ours, {opponent: theirs}))
+    return bool(tables and np.ptp(tables, axis=0).any())
 
 
 def _worth_asking(weights: dict[str, Floats], ensemble: Ensemble) -> list[str]:

@@ -19,7 +19,7 @@ from som_agents.graphs.forecasting.mixture import Mixture
 from som_agents.graphs.forecasting.track_record import Floats
 from som_agents.graphs.planning import graph_search, one_round, rollouts
 from som_agents.graphs.planning.best_response import has_payoff, payoff_table
-from som_agents.graphs.planning.futures import rounds_left, with_our_move
+from som_agents.graphs.planning.futures import already_played, rounds_left, with_our_move
 from som_agents.graphs.planning.plan import Line, Plan
 
 HORIZON = 30
@@ -37,7 +37,7 @@ def plan(view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], *, ho
     """The best move. `forecasts` are the ensemble's for this view."""
     planner = _Planner(view, ensemble, forecasts, horizon)
     actions = one_round.candidates(view, forecasts)
-    if view.turn_based:
+    if one_round.awaits_reply(view):
         actions = one_round.answered_candidates(view, ensemble, actions)
     payoffs = planner.payoffs(actions)
     values = planner.values(actions, payoffs)
@@ -78,7 +78,7 @@ class _Planner:
             self.rounds = 1
 
     def payoffs(self, actions: Sequence[Any]) -> Floats:
-        if not self.view.turn_based:
+        if not one_round.awaits_reply(self.view):
             return one_round.expected_payoffs(self.view, actions, self.forecasts)
         return np.array([one_round.answered_payoff(self.view, self.ensemble, action) for action in actions])
 
@@ -105,7 +105,8 @@ class _Planner:
                 best = int(values.argmax())
                 below, above = [p for p in tried if p < best], [p for p in tried if p > best]
                 try_out([(best + max(below, default=best)) // 2, (best + min(above, default=best)) // 2])
-        self.limit = f"Later rounds were sampled, for {len(tried)} of the {len(actions)} moves"
+        self.limit = "Later rounds were sampled"
+        self.limit += f", for {len(tried)} of the {len(actions)} moves" if len(tried) < len(actions) else ""
         self.limit += f", and cut short after {rollouts.SECONDS:g} s." if sampler.is_cut_short else "."
         return values
 
@@ -121,7 +122,7 @@ class _Planner:
             line = graph_search.expected_line(self._positions, first, self._policy, self.rounds, players)
         elif self._rollouts and (later := self._rollouts.later(action, hurry=False)):
             line = later[1]
-        return Plan(action, payoff, value, forecasts, self.rounds, line, self.limit)
+        return Plan(action, payoff, value, forecasts, self.rounds, line, self.limit, already_played(view))
 
 
 def _replies_matter(view: View, forecasts: Mapping[str, Mixture]) -> bool:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import Number
+from som_agents.games.spaces import Number, is_number
 from som_agents.games.view import View
 from som_agents.graphs.context import step_rng
 from som_agents.graphs.forecasting.ensemble import Ensemble
 from som_agents.graphs.forecasting.mixture import Mixture, scenarios
 from som_agents.graphs.forecasting.track_record import Floats
 from som_agents.graphs.planning.best_response import candidate_actions, computes_tables, payoff_table
-from som_agents.graphs.planning.futures import with_our_move
+from som_agents.graphs.planning.futures import already_played, with_our_move
 
 _MOST_SCENARIOS, _FEWEST_SCENARIOS = 512, 16
 _MOST_SINGLE_PAYOFFS = 30_000
@@ -24,6 +24,11 @@ def expected_payoffs(view: View, actions: Sequence[Any], forecasts: Mapping[str,
     most = min(max(affordable, _FEWEST_SCENARIOS), _MOST_SCENARIOS)
     opponents, chances = scenarios(forecasts, most, step_rng(view, "scenarios", view.last_event))
     return np.asarray(payoff_table(view, actions, opponents) @ chances)
+
+
+def awaits_reply(view: View) -> bool:
+    """Whether somebody will see our move and answer it within this round."""
+    return view.turn_based and not already_played(view).keys() >= set(view.rivals)
 
 
 def answered_payoff(view: View, ensemble: Ensemble, action: Any) -> float:
@@ -51,6 +56,7 @@ def candidates(view: View, forecasts: Mapping[str, Mixture]) -> Sequence[Any]:
     if not isinstance(legal, Number) or actions == legal.actions():
         return actions
     expected = [f.quantile(share) for f in forecasts.values() if f.ordered for share in (0.1, 0.5, 0.9)]
+    expected += filter(is_number, already_played(view).values())
     near = [value * factor for value in set(expected) for factor in np.linspace(0.5, 1.5, 21)]
     steps = [value + step for value in expected for step in ((-1, 1) if legal["whole"] else ())]
     return sorted({*actions, *(legal.clamp(float(value)) for value in (*near, *steps))})

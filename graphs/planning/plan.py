@@ -25,6 +25,8 @@ class Plan:
     line: Line = field(default_factory=list)
     limit: str = ""
     """How the search was cut short, if it was."""
+    played: Mapping[str, Any] = field(default_factory=dict)
+    """The actions of those who came before us in this round. Their forecasts are for the next."""
 
     def trace(self) -> dict[str, Any]:
         plan = {"rounds": self.rounds, "value": round(self.value, 3), "line": self.line}

@@ -32,6 +32,7 @@ def test_noise_changes_about_its_share_of_the_moves():
         ({"payoffs": [[1, float("nan")], [3, 4]]}, "payoffs"),
         ({"moves": ["a", "a"]}, "2 different moves"),
         ({"seats": 3}, "two seats"),
+        ({"game": "chicken", "payoffs": [[1]]}, "not both"),
     ],
 )
 def test_a_bad_table_is_refused(options, cause):

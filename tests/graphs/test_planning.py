@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from som_agents import BadInput
-from som_agents.games import Choice, Game, Number, SurvivalAuction, scripted
+from som_agents.games import Choice, Game, Number, SurvivalAuction, Text, scripted
 from som_agents.games.matrix import Matrix
 from som_agents.games.view import Player
 from som_agents.graphs import strategist
@@ -196,3 +196,98 @@ def test_a_variable_that_has_always_been_our_last_move_follows_a_supposed_one():
     view = game.view("P1")
     after = Futures(view).after(view, {"P1": 11, "P2": 20})
     assert after.players["P2"]["variables"] == {"their_last": 11, "day": 5, "tax": 3}
+
+
+class Follow(Offers):
+    """P2 plays first, and then P1 is paid for matching it."""
+
+    name = "test-follow"
+    space = Choice(["a", "b"])
+
+    def to_move(self):
+        return [self.players[1 - len(self.history) % 2]] if self.round <= self.rounds else []
+
+    def legal(self, player):
+        return self.space
+
+    def resolve(self, actions):
+        self.round += "P1" in actions
+        return ""
+
+    @classmethod
+    def payoff(cls, view, action, rivals):
+        return int(action in rivals.values())
+
+
+def followed(game, leader):
+    memory, decisions = {}, []
+    while game.to_move():
+        game.step({"P2": leader(game.view("P2"), 0)})
+        result = CHEAP.invoke({"view": game.view("P1"), "memory": memory})
+        memory, decisions = result["memory"], [*decisions, result["decision"]]
+        game.step({"P1": result["decision"]["action"]})
+    return decisions
+
+
+@pytest.mark.parametrize("space", [Choice(["a", "b"]), Choice(list("abcdefgh")), Number(1, 10**6)])
+def test_playing_second_it_answers_the_move_that_was_made(space):
+    game = Follow(rounds=5)
+    game.space = space
+    decisions = followed(game, lambda view, seed: space.sample(Random(view.round)))
+    assert ours(game.view("P1")) == [event["action"] for event in game.history[::2]]
+    assert {decision["trace"]["expected_payoff"] for decision in decisions} == {1}
+    assert "as played" in decisions[0]["reasoning"]
+
+
+def test_playing_second_it_returns_a_favour_until_the_last_round():
+    class Favours(Follow):
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return 3 * ("a" in rivals.values()) + (action == "b")
+
+    assert "".join(decision["action"] for decision in followed(Favours(rounds=8), copier("a"))) == "aaaaaaab"
+
+
+class Sides(Prices):
+    name = "test-sides"
+
+    def legal(self, player):
+        return Choice(["a", "b"])
+
+
+def test_a_payoff_may_depend_on_our_last_move():
+    class Sowing(Sides):
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return (action == "b") + 3 * (ours(view)[-1:] == ["a"]) + 0.1 * ("a" in rivals.values())
+
+    assert "".join(moves(Sowing(rounds=6), lambda *_: "a")) == "aaaaab"
+
+
+def test_a_payoff_may_depend_on_the_round():
+    class Closing(Sides):
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return (3 * ("a" in rivals.values()) + (action == "b")) * (view.round <= 6)
+
+    assert "".join(moves(Closing(rounds=12), copier("a")))[3:6] == "aab"
+
+
+def test_a_payoff_that_raises_is_named_and_one_for_our_seat_alone_will_do():
+    class OneSided(Sides):
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return (action == "b") + (rivals["P2"] == "a")
+
+    assert moves(OneSided(rounds=1), lambda *_: "a") == ["b"]
+    with pytest.raises(BadInput, match="payoff of test-sides failed in round 1, with KeyError: 'P2'"):
+        CHEAP.invoke({"view": OneSided().view("P2")})
+
+
+def test_moves_that_it_cannot_plan_are_named():
+    class Speeches(Prices):
+        def legal(self, player):
+            return Text(20)
+
+    with pytest.raises(BadInput, match="plans a Number or a Choice"):
+        CHEAP.invoke({"view": Speeches().view("P1")})

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from som_agents.core.errors import BadInput
 from som_agents.core.options import Positive, checks_options
+from som_agents.games.game import game_of
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, AgentState, Task, Update, build_agent, decide, past_of, unseen, view_of
 from som_agents.graphs.forecasting import guarded
@@ -140,6 +141,9 @@ def strategist(
             return decide(state, action=plan.action, reasoning=wording.reasoning(plan), trace=plan.trace())
         if client is None:
             game = view["game"] or "this view"
+            if game_of(view).offers("payoff") and not lookahead.can_plan(view):
+                legal = view.legal.describe()
+                raise BadInput(f"With llm=false it plans a Number or a Choice, and a move in {game} is {legal}.")
             cure = "a utility or a model" if bargaining.opponent_in(view) else "a model"
             raise BadInput(f"With llm=false it needs a payoff for each move, and {game} gives none. Give it {cure}.")
         advice = f"You forecast these moves by the others: {wording.outlook(made)}. Find your best response."

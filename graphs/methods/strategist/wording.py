@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from som_agents.games.spaces import show
 from som_agents.graphs.forecasting.mixture import Mixture
 from som_agents.graphs.llm.transcript import show_action
+from som_agents.graphs.moves import show_moves
 from som_agents.graphs.planning.plan import Plan
 
 _LIKELIEST_TOLD, _OPPONENTS_TOLD = 3, 20
@@ -25,6 +26,8 @@ def credits(forecasts: Mapping[str, Mixture]) -> str:
 
 def reasoning(plan: Plan) -> str:
     against = outlook(plan.forecasts) or "no opponent"
+    if plan.played:
+        against = f"{show_moves(plan.played)} as played, and then {against}"
     aim = f"best over {plan.rounds} rounds, against" if plan.rounds > 1 else "best response to"
     limit = f" {plan.limit}" if plan.limit else ""
     return f"Computed, not reasoned by a model: {aim} {against}.{credits(plan.forecasts)}{limit}"
