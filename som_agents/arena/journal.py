@@ -109,7 +109,7 @@ class CallJournal:
                 )
             if not covered():
                 self.halted = self.halted or RunHalted(
-                    f"The budget of ${budget:g} is used up (${self.spent:.4f} spent). Raise it to go on."
+                    f"The budget of ${budget:g} covers no more calls (${self.spent:.4f} spent). Raise it to go on."
                 )
         if self.halted:
             raise RunHalted(str(self.halted))

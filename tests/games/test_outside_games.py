@@ -76,7 +76,7 @@ def test_opponent_models_finish_and_predict(game, method):
     agent = som(model, k=1, embedder=WordEmbeddings()) if method == "som" else method
     results = som_agents.play(game, agent, "random", model=model)
     assert finished(results)
-    assert any("You are P1" in prompt or "Infer P1" in prompt for prompt in model.prompts)
+    assert any("You are P1" in prompt or "how the player P1 decides" in prompt for prompt in model.prompts)
 
 
 @pytest.mark.parametrize("game", NAMED + OTHERS)
