@@ -20,6 +20,8 @@ def rule(*, formula: str = "", noise: Share = 0.0) -> Script:
     "our" means the first other seat.
     """
     parsed = _parse(formula)
+    if not parsed.parents and parsed.value({}) is None:
+        raise BadInput(f"The formula {formula!r:.80} never has a value.")
 
     def play(view: View, seed: int) -> Any:
         legal, rng = view.legal, derive_rng(seed, "rule", view.last_event)
@@ -27,7 +29,10 @@ def rule(*, formula: str = "", noise: Share = 0.0) -> Script:
             raise BadInput(f"It plays numbers and choices, and a move here is {legal.describe()}.")
         watched = view.as_seen_by(next((seat for seat in view.players if seat != view.seat), view.seat))
         row = rule_inputs(watched, view.seat)
-        if (value := parsed.value(row)) is None:
+        value = parsed.value(row)
+        if formula in legal.get("options", ()) and formula not in input_names(watched, view.seat):
+            value = formula  # A spec takes the quotes off 'fold'.
+        if value is None:
             Formula.parse(parsed.text, input_names(watched, view.seat))
             return random_move(view, seed)
         if isinstance(legal, Number) and isinstance(value, float):

@@ -149,6 +149,7 @@ def test_the_rule_player_answers_our_choice_with_a_specs_quotes_taken_off():
     history = [{"round": 1, "player": "P1", "action": "hawk"}]
     view = View(rules="", seat="P2", players={"P1": legal, "P2": legal}, history=history)
     assert rule(formula="dove' if our_last_move == 'hawk' else 'hawk")(view, 0) == "dove"
+    assert {rule(formula="dove")(view, seed) for seed in range(8)} == {"dove"}
 
 
 @pytest.mark.parametrize(
@@ -156,6 +157,7 @@ def test_the_rule_player_answers_our_choice_with_a_specs_quotes_taken_off():
     [
         ("", Number(0, 9), "needs a formula"),
         ("2 * last_numbr", Number(0, 9), "Did you mean 'last_number'"),
+        ("1 / 0", Number(0, 9), "never has a value"),
         ("'fold'", Choice(["call"]), "gave 'fold'"),
         ("1", Record({"price": Number(0, 9)}), "numbers and choices"),
     ],
