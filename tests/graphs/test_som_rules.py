@@ -191,6 +191,12 @@ def test_an_intervention_on_a_rule_is_exact_and_flags_what_was_never_seen(found,
     assert not model.calls
 
 
+def test_an_intervention_says_when_the_rules_value_is_not_legal(found):
+    for balance, is_cut in ((200, False), (1e7, True)):
+        step = found.explain(set={"balance": balance, "health": 8}).after[-1]
+        assert ("nearest legal bid" in step["reasoning"]) == is_cut
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [({"in danger": "very"}, "yes or no"), ({"balance": None}, "missing"), ({"helth": 1}, "health")],

@@ -133,7 +133,7 @@ def steps_for(name: str, rival: Rival, fixed: Mapping[str, Any] | None = None) -
     legal, fixed = Space.of(rival["legal"]), fixed or {}
     spaces, values = spaces_of(legal), {**rival.get("inputs", {}), **fixed}
     rules = [rule for rule in summaries(name, rival) if rule["action"] in spaces]
-    steps, fields = list[Example](), {}
+    steps, fields, why_action = list[Example](), {}, _why(rules)
     for rule in rules:
         given = {part["formula"]: fixed[part["name"]] for part in rule["parts"] if part["name"] in fixed}
         for part in (part for part in rule["parts"] if part["name"] not in fixed):
@@ -143,13 +143,16 @@ def steps_for(name: str, rival: Rival, fixed: Mapping[str, Any] | None = None) -
             why = f"Computed: {part['formula']}."
             steps.append(Example(node=part["name"], parents=parents, value=values[part["name"]], reasoning=why))
         value = cell(given[rule["text"]]) if rule["text"] in given else Formula.parse(rule["text"]).value(values, given)
-        if (value := _legal(value, spaces[rule["action"]])) is not None:
-            fields[rule["action"]] = value
+        space = spaces[rule["action"]]
+        if (made_legal := _legal(value, space)) is not None:
+            fields[rule["action"]] = made_legal
+            if isinstance(space, Number) and not space["min"] <= value <= space["max"]:
+                why_action += f" It gives {show(value)}, and the nearest legal {rule['action']} is {show(made_legal)}."
     if not fields:
         return []
     parents = {source: values.get(source) for rule in rules for source in rule["inputs"]}
     action = fields if "fields" in legal else fields[legal.name]
-    steps.append(Example(node=ACTION, parents=parents, value=action, reasoning=_why(rules), kind=legal.name))
+    steps.append(Example(node=ACTION, parents=parents, value=action, reasoning=why_action, kind=legal.name))
     return [{**step, "source": "rule"} for step in steps]
 
 
