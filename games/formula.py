@@ -115,8 +115,10 @@ class Formula:
 
 def cell(value: Any) -> Cell:
     """A value as formulas see it: a finite number, a label, or None. Yes is 1, and no is 0."""
-    if value is None or isinstance(value, str):
+    if value is None or type(value) is str:
         return value
+    if isinstance(value, str):  # NumPy's strings and enums are subclasses.
+        return str.__str__(value)
     if isinstance(value, float | int | Real | Decimal | np.bool_):
         try:
             number = float(value)

@@ -46,6 +46,11 @@ def history(text, count=24, noise=0.03, seed=0):
         "0.8 * `our price` - cost",
         "0.1 * balance * health + 50",
         "2 * cost if region == 'north' else 0.5 * balance",
+        "3 * cost if health > 3 and balance > 200 else 20",
+        "2 * balance * health / cost",
+        "3 * balance ** 0.7 * health ** 0.3",
+        "5 * exp(0.12 * cost)",
+        "0.5 * abs(balance - 270) + 2 * cost",
     ],
 )
 def test_a_planted_rule_is_found_and_holds_on_new_rows(text):
@@ -220,3 +225,40 @@ def test_the_forecaster_finds_a_rule_for_each_field_of_a_record():
         watch.play({"price": 3 * cost, "speed": "fast" if cost > 50 else "slow", "message": "hi"}, None, {"cost": cost})
     parts = watch.forecast({"cost": 200}).parts
     assert (parts["price"].point, parts["speed"].point) == (600, "fast")
+
+
+@pytest.mark.parametrize("favourites", [(10, 100), (10, 50, 100)])
+def test_random_picks_among_a_few_favourite_numbers_get_no_rule(favourites):
+    picks = [Random(seed + 100).choices(favourites, k=20) for seed in range(10)]
+    assert sum(find_rule(history("1", 20, seed=seed)[0], picks[seed]) is not None for seed in range(10)) <= 1
+
+
+def test_a_rule_that_picks_among_a_few_numbers_is_found_despite_a_slip():
+    columns, actions = history("100 if health <= 5 else 10", noise=0)
+    actions[7] = 110 - actions[7]
+    rule = find_rule(columns, actions)
+    assert [rule.predict({"health": health, "rate": 0.5}) for health in (2, 9)] == [100, 10]
+
+
+def test_a_switch_from_one_number_to_another_is_followed():
+    assert find_rule({}, [10] * 14 + [100] * 6).predict({}) == 100
+
+
+def test_numpy_labels_are_labels():
+    columns, actions = history("'buy' if region == 'north' else 'sell'")
+    rule = find_rule({name: np.array(column) for name, column in columns.items()}, np.array(actions))
+    assert rule == find_rule(columns, actions)
+    assert rule.predict({"region": np.str_("north")}) == "buy"
+
+
+def test_one_candidate_may_be_given_as_text():
+    assert find_rule(*history("balance % 37 + 5"), candidates="balance % 37 + 5").source == "candidate"
+
+
+@pytest.mark.parametrize(
+    ("columns", "actions", "cause"),
+    [({0: [1, 2]}, [1, 2], "name must be text"), ({"cost": [1, 2]}, [{"bid": 1}, {"bid": 2}], "one field at a time")],
+)
+def test_a_table_that_cannot_be_searched_is_refused(columns, actions, cause):
+    with pytest.raises(BadInput, match=cause):
+        find_rule(columns, actions)

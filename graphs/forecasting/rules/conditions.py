@@ -13,6 +13,7 @@ from som_agents.graphs.forecasting.rules.score import OPERATOR, THRESHOLD, Score
 
 MOST_LABELS = 12
 _MOST_COMPARED = 12
+_MOST_PAIRED = 12
 _LEAST_SHARE = 0.025
 """A case that is rarer than this is left to be an outlier."""
 _OPPOSITES = {"<=": ">", ">": "<=", "==": "!=", "!=": "=="}
@@ -24,6 +25,8 @@ class Conditions:
     def __init__(self, scorer: Scorer, table: dict[str, Column], most_thresholds: int) -> None:
         self._tests: list[tuple[str, str, Any]] = []
         self._blocks: list[tuple[Mask, Mask, Floats]] = []
+        self._pairs: list[tuple[tuple[int, bool], ...]] = []
+        """Tests joined by `and`, each with whether it is negated. Their indices follow the single tests'."""
         self._scorer = scorer
         known = {name: is_known(column) for name, column in table.items()}
         kinds = {name: Counter(column[known[name]].tolist()) for name, column in table.items()}
@@ -47,9 +50,34 @@ class Conditions:
         self.sides = np.concatenate([self.yes, self.no]).astype(np.float32)
 
     def tree(self, index: int, opposite: bool = False) -> Tree:
+        if index >= len(self._kept):
+            pair = self._pairs[index - len(self._kept)]
+            return ("or" if opposite else "and", *(self.tree(at, negated != opposite) for at, negated in pair))
         op, name, other = self._tests[self._kept[index]]
         right = ("value", threshold_between(*other[1:])) if other[0] == "between" else other
         return (_OPPOSITES[op] if opposite else op, ("name", name), right)
+
+    def best_pair(self, costs: Floats) -> int | None:
+        """Add the `and` of two tests whose rows cost the least, and give its index. None if one test does as well."""
+        count, lengths = len(self._kept), np.tile(self.lengths[: len(self._kept)], 2)
+        sides = np.concatenate([self.sides[:count], self.sides[len(self.yes) :][:count]])
+        # Either test must keep the rows that gain, and need shut out only some of the others.
+        firsts = np.argsort(sides @ np.where(costs < 0, costs, 0.3 * costs))[:_MOST_PAIRED]
+        totals = (sides[firsts] * costs) @ sides.T + lengths[firsts, None] + lengths + OPERATOR
+        # Some test can always shut out one stray row, so each must shut out more.
+        sizes = sides.sum(1)
+        totals[np.minimum(sizes[firsts, None], sizes) - sides[firsts] @ sides.T < 2] = np.inf
+        if not totals.min() < (sides @ costs + lengths).min():
+            return None
+        first, second = divmod(int(totals.argmin()), len(sides))
+        pair = tuple(sorted((at % count, at >= count) for at in (int(firsts[first]), second)))
+        if pair not in self._pairs:
+            self._pairs.append(pair)
+            (a, not_a), (b, not_b) = ((self.yes[at], self.no[at])[:: -1 if negated else 1] for at, negated in pair)
+            self.yes, self.no = np.vstack([self.yes, a & b]), np.vstack([self.no, not_a | (a & not_b)])
+            self.lengths = np.append(self.lengths, sum(self.lengths[at] for at, _ in pair) + OPERATOR)
+            self.sides = np.concatenate([self.yes, self.no]).astype(np.float32)
+        return count + self._pairs.index(pair)
 
     def _add(self, tests: list[tuple[str, str, Any]], truth: Mask, known: Mask, length: float) -> None:
         if not tests:

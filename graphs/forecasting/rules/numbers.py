@@ -11,6 +11,7 @@ import numpy as np
 from som_agents.games.formula_syntax import Tree
 from som_agents.graphs.forecasting.rules.columns import Column, Floats, Mask
 from som_agents.graphs.forecasting.rules.conditions import Conditions
+from som_agents.graphs.forecasting.rules.curves import ROWS_FOR_CURVES, power_laws
 from som_agents.graphs.forecasting.rules.pieces import Join, Piece
 from som_agents.graphs.forecasting.rules.score import Noise, NumberScorer
 from som_agents.graphs.forecasting.rules.terms import Terms
@@ -25,6 +26,7 @@ _LEADING_MARGIN = 10.0
 _FINALISTS = 3
 _FINAL_MARGIN = 3.0
 _ROWS_FOR_BRANCHES = 7
+_ROWS_FOR_TWO_TESTS = 12
 _EXPECTED_NOISE = 0.03
 _NOISE_SHARES = np.array([1, 0.15, 0.02])[:, None, None]
 """A better rule leaves less noise, so joins are also judged at these shares of the best rule's variance."""
@@ -84,7 +86,23 @@ class _Search:
             if self.ranked[0].score > best - 1 and (self.ranked[0].refitted or not self.ranked[0].sides):
                 break
         limit = min(self.ranked[0].score + _FINAL_MARGIN, scorer.no_rule + 2 * _FINAL_MARGIN)
-        return [one.tree(self.terms.factors, self.conditions) for one in self.ranked[:_FINALISTS] if one.score <= limit]
+        finalists = [one for one in self.ranked[:_FINALISTS] if one.score <= limit]
+        trees = [one.tree(self.terms.factors, self.conditions) for one in finalists]
+        # Where one plain term does best, a curve would only fit the noise.
+        is_plain = bool(finalists) and len(finalists[0].terms) == 1 and scorer.is_close(finalists[0].predictions)
+        return trees if is_plain or scorer.count < ROWS_FOR_CURVES else trees + self._curved(weights[:1], limit)
+
+    def _curved(self, weights: list[Floats], limit: float) -> list[Tree]:
+        """The best power law and sum with a bent term, if tuning their constants may get them under the limit."""
+        scorer, terms = self.scorer, self.terms
+        sums = [one for _, one in terms.fit(weights, self.most_terms, bent=True) if max(one.terms) >= terms.first_bent]
+        found = [(one.tree(terms.factors, self.conditions), one.predictions, one.length) for one in sums]
+        found += [(tree, scorer.predict(tree), length) for tree, length in power_laws(scorer, terms.graded)]
+        if not found:
+            return []
+        trees, predictions, lengths = zip(*found, strict=True)
+        scores = scorer.costs(np.array(predictions)).sum(1) + lengths
+        return [trees[at] for at in np.argsort(scores)[:2] if scores[at] <= limit + _FINAL_MARGIN]
 
     def _guessed_weights(self) -> Floats:
         """Before any fit, noise is taken to be a small share of the action, and smaller if actions vary little."""
@@ -153,6 +171,9 @@ class _Search:
                     order.tolist(), picks[level, order].tolist(), picks[level, count + order].tolist(), strict=True
                 )
         kept = _varied(pool, lengths + np.minimum(losses, 0).sum(2).min(0))
+        if count and self.scorer.count >= _ROWS_FOR_TWO_TESTS:
+            sums = [at for at in kept if not pool[at].sides]
+            joins += [(both, sums[a], sums[b]) for both, a, b in self._two_tests(losses[1, sums], lengths[sums])]
         below = predictions[kept, None] < predictions[kept]
         useful = np.triu(below.any(2) & below.any(2).T)
         for cap, wins in (("min", below), ("max", below.swapaxes(0, 1))):
@@ -166,6 +187,15 @@ class _Search:
             if first != second and pool[first].sums + pool[second].sums <= self.most_sums
         ]
         return joined, [pool[at] for at in kept]
+
+    def _two_tests(self, losses: Floats, lengths: Floats) -> list[tuple[Join, int, int]]:
+        """For the two sums that together explain the most, the two tests that best mark out the rows of either."""
+        covers = np.minimum(losses[:, None], losses).sum(2) + lengths[:, None] + lengths
+        a, b = divmod(int(covers.argmin()), len(lengths))
+        joins = [
+            (self.conditions.best_pair(losses[one] - losses[other]), one, other) for one, other in ((a, b), (b, a))
+        ]
+        return [(both, one, other) for both, one, other in joins if both is not None]
 
     def _refit(self, leaders: list[Piece]) -> _Offers:
         """New sums for the rows of each leader's sums, with and without outliers, and for the rows that it misses."""

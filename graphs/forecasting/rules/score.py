@@ -16,6 +16,8 @@ OPERATOR = 0.6
 CONSTANT = 1.6
 DIGIT = 1.4
 THRESHOLD = 1.8
+_CURVE = 3.0
+"""A curve costs as much as a further constant. Over the range seen it can mimic a line, and then extrapolates badly."""
 _REMOTE_PRIOR = 0.25
 _ENOUGH_ROWS = 200
 """All the rows together weigh at most as much as this many. Otherwise a long log would pay for any small term."""
@@ -96,7 +98,8 @@ class Scorer:
             return self.name_costs[first]
         if op == "value":
             return self.label_cost if isinstance(first, str) else THRESHOLD if compared else self.number_cost(first)
-        return OPERATOR + sum(self.length(branch, op in COMPARISONS) for branch in branches(tree))
+        own = OPERATOR + _CURVE * (op in ("sqrt", "log", "exp", "**"))
+        return own + sum(self.length(branch, op in COMPARISONS) for branch in branches(tree))
 
     def number_cost(self, value: float) -> float:
         return CONSTANT + DIGIT * digits(value) * (value not in (0, 1))
@@ -110,7 +113,7 @@ class NumberScorer(Scorer):
         self.usual = centre = float(np.median(actions))
         distances = np.abs(actions - centre)
         self.unit = float(np.median(np.abs(actions))) or float(distances.mean()) or 1.0
-        step = _resolution(actions, self.unit)
+        self.step = step = _resolution(actions, self.unit)
         self.least_variance = (0.4 * step) ** 2
         width = max(float(distances.mean()), 2 * step)
         self.outlier_density = _OUTLIERS / (math.pi * width * (1 + (distances / width) ** 2))

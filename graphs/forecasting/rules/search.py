@@ -1,6 +1,6 @@
 """From a table of one opponent's inputs and actions to its rule, or to the verdict that it has none."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from som_agents.games.rule_inputs import is_remote
 from som_agents.graphs.forecasting.rules.choices import search_choices
 from som_agents.graphs.forecasting.rules.columns import Column, Mask, as_column, has_labels, is_known, numbers, take
 from som_agents.graphs.forecasting.rules.constants import tuned, with_exact_thresholds
+from som_agents.graphs.forecasting.rules.curves import is_curved
 from som_agents.graphs.forecasting.rules.numbers import search_numbers
 from som_agents.graphs.forecasting.rules.rule import Rule, judged
 from som_agents.graphs.forecasting.rules.score import ChoiceScorer, NumberScorer, Scorer
@@ -23,6 +24,9 @@ _MOST_INPUTS = 24
 _MOST_CANDIDATES = 50
 _LARGEST_ACTION = 1e100
 _CHANGE_COST = 4.0
+_MOST_FAVOURITES = 6
+_REPEATS = 2
+_DENSE = 1.5
 _CANDIDATE_HEAD_START = 0.01
 
 
@@ -52,7 +56,7 @@ def find_rule(
     if scorer is None or scorer.count < FEWEST_ROWS:
         return None
     offered = []
-    for text in list(candidates)[:_MOST_CANDIDATES]:
+    for text in [candidates] if isinstance(candidates, str) else list(candidates)[:_MOST_CANDIDATES]:
         with suppress(BadInput):
             offered.append(Formula.parse(text, scorer.table).tree)
     starts = None if changes is None else np.searchsorted(kept, list(changes)).tolist()
@@ -98,6 +102,11 @@ def refit(text: str, columns: Mapping[str, Any], actions: Any) -> Rule:
 
 def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tuple[Scorer | None, Column]:
     """The scorer of the rows that have an action, and their indices."""
+    if strays := [name for name in columns if not isinstance(name, str)]:
+        raise BadInput(f"A column's name must be text, for a formula to use it, and {strays[0]!r:.40} is not.")
+    actions = list(actions) if isinstance(actions, Iterator) else actions
+    if isinstance(actions, Mapping) or isinstance(next(iter(actions), None), Mapping):
+        raise BadInput("The actions must be a list of numbers or choices. Of a record, give one field at a time.")
     values = as_column(actions)
     table = {name: as_column(columns[name]) for name in columns}
     for name, column in table.items():
@@ -129,7 +138,7 @@ def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
         trees = search_numbers(sample, table)
         if scorer.count > 32:
             trees = [with_exact_thresholds(tree, scorer) for tree in trees]
-        trees = [tuned(tree, scorer, 1 if scorer.count <= 32 else 3) for tree in trees]
+        trees = [tuned(tree, scorer, 1 if scorer.count <= 32 and not is_curved(tree) else 3) for tree in trees]
         trees += [tuned(tree, scorer, 4) for tree in offered]
     scores = {tree: scorer.score(tree) for tree in trees if len(write(tree)) <= MOST_CHARS}
     scores |= {tree: scorer.score(tree) - _CANDIDATE_HEAD_START for tree in offered}
@@ -137,7 +146,29 @@ def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
     if tree is None or not scores[tree] < scorer.no_rule:
         return None
     predictions = scorer.predict(tree)
-    return tree if (scorer.is_close if tree[0] == "value" else scorer.is_useful)(predictions) else None
+    if tree[0] == "value":
+        return tree if scorer.is_close(predictions) else None
+    return tree if scorer.is_useful(predictions) and not _is_lucky(tree, scorer) else None
+
+
+def _is_lucky(tree: Tree, scorer: Scorer, start: int = 0) -> bool:
+    """Whether the actions are a few favourite numbers, and the rule does not tell which of them comes when.
+
+    Any formula that lands on such numbers gains much against a smooth spread, so it must also win as a rule of choice.
+    """
+    if not isinstance(scorer, NumberScorer):
+        return False
+    levels = np.unique(scorer.actions)
+    is_dense = np.ptp(levels) < _DENSE * len(levels) * scorer.step
+    if is_dense or len(levels) > min(scorer.count / _REPEATS, _MOST_FAVOURITES):
+        return False
+    predictions, as_choices = scorer.predict(tree), ChoiceScorer(scorer.table, scorer.actions)
+    nearest = np.where(np.isnan(predictions), np.nan, levels[np.abs(predictions[:, None] - levels).argmin(1)])
+    nearest[:start] = np.nan
+    if not start and (nearest == scorer.actions)[~np.isnan(nearest)].all():
+        return False
+    length = as_choices.length(tree) + _CHANGE_COST * bool(start)
+    return bool(as_choices.costs(nearest).sum() + length >= as_choices.no_rule)
 
 
 def _varying(scorer: Scorer) -> dict[str, Column]:
@@ -177,11 +208,14 @@ def _change(
     count = scorer.count
     predictions = scorer.predict(tree or ("value", scorer.usual))
     old_errors, missed = scorer.errors(predictions), scorer.misses(predictions)
-    if tree and scorer.is_close(predictions) and missed[-3:].sum() < 2 and not starts:
+    holds_lately = missed[-3:].sum() < 2 and missed[-count // 3 :].mean() <= 0.2
+    if tree and scorer.is_close(predictions) and holds_lately and not starts:
         return None
     if starts is None:
         # First where the latest run of misses began.
         starts = [_run_start(missed, 0.4)] * bool(tree) + [count // 2, count - count // 3, count - max(count // 6, 6)]
+    found: tuple[Tree, int] | None = None
+    least = _score(scorer, tree, scorer.weight) - _CHANGE_COST
     for start in dict.fromkeys(starts):
         if start < FEWEST_ROWS or count - start < FEWEST_ROWS:
             continue
@@ -198,13 +232,16 @@ def _change(
             new, start = (again, first) if again else (new, start)
         early, late = _part(scorer, slice(start)), _part(scorer, slice(start, None))
         is_better = scorer.errors(scorer.predict(new))[start:].sum() <= 0.6 * old_errors[start:].sum()
-        if is_better and late.score(new) + _CHANGE_COST / 2 < late.no_rule:
+        if is_better and late.score(new) + _CHANGE_COST / 2 < late.no_rule and not _is_lucky(new, scorer, start):
             apart = _score(early, _best(early, [tree] if tree else []), scorer.weight) + _score(
                 late, new, scorer.weight
             )
-            if apart + _CHANGE_COST < _score(scorer, tree, scorer.weight):
-                return new, start
-    return None
+            if apart < least:
+                found, least = (new, start), apart
+                # Misses suggest that its rows reach back before the change, so a later start may do better.
+                if late.misses(late.predict(new)).sum() < 2:
+                    break
+    return found
 
 
 def _run_start(flags: Mask, least_share: float) -> int:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from som_agents.games.formula_syntax import Tree
 from som_agents.graphs.forecasting.rules.columns import Column, Floats, has_labels, is_known
+from som_agents.graphs.forecasting.rules.curves import ROWS_FOR_CURVES, bends
 from som_agents.graphs.forecasting.rules.pieces import Piece
 from som_agents.graphs.forecasting.rules.score import CONSTANT, DIGIT, OPERATOR, NumberScorer
 
@@ -21,7 +22,7 @@ _KEPT = 2
 
 
 class Terms:
-    """The terms that a sum may use. The first is the constant, and the plain inputs follow."""
+    """The terms that a sum may use. The first is the constant, the plain inputs follow, and the bent ones come last."""
 
     def __init__(self, scorer: NumberScorer, table: dict[str, Column]) -> None:
         self.scorer = scorer
@@ -35,19 +36,23 @@ class Terms:
         factors = [("*", tree) for tree in trees]
         # A count that starts at 0 can still divide, as `dry_days + 1`.
         factors += [("/", trees[at] if lowest[at] else ("+", trees[at], ("value", 1.0))) for at in divisors]
-        values = np.vstack(
-            [self.inputs, *(1 / (self.inputs[at] + (not lowest[at])) for at in divisors), np.ones(scorer.count)]
-        )
+        self.graded = {trees[at]: self.inputs[at] for at in combined if varied[at]}
+        curves = bends(self.graded if scorer.count >= ROWS_FOR_CURVES else {})
+        inverses = [1 / (self.inputs[at] + (not lowest[at])) for at in divisors]
+        values = np.vstack([self.inputs, *inverses, *curves.values(), np.ones(scorer.count)])
         pairs = [(at, -1) for at in range(-1, len(named))]
         pairs += [(i, j) for i in combined for j in combined[i + 1 - varied[i] :]]
         pairs += [(i, len(named) + at) for i in (-1, *combined) for at, j in enumerate(divisors) if i != j]
+        self.first_bent = len(pairs)
+        pairs += [(len(factors) + at, -1) for at in range(len(curves))]
+        factors += [("*", tree) for tree in curves]
         self.factors = [[factors[at] for at in pair if at >= 0] for pair in pairs]
         left, right = np.array(pairs).T
         self.values: Floats = values[left] * values[right]
         missing = ~np.isfinite(self.values)
         self.values[missing] = np.nan
         # Ties go to the inputs that come first.
-        own = np.array([*(scorer.length(tree) + OPERATOR + 1e-3 * at for at, (_, tree) in enumerate(factors)), 0])
+        own = np.array([*(_length(tree, scorer) + OPERATOR + 1e-3 * at for at, (_, tree) in enumerate(factors)), 0])
         self.lengths: Floats = own[left] + own[right] + _COEFFICIENT
         filled = np.where(missing, 0, self.values)
         largest = np.abs(filled).max(axis=1)
@@ -65,7 +70,7 @@ class Terms:
         edges = np.sort(self.scorer.actions)[[self.scorer.count // 10, -1 - self.scorer.count // 10]]
         return self._pieces(np.zeros((2, 1), dtype=np.intp), edges[:, None])
 
-    def fit(self, weights: list[Floats], most_terms: int) -> list[tuple[int, Piece]]:
+    def fit(self, weights: list[Floats], most_terms: int, *, bent: bool = False) -> list[tuple[int, Piece]]:
         """The best sums for each of these weightings of the rows, with its index. A weight is 1 ÷ a variance.
 
         Terms are added one at a time over a beam, and then swapped for better ones.
@@ -74,16 +79,17 @@ class Terms:
             return []
         roots = np.sqrt(np.array(weights))
         counts, subsets = (roots > 0).sum(1), np.arange(len(weights))[:, None, None]
-        norms = np.sqrt(np.square(roots) @ np.square(self._scaled).T) + 1e-150
-        terms = self._scaled * roots[:, None, :]
+        scaled = self._scaled if bent else self._scaled[: self.first_bent]
+        norms = np.sqrt(np.square(roots) @ np.square(scaled).T) + 1e-150
+        terms = scaled * roots[:, None, :]
         terms /= norms[:, :, None]
-        problem = _Problem(terms, self.scorer.actions * roots, counts, self.lengths / self.scorer.weight)
+        problem = _Problem(terms, self.scorer.actions * roots, counts, self.lengths[: len(scaled)] / self.scorer.weight)
         singles = problem.costs(np.zeros((len(weights), 1, 0), dtype=np.intp))[:, 0]
-        best = np.argpartition(singles, range(min(_BEAM, len(self.factors))), axis=1)[:, :_BEAM, None]
+        best = np.argpartition(singles, range(min(_BEAM, len(scaled))), axis=1)[:, :_BEAM, None]
         chosen = [np.concatenate([best[:, :_KEPT], np.zeros_like(best[:, :1])], axis=1)]
         plain = np.arange(min(len(self.inputs), _MOST_COMBINED) + 1)[:, None]
         best = np.concatenate([best, np.broadcast_to(plain, (len(weights), *plain.shape))], axis=1)
-        for size in range(2, min(most_terms, len(self.factors)) + 1):
+        for size in range(2, min(most_terms, len(scaled)) + 1):
             grown, costs = _distinct(*problem.grow(best))
             others = [[term for term in range(size) if term != dropped] for dropped in range(size - 1)]
             swapped, swapped_costs = problem.grow(grown[:, :, others].reshape(len(weights), -1, size - 1))
@@ -105,6 +111,11 @@ class Terms:
         lengths = (self.lengths[sets] - unwritten * _COEFFICIENT).sum(1) - OPERATOR
         rows = zip(sets.tolist(), predictions, lengths.tolist(), coefficients.tolist(), strict=True)
         return [Piece(frozenset(terms), values, length, tuple(terms), tuple(by)) for terms, values, length, by in rows]
+
+
+def _length(factor: Tree, scorer: NumberScorer) -> float:
+    """A distance's level is not rounded yet, so it costs what a coefficient does."""
+    return scorer.length(factor[1][1]) + OPERATOR + _COEFFICIENT if factor[0] == "abs" else scorer.length(factor)
 
 
 def _inputs(table: dict[str, Column]) -> dict[Tree, Floats]:
