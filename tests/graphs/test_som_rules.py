@@ -193,7 +193,7 @@ def test_an_intervention_on_a_rule_is_exact_and_flags_what_was_never_seen(found,
 
 def test_an_intervention_says_when_the_rules_value_is_not_legal(found):
     for balance, is_cut in ((200, False), (1e7, True)):
-        step = found.explain(set={"balance": balance, "health": 8}).after[-1]
+        step = found.explain(set={"balance": balance, "health": 8}).steps[-1]
         assert ("nearest legal bid" in step["reasoning"]) == is_cut
 
 
