@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from docs.write_api import members, public_names, signature
+from docs.write_api import PAGE, members, page, public_names, signature
 
 NAMES = {name: value for _, name, value in public_names() if name == value.__name__}
 
@@ -29,3 +29,7 @@ def test_its_examples_run(name, newcomer):
         example = doctest.DocTestParser().get_doctest(inspect.getdoc(documented), dict(NAMES), name, None, 0)
         runner.run(example, out=report.append)
     assert not runner.failures, "".join(report)
+
+
+def test_the_page_is_up_to_date():
+    assert PAGE.read_text(encoding="utf-8") == page(), "Run: make docs"

@@ -6,6 +6,8 @@ from nbclient import NotebookClient
 
 from tests.support.models import TINY_MODEL
 
+pytestmark = pytest.mark.heavy
+
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SHORTENED = f"MODEL, ROUNDS, HIDDEN_NODES, BOARDS, WEEKS = {TINY_MODEL!r}, 1, 1, 2, 5"
 

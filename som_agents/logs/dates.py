@@ -90,8 +90,8 @@ def read_moment(text: str) -> Moment | None:
         return Moment(day, round(86_400 * part, 3)) if int(whole) in _SERIAL_DAYS else None
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("−", "-").split()).removeprefix("'")
     if loose := _LOOSE_TIME.fullmatch(text):
-        date, _, hour, minute, second, part, half = loose.groups("")
-        text = f"{date} {hour or 12}:{minute or '00'}:{second or '00'}.{part or 0} {half}".strip()
+        date, _, hour, minute, second, fraction, half = loose.groups("")
+        text = f"{date} {hour or 12}:{minute or '00'}:{second or '00'}.{fraction or 0} {half}".strip()
     if time := _TIME.search(text):
         return _with_time(text, time)
     found = _day(text)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -195,7 +195,7 @@ def _span(days: Iterable[int]) -> int:
     return int(np.ptp(list(days)))
 
 
-def _orders(readings: Iterable[Mapping[Day, int]]) -> int:
+def _orders(readings: Iterable[Mapping[Any, int]]) -> int:
     return len({tuple(np.unique(list(days.values()), return_inverse=True)[1].tolist()) for days in readings})
 
 

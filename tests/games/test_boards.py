@@ -37,6 +37,7 @@ def game_tree():
     return tree
 
 
+@pytest.mark.heavy
 def test_the_solver_knows_every_board():
     assert len(game_tree()) == 4520
     assert sum(values.count(max(values)) > 1 for values, _ in game_tree().values()) == 2114

@@ -11,6 +11,8 @@ from som_agents.games import OpenSpiel, View
 from som_agents.games.outside.roshambo import roshambo
 from som_agents.games.scripted import random_move
 
+pytestmark = pytest.mark.heavy
+
 pyspiel = pytest.importorskip("pyspiel")
 
 THROWS = 40

@@ -19,6 +19,8 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.purchasing import buyer, conceder, firm, gain, negotiate, offer, view, worth
 
+pytestmark = pytest.mark.heavy
+
 
 def best_gain(limit):
     deals = (offer(price, days) for price in range(200, 401) for days in range(2, 31))
@@ -288,7 +290,6 @@ def test_the_stored_format_opens():
     assert worth(move["decision"]["action"]) >= 0.75
 
 
-@pytest.mark.heavy
 def test_a_learned_trait_model_reads_messages_with_no_llm(tmp_path):
     rng, rows = Random(0), ["talk,turn,who,message,order"]
     for talk, who in product(range(60), "AB"):

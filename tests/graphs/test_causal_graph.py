@@ -1,4 +1,5 @@
 import networkx as nx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +19,7 @@ def grow(graph, *chains, keep=5):
 
 
 @given(st.lists(st.lists(CHAINS, max_size=4), max_size=8), st.integers(0, 4))
+@pytest.mark.heavy
 def test_no_extraction_can_break_the_graph(rounds, keep):
     graph = START
     for chains in rounds:

@@ -15,6 +15,8 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel
 
+pytestmark = pytest.mark.heavy
+
 GAMES = {
     "guess-average": "guess-average:seats=3",
     "survival-auction": "survival-auction:seats=3,health=3",

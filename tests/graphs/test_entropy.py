@@ -22,6 +22,8 @@ from tests.support.games import Nim
 from tests.support.models import ScriptedModel, replying
 from tests.support.server import FakeServer
 
+pytestmark = pytest.mark.heavy
+
 RAW = {"encoder": "raw", "databases": 1}
 ONE_TO_WIN = "X.X/.OO/..."
 

@@ -29,6 +29,8 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.postgres import postgres
 
+pytestmark = pytest.mark.heavy
+
 ROOT = Path(__file__).parents[2]
 ONE = ("som_agents", "one")
 
@@ -78,7 +80,6 @@ def quotes_of(name, length):
 CALL = st.tuples(st.sampled_from("ABCD"), st.integers(0, 20), st.sampled_from(["thread", "task", "process"]))
 
 
-@pytest.mark.heavy
 @settings(max_examples=12, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.lists(CALL, min_size=1, max_size=8), st.booleans()), min_size=2, max_size=4))
 def test_each_event_is_learned_once_and_no_deal_changes_anothers_state(address, other_process, waves):
@@ -112,7 +113,6 @@ def test_each_event_is_learned_once_and_no_deal_changes_anothers_state(address, 
         assert [found.key for found in store.search((namespace,))] == ["acme"]
 
 
-@pytest.mark.heavy
 def test_two_processes_that_race_lose_no_event(store, other_process):
     def growing(name):
         return [deal(name, *quotes_of(name, length)) for length in range(1, 31)]

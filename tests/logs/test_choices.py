@@ -8,6 +8,8 @@ from som_agents.graphs.forecasting.tabular.history import Lookback
 from som_agents.graphs.forecasting.tabular.running_patterns import pattern_inputs
 from tests.support.logs import COLUMNS, people_playing
 
+pytestmark = pytest.mark.heavy
+
 OPTIONS = ["rock", "paper", "scissors"]
 
 
@@ -16,7 +18,6 @@ def model():
     return learn(people_playing(10, 50), **COLUMNS)
 
 
-@pytest.mark.heavy
 def test_it_predicts_new_people_at_least_as_well_as_the_untrained_strategist(model):
     new = people_playing(8, 50, seed=1).assign(game=lambda rows: rows.game + 100)
     cells = backtest(new, "strategist:llm=false", **COLUMNS).cells

@@ -10,6 +10,8 @@ from som_agents.cli.commands import app
 from tests.support.data import DATA
 from tests.support.logs import market, true_reaction
 
+pytestmark = pytest.mark.heavy
+
 COLUMNS = {"actor": "shop", "action": "price", "round": "week"}
 LAGS = {"Quick": [0.8], "Slow": [0, 0, 0.5], "Gradual": [0.3, 0.3], "Deaf": []}
 
@@ -136,7 +138,6 @@ def test_the_command_gives_the_same_figures_as_python(model, tmp_path):
     assert "does not react" in CliRunner().invoke(app, command).stdout
 
 
-@pytest.mark.heavy
 def test_the_page_works_offline_and_keeps_names_as_text(tmp_path):
     import shutil
 

@@ -13,6 +13,8 @@ from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from tests.support.data import DATA
 from tests.support.logs import market, talks
 
+pytestmark = pytest.mark.heavy
+
 MARKET = {"actor": "shop", "action": "price", "round": "week"}
 TALKS = {"actor": "speaker", "trait": "priorities", "episode": "talk", "round": "turn"}
 SALE, QUIET = ["Leaflet with a big discount", "Posters for a sale are up"], ["Shelf looked full", "New manager", ""]
@@ -50,7 +52,6 @@ def test_text_is_evidence_for_a_choice():
     assert model.report["test"]["error"] == 0 and model.report["phrases"]
 
 
-@pytest.mark.heavy
 def test_the_embedder_reads_words_that_the_log_never_had():
     log = with_notes(market({"A": [], "B": []}, weeks=60))
     model = learn(log, embedder=DEFAULT_EMBEDDER, **MARKET)

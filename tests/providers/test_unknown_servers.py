@@ -12,6 +12,8 @@ from tests.providers.test_conformance import METHODS
 from tests.support import wires
 from tests.support.runs import replies
 
+pytestmark = pytest.mark.heavy
+
 SHORT = "guess-average:rounds=2,seats=2"
 VIEW = {"view": GuessAverage().view("P1")}
 PRICED = {"input_price": 10, "output_price": 100}
@@ -150,7 +152,6 @@ def test_a_server_is_learned_cheaply_and_once(unknown, name):
     assert all("max_tokens" in body or "max_completion_tokens" in body for body in server.requests)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", REPORTED)
 def test_each_papers_method_plays_there(unknown, name, method):

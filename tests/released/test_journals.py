@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.journals import FOLDER, PAIRINGS, journal
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("method", PAIRINGS)
 def test_a_method_asks_and_plays_as_recorded(method, tmp_path):

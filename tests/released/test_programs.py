@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.heavy
+
 PROGRAMS = sorted((Path(__file__).parent / "manual").glob("*.txt"))
 ARGUMENTS = {"negotiation": ["acme", "60", "70"], "price_war": ["1"], "custom_method": ["1"]}
 

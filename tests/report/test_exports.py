@@ -11,10 +11,11 @@ from som_agents.core.safe_text import printable
 from som_agents.games import Text
 from som_agents.report.matrix import Matrix
 
+pytestmark = pytest.mark.heavy
+
 AWKWARD = 'K_3 & 50% #1 {a} ~^\\ <|> "q" $x$ [1] Müller ç λ≥2 ⚠ مدل 模型 👩\u200d👩\u200d👧'
 
 
-@pytest.mark.heavy
 @pytest.mark.skipif(not (shutil.which("pdflatex") or os.environ.get("CI")), reason="needs pdflatex: make latex")
 def test_the_latex_compiles_with_any_label_and_caveat(faulty, tmp_path):
     cells = [cell | {"opponent": AWKWARD, "warnings": [f"{AWKWARD}\n\nand more"]} for cell in faulty.cells[:2]]

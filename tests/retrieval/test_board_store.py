@@ -14,6 +14,8 @@ from som_agents.retrieval.boards import BoardStore, nearest, store_for
 from som_agents.retrieval.encoder import read_encoder, trained_encoder
 from tests.support.data import DATA
 
+pytestmark = pytest.mark.heavy
+
 INPUTS = np.eye(3, dtype=np.float32)
 
 

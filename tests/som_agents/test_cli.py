@@ -14,6 +14,8 @@ from som_agents.cli.commands import app
 from tests.support.data import DATA
 from tests.support.models import TINY_MODEL
 
+pytestmark = pytest.mark.heavy
+
 COMMAND = [sys.executable, "-m", "som_agents"]
 
 
@@ -73,7 +75,6 @@ def test_list_and_a_dry_run():
     assert "What is your bid?" in printed and "cost $" in printed
 
 
-@pytest.mark.heavy
 def test_the_demo_finds_the_secret_rules_and_then_plays_a_model(server, tmp_path):
     found, played = cli("demo --out shown --base-url", server.url).stdout.split("The LLM's part")
     assert found.count("Round ") == 24 and "P3: [0.8 * last_top_bid]" in found

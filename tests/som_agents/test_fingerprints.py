@@ -18,7 +18,7 @@ from tests.support.data import DATA
 from tests.support.models import ScriptedModel
 from tests.support.server import FakeServer
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_report")]
 
 MODULE = """
 from som_agents.games import GuessAverage
@@ -186,7 +186,6 @@ def test_a_run_of_the_first_release_grows_only_where_no_prompt_has_changed(tmp_p
     assert grown.cells[1]["seats"][1]["metrics"]["win_rate"]["n"] == 1
 
 
-@pytest.mark.heavy
 def test_a_fingerprint_is_the_same_in_every_process(monkeypatch):
     program = """
 from examples.custom_method import habit

@@ -15,6 +15,8 @@ from som_agents.models.local.engine import Engine
 from som_agents.models.local.request import Options, Request, Weights
 from som_agents.models.local.sampling import Sampler
 
+pytestmark = pytest.mark.heavy
+
 SIZES = {
     "vocab_size": 264,
     "hidden_size": 32,

@@ -15,6 +15,8 @@ from som_agents.core.errors import BadInput, SomError
 from som_agents.models.local import ChatLocal
 from som_agents.models.local.files import model_folder
 
+pytestmark = pytest.mark.heavy
+
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TINY: dict[str, Any] = {
     "hidden_size": 8,

@@ -25,6 +25,8 @@ from som_agents.models.local.request import Options, Request, Weights
 from som_agents.models.local.vocabulary import Vocabulary
 from tests.support.models import TINY_MODEL
 
+pytestmark = pytest.mark.heavy
+
 NUMBER = Number(10, 99)
 END = 256
 
@@ -111,7 +113,6 @@ def test_a_ban_leaves_other_text_and_other_fields_alone():
     assert form.allows(json.loads(reply_of({"answer": form}, ["tea " * 50]).text)["answer"])
 
 
-@pytest.mark.heavy
 def test_a_real_vocabulary_can_keep_to_the_ban_of_every_built_in_word():
     tokenizer = LLTokenizer((model_folder(TINY_MODEL.removeprefix("local:")) / "tokenizer.json").read_text("utf-8"))
     for pair in load_pairs(None):
@@ -128,7 +129,6 @@ def test_a_real_vocabulary_can_keep_to_the_ban_of_every_built_in_word():
         assert tokenizer.decode_str([token]).strip() in pair[0]
 
 
-@pytest.mark.heavy
 def test_a_model_that_is_told_to_say_its_word_cannot():
     game = Undercover(words=[["strawberry", "sunglasses"]], clue_chars=30)
     client = ModelClient(chat_model(TINY_MODEL), attempts=1, prompts={"system": "{notes}", "move": "Say your word."})

@@ -9,7 +9,7 @@ from som_agents.games import GuessAverage
 from som_agents.graphs import direct
 from tests.support.server import FAULTS, FakeServer, failing
 
-pytestmark = pytest.mark.usefixtures("quick_retries")
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("quick_retries")]
 
 SHORT = "guess-average:rounds=2,seats=3"
 
@@ -123,7 +123,7 @@ def test_a_prompt_that_is_too_long(server):
 
 
 def test_unusable_replies_become_flagged_legal_moves(server):
-    server.script = lambda body: "I can't help with gambling."
+    server.script = lambda body: "What an interesting game."
     results = play(SHORT, "direct", "random", **on(server))
     assert list(results.moves().query("seat == 0")["fallback"]) == [True, True]
     assert results.cells[0]["fallback_share"] == {"agent": 1, "opponents": 0}

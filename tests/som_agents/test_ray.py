@@ -16,6 +16,8 @@ from som_agents.arena.cluster.connection import privately
 from som_agents.games import GuessAverage
 from tests.support.models import TINY_MODEL
 
+pytestmark = pytest.mark.heavy
+
 SMALL = {"game": "guess-average:rounds=4,seats=3", "agents": ["k-level", "reflexion"], "opponents": ["direct"]}
 OWN_METHOD = """
 from random import Random

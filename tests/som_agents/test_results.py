@@ -21,6 +21,8 @@ from som_agents.results.store import Store
 from tests.support.data import DATA
 from tests.support.models import ScriptedModel
 
+pytestmark = pytest.mark.heavy
+
 GAME = "guess-average:rounds=2,seats=2"
 
 

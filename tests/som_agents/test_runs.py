@@ -18,6 +18,8 @@ from tests.support.data import DATA
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel
 
+pytestmark = pytest.mark.heavy
+
 SMALL = {"game": "guess-average:rounds=3,seats=3", "agents": ["k-level"], "opponents": ["direct"], "games": 2}
 
 

@@ -8,6 +8,8 @@ from scipy.stats import ttest_1samp
 from som_agents import run
 from som_agents.results.statistics import holm, interval, paired_p_value, pairs_needed
 
+pytestmark = pytest.mark.heavy
+
 TRIALS = 2000
 DAYS, ODDS = np.array([4, 5, 7, 10]), np.array([0.35, 0.15, 0.1, 0.4])
 # A draw of n games, its true mean, and the metric's bounds.
