@@ -38,12 +38,24 @@ class Game(ABC):
         >>> from som_agents.games import Number
         >>> class Highest(Game):
         ...     name = "highest"
-        ...     def start(self): self.bids = {}
-        ...     def rules(self): return "The highest number wins."
-        ...     def to_move(self): return [] if self.bids else self.players
-        ...     def legal(self, player): return Number(1, 9)
-        ...     def resolve(self, actions): self.bids = actions
-        ...     def metrics(self, player): return {"return": float(self.bids[player] == max(self.bids.values()))}
+        ...
+        ...     def start(self):
+        ...         self.bids = {}
+        ...
+        ...     def rules(self):
+        ...         return "The highest number wins."
+        ...
+        ...     def to_move(self):
+        ...         return [] if self.bids else self.players
+        ...
+        ...     def legal(self, player):
+        ...         return Number(1, 9)
+        ...
+        ...     def resolve(self, actions):
+        ...         self.bids = actions
+        ...
+        ...     def metrics(self, player):
+        ...         return {"return": float(self.bids[player] == max(self.bids.values()))}
         >>> game = Highest()
         >>> _ = game.step({"P1": 7, "P2": 3})
         >>> game.metrics("P1")
