@@ -32,7 +32,7 @@ class Reciprocity(Forecaster):
     prior = 3.0
 
     def forecast(self, view: View, opponent: str, state: State) -> Mapping[str, Forecast] | None:
-        if not (position := _position(view, opponent)):
+        if state.episode.get("idle") or not (position := _position(view, opponent)):
             return None
         (ours, theirs, rounds), found = position, {}
         if rounds and ours[rounds[-1][0]] in theirs:
@@ -56,7 +56,7 @@ class Motives(Forecaster):
     its payoff for two rounds, or only after two in a row."""
 
     def forecast(self, view: View, opponent: str, state: State) -> Mapping[str, Forecast] | None:
-        if not (position := _position(view, opponent)):
+        if state.episode.get("idle") or not (position := _position(view, opponent)):
             return None
         (ours, theirs, rounds), stakes = position, _stakes(view, opponent, position, state)
         if not rounds:
@@ -86,7 +86,7 @@ class Responses(Forecaster):
     """
 
     def forecast(self, view: View, opponent: str, state: State) -> Mapping[str, Forecast] | None:
-        if not (position := _position(view, opponent)) or not position.rounds:
+        if state.episode.get("idle") or not (position := _position(view, opponent)) or not position.rounds:
             return None
         (ours, theirs, rounds), found = position, {}
         labels, last, chances = list(map(str, theirs)), ours[rounds[-1][0]], [1 / len(theirs)] * len(theirs)
@@ -100,7 +100,8 @@ class Responses(Forecaster):
         return found
 
     def update(self, view: View, event: Event, state: State) -> None:
-        if (position := _position(view, event["player"])) and position.rounds:
+        _keep_stakes(view, event["player"], state)
+        if (position := _position(view, event["player"])) and position.rounds and not state.episode["idle"]:
             for key in _contexts(position).values():
                 if key in state.opponent or len(state.opponent) < _MOST_CONTEXTS:
                     counts = {label: count * _FADE for label, count in state.opponent.get(key, {}).items()}
@@ -152,7 +153,9 @@ def _keep_stakes(view: View, opponent: str, state: State) -> dict[str, Any] | No
     if not (position := _position(view, opponent)):
         return None
     stakes = _stakes_now(view, opponent)
-    state.episode.update(options=[position.ours, position.theirs], stakes=stakes)
+    # Where steering gains nothing, the patterns already hold these guesses, and lucky streaks would only mislead.
+    idle = len(view.to_move) > 1 and len(set(_our_best(view, opponent))) == 1
+    state.episode.update(options=[position.ours, position.theirs], stakes=stakes, idle=idle)
     return stakes
 
 
@@ -164,20 +167,31 @@ def _stakes(view: View, opponent: str, position: _Position, state: State) -> dic
 
 
 @for_the_last_view
+def _our_best(view: View, opponent: str) -> list[float]:
+    """What our best reply earns against each of the opponent's moves. Empty unless we two play alone for a payoff."""
+    ours, theirs = (legal_of(view, player)["options"] for player in (view.seat, opponent))
+    if not game_of(view).offers("payoff") or view.rivals != [opponent]:
+        return []
+    try:
+        return [max(game_of(view).payoff(view, own, {opponent: other}) for own in ours) for other in theirs]
+    except Exception:  # The planner reports a fault in our payoff.
+        return []
+
+
+@for_the_last_view
 def _stakes_now(view: View, opponent: str) -> dict[str, Any] | None:
     """The opponent's "payoffs" by our move, and their "mean"; its move that is best for us ("kind"), and worst
     ("harsh"); and our moves that cut what it can earn. None unless we two play alone, with something at stake."""
     ours, theirs = (legal_of(view, player)["options"] for player in (view.seat, opponent))
-    if not (game := game_of(view)).offers("payoff") or view.rivals != [opponent]:
+    if len(set(our_best := _our_best(view, opponent))) < 2:
         return None
     try:
         seen = view.as_seen_by(opponent)
-        payoffs = [[float(game.payoff(seen, other, {view.seat: own})) for other in theirs] for own in ours]
-        our_best = [max(game.payoff(view, own, {opponent: other}) for own in ours) for other in theirs]
-    except Exception:  # The opponent's payoff may be a secret, or not be defined. The planner reports a fault in ours.
+        payoffs = [[float(game_of(view).payoff(seen, other, {view.seat: own})) for other in theirs] for own in ours]
+    except Exception:  # The opponent's payoff may be a secret, or not be defined.
         return None
     its_best = [max(row) for row in payoffs]
-    if min(our_best) == max(our_best) or min(its_best) == max(its_best):
+    if min(its_best) == max(its_best):
         return None
     return {
         "payoffs": payoffs,

@@ -54,6 +54,13 @@ def test_labels_their_order_and_the_scale_of_payoffs_change_nothing():
     assert len(set(usual)) == 2
 
 
+def test_where_steering_gains_nothing_it_answers_the_coming_round_from_patterns():
+    game = Matrix(payoffs=[[0, -1, 1], [1, 0, -1], [-1, 1, 0]], moves=["rock", "paper", "scissors"], rounds=25)
+    trace = play(CHEAP, game, copier("rock"))[0][-2]["trace"]
+    assert trace["plan"]["rounds"] == 1 and trace["expected_payoff"] > 0.5
+    assert not {"copies-us", "after-our-move"} & set(trace["forecasts"]["P2"]["weights"])
+
+
 class Prices(Game):
     """The cheaper shop sells to all."""
 
