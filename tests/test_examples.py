@@ -1,11 +1,16 @@
-"""The examples and the Python in the manual run as written, on a stand-in server."""
+"""The examples and the code in the manual run as written, on a stand-in server."""
 
 import re
 import runpy
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from som_agents.cli.commands import app
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("newcomer")]
 
@@ -13,10 +18,24 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def python_in(page):
-    """Every block of the page, with blank lines for the prose, so that a traceback names the page's own line."""
-    parts = re.split(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), flags=re.S | re.M)
-    return "".join(part if index % 2 else "\n" * (part.count("\n") + 1) for index, part in enumerate(parts))
+def blocks(page):
+    """Each block's language and text. Blank lines stand for what is above it, so a traceback names the page's line."""
+    text = page.read_text(encoding="utf-8")
+    for block in re.finditer(r"^```(python|console|text)\n(.*?)^```", text, flags=re.S | re.M):
+        yield block[1], "\n" * text.count("\n", 0, block.start(2)) + block[2]
+
+
+def assert_shown(shown, printed):
+    """White space does not count, and … stands for anything."""
+    pattern = ".*".join(re.escape("".join(part.split())) for part in shown.split("…"))
+    assert re.fullmatch(pattern, "".join(printed.split())), f"The page shows:\n{shown.strip()}\n\nIt prints:\n{printed}"
+
+
+def command(line):
+    program, *arguments = shlex.split(line)
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert (program, result.exit_code) == ("som-agents", 0), result.output
+    return result.stdout
 
 
 @pytest.fixture
@@ -29,10 +48,31 @@ def example(monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if python_in(page).strip()], ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, capsys):
-    exec(compile(python_in(page), page, "exec"), {"__name__": "__main__"})
-    assert capsys.readouterr().out.strip()
+@pytest.mark.parametrize("page", [page for page in PAGES if any(blocks(page))], ids=lambda page: page.name)
+def test_the_code_on_a_page_runs_and_prints_what_the_page_shows(page, capsys):
+    """A `console` block has commands with their output, and a `text` block has the output of the Python before it."""
+    shutil.copytree(ROOT / "examples", "examples")
+    names, printed = {"__name__": "__main__"}, []
+    for language, text in blocks(page):
+        if language == "python":
+            exec(compile(text, page, "exec"), names)
+            printed.append(capsys.readouterr().out)
+        elif language == "text":
+            assert_shown(text, printed[-1])
+        else:
+            for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text.replace("\\\n", ""), flags=re.M):
+                printed.append(command(line))
+                assert_shown(shown, printed[-1])
+    assert "".join(printed).strip()
+
+
+def test_the_researchers_methods_join_the_controls_in_one_folder(no_report):
+    path = ROOT / "examples" / "comparison.toml"
+    assert path.read_text().partition("\n")[2] in (ROOT / "docs" / "tutorial-researcher.md").read_text(encoding="utf-8")
+    run = f"som-agents run {shlex.quote(str(path))} --out comparison --games 1"
+    command(f"{run} --agent random:label=Random --agent strategist:llm=false,label=Strategist")
+    printed = command(f"{run} --model openai:gpt-4o --budget 5")
+    assert re.search(r"Random.*Strategist.*Direct.*CoT.*K-Level.*70 model calls made", printed, re.S)
 
 
 def test_price_war(example):
