@@ -81,11 +81,11 @@ def speed() -> None:
     for slips in (0, 0.05):
         agent, game, memory, spent = strategist(llm=False), Matrix(noise=slips), {}, 0.0
         while game.to_move():
-            start = time.perf_counter()
+            start = time.process_time()
             result = agent.invoke({"view": game.view("P1"), "memory": memory})
-            spent, memory = spent + time.perf_counter() - start, result["memory"]
+            spent, memory = spent + time.process_time() - start, result["memory"]
             game.step({"P1": result["decision"]["action"], "P2": game.history[-2]["action"] if game.history else "C"})
-        print(f"Against one who copies it, with noise {slips}: {1000 * spent / game.rounds:.1f} ms a move")
+        print(f"Against one who copies it, with noise {slips}: {1000 * spent / game.rounds:.1f} ms of CPU a move")
 
 
 if __name__ == "__main__":

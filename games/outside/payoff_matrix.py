@@ -37,13 +37,14 @@ class PayoffMatrix(Game):
 
 
 def matrix_payoff(view: View, played: Mapping[str, Any]) -> float:
-    entry = view["options"]["payoffs"]
-    for player, moves in zip(view.players, view["options"]["moves"], strict=True):
+    options, players = view["options"], list(view["players"])
+    entry = options["payoffs"]
+    for player, moves in zip(players, options["moves"], strict=True):
         if played[player] not in moves:
             # A forecast of a move that does not exist favours no action.
             return 0.0
         entry = entry[moves.index(played[player])]
-    return float(entry[list(view.players).index(view.seat)])
+    return float(entry[players.index(view["seat"])])
 
 
 def matrix_in_words(moves: list[list[str]], payoffs: list[Any]) -> str:

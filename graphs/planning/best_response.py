@@ -68,7 +68,7 @@ def payoff_table(view: View, actions: Sequence[Any], rivals: Mapping[str, Sequen
 
 def computes_tables(view: View) -> bool:
     """A subclass that changes only `payoff` must not be judged by its parent's `payoffs`."""
-    own = next(vars(base) for base in game_of(view).__mro__ if {"payoff", "payoffs"} & vars(base).keys())
+    own = next(own for own in map(vars, game_of(view).__mro__) if "payoff" in own or "payoffs" in own)
     return isinstance(own.get("payoffs"), classmethod | staticmethod)
 
 

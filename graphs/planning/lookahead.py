@@ -17,7 +17,7 @@ from som_agents.graphs.forecasting.ensemble import Ensemble
 from som_agents.graphs.forecasting.fields import legal_of
 from som_agents.graphs.forecasting.mixture import Mixture
 from som_agents.graphs.forecasting.track_record import Floats
-from som_agents.graphs.planning import graph_search, one_round, rollouts
+from som_agents.graphs.planning import graph_search, one_round, position_graph, rollouts
 from som_agents.graphs.planning.best_response import has_payoff, payoff_table
 from som_agents.graphs.planning.futures import already_played, rounds_left, with_our_move
 from som_agents.graphs.planning.plan import Line, Plan
@@ -61,7 +61,7 @@ class _Planner:
     def __init__(self, view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], horizon: int) -> None:
         self.view, self.ensemble, self.forecasts = view, ensemble, forecasts
         self.rounds, self.limit = min(horizon, rounds_left(view) or horizon), ""
-        self._positions: graph_search.Positions | None = None
+        self._positions: position_graph.Positions | None = None
         self._rollouts: rollouts.Rollouts | None = None
         has_state = game_of(view).offers("transition")
         if len(view.rivals) > _MOST_OPPONENTS and self.rounds > 1:
@@ -69,7 +69,7 @@ class _Planner:
         if self.rounds == 1 or not (has_state or _replies_matter(view, forecasts)):
             self.rounds = 1
             return
-        self._positions = graph_search.explore(view, ensemble) if graph_search.fits(view) else None
+        self._positions = position_graph.explore(view, ensemble) if position_graph.fits(view) else None
         if self._positions:
             self._values, self._policy = graph_search.values(self._positions, self.rounds)
         elif (sampled := rollouts.Rollouts(view, ensemble, forecasts, self.rounds)).matter:

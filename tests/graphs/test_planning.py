@@ -7,8 +7,11 @@ from som_agents.games import Choice, Game, Number, SurvivalAuction, Text, script
 from som_agents.games.matrix import Matrix
 from som_agents.games.view import Player
 from som_agents.graphs import strategist
+from som_agents.graphs.forecasting.ensemble import Ensemble
+from som_agents.graphs.forecasting.reactions import Motives, Reciprocity, Responses
 from som_agents.graphs.planning import rollouts
-from som_agents.graphs.planning.futures import Futures
+from som_agents.graphs.planning.futures import Futures, with_our_move
+from som_agents.graphs.planning.position_graph import explore
 from tests.graphs.test_strategist import CHEAP, play
 
 
@@ -298,3 +301,27 @@ def test_moves_that_it_cannot_plan_are_named():
 
     with pytest.raises(BadInput, match="plans a Number or a Choice"):
         CHEAP.invoke({"view": Speeches().view("P1")})
+
+
+@pytest.mark.parametrize("kind", ["together", "in turns", "narrowed", "cells"])
+def test_a_position_has_the_forecasts_of_every_future_that_leads_to_it(kind):
+    class Paid(Follow if kind == "in turns" else Sides):
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return 3 * (options[0] in rivals.values()) + (action == options[1])
+
+    rng, game = Random(kind), Paid()
+    options = {"narrowed": ["a", "b", "c"], "cells": [[0, 1], [1, 0]]}.get(kind, ["a", "b"])
+    game.legal = lambda player: Choice(options)
+    while game.round < 9 or "P1" not in game.to_move():
+        game.step({player: rng.choice(options) for player in game.to_move()})
+    view = game.view("P1").replace(private={"legal": Choice(["c", "a"])} if kind == "narrowed" else {})
+    ensemble = Ensemble([Reciprocity(), Motives(), Responses()], {}, {}, {})
+    ensemble.learn(view, view.history)
+    positions, place, futures = explore(view, ensemble), 0, Futures(view)
+    for _ in range(40):
+        row, column = rng.randrange(2), rng.randrange(len(options))
+        expected = ensemble.forecast(with_our_move(view, positions.ours[row]), "P2").chances
+        assert positions.weights @ positions.chances[:, place, row] == pytest.approx(expected, abs=0.01)
+        view = futures.after(view, {"P1": positions.ours[row], "P2": options[column]})
+        place = positions.following[place, row, column]
