@@ -52,7 +52,7 @@ def recovery(seeds: range, rows: int) -> None:
     print(
         f"| Planted rule, {rows} actions | Exact parents | What-ifs within 10% | Given a rule | CPU ms |\n{'|---' * 5}|"
     )
-    for title, kinds in (("in the family", IN_FAMILY), ("outside it", OUTSIDE)):
+    for title, kinds in (("basic rules", IN_FAMILY), ("harder rules", OUTSIDE)):
         everything = []
         for kind in kinds:
             everything += (results := [_recovered(Planted(kind, seed), rows) for seed in seeds])
@@ -140,8 +140,8 @@ def play(seeds: range, rows: int) -> None:
     for outside in (False, True):
         for title, agent in agents.items():
             hits = [_hit_rate(agent, PlantedTable(outside=outside).new(seed)) for seed in seeds[::10]]
-            where = "outside the family" if outside else "in the family"
-            print(f"Strategist with {title}, rules {where}: {share(hits)} within 10% after round {WARM_UP}")
+            where = "harder" if outside else "basic"
+            print(f"Strategist with {title}, {where} rules: {share(hits)} within 10% after round {WARM_UP}")
 
 
 def _hit_rate(agent: Any, game: PlantedTable) -> float:

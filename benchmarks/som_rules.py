@@ -48,7 +48,7 @@ def measure(kind: str, seed: int) -> tuple[float, int, int]:
 
 
 def main(each: int) -> None:
-    for family, kinds in {"in the search's family": IN_FAMILY, "outside it": OUTSIDE}.items():
+    for family, kinds in {"with basic rules": IN_FAMILY, "with harder rules": OUTSIDE}.items():
         found = np.array([measure(kind, FIRST_SEED + seed) for kind in kinds for seed in range(each)])
         means = found[np.random.default_rng(0).integers(len(found), size=(2000, len(found)))].mean(axis=1)
         (hits, ours, plain), ratios = found.mean(axis=0), means[:, 1] / means[:, 2]
