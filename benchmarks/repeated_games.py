@@ -42,7 +42,7 @@ def score(spec: str, opponent: str, game: str, seed: int) -> float:
 
 def tournament(game: str, others: list[str], opponents: list[str]) -> None:
     """One game against each opponent. The intervals are over the opponents."""
-    scores = {(a, o): score(a, o, game, seed) for seed, o in enumerate(opponents, 1) for a in (OURS, *others)}
+    scores = {(a, o): score(a, o, game, 1 + OPPONENTS.index(o)) for o in opponents for a in (OURS, *others)}
     held_out = [opponent for opponent in opponents if opponent not in TUNED_ON]
     print(f"{game}, {len(opponents)} opponents ({len(held_out)} not tuned on)")
     for agent in (OURS, *others):
@@ -69,7 +69,7 @@ def noise() -> None:
 
 def others() -> None:
     for game in ("matrix:game=stag-hunt", "matrix:game=chicken"):
-        tournament(game, [TIT_FOR_TAT], [opponent for opponent in OPPONENTS[::8] if can_play(opponent, game)])
+        tournament(game, [TIT_FOR_TAT], [opponent for opponent in OPPONENTS if can_play(opponent, game)])
 
 
 def self() -> None:

@@ -53,6 +53,7 @@ class Matrix(Game):
     """
 
     name = "matrix"
+    _has_fixed_payoffs = True
     game: Literal["prisoners-dilemma", "stag-hunt", "chicken"] = "prisoners-dilemma"
     payoffs: list[list[float | list[float]]] | None = None
     moves: Annotated[list[str] | list[list[str]] | None, BeforeValidator(_quoted)] = None

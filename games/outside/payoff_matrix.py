@@ -21,6 +21,7 @@ class PayoffMatrix(Game):
     """
 
     name = "payoff-matrix"
+    _has_fixed_payoffs = True
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:

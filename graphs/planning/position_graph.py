@@ -22,7 +22,7 @@ from som_agents.graphs.forecasting.fields import fields_of, legal_of
 from som_agents.graphs.forecasting.mixing import TRUST, chances_of
 from som_agents.graphs.forecasting.reactions import Chances, Reaction, Recent, stage_in, successors
 from som_agents.graphs.forecasting.track_record import Floats
-from som_agents.graphs.planning.best_response import payoff_table
+from som_agents.graphs.planning.best_response import has_fixed_payoffs, payoff_table
 from som_agents.graphs.planning.futures import Futures, rounds_left, with_our_move
 
 MOST_OPTIONS, MOST_POSITIONS = 6, 160
@@ -92,6 +92,7 @@ class _Explorer:
         self.ours, self.theirs = view.legal["options"], self.field.legal["options"]
         self._pairs = list(product(self.ours, self.theirs))
         self._futures, self._has_state = Futures(view), game_of(view).offers("transition")
+        self._is_fixed = has_fixed_payoffs(view) and not self._has_state
         # Where seats take turns, each move of ours has its own forecast.
         self._answered = self.ours if view.turn_based else self.ours[:1]
 
@@ -161,15 +162,17 @@ class _Explorer:
 
     def payoffs(self, views: Sequence[View]) -> Floats:
         """Without state, the last round may still count: by a cost of switching, or as the opponent plays first."""
-        tables = [self._table(view) for view in views[: 1 + len(self._pairs)]]
+        tables = [self._table(view) for view in views[: 1 if self._is_fixed else 1 + len(self._pairs)]]
         if self._has_state or tables.count(tables[0]) < len(tables):
             return np.array(tables + [self._table(view) for view in views[len(tables) :]])
         return np.array(tables[:1] * len(views))
 
     def pay_drifts(self) -> bool:
         """Whether the payoffs change while the same moves are repeated. Positions of different rounds then differ."""
+        if self._has_state or self._is_fixed:
+            return False
         view, tables = self.view, []
-        for _ in range(0 if self._has_state else min(rounds_left(view) or _PROBED_ROUNDS, _PROBED_ROUNDS) - 1):
+        for _ in range(min(rounds_left(view) or _PROBED_ROUNDS, _PROBED_ROUNDS) - 1):
             view = self._after(view, *self._pairs[0])
             tables.append(self._table(view))
         return any(table != tables[0] for table in tables)

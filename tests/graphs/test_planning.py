@@ -274,6 +274,17 @@ def test_a_payoff_may_depend_on_our_last_move():
     assert "".join(moves(Sowing(rounds=6), lambda *_: "a")) == "aaaaab"
 
 
+def test_a_matrix_whose_payoff_is_overridden_is_not_taken_to_be_fixed():
+    class Rotation(Matrix):
+        name = "test-rotation"
+
+        @classmethod
+        def payoff(cls, view, action, rivals):
+            return (action == "D") + 3 * (ours(view)[-1:] == ["C"]) + 0.1 * ("C" in rivals.values())
+
+    assert "".join(moves(Rotation(rounds=4), lambda *_: "C")) == "CCCD"
+
+
 def test_a_payoff_may_depend_on_the_round():
     class Closing(Sides):
         @classmethod
