@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from som_agents.results import Results
-from som_agents.results.metrics import lower_is_better
+from som_agents.results.metrics import better
 from som_agents.results.store import Store
 
 Game = dict[str, Any]
@@ -16,8 +16,8 @@ Game = dict[str, Any]
 @dataclass(frozen=True)
 class CellGames:
     games: list[Game]
-    worst: dict[str, Game]
-    """By metric, where the games differ in it."""
+    extremes: dict[str, dict[str, Game]]
+    """For each metric in which the games differ: the "worst", or if that is not known the "lowest" and "highest"."""
 
     @property
     def faulty(self) -> list[Game]:
@@ -35,17 +35,18 @@ def games_by_cell(results: Results, store: Store) -> dict[str, CellGames]:
         has_fault = bool(game["fallbacks"] or forfeits or game["status"]["state"] != "finished")
         more = {"label": label, "episode": episodes.get(game["id"]), "forfeits": forfeits, "has_fault": has_fault}
         groups[game["cell"]].append(game | more)
-    return {cell["id"]: CellGames(own := groups[cell["id"]], _worst(own, cell["metrics"])) for cell in results.cells}
+    return {cell["id"]: CellGames(own := groups[cell["id"]], _extremes(own, cell["metrics"])) for cell in results.cells}
 
 
-def _worst(games: list[Game], metrics: Collection[str]) -> dict[str, Game]:
-    worst = {}
+def _extremes(games: list[Game], metrics: Collection[str]) -> dict[str, dict[str, Game]]:
+    extremes = {}
     for name in metrics:
         scored = [game for game in games if not game["warmup"] and game["metrics"].get(name) is not None]
         if len(values := {game["metrics"][name] for game in scored}) > 1:
-            value = max(values) if lower_is_better(name) else min(values)
-            worst[name] = next(game for game in scored if game["metrics"][name] == value)
-    return worst
+            low, high = (next(g for g in scored if g["metrics"][name] == end) for end in (min(values), max(values)))
+            ends = {"lower": {"worst": high}, "higher": {"worst": low}, None: {"lowest": low, "highest": high}}
+            extremes[name] = ends[better(name)]
+    return extremes
 
 
 def by_priority(cells: Collection[CellGames], whole: Collection[str]) -> list[Game]:
@@ -56,7 +57,8 @@ def by_priority(cells: Collection[CellGames], whole: Collection[str]) -> list[Ga
     ranked = []
     for cell in cells:
         games, turns = sorted(cell.games, key=lambda game: game["warmup"]), Counter[int]()
-        leading = {game["id"] for game in (*games[:1], *cell.worst.values(), *cell.faulty[:1])}
+        extremes = (game for ends in cell.extremes.values() for game in ends.values())
+        leading = {game["id"] for game in (*games[:1], *extremes, *cell.faulty[:1])}
         for game in games:
             tier = 0 if game["id"] in whole else 1 if game["id"] in leading else 2 if game["has_fault"] else 3
             turns[tier] += 1

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from som_agents.core.safe_text import csv_cell, printable
-from som_agents.report.latex import latex
+from som_agents.report.latex import latex_table
 from som_agents.results.caveats import Cell, caveats
-from som_agents.results.metrics import lower_is_better
+from som_agents.results.metrics import better
 from som_agents.results.tables import figure, number
 
 _COLUMNS = ("agent", "opponent", "metric", "mean", "low", "high", "n", "paper")
-_PARTICULARS = ("left_out", "game", "fingerprint", "caveats", "notes")
+_PARTICULARS = ("left_out", "game", "fingerprint", "caveats", "notes", "model")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Matrix:
     def caption(self) -> str:
         if not any(cell["games"] for row in self.rows.values() for cell in row if cell):
             return "No game has finished."
-        return f"{self.metric}: {'lower' if lower_is_better(self.metric) else 'higher'} is better."
+        return f"{self.metric}: {way} is better." if (way := better(self.metric)) else f"Mean {self.metric}."
 
     @cached_property
     def _range(self) -> tuple[float, float]:
@@ -46,12 +46,12 @@ class Matrix:
         return min(means, default=0), max(means, default=0)
 
     def shade(self, cell: Cell) -> float:
-        """From 0 for the table's worst mean to 1 for its best."""
+        """From 0 for the table's worst mean to 1 for its best. If that is not known, from the lowest to the highest."""
         least, most = self._range
         if not (own := self.found(cell)) or least == most:
             return 0
         share = float(own["mean"] - least) / (most - least)
-        return 1 - share if lower_is_better(self.metric) else share
+        return 1 - share if better(self.metric) == "lower" else share
 
     def found(self, cell: Cell | None) -> dict[str, Any] | None:
         return cell["metrics"].get(self.metric) if cell else None
@@ -69,7 +69,8 @@ class Matrix:
         writer.writerow([*_COLUMNS, *_PARTICULARS])
         for agent, cell in ((agent, cell) for agent, row in self.rows.items() for cell in row if cell):
             values = [(self.found(cell) or {}).get(key) for key in ("mean", "low", "high", "n")]
-            words = (self.game, cell["fingerprint"] or "", " ".join(caveats(cell)), " ".join(self.notes))
+            doubts, notes = " ".join(caveats(cell)), " ".join(self.notes)
+            words = (self.game, cell["fingerprint"] or "", doubts, notes, cell["model"] or "")
             names = map(csv_cell, (agent, cell["opponent"], self.metric))
             writer.writerow([*names, *values, self.paper(cell), self.left_out(cell), *map(csv_cell, words)])
         return text.getvalue()
@@ -84,15 +85,7 @@ class Matrix:
         return table + "".join(f"\n{f'<sup>{mark}</sup> ' * bool(mark)}{escape(text)}\n" for text, mark in notes)
 
     def to_latex(self) -> str:
-        def raised(marks: str) -> str:
-            return f"$^{{{marks}}}$" * bool(marks)
-
-        grid, notes = self._grid()
-        head, *body = (" & ".join(f"{{{latex(text)}}}{raised(marks)}" for text, marks in row) + r" \\" for row in grid)
-        opening = rf"\begin{{tabular}}{{l{'c' * len(self.opponents)}}}"
-        table = [opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
-        footnotes = (rf"\noindent {raised(mark)}{latex(text)}\par" for text, mark in notes)
-        return "\n".join([*table, r"\par\smallskip{\footnotesize\raggedright", *footnotes, "}", ""])
+        return latex_table(*self._grid())
 
     def _grid(self) -> tuple[list[list[tuple[str, str]]], list[tuple[str, str]]]:
         """The rows, and then the notes. Each text comes with the numbers of its footnotes."""
@@ -107,7 +100,7 @@ class Matrix:
 
         head = [(_one_line(name), "") for name in (self.metric, *self.opponents)]
         grid = [head, *([(_one_line(agent), ""), *map(entry, row)] for agent, row in self.rows.items())]
-        notes = [(" ".join([f"{self.game},", self.caption, *self.notes]), ""), *footnotes.items()]
+        notes = [(" ".join([f"{self.game}.", self.caption, *self.notes]), ""), *footnotes.items()]
         return grid, [(_one_line(text), mark) for text, mark in notes]
 
 

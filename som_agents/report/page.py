@@ -24,10 +24,10 @@ from som_agents.report.matrix import Matrix
 from som_agents.report.replay import replay
 from som_agents.report.templating import environment
 from som_agents.results import Results
-from som_agents.results.caveats import agent_names, caveats
+from som_agents.results.caveats import agent_names, caveats, counted
 from som_agents.results.charts import Chart, Charts
 from som_agents.results.store import Store
-from som_agents.results.summary import read_cells
+from som_agents.results.summary import planned_games, read_cells
 
 MOST_PACKED_BYTES = 18_000_000
 MOST_ROUNDS, MOST_ROUNDS_OF_A_GAME = 6000, 100
@@ -50,7 +50,8 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
         whole = {*matches, *_asked_before(path)}.intersection(ids)
         ranked = by_priority(cells.values(), whole)[: max(MOST_GAMES_LISTED, len(whole))]
         packed, cut = _pack(store, results, ranked, whole)
-        sections = list(_sections(results, store))
+        sections, versions = list(_sections(results, store)), store.meta("versions") or []
+    stored = {info["id"]: info for info in results.settings["cells"]}
     verdicts = defaultdict(list)
     for comparison in results.comparisons:
         for cell in comparison["cells"]:
@@ -67,6 +68,10 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
                 sections=sections,
                 names=agent_names(results.cells),
                 cells=cells,
+                design=_design(results.settings),
+                specs={cell: info.get("specs", {}) for cell, info in stored.items()},
+                planned={cell: planned_games(info, results.settings) for cell, info in stored.items()},
+                versions=versions,
                 verdicts=verdicts,
                 listed={game["id"] for game in ranked},
                 packed=packed,
@@ -92,6 +97,19 @@ def _asked_before(path: Path) -> list[str]:
     return [unquote(match) for match in found[1].split()] if found else []
 
 
+def _design(settings: dict[str, Any]) -> list[str]:
+    """What a table cannot be cited without."""
+    labels, notes = settings.get("model_labels") or {}, []
+    for key, model in settings["models"].items():
+        label, name = labels.get(key, key), model.get("model")
+        notes.append(f"Model: {label}{f' ({name})' if name not in (None, label) else ''}.")
+    if "backtest" not in settings:
+        chains = f"{settings['chains']} chains of " * (settings["chains"] > 1)
+        warmup = f", after {counted(settings['warmup'], 'warm-up')}" * bool(settings["warmup"])
+        notes.append(f"The design has {chains}{counted(settings['games'], 'game')} for each cell{warmup}.")
+    return [*notes, f"Seed {settings['seed']}."]
+
+
 def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
     data, names, taken = read_cells(store), agent_names(results.cells), Counter[str]()
 
@@ -100,6 +118,7 @@ def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
         taken[stem] += 1
         return stem + f".{taken[stem]}" * (taken[stem] > 1)
 
+    notes = [*_design(results.settings), *results.notes]
     for game in results.settings["game"]:
         cells = [cell for cell in results.cells if cell["game"] == game]
         known = dict.fromkeys(name for cell in cells for name in (*cell["metrics"], *cell["undefined"]))
@@ -111,8 +130,8 @@ def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
                 doubts[caveat].append(cell)
         yield {
             "game": game,
-            "matrices": {file_name(game, name): Matrix.of(cells, names, name, results.notes) for name in metrics},
-            "charts": {file_name(game, chart.title): _drawn(chart) for chart in charts},
+            "matrices": {file_name(game, name): Matrix.of(cells, names, name, notes) for name in metrics},
+            "charts": {file_name(game, chart.title): _drawn(chart) | {"lacks": _lacking(chart)} for chart in charts},
             "caveats": doubts,
             "comparisons": [comparison for comparison in results.comparisons if comparison["game"] == game],
         }
@@ -122,6 +141,14 @@ def _drawn(chart: Chart) -> dict[str, Any]:
     svg = svg_of(figure := chart.figure())
     figure.set_layout_engine(None)  # It is laid out now, and that is half of the work.
     return {"title": chart.title, "notes": chart.notes, "svg": svg, "pdf": pdf_of(figure)}
+
+
+def _lacking(chart: Chart) -> bool:
+    """Whether a name in it has a character that matplotlib's font lacks, so that the PDF shows a box."""
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    font, text = get_font(findfont(FontProperties())), "".join([*chart.series, *chart.notes, chart.y_label])
+    return any(character.isprintable() and not font.get_char_index(ord(character)) for character in set(text))
 
 
 def _pack(store: Store, results: Results, ranked: list[Game], whole: Collection[str]) -> tuple[dict[str, str], int]:

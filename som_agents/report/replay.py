@@ -91,7 +91,7 @@ def _turns(store: Store, game: Game, cell: Cell) -> Iterator[Turn]:
     for seat, contender in enumerate(cell["seats"]):
         last_calls = [call for (caller, _), group in calls.items() if caller == seat for call in group]
         if (frame := frames.get((seat, None))) or last_calls:
-            player = players.get(seat, f"Seat {seat}")
+            player = players.get(seat) or contender["player"] or f"Seat {seat}"
             yield Turn(player, contender["agent"], seat, reviews.get(seat) or {}, None, frame, last_calls)
 
 

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from som_agents.core.safe_text import printable
 from som_agents.games.spaces import show
 from som_agents.results.caveats import caveats, counted, status_in_words
-from som_agents.results.metrics import lower_is_better
-from som_agents.results.tables import dollars, figure, number
+from som_agents.results.metrics import better
+from som_agents.results.tables import dollars, figure, number, numbers
 
 
 def _as_text(value: object) -> object:
@@ -20,7 +20,7 @@ def _as_text(value: object) -> object:
 
 def _name(text: object) -> Markup:
     """A label or a spec, which may wrap after its punctuation and need not break within a word."""
-    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=[:,=_/])", printable(text))))
+    return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=\S[:,=_/])", printable(text))))
 
 
 def _action(value: Any) -> str:
@@ -50,5 +50,5 @@ def environment() -> Environment:
     )
     templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure, "counted": counted}
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
-    templates.filters["caveats"], templates.tests["lower_is_better"] = caveats, lower_is_better
+    templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better}
     return templates

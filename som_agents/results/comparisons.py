@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from som_agents.results.caveats import counted
-from som_agents.results.metrics import lower_is_better
+from som_agents.results.metrics import better
 from som_agents.results.statistics import ALPHA, by_unit, estimate, fewest_pairs, holm, paired_p_value, pairs_needed
 from som_agents.results.summary import CellData
 
@@ -64,9 +64,10 @@ def _verdict(
     evidence = f"{counted(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
     needed = None if supported else pairs_needed(differences, comparisons)
     if supported:
-        ahead, behind = names if (difference["mean"] > 0) != lower_is_better(metric) else names[::-1]
+        ahead, behind = names if (difference["mean"] > 0) != (better(metric) == "lower") else names[::-1]
         gap = f"{size:.2f}" if (size := abs(difference["mean"])) >= 0.01 else f"{size:.2g}"
-        words = f"{ahead} is ahead of {behind} by {gap} in {metric}: supported ({evidence})."
+        relation = "ahead of" if better(metric) else "higher than"
+        words = f"{ahead} is {relation} {behind} by {gap} in {metric}: supported ({evidence})."
         if clean_p >= ALPHA:
             words += " Fallbacks could explain it: it is not supported without the pairs that had any."
     else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from som_agents.results.caveats import counted, status_in_words
 from som_agents.results.metrics import metric_bounds
 from som_agents.results.statistics import Bounds, estimate
 from som_agents.results.status import FINISHED, Status, unfinished
@@ -149,7 +150,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
             }
             for number in sorted({game.number for game in games})
         }
-    return summary | {"warnings": list(_warnings(cell, summary, settings))}
+    return summary | {"warnings": list(_warnings(cell, summary, settings, run))}
 
 
 def _error_by_round(games: list[Played], bounds: Bounds) -> dict[str, Any]:
@@ -205,7 +206,7 @@ def _paper_figures(info: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
     }
 
 
-def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any]) -> Iterator[str]:
+def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any], run: Status) -> Iterator[str]:
     for mix in summary["mixed"]:
         games = f"{mix['after_games']} game{'s' * (mix['after_games'] != 1)}"
         yield f"It mixes two versions, as --allow-changes permitted. After {games}, {'; '.join(mix['changes'])}."
@@ -219,7 +220,9 @@ def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any])
             who = f"{seat['agent']} in seat {seat['seat']}"
             yield f"{who} forfeited {share:.0%} of the games by invalid moves, which could explain the result."
     planned = planned_games(cell.info, settings)
-    if cell.errors:
-        yield f"{len(cell.errors)} failed and are left out. {cell.errors[0]}"
-    elif len(cell.games) < planned:
+    if len(cell.games) < planned:
         yield f"Only {len(cell.games)} of {planned} games have finished."
+    if failed := len(cell.errors):
+        yield f"{counted(failed, 'game')} failed and {'is' if failed == 1 else 'are'} left out. {cell.errors[0]}"
+        if len(cell.games) + failed < planned and run["state"] in ("running", "stopped"):
+            yield status_in_words(run)

@@ -1,6 +1,7 @@
 """Results as tables for a terminal."""
 
 import io
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -39,8 +40,27 @@ def table(title: str, headings: Iterable[object], rows: Iterable[Iterable[object
     return grid
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value:z.2f}"
+def number(value: float, decimals: int | None = None) -> str:
+    """With at least these decimals. By default, a value below 0.1 has enough for two digits."""
+    usual = 0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
+    if decimals is None:
+        decimals = _first_digit(value) + 1 if abs(value) < 0.1 else 0
+    return f"{value:z,.{max(usual, decimals)}f}"
+
+
+def numbers(found: dict[str, Any]) -> list[str]:
+    """A mean and the ends of its interval, if it has one. A small mean is not rounded away, nor a narrow interval."""
+    if found["n"] < 2:
+        return [number(found["mean"])]
+    mean, low, high = values = [found[key] for key in ("mean", "low", "high")]
+    size = max(abs(low), abs(high))
+    decimals = _first_digit(size) + 1 if mean and size < 0.1 else 0
+    return [number(value, max(decimals, _first_digit(high - low) * (high - low > 1e-9 * size))) for value in values]
+
+
+def _first_digit(value: float) -> int:
+    """Its place after the point. What only a float's rounding left has none."""
+    return -math.floor(math.log10(abs(value))) if 1e-12 < abs(value) < 1 else 0
 
 
 def dollars(cost: float | None) -> str:
@@ -51,9 +71,9 @@ def figure(found: dict[str, Any] | None, separator: str = " ") -> str:
     """A mean, with its interval if more than one observation lies behind it."""
     if not found or found["mean"] is None:
         return "–"
-    if found["n"] < 2:
-        return number(found["mean"])
-    return f"{number(found['mean'])}{separator}[{number(found['low'])}, {number(found['high'])}]"
+    mean, *ends = numbers(found)
+    between = " to " if "," in "".join(ends) else ", "
+    return f"{mean}{separator}[{between.join(ends)}]" if ends else mean
 
 
 def render(results: "Results") -> Iterator[RenderableType]:

@@ -9,6 +9,7 @@ import pytest
 from som_agents import BadInput
 from som_agents.core.safe_text import printable
 from som_agents.games import Text
+from som_agents.report.latex import latex
 from som_agents.report.matrix import Matrix
 
 pytestmark = pytest.mark.heavy
@@ -21,14 +22,21 @@ def test_the_latex_compiles_with_any_label_and_caveat(faulty, tmp_path):
     cells = [cell | {"opponent": AWKWARD, "warnings": [f"{AWKWARD}\n\nand more"]} for cell in faulty.cells[:2]]
     names = {cell["id"]: name for cell, name in zip(cells, (AWKWARD, "[b] *"), strict=True)}
     table = Matrix.of(cells, names, "win_rate", faulty.notes).to_latex()
-    assert r"M\"{u}ller" in table and "$^{1,2}$" in table and "$^{2}$It has" in table
-    (tmp_path / "results.tex").write_text(table, encoding="utf-8")
+    assert r"M\"{u}ller" in table and "$^{1,2}$" in table and "$^{2}$ It has" in table
+    assert latex("--flag, K-2 [-1.5, -1]") == "-{}-flag, K-2 [$-$1.5, $-$1]"
+    wide = [cell | {"opponent": f"python:class=my_games.rival_{n},q=30"} for cell in cells for n in range(7)]
+    for cell in wide[:3]:
+        cell["metrics"] = {"win_rate": {"mean": -185012, "low": -368411, "high": 2395, "n": 8, "left_out": 3}}
+    more = [Matrix.of(some, dict.fromkeys(names, "K-Level"), "win_rate", []).to_latex() for some in (wide, wide[7:9])]
+    assert all(f"{n},\\allowbreak{{}}q" in more[0] for n in range(7))
+    (tmp_path / "results.tex").write_text("".join([table, *more]), encoding="utf-8")
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\begin{document}\begin{table}\input{results}\caption{Ours}\end{table}\end{document}"
     )
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0 and "paper.pdf (1 page" in done.stdout, done.stdout
+    assert r"Overfull \hbox" not in done.stdout
 
 
 def test_a_learning_curve_holds_the_means_of_the_table(learning):
