@@ -1,15 +1,21 @@
-"""One browser for each file of tests, and a few runs that all of them share."""
+"""One browser tab for each file of tests, and a few runs that all of them share."""
 
 import shutil
+import sqlite3
 import zlib
+from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from som_agents import backtest, play, run
+from som_agents.games import Game, Number
 from som_agents.graphs import som
+from som_agents.report import write_report
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
+from tests.support.reports import without_charts
 
 # Playwright passes these by default. A reader's browser has none of them.
 UNTHROTTLING = [
@@ -19,42 +25,53 @@ UNTHROTTLING = [
     "--disable-renderer-backgrounding",
     "--disable-back-forward-cache",
 ]
+# Chromium would spend half of its time on toolbars and spare processes that no test sees. None of this is throttling.
+# The list replaces Playwright's own, so it repeats those that keep the browser from calling home.
+UNUSED = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,RenderDocument,PaintHolding"
+CALLING_HOME = "AimEnabled,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch"
+BARE_WINDOW = ["--kiosk", "--disable-gpu-compositing", f"--disable-features={UNUSED},{CALLING_HOME}"]
 
 expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """Opening a tab costs more than most tests do, so they share one."""
     found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, ignore_default_args=UNTHROTTLING)
+        browser = playwright.chromium.launch(executable_path=found, args=BARE_WINDOW, ignore_default_args=UNTHROTTLING)
+        page, troubles = browser.new_page(), []
+        page.on("console", lambda message: message.type in ("error", "warning") and troubles.append(message.text))
+        page.on("pageerror", lambda error: troubles.append(str(error)))
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda r: r.url.startswith("data:") or "report.html" in r.url or troubles.append(r.url))
+        yield page, troubles
 
 
 @pytest.fixture(scope="module", params=[390, 1280])
-def window(browser, request):
-    return browser.new_context(viewport={"width": request.param, "height": 800})
+def width(tab, request):
+    tab[0].set_viewport_size({"width": request.param, "height": 800})
+    return request.param
 
 
 @pytest.fixture
-def visit(window):
+def visit(tab, width, request):
     """Opens a run's report. The test fails on any error, dialog or request, or if it ends on a page too wide."""
-    page, troubles = window.new_page(), []
-    page.on("console", lambda message: message.type in ("error", "warning") and troubles.append(message.text))
-    page.on("pageerror", lambda error: troubles.append(str(error)))
-    page.on("dialog", lambda dialog: troubles.append(dialog.message))
-    page.on("request", lambda r: r.url.startswith("data:") or "report.html" in r.url or troubles.append(r.url))
+    page, troubles = tab
+    troubles.clear()
 
     def open_report(results, route="", folder=None):
-        page.goto(((folder or results.folder) / "report.html").as_uri() + route)
+        # The query has each test load the file anew.
+        page.goto(f"{((folder or results.folder) / 'report.html').as_uri()}?{quote(request.node.name)}{route}")
         return page
 
     yield open_report
-    overflow = page.evaluate("document.documentElement.scrollWidth - innerWidth")
-    page.close()
+    overflow = page.evaluate("sessionStorage.clear(), document.documentElement.scrollWidth - innerWidth")
     assert troubles == [] and overflow <= 0
 
 
 @pytest.fixture(scope="session")
+@without_charts()
 def tournament():
     """The opponents predict too."""
     model = ScriptedModel()
@@ -89,7 +106,13 @@ def crowded():
 
 @pytest.fixture(scope="session")
 def long_games():
-    return play("guess-average:rounds=130,seats=2", "random", "random", games=3)
+    """The last has a fallback in round 120."""
+    results = play("guess-average:rounds=130,seats=2", "random", "random", games=3)
+    with closing(sqlite3.connect(results.folder / "run.db")) as database, database:
+        update = "UPDATE moves SET fallback = 'It was empty.' WHERE round = 120 AND seat = 1 AND match = ?"
+        database.execute(update, [results.matches()[-1]["id"]])
+    write_report(results)
+    return results
 
 
 @pytest.fixture(scope="session")
@@ -100,6 +123,7 @@ def learning():
 
 
 @pytest.fixture(scope="session")
+@without_charts()
 def undercover():
     clue = "می\u200cروم 👩\u200d👩\u200d👧"
     model = ScriptedModel(script=lambda prompt, schema: {"answer": clue} if "What is your clue" in prompt else None)
@@ -107,12 +131,46 @@ def undercover():
 
 
 @pytest.fixture(scope="session")
+@without_charts()
 def negotiation():
     return play("negotiation:rounds=4", "strategist:llm=false", "time-based:talks=true")
 
 
 @pytest.fixture(scope="session")
+@without_charts()
 def backtested():
     places = [(lot, day, who) for lot in ("north", "south") for day in range(1, 5) for who in ("Ann", "Bo")]
     log = [{"lot": lot, "day": d, "who": w, "cost": 3 * d, "bid": 10 * d + len(w + lot)} for lot, d, w in places]
     return backtest(log, "strategist:llm=false", actor="who", action="bid", episode="lot", round="day")
+
+
+class Fishing(Game):
+    """Its metrics are its own: one is better when low, and one is tiny."""
+
+    name = "fishing"
+
+    def start(self):
+        self.catch, self.stock = {}, self.rng.randint(40, 50)
+
+    def rules(self):
+        return "Choose a catch."
+
+    def to_move(self):
+        return [] if self.catch else self.players
+
+    def legal(self, player):
+        return Number(0, 20, name="catch")
+
+    def resolve(self, actions):
+        self.catch = actions
+
+    def metrics(self, player):
+        catch = self.catch[player]
+        return {"regret": self.stock - catch, "share_of_sea": catch / self.stock / 1000, "return": catch}
+
+
+@pytest.fixture(scope="session")
+def own_game():
+    """With labels that run from right to left, or that matplotlib's font lacks."""
+    agents = ["rule:formula=0,label=کم", "all-in:label=贪心", "direct"]
+    return run(game=Fishing(), agents=agents, opponents="random:label=حریف", games=8, model=ScriptedModel())

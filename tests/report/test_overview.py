@@ -1,10 +1,15 @@
 """The report's results and its cells, in Chromium at two widths."""
 
 import csv
+import platform
+import re
 import shutil
 import signal
 import threading
 import time
+from base64 import b64decode
+from functools import cache
+from unittest.mock import patch
 
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +18,7 @@ from som_agents import BadInput, Results, RunIncomplete, run
 from som_agents.report import write_report
 from som_agents.results.tables import number
 from tests.support.data import DATA
+from tests.support.reports import without_charts
 from tests.support.server import FakeServer
 
 pytestmark = pytest.mark.heavy
@@ -22,6 +28,12 @@ def download(page, link):
     with page.expect_download() as started:
         link.click()
     return started.value.suggested_filename, started.value.path().read_bytes()
+
+
+def linked(page, kind):
+    """The files behind the visible links of this name, which are cheaper to read than to download."""
+    addresses = page.get_by_role("link", name=kind).evaluate_all("links => links.map(link => link.href)")
+    return [b64decode(address.partition(",")[2]).decode() for address in addresses]
 
 
 def test_a_rare_fallback_marks_its_cell_its_game_and_its_round(visit, faulty):
@@ -51,10 +63,13 @@ def test_games_sort_worst_first_and_the_worst_is_one_click_away(visit, faulty):
     expect(page.locator("#game-title")).to_have_text(f"Game {games['number'][games['adaptation_index'].idxmax()]}")
 
 
-@pytest.fixture(scope="module", params=["budget", "401", "interrupt", "failure", "running"])
-def unfinished(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def unfinished(tmp_path_factory):
+    return cache(lambda kind: stop_a_run(kind, tmp_path_factory.mktemp("run")))
+
+
+def stop_a_run(kind, out):
     """A run, the folder of its report, and the words that tell why it is unfinished."""
-    out, kind = tmp_path_factory.mktemp("run"), request.param
 
     def opponent(view, seed):
         if view.round == 2 and kind == "interrupt":
@@ -76,12 +91,14 @@ def unfinished(request, tmp_path_factory):
     return Results(out), out / "meanwhile" if kind == "running" else out, words.get(kind, "Still running")
 
 
-def test_the_cause_of_a_stop_is_on_the_run_the_cell_and_the_game(visit, unfinished):
-    results, folder, words = unfinished
+@pytest.mark.parametrize("kind", ["budget", "401", "interrupt", "failure", "running"])
+def test_the_cause_of_a_stop_is_on_the_run_the_cell_and_the_game(visit, unfinished, kind):
+    results, folder, words = unfinished(kind)
     page = visit(results, folder=folder)
     expect(page.locator("#overview .status")).to_contain_text(words)
     expect(page.locator("#left-out")).to_have_count(0)
-    page.locator(".matrix a", has_text="⚠").click()
+    expect(page.locator(".facts dd").first).to_have_text("0 of 1")
+    page.locator(".matrix a", has_text="⚠").filter(has_text="0 of 1 game").click()
     expect(page.locator("p.warning:visible", has_text=words)).to_have_count(1)
     page.locator(".games").get_by_role("link", name="Game 1").click()
     expect(page.locator("#game .status")).to_contain_text(words)
@@ -98,13 +115,31 @@ def test_the_metric_box_and_its_table_agree_after_back_and_reload(visit, tournam
         expect(page.locator(".matrix:visible caption")).to_contain_text("calls_per_game: lower is better")
 
 
-def test_fingerprints_the_command_and_what_would_settle_a_difference(visit, faulty, learning):
+def test_fingerprints_the_command_and_what_would_settle_a_difference(visit, learning):
     page = visit(learning)
     expect(page.locator("#repeat pre").first).to_have_text(learning.repeat["command"])
     expect(page.locator("#repeat li code")).to_have_text([cell["fingerprint"] for cell in learning.cells])
     expect(page.locator(".verdicts:visible")).to_contain_text("2 chains cannot decide")
-    visit(faulty, f"#cell/{faulty.cells[0]['id']}")
-    expect(page.locator("section:visible")).to_contain_text(f"fingerprint {faulty.cells[0]['fingerprint']}")
+    expect(page.locator(".software")).to_contain_text(f"Played with python {platform.python_version()}, som-agents")
+    visit(learning, f"#cell/{learning.cells[0]['id']}")
+    expect(page.locator("section:visible")).to_contain_text(f"fingerprint {learning.cells[0]['fingerprint']}")
+    expect(page.locator(".spec:visible")).to_have_text("The agent is strategist:llm=false,horizon=1")
+
+
+def test_a_games_own_metric_is_called_neither_good_nor_bad_and_is_not_rounded_away(visit, own_game):
+    page, games = visit(own_game), own_game.games().head(8)
+    expect(page.locator(".matrix:visible caption")).to_have_text("Mean regret.")
+    expect(page.locator(".charts")).to_contain_text("The PDF's font lacks")
+    verdict = page.locator(".verdicts:visible li", has_text="کم is higher than 贪心 by 20.00 in regret")
+    expect(verdict.locator("bdi")).to_have_text("حریف")
+    page.get_by_label("Metric").select_option("share_of_sea")
+    expect(page.locator(".matrix:visible a b").nth(1)).to_have_text(re.compile(r"^0\.0004\d+$"))
+    visit(own_game, f"#cell/{own_game.cells[0]['id']}")
+    ends = [
+        f"Game {games['number'][at]} {end}"
+        for at, end in zip(games["regret"].agg(["idxmin", "idxmax"]), ("lowest", "highest"), strict=True)
+    ]
+    expect(page.locator(".summary:visible tr", has_text="regret").locator("td div")).to_contain_text(ends)
 
 
 def test_a_learning_curve_is_shown_and_downloads_as_svg_and_pdf(visit, learning):
@@ -112,16 +147,12 @@ def test_a_learning_curve_is_shown_and_downloads_as_svg_and_pdf(visit, learning)
     titles = ["win_rate over games", "prediction_deviation over games", "Prediction error by round"]
     expect(page.locator(".charts h3")).to_have_text(titles)
     assert page.locator(".charts img").evaluate_all("images => images.every(image => image.naturalWidth > 0)")
-    assert b">Learner<" in download(page, page.get_by_role("link", name="SVG").first)[1]
+    assert ">Learner<" in linked(page, "SVG")[0] and "font lacks" not in page.locator(".charts").inner_text()
     name, pdf = download(page, page.get_by_role("link", name="PDF").first)
     assert name.endswith("win_rate-over-games.pdf") and pdf.startswith(b"%PDF") and b"/Type3" not in pdf
 
 
-def test_the_charts_name_all_of_25_agents_each_with_one_marker(visit, crowded):
-    page = visit(crowded)
-    drawn = [download(page, link)[1].decode() for link in page.get_by_role("link", name="SVG").all()]
-    assert all(f">{cell['agent']}<" in drawn[0] for cell in crowded.cells)
-    assert "With no prediction_error: direct." in drawn[1]
+def test_each_of_25_agents_has_one_marker_in_every_chart(crowded):
     looks = [
         {line.get_label(): (line.get_marker(), line.get_color()) for line in crowded.plot(chart).axes[0].lines}
         for chart in ("cost", "error_by_round")
@@ -150,8 +181,11 @@ IS_READABLE = """table => {
 }"""
 
 
-def test_fifty_cells_are_readable_with_fixed_row_names(visit, crowded):
+def test_fifty_cells_are_readable_with_fixed_row_names_and_the_charts_name_every_agent(visit, crowded):
     page = visit(crowded)
+    drawn = linked(page, "SVG")
+    assert all(f">{cell['agent']}<" in drawn[0] for cell in crowded.cells)
+    assert "With no prediction_error: direct." in drawn[1]
     readable = {"figure": True, "name": True, "broken": 0}
     assert page.locator(".matrix:visible").evaluate(IS_READABLE) == readable
     page.locator(".matrix:visible a").last.click()
@@ -166,17 +200,23 @@ def test_exports_keep_their_caveats_and_have_distinct_names(visit, faulty):
     page.get_by_label("Metric").last.select_option("adaptation_index")
     expect(page.locator(".matrix:visible").last).to_contain_text("30 left out")
     for kind in ("Markdown", "LaTeX"):
-        first, second = (download(page, link)[1].decode() for link in page.get_by_role("link", name=kind).all())
+        first, second = linked(page, kind)
         assert "fallback move" in first and "(30 left out)" in second and "Intervals are 95" in second
+        assert all(words in first for words in (f"Model: {faulty.cells[0]['model']}", "30 games for each cell", "Seed 0"))
     row = next(csv.DictReader(download(page, page.get_by_role("link", name="CSV").first)[1].decode().splitlines()))
     assert float(row["mean"]) == faulty.cells[0]["metrics"]["win_rate"]["mean"] and "fallback move" in row["caveats"]
+    assert row["model"] == faulty.cells[0]["model"]
 
 
-def test_games_left_out_are_named_and_faults_are_kept(visit, faulty, monkeypatch, tmp_path):
-    monkeypatch.setattr("som_agents.report.page.MOST_ROUNDS", 60)
-    monkeypatch.setattr("som_agents.report.page.MOST_GAMES_LISTED", 80)
-    write_report(faulty, folder=tmp_path)
-    page = visit(faulty, folder=tmp_path)
+@pytest.fixture(scope="module")
+@without_charts()
+def abridged(faulty, tmp_path_factory):
+    with patch.multiple("som_agents.report.page", MOST_ROUNDS=60, MOST_GAMES_LISTED=80):
+        return write_report(faulty, folder=tmp_path_factory.mktemp("abridged")).parent
+
+
+def test_games_left_out_are_named_and_faults_are_kept(visit, faulty, abridged):
+    page = visit(faulty, folder=abridged)
     expect(page.locator("#left-out")).to_contain_text("does not list 40 games")
     page.locator(".matrix:visible a").first.click()
     expect(page.locator("section:visible")).to_contain_text("are not listed either")
@@ -188,16 +228,16 @@ def test_games_left_out_are_named_and_faults_are_kept(visit, faulty, monkeypatch
     expect(page.get_by_role("alert")).to_contain_text(f"--match {match}")
 
 
-@pytest.mark.parametrize("route", ["#game/nope/1", "#cell/nope", "#nope%"])
-def test_a_link_to_nothing_says_so(visit, undercover, route):
-    expect(visit(undercover, route).get_by_role("alert")).to_contain_text("nope")
+def test_a_link_to_nothing_says_so(visit, undercover):
+    for route, named in (("#game/nope/1", "game “nope”"), ("#cell/nope", "“cell/nope”"), ("#nope%", "“nope%”")):
+        expect(visit(undercover, route).get_by_role("alert")).to_contain_text(named)
 
 
 def test_a_second_match_keeps_the_first_whole(visit, long_games, tmp_path):
     ids = [game["id"] for game in long_games.matches()]
     for match in ids[:2]:
         write_report(long_games, [match], tmp_path)
-    for match, pages in zip(ids, ("130", "130", "101"), strict=True):
+    for match, pages in zip(ids, ("130", "130", "102"), strict=True):
         page = visit(long_games, f"#game/{match}", tmp_path)
         expect(page.locator("#game-heading")).to_contain_text(match)
         expect(page.locator("#slider")).to_have_attribute("max", pages)
@@ -205,10 +245,15 @@ def test_a_second_match_keeps_the_first_whole(visit, long_games, tmp_path):
         write_report(long_games, ["nope"], tmp_path)
 
 
-def test_a_run_of_the_first_format_says_what_it_lacks(visit, tmp_path):
-    shutil.copy(DATA / "run-v1.db", tmp_path / "run.db")
-    write_report(results := Results(tmp_path))
-    page = visit(results)
+@pytest.fixture(scope="module")
+def first_format(tmp_path_factory):
+    shutil.copy(DATA / "run-v1.db", (folder := tmp_path_factory.mktemp("released")) / "run.db")
+    write_report(results := Results(folder))
+    return results
+
+
+def test_a_run_of_the_first_format_says_what_it_lacks(visit, first_format):
+    page = visit(first_format)
     expect(page.locator("#repeat")).to_contain_text("did not record its command")
     page.locator(".matrix:visible a").first.click()
     expect(page.locator("section:visible")).to_contain_text("kept no roles")

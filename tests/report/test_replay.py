@@ -2,19 +2,25 @@
 
 import json
 import re
-import sqlite3
-from contextlib import closing
+from functools import cache
 
 import pytest
 from playwright.sync_api import expect
 
 from som_agents import play, run
-from som_agents.report import write_report
 from tests.support.models import ScriptedModel
+from tests.support.reports import without_charts
 
 pytestmark = pytest.mark.heavy
 
 NASTY = "=1</script><img src=x onerror=alert(1)>|*$\\"
+
+
+@cache
+@without_charts()
+def played(spec, agent, opponent):
+    """Once for both widths."""
+    return play(spec, agent, opponent, model=ScriptedModel() if "entropy" in agent else None)
 
 
 def game(results, index=0, round=""):
@@ -40,20 +46,13 @@ def test_from_the_matrix_to_a_round_and_a_prompt_with_every_seats_predictions(vi
 @pytest.mark.parametrize("spec", ["guess-average:rounds=3,seats=2", "negotiation:rounds=3"])
 def test_an_opponents_prediction_stands_beside_the_move_that_it_was_scored_on(visit, spec):
     """It makes no call, so only the stored moves tell whether it had seen the agent's move of the same round."""
-    results = play(spec, "random" if "guess" in spec else "firm:concedes=0", "strategist:llm=false")
+    results = played(spec, "random" if "guess" in spec else "firm:concedes=0", "strategist:llm=false")
     made_in = 2 if "guess" in spec else 1
     predicted = results.moves().query(f"seat == 1 and round == {made_in}").iloc[0]["predictions"]["P1"]
     page = visit(results, game(results, round=2))
     expect(page.locator(".moves .own .predicted")).to_contain_text(
         str(predicted) if "guess" in spec else f"price {predicted['price']}"
     )
-
-
-def test_k_level_shows_every_level(visit, tournament):
-    page = visit(tournament, game(tournament))
-    expect(page.locator(".levels:visible th")).to_have_text([f"level {level}" for level in (4, 3, 2, 1)])
-    lowest = tournament.moves().iloc[0]["decision"]["trace"]["levels"]["1"]
-    expect(page.locator(".levels:visible tr").last.locator("b")).to_have_text([str(p["action"]) for p in lowest])
 
 
 def test_a_graph_grows_in_place_by_keyboard(visit, tournament):
@@ -74,7 +73,12 @@ def test_a_graph_grows_in_place_by_keyboard(visit, tournament):
     assert all(places[-1][name] == y for name, y in places[-2].items() if name in places[-1])
 
 
-def test_the_strategists_weights_add_up_and_its_plan_is_drawn(visit, tournament):
+def test_k_level_shows_every_level_and_the_strategist_all_of_its_weight_and_its_plan(visit, tournament):
+    page = visit(tournament, game(tournament))
+    expect(page.locator(".levels:visible th")).to_have_text([f"level {level}" for level in (4, 3, 2, 1)])
+    lowest = tournament.moves().iloc[0]["decision"]["trace"]["levels"]["1"]
+    expect(page.locator(".levels:visible tr").last.locator("b")).to_have_text([str(p["action"]) for p in lowest])
+
     page = visit(tournament, game(tournament, -1, 2))
     trace = tournament.moves().query("seat == 0 and round == 2").iloc[-1]["decision"]["trace"]
     rest = 1 - sum(trace["forecasts"]["P2"]["weights"].values())
@@ -123,38 +127,35 @@ def test_undercover_shows_words_and_roles_from_the_first_round_and_keeps_joined_
 
 def test_boards_branches_and_retrieved_examples(visit):
     agent = "entropy-cot:context=entropy,encoder=raw,databases=1,depth=2"
-    results = play("tic-tac-toe", agent, "random", model=ScriptedModel())
+    results = played("tic-tac-toe", agent, "random")
     page = visit(results, game(results, round=results.moves().query("seat == 0").iloc[0]["round"]))
     expect(page.locator(".board.large .move")).to_have_text("X")
     expect(page.locator(".board.small").first).to_be_visible()
     expect(page.locator(".tree .node").first).to_contain_text("H ")
 
 
-@pytest.mark.parametrize("waits", [False, True])
-def test_the_round_survives_a_long_drag_and_a_reload(visit, long_games, waits):
+DRAG = """(slider, steps) => {
+    for (let step = 0; step < steps; step++) {
+        slider.value = step % 100 + 1;
+        slider.dispatchEvent(new Event("input"));
+    }
+}"""
+
+
+def test_the_round_survives_a_long_drag_and_a_reload(visit, long_games):
     page = visit(long_games, game(long_games))
     expect(page.locator("#round-label")).to_have_text("Round 1")
     # More changes than the 200 in ten seconds after which Chromium ignores a page.
-    page.locator("#slider").evaluate(
-        """slider => {
-            for (let step = 0; step <= 360; step++) {
-                slider.value = step % 100 + 1;
-                slider.dispatchEvent(new Event("input"));
-            }
-        }"""
-    )
-    if waits:
-        expect(page).to_have_url(re.compile("/61$"))
+    page.locator("#slider").evaluate(DRAG, 261)
+    expect(page).to_have_url(re.compile("/61$"))
+    # And a reload before the address has caught up.
+    page.locator("#slider").evaluate(DRAG, 42)
     page.reload()
-    expect(page.locator("#round-label")).to_have_text("Round 61")
+    expect(page.locator("#round-label")).to_have_text("Round 42")
 
 
-def test_a_long_game_keeps_its_end_and_a_late_fault_and_names_the_rest(visit, tmp_path):
-    results = play("guess-average:rounds=130,seats=2", "random", "random", out=tmp_path)
-    with closing(sqlite3.connect(tmp_path / "run.db")) as database, database:
-        database.execute("UPDATE moves SET fallback = 'It was empty.' WHERE round = 120 AND seat = 1")
-    write_report(results)
-    page = visit(results, game(results, round=110))
+def test_a_long_game_keeps_its_end_and_a_late_fault_and_names_the_rest(visit, long_games):
+    page = visit(long_games, game(long_games, -1, 110))
     expect(page.get_by_role("alert")).to_contain_text("no round 110")
     expect(page.locator("#game-cut")).to_contain_text("leaves out 28 of its later rounds")
     page.locator("#game .faults a").click()
