@@ -47,6 +47,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=_as_text,
+        optimized=False,  # It takes longer than it saves.
     )
     templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure, "counted": counted}
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
