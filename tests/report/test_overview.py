@@ -202,7 +202,7 @@ def test_exports_keep_their_caveats_and_have_distinct_names(visit, faulty):
     for kind in ("Markdown", "LaTeX"):
         first, second = linked(page, kind)
         assert "fallback move" in first and "(30 left out)" in second and "Intervals are 95" in second
-        assert all(words in first for words in (f"Model: {faulty.cells[0]['model']}", "30 games for each cell", "Seed 0"))
+        assert f"Model: {faulty.cells[0]['model']}. The design has 30 games for each cell. Seed 0." in first
     row = next(csv.DictReader(download(page, page.get_by_role("link", name="CSV").first)[1].decode().splitlines()))
     assert float(row["mean"]) == faulty.cells[0]["metrics"]["win_rate"]["mean"] and "fallback move" in row["caveats"]
     assert row["model"] == faulty.cells[0]["model"]
