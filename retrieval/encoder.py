@@ -1,7 +1,6 @@
 """A trained encoder as plain arrays, and its cache. Only training needs torch."""
 
 import logging
-import os
 import tempfile
 from hashlib import blake2b
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
+
+from som_agents.core.cache import cache_folder
 
 log = logging.getLogger("som_agents")
 
@@ -32,7 +32,7 @@ class Encoder(NamedTuple):
 def trained_encoder(inputs: Floats, moves: list[int], latent: int, seed: int, title: str) -> Encoder:
     """The encoder for exactly this training data: from the cache, or trained now and then cached."""
     key = blake2b(inputs.tobytes() + repr((inputs.shape, moves, latent, seed)).encode(), digest_size=12)
-    folder = Path(os.environ.get("SOM_CACHE") or user_cache_path("som-agents")).expanduser()
+    folder = cache_folder()
     path = folder / "encoders" / f"v{FORMAT}-{key.hexdigest()}.npz"
     try:
         return read_encoder(path, inputs.shape[1], latent)

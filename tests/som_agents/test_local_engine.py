@@ -69,7 +69,7 @@ class Rig:
         self.model.get_input_embeddings().register_forward_pre_hook(
             lambda _, inputs: self.passes.append(inputs[0].numel())
         )
-        self.engine = Engine(self.model, self.tokenizer)
+        self.engine = Engine(self.model, self.tokenizer, "float32")
 
     def ask(self, prompt: str, cache_mb: float = 1, **options: Any) -> Request:
         chosen = Options(**{"temperature": 0, "top_p": 1, "max_tokens": 5} | options)

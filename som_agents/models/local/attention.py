@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from som_agents.models.local.request import Precision
+
 # Costs, in units of one row attending to one key.
 FETCH_COST = 8
 CALL_COST = 2000
@@ -26,12 +28,15 @@ class Span:
 class KeyValueStore:
     """The keys and values of every layer, by slot."""
 
-    def __init__(self, config: Any, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(self, config: Any, precision: Precision, device: torch.device) -> None:
+        self.dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+        """That of the sums."""
         heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self.queries_per_key: int = config.num_attention_heads // heads
-        self.bytes_per_slot: int = config.num_hidden_layers * 2 * heads * width * dtype.itemsize
-        self.scratch = torch.empty(0, 2, heads, width, dtype=dtype, device=device)
+        self.bytes_per_slot: int = config.num_hidden_layers * 2 * heads * width * self.dtype.itemsize
+        stored = torch.float16 if precision == "int8" else self.dtype
+        self.scratch = torch.empty(0, 2, heads, width, dtype=stored, device=device)
         self.layers = [self.scratch] * config.num_hidden_layers
 
     def reserve(self, slots: int, capacity: int) -> None:
@@ -95,7 +100,7 @@ class Pass:
             if not groups or not groups[-1].gains_from(span):
                 groups.append(_Group())
             groups[-1].add(span)
-        device, dtype = store.scratch.device, store.scratch.dtype
+        device, dtype = store.scratch.device, store.dtype
         written = np.concatenate([span.slots[-len(span.rows) :] for span in spans])
         self._store = store
         self._written = torch.from_numpy(written).to(device)
@@ -111,14 +116,14 @@ class Pass:
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """Takes tensors of (head, row, width), and gives one of (row, head, width)."""
         stored = self._store.layers[layer]
-        stored[self._written] = torch.stack([key, value]).permute(2, 0, 1, 3)
+        stored[self._written] = torch.stack([key, value]).permute(2, 0, 1, 3).to(stored.dtype)
         # Query heads that share a key head become extra rows of it, so that keys are not repeated.
         heads, _, width = key.shape
         query = torch.unflatten(query, 0, (heads, -1)).transpose(1, 2)
         output = query.new_empty(query.shape)
         for rows, slots, mask in self._groups:
             fetched = torch.index_select(stored, 0, slots, out=self._store.scratch[: len(slots)])
-            keys, values = fetched.permute(1, 2, 0, 3).chunk(2)
+            keys, values = fetched.to(query.dtype).permute(1, 2, 0, 3).chunk(2)
             queries = query.index_select(1, rows).view(1, heads, -1, width)
             attended = _attention(queries, keys, values, mask, scale or width**-0.5)
             output[:, rows] = attended.reshape(heads, len(rows), -1, width)

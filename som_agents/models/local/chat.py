@@ -34,9 +34,9 @@ class ChatLocal(BaseChatModel):
     device: str | None = None
     """A torch device. By default CUDA, then MPS, then the CPU."""
     dtype: Precision | None = None
-    """By default float32, or bfloat16 on a CUDA card that has it. bfloat16 is faster, and changes some answers."""
+    """By default float32, or bfloat16 on a CUDA card that has it, or int8 if the model would not fit otherwise."""
     cache_mb: float = Field(default=2048, ge=0, allow_inf_nan=False)
-    """Memory for the keys and values of prompts, which later calls reuse."""
+    """Memory for the keys and values of prompts, which later calls reuse. In int8 as many tokens take half of it."""
 
     @property
     def _llm_type(self) -> str:

@@ -7,10 +7,9 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from som_agents.models.local.batched import BatchedRunner, can_batch
-from som_agents.models.local.generation import Generation
+from som_agents.models.local.generation import Generation, Step
 from som_agents.models.local.plain import PlainRunner
-from som_agents.models.local.request import Request
-from som_agents.models.local.sampling import Logits
+from som_agents.models.local.request import Precision, Request
 from som_agents.models.local.vocabulary import Vocabulary
 
 
@@ -18,7 +17,7 @@ class Runner(Protocol):
     def admit(self, generation: Generation) -> bool:
         """Takes a generation on, if there is room. There always is when none is running."""
 
-    def step(self) -> list[tuple[Generation, Logits]]:
+    def step(self) -> list[Step]:
         """Runs one pass, and gives logits to the generations whose last token it reached."""
 
     def release(self, generation: Generation) -> None: ...
@@ -28,10 +27,10 @@ class Runner(Protocol):
 
 
 class Engine:
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, precision: Precision) -> None:
         self._vocabulary = Vocabulary(model, tokenizer)
         self._context: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-        self._runner: Runner = BatchedRunner(model) if can_batch(model.config) else PlainRunner(model)
+        self._runner: Runner = BatchedRunner(model, precision) if can_batch(model.config) else PlainRunner(model)
         self._waiting: deque[Generation] = deque()
         self._running: list[Generation] = []
 
@@ -56,9 +55,9 @@ class Engine:
             self._running.clear()
             self._runner.reset()
             return
-        for generation, logits in ready:
+        for generation, logits, draft in ready:
             try:
-                generation.advance(logits)
+                generation.advance(logits, draft)
             except Exception as error:
                 generation.request.fail(error)
 

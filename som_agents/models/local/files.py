@@ -1,12 +1,17 @@
 """Finds a model's files: in a folder, in the Hugging Face cache, or by downloading them."""
 
 import json
+import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from safetensors import safe_open
 
 from som_agents.core.errors import SomError
 
@@ -16,22 +21,57 @@ SMALL_FILES = ("*.json", "*.jinja", "*.model", "merges.txt", "vocab.txt")
 VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 
 
-def model_folder(model: str) -> Path:
-    """The folder with the model's files. The network is used only if some are missing."""
+@dataclass(frozen=True)
+class ModelFiles:
+    """What is known of a model before its weights are downloaded."""
+
+    model: str
+    folder: Path
+    weights: int | None
+    """The number of parameters."""
+    to_download: tuple[str, ...] = ()
+
+    @property
+    def architecture(self) -> str | None:
+        kind: str | None = json.loads((self.folder / "config.json").read_bytes()).get("model_type")
+        return kind
+
+    def download(self) -> Path:
+        if self.to_download:
+            notify(f"Downloading {self.model} from Hugging Face. This happens once.")
+        with _advising(self.model):
+            # One by one, since Ctrl-C would wait for a thread pool.
+            paths = [hf_hub_download(self.model, name) for name in self.to_download]
+        return (Path(paths[-1]).parent if paths else self.folder).resolve()
+
+
+def find_model(model: str) -> ModelFiles:
+    """The network is used only if some of the model's files are missing."""
     folder = Path(model).expanduser()
     if folder.is_dir():
         if missing := _missing(folder):
             raise SomError(f"The folder {model} has no {missing}. Write it with save_pretrained().")
-        return folder.resolve()
-    try:
-        config = try_to_load_from_cache(model, "config.json")
-        if isinstance(config, str) and not _missing(Path(config).parent):
-            return Path(config).parent.resolve()
-        return _download(model).resolve()
-    except SomError:
-        raise
-    except Exception as error:
-        raise SomError(_advice(model, error)) from error
+    else:
+        with _advising(model):
+            config = try_to_load_from_cache(model, "config.json")
+            if not isinstance(config, str) or _missing(folder := Path(config).parent):
+                return _on_the_hub(model)
+    return ModelFiles(model, folder, sum(map(_count_weights, weight_files(folder))))
+
+
+def model_folder(model: str) -> Path:
+    """The folder with the model's files, which are downloaded if need be."""
+    return find_model(model).download()
+
+
+def weight_files(folder: Path) -> list[Path]:
+    index = folder / "model.safetensors.index.json"
+    shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
+    return [folder / name for name in sorted(set(shards))]
+
+
+def notify(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _missing(folder: Path) -> str | None:
@@ -39,23 +79,35 @@ def _missing(folder: Path) -> str | None:
         return "config.json"
     if not any((folder / name).is_file() for name in VOCABULARIES):
         return "tokenizer"
-    index = folder / "model.safetensors.index.json"
-    shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
-    return next((f"{name} (only safetensors load)" for name in shards if not (folder / name).is_file()), None)
+    return next((f"{path.name} (only safetensors load)" for path in weight_files(folder) if not path.is_file()), None)
 
 
-def _download(model: str) -> Path:
+def _count_weights(path: Path) -> int:
+    with safe_open(path, "numpy") as file:
+        return sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+
+
+def _on_the_hub(model: str) -> ModelFiles:
     # This asks once, where a download would retry for a long time.
-    listing = model_info(model, timeout=CONNECT_SECONDS).siblings or []
-    names = [file.rfilename for file in listing if "/" not in file.rfilename]
+    info = model_info(model, timeout=CONNECT_SECONDS)
+    names = [file.rfilename for file in info.siblings or [] if "/" not in file.rfilename]
     weights = [name for name in names if fnmatch(name, WEIGHTS)]
     if not weights or "config.json" not in names:
         raise SomError(f"{model} has no transformers weights in safetensors form. Choose another model.")
-    print(f"Downloading {model} from Hugging Face. This happens once.", file=sys.stderr)
     small = [name for name in names if any(fnmatch(name, pattern) for pattern in SMALL_FILES)]
-    # One by one, since Ctrl-C would wait for a thread pool. Weights go last: they mark the copy as whole.
-    paths = [hf_hub_download(model, name) for name in small + weights]
-    return Path(paths[-1]).parent
+    folder = Path(hf_hub_download(model, "config.json")).parent
+    # Weights go last: they mark the copy as whole.
+    return ModelFiles(model, folder, info.safetensors.total if info.safetensors else None, (*small, *weights))
+
+
+@contextmanager
+def _advising(model: str) -> Iterator[None]:
+    try:
+        yield
+    except SomError:
+        raise
+    except Exception as error:
+        raise SomError(_advice(model, error)) from error
 
 
 def _advice(model: str, error: Exception) -> str:

@@ -1,5 +1,7 @@
 """One reply as it grows: which token comes next, and when it ends."""
 
+from typing import NamedTuple
+
 from langchain_core.exceptions import ContextOverflowError
 
 from som_agents.models.local.constraint import Constraint
@@ -10,6 +12,13 @@ from som_agents.models.local.sampling import Logits, Sampler, entropy
 from som_agents.models.local.vocabulary import Vocabulary
 
 _TOKENS_KEPT_FOR_ANSWER = 256
+
+
+class Step(NamedTuple):
+    generation: "Generation"
+    logits: Logits
+    """A row for what follows the generation's last token, and one for what follows each token of the draft."""
+    draft: list[int]
 
 
 class Generation:
@@ -47,8 +56,18 @@ class Generation:
         """Whether it has ended, failed or been cancelled."""
         return self.request.future.done()
 
-    def advance(self, logits: Logits) -> None:
-        """Chooses the next token from the logits of the last one."""
+    @property
+    def room(self) -> int:
+        """How many more tokens it may have."""
+        return self._max_length - len(self.tokens)
+
+    def advance(self, logits: Logits, draft: list[int]) -> None:
+        """Chooses the next token, and goes on for as long as the draft guessed what is chosen."""
+        known = len(self.tokens)
+        while not self.done and (new := self.tokens[known:]) == draft[: len(new)]:
+            self._choose(logits[len(new)])
+
+    def _choose(self, logits: Logits) -> None:
         if self._prose:
             self._write_prose(self._prose, self._sampler.draw(logits, None))
         else:
@@ -80,7 +99,7 @@ class Generation:
     def _start_paragraph(self, opening: str) -> None:
         # The runner needs a new token to go on from, so a paragraph always has a line break of its own.
         gap = "\n" if self._text().endswith("\n") else "\n\n"
-        self.tokens += self._vocabulary.tokens(gap + opening)[: self._max_length - len(self.tokens)]
+        self.tokens += self._vocabulary.tokens(gap + opening)[: self.room]
         self._prose_end = len(self.tokens)
 
     def _fast_forward(self) -> None:

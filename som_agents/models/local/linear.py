@@ -1,5 +1,6 @@
 """Linear layers whose weights are laid out once for the matrix kernels of x86 CPUs. Sums stay in float32."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -36,15 +37,19 @@ class OneDnnLinear(nn.Module):
 
 
 def pack_linear_layers(model: nn.Module) -> None:
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        return
-    names = [name for name, layer in model.named_modules() if type(layer) is nn.Linear]
+    if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        replace_layers(model, nn.Linear, _packed)
+
+
+def replace_layers(model: nn.Module, kind: type[nn.Module], replace: Callable[[nn.Module], nn.Module]) -> None:
+    # The output layer is the last and largest. It goes first, while there is still memory for its copies.
+    names = [name for name, layer in model.named_modules() if type(layer) is kind][::-1]
     threads = torch.get_num_threads()
     with ThreadPoolExecutor(threads) as pool:
         # A few at a time, because Python finishes all queued work before it exits.
         for start in range(0, len(names), 4 * threads):
             some = names[start : start + 4 * threads]
-            for name, layer in zip(some, pool.map(_packed, map(model.get_submodule, some)), strict=True):
+            for name, layer in zip(some, pool.map(replace, map(model.get_submodule, some)), strict=True):
                 model.set_submodule(name, layer)
 
 

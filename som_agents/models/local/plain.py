@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from som_agents.models.local.generation import Generation
-from som_agents.models.local.sampling import Logits
+from som_agents.models.local.generation import Generation, Step
 
 CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
 
@@ -36,7 +35,7 @@ class PlainRunner:
     def release(self, generation: Generation) -> None:
         self.reset()
 
-    def step(self) -> list[tuple[Generation, Logits]]:
+    def step(self) -> list[Step]:
         assert self._generation is not None
         tokens = self._generation.tokens
         if self._cache is None or self._fed == self._stale_after:
@@ -50,4 +49,4 @@ class PlainRunner:
         self._fed += len(fresh)
         if self._fed < len(tokens):
             return []
-        return [(self._generation, output.logits[0, -1].float().cpu().numpy())]
+        return [Step(self._generation, output.logits[0, -1:].float().cpu().numpy(), [])]

@@ -47,6 +47,7 @@ class PrefixTree:
         self.follow(path, token)
 
     def release(self, path: list[Node]) -> None:
+        """Gives up a path, or its end."""
         for node in reversed(path):
             node.users -= 1
             if not node.users:

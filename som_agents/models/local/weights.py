@@ -11,7 +11,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, P
 from transformers.utils import logging
 
 from som_agents.core.errors import BadInput, SomError
+from som_agents.models.local.int8 import load_int8
 from som_agents.models.local.request import Precision
+
+_SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -24,25 +27,22 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def choose_dtype(name: Precision | None, device: torch.device) -> torch.dtype:
-    # Never float16, which overflows in models that were trained in bfloat16.
-    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.bfloat16 if name == "bfloat16" or (native and not name) else torch.float32
-
-
-def load(folder: Path, device: torch.device, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+def load(folder: Path, device: torch.device, precision: Precision) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     with _quiet():
-        tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **safely
-        )
+        tokenizer = AutoTokenizer.from_pretrained(folder, **_SAFELY)
+        model = load_int8(folder, device) if precision == "int8" else _load_floats(folder, device, precision)
+    return model, tokenizer
+
+
+def _load_floats(folder: Path, device: torch.device, precision: Precision) -> Any:
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=getattr(torch, precision), use_safetensors=True, output_loading_info=True, **_SAFELY
+    )
     model, report = loaded
     # transformers would fill the gaps with random numbers.
     if missing := sorted(report["missing_keys"]):
         raise SomError(f"{folder} lacks weights such as {missing[0]}. Choose a causal language model.")
-    model.requires_grad_(False).to(device)
-    return model, tokenizer
+    return model.requires_grad_(False).to(device)
 
 
 @contextmanager

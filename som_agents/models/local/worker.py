@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
@@ -87,23 +87,36 @@ class Worker:
                 self._by_name[name].add(request)
 
     def _load(self, weights: Weights) -> "Engine":
-        from som_agents.models.local.files import model_folder
+        from som_agents.models.local.files import find_model, notify
 
-        self._awaiting_network = True
-        try:
-            folder = model_folder(weights.model)
-        finally:
-            self._awaiting_network = False
+        with self._on_network():
+            files = find_model(weights.model)
 
         from som_agents.models.local.engine import Engine
-        from som_agents.models.local.weights import choose_device, choose_dtype, load
+        from som_agents.models.local.precision import choose_precision, usual_precision
+        from som_agents.models.local.weights import choose_device, load
 
         place = choose_device(weights.device)
-        dtype = choose_dtype(weights.dtype, place)
-        key = (folder, str(place), str(dtype))
+        # Weights that are loaded already need no more memory.
+        if loaded := self._engines.get((files.folder.resolve(), str(place), weights.dtype or usual_precision(place))):
+            return loaded
+        precision, notice = choose_precision(weights.model, weights.dtype, place, files.architecture, files.weights)
+        if notice:
+            notify(notice)
+        with self._on_network():
+            folder = files.download()
+        key = (folder, str(place), precision)
         if key not in self._engines:
-            self._engines[key] = Engine(*load(folder, place, dtype))
+            self._engines[key] = Engine(*load(folder, place, precision), precision)
         return self._engines[key]
+
+    @contextmanager
+    def _on_network(self) -> Iterator[None]:
+        self._awaiting_network = True
+        try:
+            yield
+        finally:
+            self._awaiting_network = False
 
     def _close(self) -> None:
         """Ends the thread first: Python aborts if it shuts down while a daemon thread is inside torch."""
