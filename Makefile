@@ -25,11 +25,12 @@ check: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python docs/write_api.py
 
-# Run it on a quiet machine. docs/performance.md says how to add the two peers that need setting up.
+# Run it on a quiet machine. docs/performance.md says what it needs, and how to add Inspect AI as a peer.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
 	$(BIN)/python -m benchmarks.scaling
-	GOMP_SPINCOUNT=10000 $(BIN)/python -m benchmarks.local_model $(addprefix --server ,$(SERVERS))
+	GOMP_SPINCOUNT=10000 $(BIN)/python -m benchmarks.local_model
+	$(BIN)/python -m benchmarks.int8
 
 studio: .venv/.studio
 	LANGSMITH_TRACING=false LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=true $(BIN)/langgraph dev $(ARGS)

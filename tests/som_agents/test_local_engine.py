@@ -1,41 +1,19 @@
 """The engine, pass by pass, on tiny models with random weights. The reference is an uncached forward pass."""
 
-import copy
 import random
 from typing import Any
 
 import numpy as np
 import pytest
-import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from som_agents.models.local.batched import ARCHITECTURES
-from som_agents.models.local.engine import Engine
-from som_agents.models.local.request import Options, Request, Weights
+from som_agents.models.local.request import Options
 from som_agents.models.local.sampling import Sampler
+from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig
 
 pytestmark = pytest.mark.heavy
 
-SIZES = {
-    "vocab_size": 264,
-    "hidden_size": 32,
-    "intermediate_size": 48,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "max_position_embeddings": 512,
-    "initializer_range": 0.3,
-    "pad_token_id": None,
-    "bos_token_id": None,
-    "eos_token_id": None,
-}
-GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}
-SPECIAL: dict[str, dict[str, Any]] = {
-    "gpt2": {},
-    "gpt_neox": {},
-    "mistral": GROUPED | {"sliding_window": None},
-}
 UNBATCHED: list[tuple[str, dict[str, Any]]] = [
     ("mistral", GROUPED | {"sliding_window": 8}),
     ("qwen2", GROUPED | {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}),
@@ -44,53 +22,6 @@ UNBATCHED: list[tuple[str, dict[str, Any]]] = [
     ("bloom", {}),
     ("mamba", {}),
 ]
-PROMPTS = ["Rules first, then the history. " + end for end in ("Seat 1", "Seat 2 or 3", "Seat 1", "S")] + ["Hi"]
-
-
-def byte_tokenizer() -> Any:
-    symbols = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "<end>"]
-    tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(symbols)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<end>")
-
-
-class Rig:
-    def __init__(self, architecture: str = "llama", settings: dict[str, Any] = GROUPED) -> None:
-        with torch.random.fork_rng():
-            torch.manual_seed(0)
-            config = AutoConfig.for_model(architecture, **copy.deepcopy(SIZES | settings))
-            self.model: Any = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
-            for vector in (weights for weights in self.model.parameters() if weights.dim() == 1):
-                vector += 0.2 * torch.randn_like(vector)  # Norms and biases all start out alike.
-        self.reference = copy.deepcopy(self.model)
-        self.tokenizer = byte_tokenizer()
-        self.passes: list[int] = []
-        self.model.get_input_embeddings().register_forward_pre_hook(
-            lambda _, inputs: self.passes.append(inputs[0].numel())
-        )
-        self.engine = Engine(self.model, self.tokenizer, "float32")
-
-    def ask(self, prompt: str, cache_mb: float = 1, **options: Any) -> Request:
-        chosen = Options(**{"temperature": 0, "top_p": 1, "max_tokens": 5} | options)
-        request = Request(Weights("tiny"), cache_mb, [{"role": "user", "content": prompt}], chosen)
-        self.engine.add(request)
-        return request
-
-    def run(self) -> None:
-        while self.engine.busy:
-            self.engine.step()
-
-    def check(self, request: Request) -> None:
-        self.run()
-        reply = request.future.result(0)
-        tokens = self.tokenizer.encode(request.messages[0]["content"])
-        assert reply.entropies
-        for entropy in reply.entropies:
-            logits = self.reference(torch.tensor([tokens]), use_cache=False).logits[0, -1]
-            assert entropy == pytest.approx(float(torch.special.entr(logits.softmax(-1)).sum()), abs=2e-4)
-            tokens.append(int(logits.argmax()))
-        assert reply.text == self.tokenizer.decode(tokens[reply.input_tokens :], skip_special_tokens=True)
 
 
 @pytest.mark.parametrize("architecture", sorted(ARCHITECTURES))
@@ -142,6 +73,26 @@ def test_forced_tokens_cost_no_pass_of_their_own() -> None:
     rig.run()
     assert request.future.result(0).text.endswith(", the end")
     assert rig.passes == [len("Gofirst "), len("0, then ")]
+
+
+@pytest.mark.parametrize("cache_mb", [0, 5])
+@pytest.mark.parametrize("how", [{}, {"temperature": 0.4}, {"temperature": 1, "regex": "([ab]{2}, ){15}"}])
+def test_drafts_save_passes_and_never_change_a_reply(
+    monkeypatch: pytest.MonkeyPatch, how: dict[str, Any], cache_mb: float
+) -> None:
+    def replies_and_passes() -> tuple[list[str], int]:
+        rig, texts = Rig(), []
+        for seeds in ([0], [1], [0], [1, 1], [2, 0]):
+            requests = [rig.ask("ab, ba, aa, ", cache_mb, max_tokens=60, seed=seed, **how) for seed in seeds]
+            rig.run()
+            texts += [request.future.result(0).text for request in requests]
+        return texts, len(rig.passes)
+
+    drafted, fewer = replies_and_passes()
+    monkeypatch.setattr("som_agents.models.local.batched.FREE_ROWS", 1)
+    plain, more = replies_and_passes()
+    assert drafted == plain
+    assert fewer < 0.9 * more
 
 
 def test_a_cancelled_call_gets_no_further_pass() -> None:

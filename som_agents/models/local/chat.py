@@ -1,7 +1,6 @@
 """The LangChain face of a local model."""
 
 import asyncio
-from concurrent.futures import Future
 from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
@@ -57,11 +56,11 @@ class ChatLocal(BaseChatModel):
         run_manager: CallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        future = self._submit(messages, stop, kwargs)
+        request = self._submit(messages, stop, kwargs)
         try:
-            return self._result(future.result())
+            return self._result(request.future.result(), request)
         finally:
-            future.cancel()  # Ctrl-C in a notebook must stop the work too.
+            request.future.cancel()  # Ctrl-C in a notebook must stop the work too.
 
     async def _agenerate(
         self,
@@ -70,7 +69,8 @@ class ChatLocal(BaseChatModel):
         run_manager: AsyncCallbackManagerForLLMRun | None = None,
         **kwargs: Any,
     ) -> ChatResult:
-        return self._result(await asyncio.wrap_future(self._submit(messages, stop, kwargs)))
+        request = self._submit(messages, stop, kwargs)
+        return self._result(await asyncio.wrap_future(request.future), request)
 
     def batch(
         self,
@@ -86,9 +86,7 @@ class ChatLocal(BaseChatModel):
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(self.abatch(inputs, config, return_exceptions=return_exceptions, **kwargs))
 
-    def _submit(
-        self, messages: list[BaseMessage], stop: list[str] | str | None, kwargs: dict[str, Any]
-    ) -> Future[Reply]:
+    def _submit(self, messages: list[BaseMessage], stop: list[str] | str | None, kwargs: dict[str, Any]) -> Request:
         given = {**kwargs, "stop": [stop] if isinstance(stop, str) else stop}
         try:
             options = Options(**self._defaults | {k: v for k, v in given.items() if v is not None})
@@ -98,9 +96,9 @@ class ChatLocal(BaseChatModel):
         turns = [_turn(message) for message in messages]
         request = Request(Weights(self.model, self.device, self.dtype), self.cache_mb, turns, options)
         worker.submit(request)
-        return request.future
+        return request
 
-    def _result(self, reply: Reply) -> ChatResult:
+    def _result(self, reply: Reply, request: Request) -> ChatResult:
         message = AIMessage(
             reply.text,
             usage_metadata={
@@ -112,6 +110,7 @@ class ChatLocal(BaseChatModel):
             response_metadata={
                 "finish_reason": reply.finish_reason,
                 "model_name": self.model,
+                "dtype": request.precision,
                 "token_entropies": reply.entropies,
             },
         )

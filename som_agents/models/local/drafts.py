@@ -7,7 +7,7 @@ MAX_ENTRIES = 200_000
 
 
 class Drafts:
-    """Remembers which token last followed each few tokens. Reasoning quotes its prompt, and resembles earlier replies."""
+    """Remembers which token last followed each few. Reasoning quotes its prompt, and resembles earlier replies."""
 
     def __init__(self) -> None:
         self._followers: OrderedDict[int, int] = OrderedDict()

@@ -31,6 +31,7 @@ class Engine:
         self._vocabulary = Vocabulary(model, tokenizer)
         self._context: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._runner: Runner = BatchedRunner(model, precision) if can_batch(model.config) else PlainRunner(model)
+        self._precision = precision
         self._waiting: deque[Generation] = deque()
         self._running: list[Generation] = []
 
@@ -39,6 +40,7 @@ class Engine:
         return bool(self._waiting or self._running)
 
     def add(self, request: Request) -> None:
+        request.precision = self._precision
         try:
             self._waiting.append(Generation(request, self._vocabulary, self._context))
         except Exception as error:

@@ -48,8 +48,7 @@ def load_int8(folder: Path, device: torch.device) -> Any:
         notify(f"Converting the model to 8 bits, into {cache.folder}. This happens once.")
 
     def read(layer: Any) -> nn.Module:
-        integers, scales = zip(*map(cache.matrix, layer.names), strict=True)
-        return int8_linear(torch.cat(integers), torch.cat(scales), layer.bias, device)
+        return int8_linear([cache.matrix(name) for name in layer.names], layer.bias, device)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*quantized tensor creation functions")  # WeightOnlyLinear outlives them.

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from som_agents.models.local.checkpoint import Checkpoint
-from som_agents.models.local.int8_linear import quantize
+from som_agents.models.local.int8_linear import Matrix, quantize
 
 FORMAT = 1
 
@@ -29,7 +29,7 @@ class Int8Cache:
     def holds(self, name: str) -> bool:
         return self._path(name).is_file()
 
-    def matrix(self, name: str) -> tuple[Tensor, Tensor]:
+    def matrix(self, name: str) -> Matrix:
         if self.holds(name):
             with suppress(OSError, SafetensorError, ValueError, RuntimeError, TypeError):
                 return self._read(name)
@@ -46,7 +46,7 @@ class Int8Cache:
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.safetensors"
 
-    def _read(self, name: str) -> tuple[Tensor, Tensor]:
+    def _read(self, name: str) -> Matrix:
         with safe_open(self._path(name), "pt") as file:
             integers, scales = file.get_tensor("integers"), file.get_tensor("scales")
             if (file.metadata() or {}).get("checksum") != _checksum(name, integers, scales):

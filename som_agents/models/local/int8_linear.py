@@ -13,18 +13,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+Matrix = tuple[Tensor, Tensor]
+"""Rotated weights as 8-bit integers, and a scale for each output."""
+
 LEVELS = 127
-_ROWS_AT_ONCE = 1024
+# A larger block falls out of the CPU's cache, and takes twice as long for each weight to convert and to pack.
+_BLOCK_ROWS = 2816
 _FEW_ROWS = 16
 
 
-def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The rotated weights as 8-bit integers, and a scale for each output."""
+def quantize(weight: Tensor) -> Matrix:
     integers, scales = torch.empty(weight.shape, dtype=torch.int8), torch.empty(len(weight))
-    for start in range(0, len(weight), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    for start in range(0, len(weight), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
         rotated = rotate(weight[rows].float())
-        scale = _largest(rotated) / LEVELS
+        # AVX2 adds the products of two neighbours in 16 bits, which overflows unless their weights' sum fits in 8.
+        neighbours = rotated[:, :-1:2] + rotated[:, 1::2]
+        scale = _largest(torch.cat([rotated, neighbours], -1)) / LEVELS
         integers[rows], scales[rows] = rotated.div_(scale).round_(), scale[:, 0]
     return integers, scales
 
@@ -38,50 +43,67 @@ def rotate(rows: Tensor) -> Tensor:
 class IntegerLinear(nn.Module):
     """Multiplies in integers on an x86 CPU. Each token's input is rounded to 8 bits, on a scale of its own."""
 
-    def __init__(self, integers: Tensor, scales: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, blocks: list[Matrix], bias: Tensor | None) -> None:
         super().__init__()
+        self._multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+        self._packed = [self._pack(*block) for block in blocks]
+        self._bias = bias
+
+    @staticmethod
+    def _pack(integers: Tensor, scales: Tensor) -> object:
         zero_points = torch.zeros(len(scales), dtype=torch.long)
         weight = torch._make_per_channel_quantized_tensor(integers, scales.double(), zero_points, 0)
-        self._packed = torch.ops.quantized.linear_prepack(weight, None)
-        self._multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
-        self._bias = bias
-        self(torch.zeros(1, integers.shape[1]))  # Fails now, if this build of torch lacks the kernel.
+        return torch.ops.quantized.linear_prepack(weight, None)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.numel():  # A pass that ends no prompt asks for no logits.
             return inputs
         rotated = rotate(inputs)
         largest = _largest(rotated)
-        outputs: Tensor = self._multiply(rotated.div_(largest), 1 / LEVELS, LEVELS + 1, self._packed).mul_(largest)
+        rotated.div_(largest)
+        parts = [self._multiply(rotated, 1 / LEVELS, LEVELS + 1, packed) for packed in self._packed]
+        outputs: Tensor = (torch.cat(parts, -1) if len(parts) > 1 else parts[0]).mul_(largest)
         return outputs if self._bias is None else outputs.add_(self._bias)
 
 
 class WeightOnlyLinear(nn.Module):
     """Keeps the weights in 8 bits and multiplies in floating point, on any device."""
 
-    def __init__(self, integers: Tensor, scales: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, blocks: list[Matrix], bias: Tensor | None) -> None:
         super().__init__()
-        self._integers, self._scales, self._bias = integers, scales, bias
+        self._blocks, self._bias = blocks, bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rotated = rotate(inputs)
-        rows = rotated.flatten(0, -2)
+        rows = rotate(inputs).flatten(0, -2)
         if rows.is_cpu and 0 < len(rows) <= _FEW_ROWS and rows.shape[1] % 32 == 0:
-            outputs = torch._weight_int8pack_mm(rows, self._integers, self._scales)
+            parts = [torch._weight_int8pack_mm(rows, *block) for block in self._blocks]
         else:
-            parts = [linear(rows, part.to(rows.dtype)) for part in self._integers.split(_ROWS_AT_ONCE)]
-            outputs = torch.cat(parts, -1).mul_(self._scales)
-        outputs = outputs.view(*inputs.shape[:-1], len(self._scales))
-        return outputs if self._bias is None else outputs.add_(self._bias)
+            parts = [linear(rows, integers.to(rows.dtype)).mul_(scales) for integers, scales in self._blocks]
+        outputs = torch.cat(parts, -1).unflatten(0, inputs.shape[:-1])  # type: ignore[no-untyped-call]
+        return outputs if self._bias is None else outputs.add_(self._bias)  # type: ignore[no-any-return]
 
 
-def int8_linear(integers: Tensor, scales: Tensor, bias: Tensor | None, device: torch.device) -> nn.Module:
-    if device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
-        try:
-            return IntegerLinear(integers, scales, bias)
-        except (AttributeError, RuntimeError):  # Not every build of torch has these kernels.
-            pass
-    return WeightOnlyLinear(integers.to(device), scales.to(device), bias)
+def int8_linear(matrices: list[Matrix], bias: Tensor | None, device: torch.device) -> nn.Module:
+    """One layer whose outputs are those of all the matrices."""
+    blocks = [
+        (integers[start : start + _BLOCK_ROWS], scales[start : start + _BLOCK_ROWS])
+        for integers, scales in matrices
+        for start in range(0, len(scales), _BLOCK_ROWS)
+    ]
+    if device.type == "cpu" and _multiplies_integers():
+        return IntegerLinear(blocks, bias)
+    return WeightOnlyLinear([(integers.to(device), scales.to(device)) for integers, scales in blocks], bias)
+
+
+@cache
+def _multiplies_integers() -> bool:
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    try:
+        IntegerLinear([quantize(torch.ones(4, 4))], None)(torch.ones(1, 4))
+    except (AttributeError, RuntimeError):  # Not every build of torch has these kernels.
+        return False
+    return True
 
 
 def _largest(rows: Tensor) -> Tensor:

@@ -58,6 +58,8 @@ class Request:
     messages: list[dict[str, str]]
     options: Options
     future: Future[Reply] = field(default_factory=Future)
+    precision: Precision | None = None
+    """The number type in which it runs, once that is known."""
 
     def answer(self, reply: Reply) -> None:
         with suppress(InvalidStateError):
