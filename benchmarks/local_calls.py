@@ -1,6 +1,5 @@
 """The calls that a local model made in a real match, so that other backends can answer them too."""
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -16,15 +15,12 @@ Call = dict[str, Any]
 
 
 def calls_of(model: str, dtype: str, game: str, agent: str = "k-level", opponent: str = "direct") -> list[Call]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as out:
         # In another process, so that this one's cache has not seen the prompts.
-        file, out = Path(scratch, "match.toml"), Path(scratch, "run")
-        match = {"game": game, "agents": agent, "opponents": opponent, "games": 1, "model": "m"}
-        settings = match | {"models.m.model": f"local:{model}", "models.m.options.dtype": dtype}
-        file.write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
-        command = [sys.executable, "-m", "som_agents", "run", str(file), "--json", "--out", str(out)]
+        play = ["play", game, "--agent", agent, "--vs", opponent, "--model", f"local:{model},dtype={dtype}"]
+        command = [sys.executable, "-m", "som_agents", *play, "--json", "--out", out]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return recorded_calls(out)
+        return recorded_calls(Path(out))
 
 
 def reasons(call: Call) -> bool:

@@ -1,8 +1,8 @@
 """`entropy-cot` against `nearest`, on tic-tac-toe boards that have no copy in the database, turned or mirrored.
 
-python -m benchmarks.unseen_boards [--model MODEL] [--dtype int8] [--boards N]
+python -m benchmarks.unseen_boards [--model MODEL] [--boards N]
 
-Each makes one move on each board. Only boards that have a wrong move to make count, in equal numbers from five databases.
+Each makes one move on each board. The boards all have a wrong move to make, and go equally to five databases.
 """
 
 import argparse
@@ -34,10 +34,9 @@ def show(name: str, values: list[float], bounds: tuple[float, float] = (0, 1)) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="as in som-agents play")
-    parser.add_argument("--dtype", help="of a local model")
     parser.add_argument("--boards", type=int, default=100)
     given = parser.parse_args()
-    model = chat_model(given.model, options={"dtype": given.dtype} if given.dtype else {})
+    model = chat_model(given.model)
 
     right: dict[str, list[float]] = {"entropy-cot": [], "nearest": [], "a random move": []}
     branched = 0

@@ -107,7 +107,8 @@ def name_and_label(model: str | BaseChatModel) -> tuple[str, str | None]:
     if not isinstance(model, str):
         return transport_to(model).name, (getattr(model, "metadata", None) or {}).get("label")
     name, has_label, label = model.partition(",label=")
-    return name, _checked(label.strip("'\"")) if has_label else None
+    label, has_dtype, dtype = label.partition(",dtype=")
+    return name + has_dtype + dtype, _checked(label.strip("'\"")) if has_label else None
 
 
 def _numbered(names: Iterable[str]) -> list[str]:

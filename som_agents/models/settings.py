@@ -30,6 +30,20 @@ class ModelSettings(BaseModel):
     options: dict[str, Any] = {}
     """Further arguments for the model's LangChain class."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _dtype_in_name(cls, table: Any) -> Any:
+        """`local:ID,dtype=int8` serves where only a name can be given."""
+        name = table.get("model") if isinstance(table, dict) else None
+        if not (isinstance(name, str) and ",dtype=" in name and isinstance(options := table.get("options", {}), dict)):
+            return table
+        name, _, dtype = name.rpartition(",dtype=")
+        if not name.startswith("local:"):
+            raise ValueError("only a local: model takes a dtype")
+        if options.get("dtype", dtype) != dtype:
+            raise ValueError(f"the model's name gives the dtype {dtype}, and its options give {options['dtype']}")
+        return {**table, "model": name, "options": {**options, "dtype": dtype}}
+
     @field_validator("temperature", "top_p", mode="before")
     @classmethod
     def _false_unsets(cls, value: Any) -> Any:

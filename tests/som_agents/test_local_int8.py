@@ -8,11 +8,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from som_agents import chat_model, play
 from som_agents.core.errors import BadInput, SomError
 from som_agents.models.local import ChatLocal, int8_cache, int8_linear, precision
 from som_agents.models.local.precision import INT8_ARCHITECTURES, choose_precision, free_bytes
 from som_agents.models.local.weights import load
-from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig
+from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig, byte_tokenizer
 
 pytestmark = pytest.mark.heavy
 
@@ -86,6 +87,29 @@ def test_a_real_model_gives_the_answers_of_float32():
     )
     assert [reply.text for reply in rounded] == [reply.text for reply in exact]
     assert rounded[0].response_metadata["token_entropies"] != exact[0].response_metadata["token_entropies"]
+
+
+@pytest.mark.parametrize("suffix", [",dtype=int8,label=Small", ",label=Small,dtype=int8"])
+def test_a_name_can_give_the_dtype(tmp_path, cache, suffix):
+    Rig("llama", GROUPED | {"max_position_embeddings": 2000}).reference.save_pretrained(tmp_path / "model")
+    byte_tokenizer().save_pretrained(tmp_path / "model")
+    model = f"local:{tmp_path / 'model'}{suffix}"
+    results = play("guess-average:rounds=1", "direct", vs="random", model=model, out=tmp_path / "run")
+    assert results.table()["model"].tolist() == ["Small"]
+    assert list(cache.rglob("*up_proj*"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("local:a/b,dtype=int4", {}, "int8"),
+        ("openai:gpt-4o,dtype=int8", {}, "only a local"),
+        ("local:a/b,dtype=int8", {"dtype": "float32"}, "its options give float32"),
+    ],
+)
+def test_a_dtype_that_cannot_hold_is_refused(name, options, cause):
+    with pytest.raises(BadInput, match=cause):
+        chat_model(name, options=options)
 
 
 def test_weights_are_converted_once_and_again_when_they_change(tmp_path, monkeypatch, capsys):

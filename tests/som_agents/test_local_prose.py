@@ -54,7 +54,7 @@ def reply_of(fields, wanted, max_tokens=4000):
     while not generation.done:
         logits = noise.random(END + 1, dtype=np.float32)
         logits[next(tokens, END)] = 9
-        generation.advance(logits)
+        generation.advance(logits[None], [])
     return request.future.result()
 
 
