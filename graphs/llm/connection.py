@@ -6,6 +6,7 @@ import weakref
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 
+from som_agents.graphs.llm import plain_http
 from som_agents.graphs.llm.profiles.base import Messages, Profile, Settings
 from som_agents.graphs.steps import in_thread, is_blocking, on_own_thread
 
@@ -14,7 +15,7 @@ _first_loops: dict[int, "weakref.ref[asyncio.AbstractEventLoop] | None"] = {}
 
 
 async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AIMessage:
-    model, prompt, keywords = profile.call(messages, settings)
+    model, prompt, keywords = call = profile.call(messages, settings)
     seconds = profile.timeout
 
     def request() -> AIMessage:
@@ -26,6 +27,8 @@ async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AI
         if is_blocking():
             return await on_own_thread(request if seconds is None else lambda: in_thread(request).result(seconds))
         async with asyncio.timeout(seconds):
+            if (message := await plain_http.post(call)) is not None:
+                return message
             if profile.local or _may_use_this_loop(profile):
                 try:
                     return await model.ainvoke(prompt, **keywords)

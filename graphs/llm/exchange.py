@@ -83,10 +83,10 @@ class Exchange:
         self._counted_prompt = completion.input_tokens
         reply = self._reply(completion, wanted, settings)
         try:
-            return replace(reply, discarded=self._objection(completion, wanted, settings))
+            objection = self._objection(completion, wanted, settings)
         except SomError as error:
-            self.failure = error
-            return replace(reply, discarded=str(error))
+            self.failure, objection = error, str(error)
+        return replace(reply, discarded=objection) if objection else reply
 
     def _recover(self, fault: Fault, wanted: Settings, sent: Settings) -> None:
         """Prepare another try, or raise."""

@@ -49,6 +49,7 @@ _NO_MODEL = r"model_not_found|model_decommissioned|not a valid model|model not e
 _TOO_LONG = (
     r"context[ _](length|size|window|limit)|(prompt|input|request) (is )?too (long|large)|too many tokens"
     r"|max(imum)?[ _](model|sequence|seq|total)[ _](len|tokens)|\bn_ctx\b|\binputs?.? tokens \+"
+    r"|ContextWindowExceeded|input tokens exceed"
 )
 _FILTERED = (
     r"content[ _](filter|policy|management policy|exists risk)|ResponsibleAIPolicy|moderation|\bflagged\b"
@@ -82,7 +83,9 @@ class Fault:
         self._chain = list(_causes(error))
         body = next(filter(None, map(_body, self._chain)), None)
         found = list(_strings(body))
-        codes = [getattr(e, name, None) for e in self._chain for name in ("status_code", "code")]
+        # aiohttp gives a reply that broke off a code of 400, which the server never sent.
+        answers = [e for e in self._chain if type(e).__module__ != "aiohttp.http_exceptions"]
+        codes = [getattr(e, name, None) for e in answers for name in ("status_code", "code")]
         codes += [int(text) for key, text in found if key == "code" and text.isdecimal()]
         codes += map(int, re.findall(r"\(code: (\d{3})\)", str(error)))
         self.status: int | None = next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)

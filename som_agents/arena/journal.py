@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Protocol
 
 from som_agents.arena.roster import Roster
@@ -64,7 +64,7 @@ class CallJournal:
             self.replayed += request.model != HUMAN
             return Reply(**recorded[1])
         if request.model == HUMAN:
-            self._store.add_call(key, HUMAN, asked, asdict(reply := await send()), 0)
+            self._store.add_call(key, HUMAN, asked, vars(reply := await send()), 0)
             return reply
         async with self._slots:
             await self._admit(request.model)
@@ -72,7 +72,7 @@ class CallJournal:
             try:
                 reply = await send()
                 cost = self._roster.cost(request.model, reply)
-                self._store.add_call(key, request.model, asked, asdict(reply), cost)
+                self._store.add_call(key, request.model, asked, vars(reply), cost)
                 self.calls += 1
                 self.answered += not reply.discarded
                 self._pay(request.model, reply, cost)

@@ -20,6 +20,7 @@ from som_agents.arena.roster import Roster
 from som_agents.core.errors import BadInput, SomError, import_extra
 from som_agents.core.secrets import scrub
 from som_agents.graphs.llm.calls import Reply
+from som_agents.graphs.llm.plain_http import plain_connections
 from som_agents.report import write_report
 from som_agents.results import Results
 from som_agents.results.database import StorageFailed, locked
@@ -144,9 +145,10 @@ def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None
 
 @asynccontextmanager
 async def _here(roster: Roster, journal: CallJournal) -> AsyncIterator[Play]:
-    yield lambda match, memories, moved: play_match(
-        match, roster, partial(DecisionJournal, journal, match.id), memories, moved
-    )
+    async with plain_connections():
+        yield lambda match, memories, moved: play_match(
+            match, roster, partial(DecisionJournal, journal, match.id), memories, moved
+        )
 
 
 @asynccontextmanager
@@ -180,7 +182,8 @@ class _Run:
         self.failures: list[str] = []
 
     async def play(self, concurrency: int) -> None:
-        workers: asyncio.Future[Any] = asyncio.gather(*(self._work() for _ in range(concurrency)))
+        tasks = [asyncio.create_task(self._work()) for _ in range(concurrency)]
+        workers = asyncio.gather(*tasks)
         aborted = asyncio.ensure_future(self._journal.aborted.wait())
         try:
             await asyncio.wait([workers, aborted], return_when=asyncio.FIRST_COMPLETED)
@@ -188,9 +191,10 @@ class _Run:
             if workers.done():
                 workers.result()
         finally:
-            aborted.cancel()
-            workers.cancel()
-            await asyncio.gather(workers, return_exceptions=True)
+            # Each by itself: once one has raised, cancelling `workers` no longer reaches the others.
+            for task in (aborted, *tasks):
+                task.cancel()
+            await asyncio.gather(workers, *tasks, return_exceptions=True)
 
     async def _work(self) -> None:
         for match in self._queue:

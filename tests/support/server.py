@@ -20,10 +20,11 @@ class FakeServer:
 
     route = "/v1/chat/completions"
 
-    def __init__(self, *, fault=None, script=None, latency=0.0):
-        self.fault, self.script, self.latency = fault, script, latency
+    def __init__(self, *, fault=None, script=None, latency=0.0, tls=None):
+        self.fault, self.script, self.latency, self._tls = fault, script, latency, tls
         self.requests = []
         self.keys = set()
+        self.headers = {}
         self.in_flight = self.most_in_flight = 0
 
     def __enter__(self):
@@ -44,13 +45,14 @@ class FakeServer:
         app.router.add_post(self.route, self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
+        self.url = f"http{'s' * bool(self._tls)}://127.0.0.1:{self._runner.addresses[0][1]}/v1"
 
     async def _handle(self, request):
         body = await request.json()
         self.requests.append(body)
         self.keys.add(request.headers.get("Authorization"))
+        self.headers = request.headers
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:

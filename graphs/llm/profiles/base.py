@@ -4,7 +4,7 @@ import ipaddress
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -182,6 +182,7 @@ def any_json(request: Request) -> str | None:
     return ANY_JSON if any("json" in text.lower() for _, text in request.messages) else None
 
 
+@lru_cache(maxsize=256)
 def host_of(url: str | None) -> str:
     try:
         return urlsplit(url if url and "//" in url else f"//{url or ''}").hostname or ""

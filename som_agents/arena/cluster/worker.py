@@ -15,6 +15,7 @@ from som_agents.arena.journal import DecisionJournal, Send
 from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
 from som_agents.graphs.llm.calls import Reply, Request
+from som_agents.graphs.llm.plain_http import plain_connections
 from som_agents.graphs.llm.transport import RETRY
 from som_agents.results.records import CallKey, Move, Outcome
 
@@ -46,9 +47,10 @@ class MatchWorker:
         try:
             with collecting_rarely():
                 journal_for = partial(DecisionJournal, self, match)
-                outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
+                async with plain_connections():
+                    outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
             outcome = Outcome(**_as_stored(vars(outcome)))
-        except (Exception, asyncio.CancelledError) as error:  # Whatever a user's node raises, the driver is waiting.
+        except BaseException as error:  # Whatever a user's node raises, the driver is waiting.
             outcome = Failure.of(error)
         self.post(Ended(match, outcome))
 
