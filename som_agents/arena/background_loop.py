@@ -34,8 +34,15 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
         from uvloop import new_event_loop
 
     widen_thread_pool(loop := new_event_loop())
-    threading.Thread(target=loop.run_forever, name="som-agents", daemon=True).start()
+    threading.Thread(target=_keep_running, args=(loop,), name="som-agents", daemon=True).start()
     return loop
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A player that raises either of these stops the loop. Its task holds the error too, and hands it to the caller."""
+    while True:
+        with suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
 
 
 class _Job(Generic[T]):

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from som_agents import BadInput, Results, RunIncomplete, SomError, aplay, chat_model, estimate, play, run
 from som_agents.games import GuessAverage
-from som_agents.graphs import k_level
+from som_agents.graphs import build_agent, decide, k_level, view_of
 from som_agents.results.database import locked
 from som_agents.results.store import Store
 from tests.support.data import DATA
@@ -262,3 +262,24 @@ def test_a_pairing_that_cannot_work_is_refused_before_any_call(experiment, serve
     with pytest.raises(BadInput, match="k-level:respond=exact cannot play undercover"):
         run(experiment, game="undercover", agents=["direct", "k-level:respond=exact"])
     assert not server.requests
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("is_graph", [False, True])
+def test_a_player_that_ends_the_program_stops_the_run_which_then_resumes(kind, is_graph, tmp_path):
+    errors = [kind()]
+
+    def script(view, seed):
+        if view.round == 2 and errors:
+            raise errors.pop()
+        return 10
+
+    async def act(state):
+        return decide(state, action=script(view_of(state), 0))
+
+    player = build_agent("quitter", None, act=[act]) if is_graph else script
+    how = {"games": 4, "out": tmp_path, "allow_changes": True}
+    with pytest.raises(kind):
+        play("guess-average:rounds=5,seats=2", player, "random", **how)
+    assert Results(tmp_path).status["state"] == "stopped"
+    assert play("guess-average:rounds=5,seats=2", player, "random", **how).cells[0]["games"] == 4
