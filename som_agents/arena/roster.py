@@ -13,7 +13,6 @@ from som_agents.graphs.agent import Agent
 from som_agents.graphs.forecasting.contract import Forecaster
 from som_agents.graphs.llm.calls import Reply
 from som_agents.graphs.llm.transport import members_of
-from som_agents.graphs.methods.strategist import forecasting_agent
 from som_agents.graphs.probe import probe
 from som_agents.models.factory import build_model
 from som_agents.models.prices import PriceList
@@ -38,6 +37,8 @@ class Roster:
             return source
         if (key := (id(source), model)) not in self._players:
             if isinstance(source, Forecaster):
+                from som_agents.graphs.methods.strategist import forecasting_agent
+
                 self._players[key] = forecasting_agent(source)
             else:
                 self._players[key] = source.build(self._model(model) if model else None)

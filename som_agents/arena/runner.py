@@ -12,12 +12,12 @@ from som_agents.arena.changes import check_continues, without_state
 from som_agents.arena.cluster.bundle import check_portable
 from som_agents.arena.dry_run import check_pairings
 from som_agents.arena.fingerprint import fingerprints
-from som_agents.arena.gc import collecting_rarely
 from som_agents.arena.journal import CallJournal, DecisionJournal, RunHalted
 from som_agents.arena.match import play_match
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import BadInput, SomError, import_extra
+from som_agents.core.gc import collecting_rarely
 from som_agents.core.secrets import scrub
 from som_agents.graphs.llm.calls import Reply
 from som_agents.graphs.llm.plain_http import plain_connections

@@ -127,7 +127,7 @@ class Charts:
             yield from (self._chart("learning", metric) for metric in asked or self._metrics[:1])
         if len(self._agents) > 1 and any(game.metrics["calls_per_game"] for game in games):
             yield self._chart("cost", self._metrics[0])
-        if any(game.error_by_round for game in games):
+        if len({number for game in games for number in game.error_by_round}) > 1:
             yield self._chart("error_by_round", "prediction_error")
 
     def _chart(self, kind: str, metric: str) -> Chart:

@@ -10,10 +10,10 @@ from typing import Any
 from som_agents.arena.background_loop import widen_thread_pool
 from som_agents.arena.cluster.bundle import WorkerBundle
 from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Moved, Notice
-from som_agents.arena.gc import collecting_rarely
 from som_agents.arena.journal import DecisionJournal, Send
 from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
+from som_agents.core.gc import collecting_rarely
 from som_agents.graphs.llm.calls import Reply, Request
 from som_agents.graphs.llm.plain_http import plain_connections
 from som_agents.graphs.llm.transport import RETRY
