@@ -183,7 +183,7 @@ class _Run:
 
     async def play(self, concurrency: int) -> None:
         tasks = [asyncio.create_task(self._work()) for _ in range(concurrency)]
-        workers = asyncio.gather(*tasks)
+        workers: asyncio.Future[Any] = asyncio.gather(*tasks)
         aborted = asyncio.ensure_future(self._journal.aborted.wait())
         try:
             await asyncio.wait([workers, aborted], return_when=asyncio.FIRST_COMPLETED)

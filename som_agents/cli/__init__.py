@@ -1,24 +1,20 @@
 """The `som-agents` command. Exit status: 0 done, 1 the run failed or stopped early, 2 bad input."""
 
-import atexit
-import gc
 import signal
 import sys
 
 from som_agents.cli.lazy_packages import import_lazily
-from som_agents.core.gc import collecting_rarely
+from som_agents.core.gc import spare_libraries
 
 
 def main() -> None:
     # A scheduler ends a job with this signal, and the run should close as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Or Python takes the libraries apart, object by object, just before the system frees them all.
-    atexit.register(gc.freeze)
+    spare_libraries()
     import_lazily()
     try:
-        with collecting_rarely():
-            from som_agents.cli.commands import app
+        from som_agents.cli.commands import app
 
-            app(prog_name="som-agents")
+        app(prog_name="som-agents")
     except KeyboardInterrupt:
         sys.exit("Stopped.")

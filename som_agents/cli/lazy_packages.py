@@ -35,7 +35,8 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         found = _contents(ast.parse(self.get_data(self.path)))
         if found is None:
-            return super().exec_module(module)
+            super().exec_module(module)
+            return
         homes, constants = found
 
         def look_up(name: str) -> Any:
@@ -54,7 +55,8 @@ class _Loader(SourceFileLoader):
 
 def _contents(source: ast.Module) -> tuple[dict[str, tuple[str, str]], dict[str, Any]] | None:
     """Each imported name's module and name there, and the constants. None if the file does anything else."""
-    homes, constants = {}, {}
+    homes: dict[str, tuple[str, str]] = {}
+    constants = {}
     for statement in source.body:
         match statement:
             case ast.ImportFrom(module="__future__") | ast.Expr(ast.Constant()):

@@ -4,12 +4,14 @@ Each model call leaves thousands of short-lived objects. At the default threshol
 run's time, mostly to walk the libraries' long-lived ones again and again.
 """
 
+import atexit
 import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _ALLOCATIONS = 50_000
+_OBJECTS_OF_LIBRARIES = 400_000
 _originals: list[tuple[int, int, int]] = []
 _lock = threading.Lock()
 
@@ -28,3 +30,17 @@ def collecting_rarely() -> Iterator[None]:
             original = _originals.pop()
             if not _originals:
                 gc.set_threshold(*original)
+
+
+def spare_libraries() -> None:
+    """For a process of our own. Its first objects belong to libraries and last to its end, so they are never walked."""
+
+    def freeze(phase: str, info: dict[str, int]) -> None:
+        gc.callbacks.remove(freeze)
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS)
+
+    gc.set_threshold(_OBJECTS_OF_LIBRARIES)
+    gc.callbacks.append(freeze)
+    # Or Python takes everything apart, object by object, just before the system frees it all.
+    atexit.register(gc.freeze)

@@ -13,6 +13,13 @@ UNBOUNDED = (-math.inf, math.inf)
 
 _MOST_FOR_EXACT_TEST = 12
 _Z = 1.959963984540054
+# Student's quantiles for a 95% interval, from 1 degree of freedom on. They spare a short run the import of SciPy.
+_T = (
+    *(12.706204736174694, 4.302652729749462, 3.1824463052837078, 2.7764451051977934, 2.5705818356363146),
+    *(2.4469118511449786, 2.364624251592784, 2.306004135204166, 2.262157162798205, 2.228138851986274),
+    *(2.200985160091639, 2.1788128296672284, 2.1603686564627913, 2.144786687917804, 2.131449545559776),
+    *(2.1199052992212546, 2.1098155778333156, 2.1009220402410382, 2.0930240544083087, 2.085963447265864),
+)
 _POWER = 0.8
 _MOST_PAIRS = 100_000
 
@@ -69,13 +76,20 @@ def _wilson(share: float, n: int) -> Bounds:
 
 def _skewed_t(values: Sequence[float]) -> Bounds:
     """Student's interval, stretched on the side of a long tail by Johnson's (1978) correction for skew."""
-    from scipy.special import stdtrit
-
     n, mean, sd = len(values), fmean(values), _stdev(values)
-    t = float(stdtrit(n - 1, 1 - ALPHA / 2))
+    t = t_quantile(n - 1)
     stretch = fmean(((value - mean) / sd) ** 3 for value in values) * (1 + 2 * _Z**2) / (6 * math.sqrt(n))
     error = sd / math.sqrt(n)
     return mean - (t - min(0, stretch)) * error, mean + (t + max(0, stretch)) * error
+
+
+def t_quantile(degrees: int) -> float:
+    """The half-width of a 95% interval, in standard errors."""
+    if degrees <= len(_T):
+        return _T[degrees - 1]
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 1 - ALPHA / 2))
 
 
 def _stdev(values: Sequence[float]) -> float:

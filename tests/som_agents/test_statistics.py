@@ -3,10 +3,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.special import stdtrit
 from scipy.stats import ttest_1samp
 
 from som_agents import run
-from som_agents.results.statistics import holm, interval, paired_p_value, pairs_needed
+from som_agents.results.statistics import ALPHA, holm, interval, paired_p_value, pairs_needed, t_quantile
 
 pytestmark = pytest.mark.heavy
 
@@ -99,3 +100,8 @@ def test_too_few_games_are_said_to_be_too_few():
         game="guess-average", agents=["level0-fix:start=30", "all-in"], opponents="level0-fix", games=4
     ).comparisons
     assert found["more_needed"] == 2 and "4 games cannot decide" in found["verdict"]
+
+
+def test_the_table_of_quantiles_is_scipys():
+    degrees = range(1, 40)
+    assert list(map(t_quantile, degrees)) == pytest.approx(stdtrit(degrees, 1 - ALPHA / 2), rel=1e-9)
