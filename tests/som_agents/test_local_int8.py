@@ -112,6 +112,11 @@ def test_a_dtype_that_cannot_hold_is_refused(name, options, cause):
         chat_model(name, options=options)
 
 
+def test_the_cache_format_changes_with_what_it_holds():
+    integers, _ = int8_linear.quantize(torch.arange(12.0).view(1, 12) ** 2)
+    assert (int8_cache.FORMAT, integers[0].tolist()) == (1, [61, -11, -5, 1, -127, 26, 13, -1, 76, -24, -12, 3])
+
+
 def test_weights_are_converted_once_and_again_when_they_change(tmp_path, monkeypatch, capsys):
     rig = saved(tmp_path)
     first = entropies(rig, tmp_path)

@@ -50,9 +50,9 @@ def load_int8(folder: Path, device: torch.device) -> Any:
     def read(layer: Any) -> nn.Module:
         return int8_linear([cache.matrix(name) for name in layer.names], layer.bias, device)
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*quantized tensor creation functions")  # WeightOnlyLinear outlives them.
-        replace_layers(model, _Unread, read)
+    # torch means to drop these functions. Without them `int8_linear` multiplies in floating point.
+    warnings.filterwarnings("ignore", ".*quantized tensor creation functions", module=int8_linear.__module__)
+    replace_layers(model, _Unread, read)
     if cache.damaged:
         notify(f"Damaged files in {cache.folder} were made again.")
     if cache.write_error:

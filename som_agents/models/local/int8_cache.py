@@ -15,6 +15,7 @@ from som_agents.models.local.checkpoint import Checkpoint
 from som_agents.models.local.int8_linear import Matrix, quantize
 
 FORMAT = 1
+"""Part of each folder's name. Raise it whenever the rotation or the rounding changes."""
 
 
 class Int8Cache:
