@@ -121,8 +121,8 @@ class Ensemble:
     def state(self, opponent: str, forecaster: Forecaster) -> State:
         """A working copy. It is stored after `update`, or by `keep_states`."""
         if (key := (opponent, forecaster.name)) not in self._states:
-            kept = [entry["states"].get(forecaster.name) for entry in self._entries(opponent)]
-            lasting, episode = [copied(part) if part else {} for part in kept]
+            kept: list[Any] = [entry["states"].get(forecaster.name) for entry in self._entries(opponent)]
+            lasting, episode = [copied(part) if part else dict[str, Any]() for part in kept]
             self._states[key] = State(lasting, episode, self._memory)
         return self._states[key]
 
