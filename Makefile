@@ -28,7 +28,7 @@ docs: .venv/.dev
 # Run it on a quiet machine. docs/performance.md says what it needs, and how to add Inspect AI as a peer.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
-	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.scaling $(if $(BASELINE),--baseline $(BASELINE))
 	GOMP_SPINCOUNT=10000 $(BIN)/python -m benchmarks.local_model
 	$(BIN)/python -m benchmarks.int8
 

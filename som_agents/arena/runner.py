@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from som_agents.core.gc import collecting_rarely
 from som_agents.core.secrets import scrub
 from som_agents.graphs.llm.calls import Reply
 from som_agents.graphs.llm.plain_http import plain_connections
+from som_agents.models.settings import ModelSettings
 from som_agents.report import write_report
 from som_agents.results import Results
 from som_agents.results.database import StorageFailed, locked
@@ -102,7 +104,7 @@ async def run_plan(
             ending: tuple[str, str | None] = ("stopped", "It was interrupted, by Ctrl-C or another signal.")
             try:
                 async with _on_ray(plan, roster, journal, at_once) if ray else _here(roster, journal) as play:
-                    await (run := _Run(store, play, journal, watcher, pending)).play(at_once)
+                    await (run := _Run(store, play, journal, watcher, pending)).play(at_once, _last_wave(plan, budget))
                 ending = _ending(journal, run.failures, len(matches))
             except Exception as error:
                 ending = ("failed", _cause(error))
@@ -120,6 +122,16 @@ async def run_plan(
     if ending[1]:
         raise RunIncomplete(scrub(ending[1]), results)
     return results
+
+
+def _last_wave(plan: Plan, budget: float | None) -> int:
+    """How many of a run's last matches begin without waiting for a place.
+
+    Begun late, they would end alone, with most of the calls' slots idle. But a budget should buy whole games, and a
+    local model gains from more matches only while its cache holds their prompts.
+    """
+    is_served = plan.models and all(isinstance(m, ModelSettings) and not m.is_local for m in plan.models.values())
+    return plan.experiment.concurrency - 1 if is_served and budget is None and not plan.has_human else 0
 
 
 def _ending(journal: CallJournal, failures: list[str], matches: int) -> tuple[str, str | None]:
@@ -175,14 +187,16 @@ async def _check(matches: list[Match], roster: Roster, budget: float | None) -> 
 class _Run:
     def __init__(self, store: Store, play: Play, journal: CallJournal, watcher: Watcher, pending: list[Match]) -> None:
         self._store, self._play_match, self._journal, self._watcher = store, play, journal, watcher
-        self._queue: Iterator[Match] = iter(pending)
+        self._queue = deque(pending)
+        self._nears_end = asyncio.Event()
         needed = {match.after for match in pending}
         self._ended = {match.id: asyncio.Event() for match in pending if match.id in needed}
         self._failed_at: list[int] = []
         self.failures: list[str] = []
 
-    async def play(self, concurrency: int) -> None:
-        tasks = [asyncio.create_task(self._work()) for _ in range(concurrency)]
+    async def play(self, concurrency: int, last_wave: int) -> None:
+        waiting = [False] * concurrency + [True] * min(last_wave, len(self._queue) - concurrency)
+        tasks = [asyncio.create_task(self._work(last_wave, waits)) for waits in waiting]
         workers: asyncio.Future[Any] = asyncio.gather(*tasks)
         aborted = asyncio.ensure_future(self._journal.aborted.wait())
         try:
@@ -196,12 +210,18 @@ class _Run:
                 task.cancel()
             await asyncio.gather(workers, *tasks, return_exceptions=True)
 
-    async def _work(self) -> None:
-        for match in self._queue:
+    async def _work(self, last_wave: int, waits_for_it: bool) -> None:
+        if waits_for_it:
+            await self._nears_end.wait()
+        while self._queue:
+            match = self._queue.popleft()
+            if len(self._queue) <= last_wave:
+                self._nears_end.set()
             try:
                 if match.after in self._ended:
                     await self._ended[match.after].wait()
                 if self._journal.halted:
+                    self._nears_end.set()
                     return
                 await self._play(match)
             except StorageFailed as error:

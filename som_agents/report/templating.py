@@ -1,7 +1,7 @@
 """The templates' environment. Everything is escaped unless the code that made it marks it as markup."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
@@ -13,11 +13,22 @@ from som_agents.results.caveats import caveats, counted, status_in_words
 from som_agents.results.metrics import better
 from som_agents.results.tables import dollars, figure, number, numbers
 
+_DICT_METHODS = frozenset(dir(dict))
+
+
+class _Environment(Environment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """As Jinja's own, which reaches a dict's key only by way of an exception."""
+        if type(obj) is dict and attribute not in _DICT_METHODS:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
+
 
 def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _name(text: object) -> Markup:
     """A label or a spec, which may wrap after its punctuation and need not break within a word."""
     return Markup("<bdi>{}</bdi>").format(Markup("<wbr>").join(re.split(r"(?<=\S[:,=_/])", printable(text))))
@@ -41,7 +52,7 @@ def _percent(share: float) -> str:
 
 @cache
 def environment() -> Environment:
-    templates = Environment(
+    templates = _Environment(
         loader=PackageLoader("som_agents.report"),
         autoescape=True,
         trim_blocks=True,

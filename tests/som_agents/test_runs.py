@@ -283,3 +283,16 @@ def test_a_player_that_ends_the_program_stops_the_run_which_then_resumes(kind, i
         play("guess-average:rounds=5,seats=2", player, "random", **how)
     assert Results(tmp_path).status["state"] == "stopped"
     assert play("guess-average:rounds=5,seats=2", player, "random", **how).cells[0]["games"] == 4
+
+
+@pytest.mark.parametrize(("budget", "most_begun"), [(None, 5), (100, 3)])
+def test_the_last_games_begin_early_unless_there_is_a_budget(budget, most_begun, experiment, server):
+    begun, counts = set(), []
+
+    def count(moves):
+        (begun.discard if moves[0].round == 3 else begun.add)(moves[0].match)
+        counts.append(len(begun))
+
+    server.latency = 0.01
+    run(experiment, agents=["direct"], games=5, concurrency=3, budget=budget, on_moves=count)
+    assert (max(counts), server.most_in_flight) == (most_begun, 3)
