@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -20,6 +21,22 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# With torch and the providers loaded, Python would spend much of its time walking their objects for cycles.
+gc.set_threshold(100_000)
+
+# Begun last, one of these would keep a worker busy long after the others had finished.
+LONG_FILES = ("test_notebooks", "test_ray", "test_overview", "test_replay", "test_examples", "test_studio", "test_cli")
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # Or xdist begins with the files that have the most tests.
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    gc.freeze()
+
 
 @pytest.fixture
 def server():
@@ -33,6 +50,12 @@ def server():
 def no_report(monkeypatch):
     """Its charts cost more than a small run does."""
     monkeypatch.setattr("som_agents.arena.runner.write_report", lambda results: None)
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """The report is still written, but for its dearest part."""
+    monkeypatch.setattr("som_agents.results.charts.Charts.worth_showing", lambda self: [])
 
 
 @pytest.fixture

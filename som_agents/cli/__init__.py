@@ -3,8 +3,8 @@
 import signal
 import sys
 
-from som_agents.cli.lazy_packages import import_lazily
 from som_agents.core.gc import spare_libraries
+from som_agents.core.lazy_packages import import_lazily
 
 
 def main() -> None:

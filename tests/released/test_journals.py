@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.journals import FOLDER, PAIRINGS, journal
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
 
 
 @pytest.mark.parametrize("method", PAIRINGS)

@@ -3,7 +3,7 @@ from importlib import import_module
 
 import pytest
 
-from som_agents.cli import lazy_packages
+from som_agents.core import lazy_packages
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from som_agents.arena.cluster.connection import privately
 from som_agents.games import GuessAverage
 from tests.support.models import TINY_MODEL
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
 
 SMALL = {"game": "guess-average:rounds=4,seats=3", "agents": ["k-level", "reflexion"], "opponents": ["direct"]}
 OWN_METHOD = """

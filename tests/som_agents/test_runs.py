@@ -18,7 +18,7 @@ from tests.support.data import DATA
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
 
 SMALL = {"game": "guess-average:rounds=3,seats=3", "agents": ["k-level"], "opponents": ["direct"], "games": 2}
 

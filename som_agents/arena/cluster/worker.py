@@ -14,6 +14,7 @@ from som_agents.arena.journal import DecisionJournal, Send
 from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
 from som_agents.core.gc import collecting_rarely
+from som_agents.core.lazy_packages import import_lazily
 from som_agents.graphs.llm.calls import Reply, Request
 from som_agents.graphs.llm.plain_http import plain_connections
 from som_agents.graphs.llm.transport import RETRY
@@ -24,6 +25,7 @@ class MatchWorker:
     """Stands in for the journal on its node. It cannot call the driver, so the driver keeps asking for `news`."""
 
     async def open(self, bundle: WorkerBundle) -> Failure | None:
+        import_lazily()
         self.loop = asyncio.get_running_loop()
         widen_thread_pool(self.loop)
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()

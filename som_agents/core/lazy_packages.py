@@ -1,4 +1,4 @@
-"""Lets the command import, of some libraries' packages, only the modules that are used.
+"""Lets the command and a Ray worker import, of some libraries' packages, only the modules that are used.
 
 These packages define a class for each message of a whole web API, and their `__init__.py` imports them all. That is a
 third of the command's start-up. A program that imports som_agents is left alone, since its process is not ours.
