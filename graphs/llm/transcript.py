@@ -69,22 +69,24 @@ def _phrases(events: list[Event]) -> Iterator[str]:
 
 
 class _Transcript(NamedTuple):
-    """A history in words. It never changes, so threads may share it."""
+    """A history in words. Its lines never change, so threads may share it."""
 
     events: list[Event]
     lines: list[str]
     tokens: list[int]
     ends: list[int]
     """For each line, the number of events up to its end."""
+    texts: dict[int, tuple[str, int]]
+    """By budget, what `history_text` gave with no earlier games. Every seat and step of a round asks for it."""
 
     def revised(self, events: list[Event]) -> "_Transcript":
         """That of another history, with the lines of the rounds that both open with taken over."""
+        if events == self.events:
+            return self
         shared = min(len(events), len(self.events))
         if events[:shared] != self.events[:shared]:
             shared = max(0, shared - _SUPPOSED_EVENTS)
             shared *= events[:shared] == self.events[:shared]
-        elif len(events) == len(self.events):
-            return self
         # A round that ends just where the shared events do may have gone on since.
         kept = bisect_left(self.ends, shared)
         lines, tokens, ends = self.lines[:kept], self.tokens[:kept], self.ends[:kept]
@@ -92,7 +94,7 @@ class _Transcript(NamedTuple):
             lines.append(line)
             tokens.append(estimate_tokens(line))
             ends.append(count + (ends[-1] if ends else 0))
-        return _Transcript(list(events), lines, tokens, ends)
+        return _Transcript(list(events), lines, tokens, ends, {})
 
 
 _latest: OrderedDict[tuple[Any, ...], _Transcript] = OrderedDict()
@@ -104,7 +106,7 @@ def _transcript(view: View) -> _Transcript:
     opening = [(event["player"], event["action"]) for event in view.history[:_EVENTS_IN_KEY]]
     key = (view["game"], view["episode"], repr(opening))
     with _lock:
-        transcript = _latest.pop(key, _Transcript([], [], [], [])).revised(view.history)
+        transcript = _latest.pop(key, _Transcript([], [], [], [], {})).revised(view.history)
         if len(view.history) > _SUPPOSED_EVENTS and not view.over:
             _latest[key] = transcript
         if len(_latest) > _TRANSCRIPTS_KEPT:
@@ -124,6 +126,12 @@ def fit(tokens: Sequence[int], budget: int) -> int:
 def history_text(view: View, past: Sequence[Sequence[str]], budget: int) -> tuple[str, int]:
     """Earlier games and this one so far, and the number of rounds left out."""
     current = _transcript(view)
+    if past:
+        return _within(budget, view, past, current)
+    return current.texts.get(budget) or current.texts.setdefault(budget, _within(budget, view, past, current))
+
+
+def _within(budget: int, view: View, past: Sequence[Sequence[str]], current: _Transcript) -> tuple[str, int]:
     if view.over and past and list(past[-1]) == current.lines:
         past = past[:-1]  # A finished game joins the earlier ones before the agent learns from it.
     dropped = skip = fit([estimate_tokens(line) for game in past for line in game] + current.tokens, budget)

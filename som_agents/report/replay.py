@@ -1,7 +1,7 @@
 """One game as a list of pages, one for each round, with what every seat believed, asked and did."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,11 +32,13 @@ class Turn:
     decision: dict[str, Any]
     move: Move | None = None
     frame: Frame | None = None
-    calls: list[dict[str, Any]] = field(default_factory=list)
+    call_rows: list[int] = field(default_factory=list)
     decided_at: int | None = None
     """The number of events that the seat had seen, where that is known."""
     predicted: dict[str, Any] = field(default_factory=dict)
     """What each other player had predicted of this move."""
+    calls: list[dict[str, Any]] = field(default_factory=list)
+    """Read from `call_rows`, only for a turn that is shown."""
 
 
 def board_rows(value: Any) -> list[str]:
@@ -59,6 +61,8 @@ def replay(store: Store, game: Game, cell: Cell, most_rounds: int | None) -> dic
     pages = [(str(n), f"Round {n}{' ⚠' * (n in faulty)}", rounds[n]) for n in numbers if n in kept]
     if last := [turn for turn in turns if turn.move is None]:
         pages.append(("end", "After the game" if is_finished else "Unfinished move", last))
+    for turn in (turn for _, _, own in pages for turn in own):
+        turn.calls = [_call(store, row) for row in turn.call_rows]
     values = [v for turn in turns if turn.move for v in (turn.move.action, *turn.predicted.values()) if is_number(v)]
     context: dict[str, Any] = {"game": game, "cell": cell, "is_backtest": is_backtest, "is_finished": is_finished}
     context |= {"board_rows": board_rows, "som_trace": som_trace, "svg": Markup, "is_number": is_number}
@@ -71,18 +75,24 @@ def replay(store: Store, game: Game, cell: Cell, most_rounds: int | None) -> dic
     }
 
 
+def _call(store: Store, rowid: int) -> dict[str, Any]:
+    (row,) = store.rows("SELECT step, request, reply FROM calls WHERE rowid = ?", rowid)
+    return {"step": row["step"], "request": store.decode(row["request"]), "reply": store.decode(row["reply"])}
+
+
 def _turns(store: Store, game: Game, cell: Cell) -> Iterator[Turn]:
     match, calls = game["id"], defaultdict(list)
     moves = store.moves(match)
-    for row in store.rows("SELECT * FROM calls WHERE match = ? AND seat >= 0 ORDER BY rowid", match):
-        calls[row["seat"], row["event"]].append(
-            {"step": row["step"], "request": store.decode(row["request"]), "reply": store.decode(row["reply"])}
-        )
+    for row in store.rows("SELECT rowid, seat, event FROM calls WHERE match = ? AND seat >= 0 ORDER BY rowid", match):
+        calls[row["seat"], row["event"]].append(row["rowid"])
+    starts = defaultdict(list)
+    for seat, event in sorted(calls):
+        starts[seat].append(event)
     modellers = {move.seat for move in moves if som_trace(move.decision)}
     frames = {(seat, frame.event): frame for seat in modellers for frame in growth(store, match, seat)}
     for move in moves:
         # Those who move together decide at the same point of the history, which is at or before their own event.
-        start = max((event for seat, event in calls if seat == move.seat and event <= move.event), default=None)
+        start = starts[move.seat].pop(place - 1) if (place := bisect_right(starts[move.seat], move.event)) else None
         decision = move.decision or {}
         decided_at = decision.get("decided_at", move.event if move.seat == 0 else start)
         frame, own_calls = frames.get((move.seat, move.event)), calls.pop((move.seat, start), [])
