@@ -248,6 +248,8 @@ class Exchange:
         sent = dict(settings)
         if sent.get(SCHEMA, ANY_JSON) != ANY_JSON:
             sent[SCHEMA] = sent[SCHEMA] == wanted[SCHEMA] or "types"
+        if dtype := completion.message.response_metadata.get("dtype"):  # A local model may choose its own.
+            sent["dtype"] = str(dtype)
         retries, self.retries, self._quirks.reached = self.retries, 0, True
         return Reply(
             text=completion.text,

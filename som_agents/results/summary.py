@@ -8,6 +8,7 @@ from typing import Any
 
 from som_agents.results.caveats import counted, status_in_words
 from som_agents.results.metrics import metric_bounds
+from som_agents.results.number_types import mixed_number_types
 from som_agents.results.statistics import Bounds, estimate
 from som_agents.results.status import FINISHED, Status, unfinished
 from som_agents.results.store import Store
@@ -48,6 +49,7 @@ class CellData:
     games: list[Played] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     errors: list[str] = field(default_factory=list)
+    model_warnings: list[str] = field(default_factory=list)
 
     @property
     def main_metric(self) -> str | None:
@@ -94,6 +96,8 @@ def read_cells(store: Store) -> list[CellData]:
     for info in settings["cells"]:
         known = fingerprints.get(info["id"], {})
         cells[info["id"]] = CellData(info | {"fingerprint": known.get("digest"), "mixed": known.get("mixed", [])})
+    for name, warning in mixed_number_types(store):
+        cells[name].model_warnings.append(warning)
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
     for row in store.rows(_CALLS):
         tallies[row["match"]].update({key: value for key, value in dict(row).items() if key != "match"})
@@ -210,6 +214,7 @@ def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any],
     for mix in summary["mixed"]:
         games = f"{mix['after_games']} game{'s' * (mix['after_games'] != 1)}"
         yield f"It mixes two versions, as --allow-changes permitted. After {games}, {'; '.join(mix['changes'])}."
+    yield from cell.model_warnings
     for side, share in summary["fallback_share"].items():
         if share >= WORRYING_FALLBACK_SHARE and "backtest" in settings:
             yield f'It gave no prediction for {share:.0%} of the rows, which count as "same as last time".'
