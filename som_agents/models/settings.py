@@ -40,6 +40,8 @@ class ModelSettings(BaseModel):
         name, _, dtype = name.rpartition(",dtype=")
         if not name.startswith("local:"):
             raise ValueError("only a local: model takes a dtype")
+        if "=" in dtype:
+            raise ValueError("a model's name takes no option but dtype: put the others in its table's options")
         if options.get("dtype", dtype) != dtype:
             raise ValueError(f"the model's name gives the dtype {dtype}, and its options give {options['dtype']}")
         return {**table, "model": name, "options": {**options, "dtype": dtype}}

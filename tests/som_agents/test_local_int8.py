@@ -1,8 +1,9 @@
-"""Models in 8 bits: how near they stay to float32, their cache, and what happens when memory is short."""
+"""Models in 8 bits: how near they stay to float32, their cache, and folders that are not as they should be."""
 
+import json
+import os
 import random
 import shutil
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,8 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from som_agents import chat_model, play
 from som_agents.core.errors import BadInput, SomError
-from som_agents.models.local import ChatLocal, int8_cache, int8_linear, precision
-from som_agents.models.local.precision import INT8_ARCHITECTURES, choose_precision, free_bytes
+from som_agents.models.local import ChatLocal, int8_cache, int8_linear
+from som_agents.models.local.precision import INT8_ARCHITECTURES
 from som_agents.models.local.weights import load
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig, byte_tokenizer
 
@@ -44,6 +45,11 @@ def saved(folder, architecture="llama", **saving):
     rig.reference.save_pretrained(folder, **saving)
     rig.tokenizer.save_pretrained(folder)
     return rig
+
+
+def configure(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def entropies(rig, folder):
@@ -103,6 +109,7 @@ def test_a_name_can_give_the_dtype(tmp_path, cache, suffix):
     ("name", "options", "cause"),
     [
         ("local:a/b,dtype=int4", {}, "int8"),
+        ("local:a/b,dtype=int8,device=cpu", {}, "no option but dtype"),
         ("openai:gpt-4o,dtype=int8", {}, "only a local"),
         ("local:a/b,dtype=int8", {"dtype": "float32"}, "its options give float32"),
     ],
@@ -110,6 +117,12 @@ def test_a_name_can_give_the_dtype(tmp_path, cache, suffix):
 def test_a_dtype_that_cannot_hold_is_refused(name, options, cause):
     with pytest.raises(BadInput, match=cause):
         chat_model(name, options=options)
+
+
+@pytest.mark.parametrize("name", ["local:a/b, dtype=int8", "local:a/b,device=cpu"])
+def test_a_name_with_a_stray_option_is_told_the_right_form(name):
+    with pytest.raises(SomError, match="may end in ,dtype=int8"):
+        chat_model(name).invoke("Hi")
 
 
 def test_the_cache_format_changes_with_what_it_holds():
@@ -152,13 +165,15 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, cache, damage, capsys):
     assert ("made again" in capsys.readouterr().err) == (damage != "removed")
 
 
-def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, cache, capsys):
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, cache, capsys, monkeypatch):
     rig = saved(tmp_path)
     expected = entropies(rig, tmp_path)
     shutil.rmtree(cache)
     cache.write_text("A file stands where the folder should.")
     assert entropies(rig, tmp_path) == expected
     assert "could not be kept" in capsys.readouterr().err
+    monkeypatch.setenv("SOM_CACHE", str(tmp_path / ("x" * 300)))  # Even root cannot look there.
+    assert entropies(rig, tmp_path) == expected
 
 
 @pytest.mark.parametrize(("value", "cause"), [(None, "lacks weights such as"), (torch.nan, "not numbers")])
@@ -174,52 +189,67 @@ def test_missing_and_damaged_weights_are_named(tmp_path, value, cause):
     assert name in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("free", "wanted", "architecture", "outcome"),
-    [
-        (16, None, "llama", "float32"),
-        (8, None, "llama", "int8"),
-        (8, "bfloat16", "llama", "bfloat16"),
-        (8, "float32", "llama", "needs about 14.2 GB of memory in float32, and 8.0 GB is free. Set dtype='int8'"),
-        (8, None, "gpt2", "Set dtype='bfloat16', which needs 7.6 GB"),
-        (4, None, "llama", "Even in int8 it needs 4.6 GB. Free some memory, choose a model of at most 2.5 billion"),
-        (16, "int8", "gpt2", "is of the type gpt2"),
-        ("lots", None, "llama", "SOM_MEMORY_GB must be a positive number"),
-    ],
-)
-def test_the_number_type_follows_the_free_memory(monkeypatch, free, wanted, architecture, outcome):
-    monkeypatch.setenv("SOM_MEMORY_GB", str(free))
-    if " " in outcome:
-        with pytest.raises((SomError, BadInput), match=outcome):
-            choose_precision("big", wanted, CPU, architecture, 3 * 10**9)
-    else:
-        chosen, notice = choose_precision("big", wanted, CPU, architecture, 3 * 10**9)
-        assert (chosen, bool(notice)) == (outcome, outcome == "int8")
+def test_other_weights_of_the_same_size_and_time_are_converted_anew(tmp_path):
+    rig, path = saved(tmp_path), tmp_path / "model.safetensors"
+    first, before = entropies(rig, tmp_path), path.stat()
+    rig.reference.model.layers[0].mlp.down_proj.weight.mul_(-1)
+    rig.reference.save_pretrained(tmp_path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert entropies(rig, tmp_path) != first
 
 
-def test_a_model_that_would_not_fit_runs_in_8_bits_with_a_notice(tmp_path, cache, monkeypatch, capsys):
+def test_what_a_killed_conversion_left_is_removed_and_what_a_running_one_writes_is_not(tmp_path, cache):
+    rig = saved(tmp_path)
+    entropies(rig, tmp_path)
+    [folder] = (cache / "int8").iterdir()
+    for name in ("tmp-killed", "tmp-running"):
+        (folder / name).mkdir()
+        (folder / name / "draft").write_text("half")
+    os.utime(folder / "tmp-killed", (0, 0))
+    entropies(rig, tmp_path)
+    assert [path.name for path in folder.glob("tmp*")] == ["tmp-running"]
+
+
+def test_a_whole_file_wins_over_older_shards_as_in_transformers(tmp_path):
+    rig = saved(tmp_path / "both", max_shard_size="20KB")
+    rig.reference.model.layers[0].mlp.down_proj.weight.mul_(-1)
+    rig.reference.save_pretrained(tmp_path / "new")
+    rig.tokenizer.save_pretrained(tmp_path / "new")
+    shutil.copy(tmp_path / "new" / "model.safetensors", tmp_path / "both")
+    assert entropies(rig, tmp_path / "both") == entropies(rig, tmp_path / "new")
+
+
+def test_a_tied_model_that_was_saved_without_its_head_loads(tmp_path):
+    rig = saved(tmp_path)
+    expected = entropies(rig, tmp_path)
+    rig.reference.model.save_pretrained(tmp_path)
+    assert entropies(rig, tmp_path) == expected
+
+
+def test_quantized_weights_are_not_read_without_their_scales(tmp_path):
     saved(tmp_path)
-    monkeypatch.setenv("SOM_MEMORY_GB", str(1 + 60_000 / 1e9))
-    assert ChatLocal(model=str(tmp_path), max_tokens=2).invoke("Hi").response_metadata["dtype"] == "int8"
-    assert "so it runs in 8 bits" in capsys.readouterr().err
+    configure(tmp_path, quantization_config={"quant_method": "fp8"})
+    with pytest.raises(BadInput, match="quantized already"):
+        ChatLocal(model=str(tmp_path), dtype="int8").invoke("Hi")
 
 
-def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_downloaded(tmp_path, monkeypatch):
-    config, asked = tmp_path / "config.json", []
-    config.write_text('{"model_type": "llama"}')
-    listing = [SimpleNamespace(rfilename=name) for name in ("config.json", "tokenizer.json", "model.safetensors")]
-    info = SimpleNamespace(siblings=listing, safetensors=SimpleNamespace(total=900 * 10**9))
-    monkeypatch.setattr("som_agents.models.local.files.model_info", lambda *_, **__: info)
-    monkeypatch.setattr("som_agents.models.local.files.hf_hub_download", lambda _, name: asked.append(name) or config)
-    with pytest.raises(SomError, match=r"Even in int8 it needs 1081\.0 GB"):
-        ChatLocal(model="somebody/huge", device="cpu").invoke("Hi")
-    assert asked == ["config.json"]
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_config_that_is_not_the_weights_own_is_pointed_out(tmp_path, dtype, capsys):
+    saved(tmp_path)
+    load(tmp_path, CPU, dtype)
+    assert "unused" not in capsys.readouterr().err
+    configure(tmp_path, num_hidden_layers=1)
+    load(tmp_path, CPU, dtype)
+    assert "such as model.layers.1.input_layernorm.weight that go unused" in capsys.readouterr().err
+    configure(tmp_path, intermediate_size=64)
+    with pytest.raises(SomError, match=r"such as model\.layers\.0\.mlp.* in another shape"):
+        load(tmp_path, CPU, dtype)
 
 
-def test_the_limit_of_a_container_counts_and_its_cached_files_do_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(precision, "_CONTROL_GROUPS", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 300\nfile 600\n")
-    (tmp_path / "memory.max").write_text("1000\n")
-    assert free_bytes(CPU) == 700
-    (tmp_path / "memory.max").write_text("max\n")
-    assert free_bytes(CPU) > 10**6
+@pytest.mark.parametrize("name", ["config.json", "*.index.json", "model-00002-*"])
+def test_a_file_that_is_cut_short_is_named(tmp_path, name):
+    saved(tmp_path, max_shard_size="20KB")
+    [path] = tmp_path.glob(name)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(SomError, match=f"{path.name} is damaged or incomplete"):
+        ChatLocal(model=str(tmp_path), dtype="int8").invoke("Hi")

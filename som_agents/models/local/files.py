@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from som_agents.core.errors import SomError
 
@@ -33,8 +34,12 @@ class ModelFiles:
 
     @property
     def architecture(self) -> str | None:
-        kind: str | None = json.loads((self.folder / "config.json").read_bytes()).get("model_type")
+        kind: str | None = _config(self.folder).get("model_type")
         return kind
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(_config(self.folder).get("quantization_config"))
 
     def download(self) -> Path:
         if self.to_download:
@@ -65,9 +70,12 @@ def model_folder(model: str) -> Path:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    index = folder / "model.safetensors.index.json"
-    shards = json.loads(index.read_bytes())["weight_map"].values() if index.is_file() else ["model.safetensors"]
-    return [folder / name for name in sorted(set(shards))]
+    """Those that transformers reads. Saving a model whole may leave an older one's index beside it."""
+    whole, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
+    if whole.is_file() or not index.is_file():
+        return [whole]
+    with _reading(index):
+        return [folder / name for name in sorted(set(json.loads(index.read_bytes())["weight_map"].values()))]
 
 
 def notify(text: str) -> None:
@@ -82,22 +90,45 @@ def _missing(folder: Path) -> str | None:
     return next((f"{path.name} (only safetensors load)" for path in weight_files(folder) if not path.is_file()), None)
 
 
+def _config(folder: Path) -> dict[str, Any]:
+    with _reading(path := folder / "config.json"):
+        return dict(json.loads(path.read_bytes()))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        # Hugging Face's cache holds a link, and would link to the damaged file again.
+        raise SomError(
+            f"{path.resolve()} is damaged or incomplete ({error}). "
+            "Replace it, or delete it if it is in Hugging Face's cache, so that it is downloaded again."
+        ) from error
+
+
 def _count_weights(path: Path) -> int:
-    with safe_open(path, "numpy") as file:
+    with _reading(path), safe_open(path, "numpy") as file:
         return sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
 
 
 def _on_the_hub(model: str) -> ModelFiles:
     # This asks once, where a download would retry for a long time.
-    info = model_info(model, timeout=CONNECT_SECONDS)
+    info = model_info(model, timeout=CONNECT_SECONDS, files_metadata=True)
     names = [file.rfilename for file in info.siblings or [] if "/" not in file.rfilename]
     weights = [name for name in names if fnmatch(name, WEIGHTS)]
     if not weights or "config.json" not in names:
         raise SomError(f"{model} has no transformers weights in safetensors form. Choose another model.")
     small = [name for name in names if any(fnmatch(name, pattern) for pattern in SMALL_FILES)]
     folder = Path(hf_hub_download(model, "config.json")).parent
+    if info.safetensors:
+        count = info.safetensors.total
+    else:  # Mirrors often give only the files' sizes.
+        config = _config(folder)
+        width = 4 if (config.get("dtype") or config.get("torch_dtype")) == "float32" else 2
+        count = sum(file.size or 0 for file in info.siblings or [] if file.rfilename in weights) // width
     # Weights go last: they mark the copy as whole.
-    return ModelFiles(model, folder, info.safetensors.total if info.safetensors else None, (*small, *weights))
+    return ModelFiles(model, folder, count or None, (*small, *weights))
 
 
 @contextmanager
@@ -112,7 +143,8 @@ def _advising(model: str) -> Iterator[None]:
 
 def _advice(model: str, error: Exception) -> str:
     if isinstance(error, HFValidationError):
-        return f"{model!r} is neither a folder nor a Hugging Face id such as owner/name. Check the path."
+        options = " A name may end in ,dtype=int8 with no space. Other options go in a model table." * ("=" in model)
+        return f"{model!r} is neither a folder nor a Hugging Face id such as owner/name. Check the path.{options}"
     if isinstance(error, HfHubHTTPError) and error.response.status_code in (401, 403, 404):
         return (
             f"{model!r} is not a folder, and Hugging Face has no such model or refuses access. "

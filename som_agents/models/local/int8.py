@@ -12,9 +12,8 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from som_agents.core.cache import cache_folder
-from som_agents.core.errors import SomError
 from som_agents.models.local.batched import can_batch
-from som_agents.models.local.checkpoint import Checkpoint
+from som_agents.models.local.checkpoint import Checkpoint, mismatch, notify_unused
 from som_agents.models.local.files import notify
 from som_agents.models.local.fused import fuse_layers
 from som_agents.models.local.int8_cache import Int8Cache
@@ -82,11 +81,16 @@ def _read_all_but_matrices(model: Any, checkpoint: Checkpoint, folder: Path, dev
     for name, parameter in model.named_parameters(remove_duplicate=False):
         aliases[parameter].append(name)
 
+    unused = set(checkpoint.shapes)
+
     def stored_name(own: str, parameter: nn.Parameter) -> str:
-        for name in (own, *aliases[parameter]):
+        names = [own, *aliases[parameter]]
+        # A model that was saved without its head has no prefix.
+        for name in (*names, *(name.removeprefix(f"{model.base_model_prefix}.") for name in names)):
             if checkpoint.shapes.get(name) == tuple(parameter.shape):
+                unused.discard(name)
                 return name
-        raise SomError(f"{folder} lacks weights such as {own}, or holds them in another shape.")
+        raise mismatch(folder, own)
 
     matrices = []
     for path, module in list(model.named_modules()):
@@ -102,4 +106,5 @@ def _read_all_but_matrices(model: Any, checkpoint: Checkpoint, folder: Path, dev
         else:
             for own, name in stored.items():
                 setattr(module, own, nn.Parameter(checkpoint.tensor(name).to(torch.float32, copy=True)))
+    notify_unused(folder, unused)
     return matrices

@@ -1,7 +1,9 @@
 """Keeps each matrix's 8-bit form on disk, so that a model is quantized once."""
 
 import hashlib
+import shutil
 import tempfile
+import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +13,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from som_agents.core.errors import SomError
 from som_agents.models.local.checkpoint import Checkpoint
 from som_agents.models.local.int8_linear import Matrix, quantize
 
 FORMAT = 1
 """Part of each folder's name. Raise it whenever the rotation or the rounding changes."""
+_SCRATCH_PREFIX = "tmp"
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 class Int8Cache:
@@ -26,9 +31,12 @@ class Int8Cache:
         self.folder = root / hashlib.sha256(f"{FORMAT} {checkpoint.identity}".encode()).hexdigest()[:16]
         self.damaged = 0
         self.write_error: Exception | None = None
+        self._remove_abandoned()
 
     def holds(self, name: str) -> bool:
-        return self._path(name).is_file()
+        with suppress(OSError):  # The folder may be another user's.
+            return self._path(name).is_file()
+        return False
 
     def matrix(self, name: str) -> Matrix:
         if self.holds(name):
@@ -37,12 +45,19 @@ class Int8Cache:
             self.damaged += 1
         integers, scales = quantize(self._checkpoint.tensor(name))
         if not torch.isfinite(scales).all():
-            raise ValueError(f"its weight {name} holds values that are not numbers")
+            raise SomError(f"The model's weight {name} holds values that are not numbers, so its file is damaged.")
         try:
             self._write(name, integers, scales)
         except (OSError, SafetensorError) as error:
             self.write_error = error
         return integers, scales
+
+    def _remove_abandoned(self) -> None:
+        """A process that is killed leaves the file that it was writing."""
+        with suppress(OSError):
+            for scratch in self.folder.glob(f"{_SCRATCH_PREFIX}*"):
+                if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    shutil.rmtree(scratch)
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.safetensors"
@@ -59,7 +74,7 @@ class Int8Cache:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
         # Another process may be loading the same model, and must never see half a file.
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=self.folder) as scratch:
             draft = Path(scratch, "draft")
             save_file({"integers": integers, "scales": scales}, draft, {"checksum": _checksum(name, integers, scales)})
             draft.replace(self._path(name))

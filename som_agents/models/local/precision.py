@@ -1,6 +1,7 @@
 """Chooses the number type in which a model fits in memory, or refuses the model."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import psutil
 import torch
 
 from som_agents.core.errors import BadInput, SomError
+from som_agents.models.local.files import ModelFiles
 from som_agents.models.local.request import Precision
 
 # Model types whose weights are nearly all in plain linear layers, under the names that their files use.
@@ -18,6 +20,7 @@ BYTES_PER_WEIGHT: dict[Precision, float] = {"float32": 4.4, "bfloat16": 2.2, "in
 """With the copies that loading makes."""
 WORKING_BYTES = 1e9
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
+_OWN_GROUPS = Path("/proc/self/cgroup")
 
 
 def usual_precision(device: torch.device) -> Precision:
@@ -26,15 +29,18 @@ def usual_precision(device: torch.device) -> Precision:
 
 
 def choose_precision(
-    model: str, wanted: Precision | None, device: torch.device, architecture: str | None, weights: int | None
+    files: ModelFiles, wanted: Precision | None, device: torch.device, loaded: Collection[str] = ()
 ) -> tuple[Precision, str | None]:
-    """The number type, and a notice if it is not the usual one. `weights` counts the parameters, if that is known."""
-    can_quantize = architecture in INT8_ARCHITECTURES
+    """The number type, and a notice if it is not the usual one. The types that are `loaded` need no more memory."""
+    model, architecture, weights = files.model, files.architecture, files.weights
+    if wanted == "int8" and files.is_quantized:
+        raise BadInput(f"{model} is quantized already. dtype='int8' needs the model that it was made from.")
+    can_quantize = architecture in INT8_ARCHITECTURES and not files.is_quantized
     if wanted == "int8" and not can_quantize:
         kinds = ", ".join(sorted(INT8_ARCHITECTURES))
         raise BadInput(f"dtype='int8' serves the model types {kinds}, and {model} is of the type {architecture}.")
     usual = wanted or usual_precision(device)
-    if weights is None:
+    if weights is None or usual in loaded:
         return usual, None
     free = free_bytes(device)
     needs = {name: weights * size + WORKING_BYTES for name, size in BYTES_PER_WEIGHT.items()}
@@ -42,7 +48,7 @@ def choose_precision(
         return usual, None
     shortage = f"{model} needs about {_gb(needs[usual])} of memory in {usual}, and {_gb(free)} is free"
     smallest: Precision = "int8" if can_quantize else "bfloat16"
-    if needs[smallest] > free:
+    if needs[smallest] > free and smallest not in loaded:
         least = "" if smallest == usual else f" Even in {smallest} it needs {_gb(needs[smallest])}."
         fitting = max(free - WORKING_BYTES, 0) / BYTES_PER_WEIGHT["int8"] / 1e9
         smaller = f"a model of at most {fitting:.1f} billion parameters" if fitting >= 0.1 else "a smaller model"
@@ -69,16 +75,23 @@ def free_bytes(device: torch.device) -> float:
 
 
 def _container_room() -> list[int]:
-    """What a container's limit leaves, in both versions of control groups. Cached files can be dropped."""
+    """What a container or a batch job may still use, in either version of control groups. Cached files can go."""
     rooms = []
-    for limit, statistics, used in (
-        ("memory.max", "memory.stat", "anon"),
-        ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-    ):
-        with suppress(OSError, ValueError, KeyError):
-            counts = dict(line.split() for line in (_CONTROL_GROUPS / statistics).read_text().splitlines())
-            rooms.append(int((_CONTROL_GROUPS / limit).read_text()) - int(counts[used]))
+    for controller, limit, used in (("", "memory.max", "anon"), ("memory", "memory.limit_in_bytes", "total_rss")):
+        own = _own_group(controller)
+        for group in (_CONTROL_GROUPS / controller / path for path in (own, *own.parents)):
+            with suppress(OSError, ValueError, KeyError):
+                counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+                rooms.append(int((group / limit).read_text()) - int(counts[used]))
     return rooms
+
+
+def _own_group(controller: str) -> Path:
+    with suppress(OSError, ValueError):
+        for _, controllers, group in (line.split(":", 2) for line in _OWN_GROUPS.read_text().splitlines()):
+            if controller in controllers.split(","):
+                return Path(group.lstrip("/"))
+    return Path()
 
 
 def _gb(size: float) -> str:

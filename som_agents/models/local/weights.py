@@ -10,7 +10,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from som_agents.core.errors import BadInput, SomError
+from som_agents.core.errors import BadInput
+from som_agents.models.local.checkpoint import mismatch, notify_unused
 from som_agents.models.local.int8 import load_int8
 from som_agents.models.local.request import Precision
 
@@ -36,12 +37,18 @@ def load(folder: Path, device: torch.device, precision: Precision) -> tuple[PreT
 
 def _load_floats(folder: Path, device: torch.device, precision: Precision) -> Any:
     loaded: Any = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=getattr(torch, precision), use_safetensors=True, output_loading_info=True, **_SAFELY
+        folder,
+        dtype=getattr(torch, precision),
+        use_safetensors=True,
+        ignore_mismatched_sizes=True,  # Its own error would not name them.
+        output_loading_info=True,
+        **_SAFELY,
     )
     model, report = loaded
     # transformers would fill the gaps with random numbers.
-    if missing := sorted(report["missing_keys"]):
-        raise SomError(f"{folder} lacks weights such as {missing[0]}. Choose a causal language model.")
+    if missing := [*report["missing_keys"], *(name for name, *_shapes in report["mismatched_keys"])]:
+        raise mismatch(folder, min(missing))
+    notify_unused(folder, set(report["unexpected_keys"]))
     return model.requires_grad_(False).to(device)
 
 

@@ -93,14 +93,12 @@ class Worker:
             files = find_model(weights.model)
 
         from som_agents.models.local.engine import Engine
-        from som_agents.models.local.precision import choose_precision, usual_precision
+        from som_agents.models.local.precision import choose_precision
         from som_agents.models.local.weights import choose_device, load
 
         place = choose_device(weights.device)
-        # Weights that are loaded already need no more memory.
-        if loaded := self._engines.get((files.folder.resolve(), str(place), weights.dtype or usual_precision(place))):
-            return loaded
-        precision, notice = choose_precision(weights.model, weights.dtype, place, files.architecture, files.weights)
+        loaded = [key[2] for key in self._engines if key[:2] == (files.folder.resolve(), str(place))]
+        precision, notice = choose_precision(files, weights.dtype, place, loaded)
         if notice:
             notify(notice)
         with self._on_network():
@@ -135,7 +133,7 @@ def _explained(error: Exception, model: str) -> Exception:
         return error
     reason = str(error).strip().partition("\n")[0][:300] or type(error).__name__
     explained = SomError(
-        f"Could not load {model!r}: {reason.rstrip('.')}. "
+        f"Could not load {model!r}: {reason.rstrip('.!')}. "
         "A local model must be a causal language model that transformers runs without custom code."
     )
     explained.__cause__ = error
