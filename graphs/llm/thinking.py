@@ -20,7 +20,9 @@ _BLOCKS = (
     # gpt-oss's channels, from a server that drops their special tokens.
     (r"(?-i:\Aanalysis(?=[A-Z]))", r"assistantfinal"),
 )
-_MARKUP = re.compile("|".join(f"({opening})|({closing})" for opening, closing in _BLOCKS), re.I)
+_MARK_BEGINS = r"(?=[<\[◁\n]|\A|Here is|assistant)"
+"""True wherever one of those marks begins. It spares trying them all at each character."""
+_MARKUP = re.compile(f"{_MARK_BEGINS}(?:{'|'.join(f'({opening})|({closing})' for opening, closing in _BLOCKS)})", re.I)
 _CHANNEL = re.compile(r"<\|channel\|> ?(\w*)(?:(?!<\|channel\|>).)*?<\|message\|>|<\|channel\|>", re.S)
 _SPECIAL = re.compile(r"<\|start\|>\w*|<\|\w+\|>|</?(?:response|final)>|</s>\Z", re.I)
 # A server with no stop sequence lets the model write the next turns of the chat too.
