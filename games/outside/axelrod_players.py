@@ -1,5 +1,6 @@
 """The strategies of the Axelrod library (Knight et al., 2016), as players of a 2×2 `matrix`."""
 
+import inspect
 import re
 import warnings
 from functools import cache
@@ -62,8 +63,15 @@ def axelrod(*, strategy: str = "TitForTat") -> Script:
 
 @cache
 def _library() -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return import_extra("axelrod", "axelrod")
+    # Most of its import goes into reading the source of the same methods again and again.
+    read = inspect.getsource
+    once = cache(read)
+    inspect.getsource = lambda object: once(getattr(object, "__func__", object))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return import_extra("axelrod", "axelrod")
+    finally:
+        inspect.getsource = read
 
 
 @cache

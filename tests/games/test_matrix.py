@@ -42,6 +42,7 @@ def test_a_bad_table_is_refused(options, cause):
 
 @pytest.mark.heavy
 def test_axelrods_strategies_play_as_in_its_own_matches():
+    axelrod()  # Our import of the library is the quicker.
     import axelrod as library
 
     for first, second in [("Detective", "Win-Stay Lose-Shift"), ("EvolvedLookerUp2_2_2", "Alternator")]:
