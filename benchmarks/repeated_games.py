@@ -68,8 +68,8 @@ def noise() -> None:
 
 
 def others() -> None:
-    for game in ("matrix:game=stag-hunt", "matrix:game=chicken"):
-        tournament(game, [TIT_FOR_TAT], [opponent for opponent in OPPONENTS if can_play(opponent, game)])
+    for game, opponents in (("matrix:game=stag-hunt", OPPONENTS), ("matrix:game=chicken", OPPONENTS[::4])):
+        tournament(game, [TIT_FOR_TAT], [opponent for opponent in opponents if can_play(opponent, game)])
 
 
 def self() -> None:
