@@ -19,7 +19,8 @@ async def top_priority(client: ModelClient, view: View, messages: Sequence[str],
     quoted = "\n".join(json.dumps(message[:MOST_CHARS], ensure_ascii=False) for message in messages[-MOST_MESSAGES:])
     prompt = (
         f"The other side of the negotiation wrote:\n{quoted}\n\n"
-        f'Which issue matters most to them: {", ".join(issues)}? If they do not show it, answer "{UNCLEAR}".'
+        f"Which issue matters most to them: {', '.join(issues)}? Give your best guess, since a hint is enough. "
+        f'Answer "{UNCLEAR}" only if they speak of none of these.'
     )
     space = Choice(dict.fromkeys([*issues, UNCLEAR]), name="issue")
     answer = await client.try_ask(view, "priority", prompt, space, temperature=0)
