@@ -26,7 +26,7 @@ from som_agents.results.statistics import interval
 SAMPLING = {"temperature": 0.7, "top_p": 0.9}
 # Only their prompts are wanted, so the smallest model plays these.
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GAMES = ("guess-average:rounds=3", "survival-auction:days=2", "undercover", "tic-tac-toe")
+GAMES = ("guess-average:rounds=3", "survival-auction:rounds=2", "undercover", "tic-tac-toe")
 
 
 def measure_ours(model: str, dtype: Any, stages: list[list[Call]], others: list[Call], started: float) -> Any:

@@ -85,7 +85,7 @@ class LlamaCpp:
 
         def complete(prompt: list[int], length: int) -> str:
             request = {"prompt": prompt, "n_predict": length, "ignore_eos": True, "seed": 0, **sampling}
-            return str(self._server.handle_completions(request)["content"])
+            return str(self._server.handle_completions(request)["choices"][0]["text"])
 
         with ThreadPoolExecutor(self._slots) as pool:
             return list(pool.map(complete, prompts, lengths))
