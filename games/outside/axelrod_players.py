@@ -65,7 +65,7 @@ def axelrod(*, strategy: str = "TitForTat") -> Script:
 def _library() -> Any:
     # Most of its import goes into reading the source of the same methods again and again.
     read = inspect.getsource
-    once = cache(read)
+    once: Any = cache(read)
     inspect.getsource = lambda object: once(getattr(object, "__func__", object))
     try:
         with warnings.catch_warnings(action="ignore"):
