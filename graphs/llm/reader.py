@@ -31,7 +31,7 @@ _DECLINES = re.compile(
     r" (?:(?:help|assist)(?: you)? with|assist|comply|participate|engage in|take part|fulfil+)\b(?:(?! but\b)[^{])*\Z",
     re.I,
 )
-_OPEN_STRING = re.compile(r'(?:```(?:json)?\s*)?\{\s*"\w+":\s*"(?:[^"\\]|\\.)*+\\?\Z')
+_OPEN_STRING = re.compile(r'(?:```(?:json)?\s*)?\{\s*"\w+":\s*"(?>(?:[^"\\]++|\\.)*)\\?\Z')
 _ILLUSTRATION = re.compile(r"\b(?:if|had|otherwise|for (?:example|instance)|next round)\b[^.!?\n]*\Z", re.I)
 _TIME_UNIT = re.compile(r"\d ?(minute|hour|day|week|month|year)s?\b", re.I)
 _QUOTED = re.compile(r"""["“]((?:[^"“”\\]|\\.)*)["”]|'(.*?)'(?=\s*(?:[,}]|\Z))""")

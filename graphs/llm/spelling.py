@@ -23,7 +23,7 @@ _WORD = rf"(?:{'|'.join(_WORDS)}|hundred|thousand)\b"
 NUMBER = (
     r"(?:-|minus |negative )?[$€£]? ?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?![\w%^]|[.,]\d)"
     rf"(?! (?:hundred|thousand|million|percent)\b)"
-    rf"|(?:minus |negative )?{_WORD}(?:(?:[ -]|(?<=hundred) and |(?<=thousand) and ){_WORD})*+"
+    rf"|(?:minus |negative )?{_WORD}(?>(?:(?:[ -]|(?<=hundred) and |(?<=thousand) and ){_WORD})*)"
     r"(?! (?:of|that|which|point|and a|half|more|less|above|below|higher|lower)\b)"
 )
 _CELL = (

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -277,3 +279,9 @@ def test_huge_replies_are_refused(reply):
 def test_a_field_is_not_read_in_another_unit(written, days):
     found = move(json.dumps({"answer": {"days": written}}), Record({"days": Number(1, 30)}))
     assert found == (days and {"days": days})
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Python before 3.11.5, which Debian 12 has, matches those wrongly. An atomic group does the same job."""
+    sources = Path(read.__code__.co_filename).parent.rglob("*.py")
+    assert not [path.name for path in sources if re.search(r"\)[*+?]\+", path.read_text(encoding="utf-8"))]
