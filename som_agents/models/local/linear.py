@@ -1,7 +1,7 @@
 """Linear layers whose weights are laid out once for the matrix kernels of x86 CPUs. Sums stay in float32."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import torch
@@ -43,14 +43,17 @@ def pack_linear_layers(model: nn.Module) -> None:
 
 def replace_layers(model: nn.Module, kind: type[nn.Module], replace: Callable[[nn.Module], nn.Module]) -> None:
     # The output layer is the last and largest. It goes first, while there is still memory for its copies.
-    names = [name for name, layer in model.named_modules() if type(layer) is kind][::-1]
+    names = [name for name, layer in model.named_modules() if type(layer) is kind]
     threads = torch.get_num_threads()
+    queued: dict[Future[nn.Module], str] = {}
     with ThreadPoolExecutor(threads) as pool:
-        # A few at a time, because Python finishes all queued work before it exits.
-        for start in range(0, len(names), 4 * threads):
-            some = names[start : start + 4 * threads]
-            for name, layer in zip(some, pool.map(replace, map(model.get_submodule, some)), strict=True):
-                model.set_submodule(name, layer)
+        while names or queued:
+            # Few are queued, because Python finishes all queued work before it exits.
+            while names and len(queued) < 2 * threads:
+                name = names.pop()
+                queued[pool.submit(replace, model.get_submodule(name))] = name
+            for future in wait(queued, return_when=FIRST_COMPLETED).done:
+                model.set_submodule(queued.pop(future), future.result())
 
 
 def _packed(layer: nn.Module) -> nn.Module:
