@@ -1,17 +1,43 @@
+import ast
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).parents[1]
 NESTED = ("games", "graphs", "retrieval")
+
+
+def imported_libraries(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def test_every_library_that_the_package_imports_is_a_declared_dependency():
+    # The tests' environment holds far more than a user's, so running the code here cannot show a missing one.
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
+    providers, undeclared = packages_distributions(), set()
+    for folder in ("som_agents", *NESTED):
+        for path in (ROOT / folder).rglob("*.py"):
+            for library in set(imported_libraries(path)) - sys.stdlib_module_names - {"som_agents"}:
+                if not declared & set(map(canonicalize_name, providers.get(library, []))):
+                    undeclared.add((library, path.parent.relative_to(ROOT).as_posix()))
+    assert undeclared == {("ray", "som_agents/arena/cluster")}
 
 
 def test_a_wheel_holds_every_file_and_runs_beside_a_users_own_folders(tmp_path):
