@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def blocks(page):
     """Each block's language and text. Blank lines stand for what is above it, so a traceback names the page's line."""
     text = page.read_text(encoding="utf-8")
-    for block in re.finditer(r"^```(python|console|text)\n(.*?)^```", text, flags=re.S | re.M):
+    for block in re.finditer(r"^```(python|console|text|text sampled)\n(.*?)^```", text, flags=re.S | re.M):
         yield block[1], "\n" * text.count("\n", 0, block.start(2)) + block[2]
 
 
@@ -29,6 +29,15 @@ def assert_shown(shown, printed):
     """White space does not count, and … stands for anything."""
     pattern = ".*".join(re.escape("".join(part.split())) for part in shown.split("…"))
     assert re.fullmatch(pattern, "".join(printed.split())), f"The page shows:\n{shown.strip()}\n\nIt prints:\n{printed}"
+
+
+def assert_near(shown, printed):
+    """Monte Carlo estimates differ with the processor, so each may be off by a fifth, or by 1 in its last digit."""
+    number = r"\d+(?:\.\d+)?"
+    assert_shown(re.sub(number, "0", shown), re.sub(number, "0", printed))
+    for on_page, real in zip(re.findall(number, shown), re.findall(number, printed), strict=True):
+        last_digit = 10 ** -len(on_page.partition(".")[2])
+        assert float(real) == pytest.approx(float(on_page), rel=0.2, abs=last_digit), printed
 
 
 def command(line):
@@ -59,6 +68,8 @@ def test_the_code_on_a_page_runs_and_prints_what_the_page_shows(page, capsys):
             printed.append(capsys.readouterr().out)
         elif language == "text":
             assert_shown(text, printed[-1])
+        elif language == "text sampled":
+            assert_near(text, printed[-1])
         else:
             for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text.replace("\\\n", ""), flags=re.M):
                 printed.append(command(line))
