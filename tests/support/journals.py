@@ -5,11 +5,13 @@ python -m tests.support.journals k-level som
 """
 
 import json
+import os
 import sqlite3
 import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 from som_agents import play
 from tests.support.server import FakeServer
@@ -19,7 +21,9 @@ GUESS, AUCTION, BOARD = "guess-average:seats=3,rounds=3", "survival-auction:seat
 PAIRINGS = {
     **{name: (GUESS, name, "monotrend-var") for name in ("direct", "cot", "persona", "reflexion", "self-refine")},
     **{name: (GUESS, name, "lastbids-var") for name in ("pcot", "tot", "k-level", "mixed")},
-    **{name: (BOARD, name, "ranked") for name in ("single-cot", "multi-cot", "tree-cot", "entropy-cot")},
+    **{name: (BOARD, name, "ranked") for name in ("single-cot", "multi-cot", "tree-cot")},
+    # No other test uses this database, so its encoder is never one that this process trained earlier.
+    "entropy-cot": (BOARD, "entropy-cot:database=9001", "ranked"),
     "som": (AUCTION, "som:k=2", "all-in"),
     "strategist": (AUCTION, "strategist", "all-in"),
 }
@@ -27,7 +31,8 @@ PAIRINGS = {
 
 def journal(name, folder):
     """One line for each call and each move."""
-    with FakeServer() as server:
+    # Training gives other weights on another processor, so the encoder is stored with the journals.
+    with FakeServer() as server, patch.dict(os.environ, SOM_CACHE=str(FOLDER)):
         play(*PAIRINGS[name], model="openai:stand-in", base_url=server.url, out=folder)
     with closing(sqlite3.connect(Path(folder) / "run.db")) as database:
         calls = database.execute("SELECT event, step, request, reply FROM calls ORDER BY event, step").fetchall()
