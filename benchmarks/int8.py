@@ -19,8 +19,8 @@ from typing import Any
 from benchmarks.local_calls import Call, calls_of, in_stages, reasons, response_format
 from benchmarks.loopback import show
 from som_agents.arena.background_loop import run_in_background
-from som_agents.graphs.steps import together
-from som_agents.models.local import ChatLocal
+from som_agents.core.concurrency import together
+from som_agents.llm.local import ChatLocal
 from som_agents.results.statistics import interval
 
 SAMPLING = {"temperature": 0.7, "top_p": 0.9}
@@ -34,7 +34,7 @@ def measure_ours(model: str, dtype: Any, stages: list[list[Call]], others: list[
     chat.invoke("Hi", max_tokens=1)
     found = SimpleNamespace(load=time.time() - started, seconds=[], lengths=[])
     if dtype == "float32":  # The baseline is the plain path, one token a pass.
-        from som_agents.models.local import batched
+        from som_agents.llm.local import batched
 
         batched.FREE_ROWS = 1
 
@@ -65,7 +65,7 @@ def measure_llama_cpp(
     from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
     from benchmarks.llama_cpp import LlamaCpp
-    from som_agents.models.local.vocabulary import Vocabulary
+    from som_agents.llm.local.vocabulary import Vocabulary
 
     described = SimpleNamespace(config=AutoConfig.from_pretrained(model), generation_config=GenerationConfig())
     vocabulary, peer = Vocabulary(described, AutoTokenizer.from_pretrained(model)), LlamaCpp(model, slots, drafts)

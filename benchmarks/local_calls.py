@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.loopback import recorded_calls
 from som_agents.games.spaces import Record
-from som_agents.graphs.llm.grammar import Prose, local_schema
+from som_agents.llm.grammar import Prose, local_schema
 
 Call = dict[str, Any]
 

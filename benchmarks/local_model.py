@@ -21,11 +21,11 @@ from transformers.utils import logging
 from benchmarks.local_calls import Call, calls_of, in_stages, response_format
 from benchmarks.loopback import show
 from som_agents.arena.background_loop import run_in_background
-from som_agents.graphs.steps import together
-from som_agents.models.local import ChatLocal
-from som_agents.models.local.grammar import ReplyForm, form_of
-from som_agents.models.local.prose import CONCLUDE, ProseLimit
-from som_agents.models.local.request import Options
+from som_agents.core.concurrency import together
+from som_agents.llm.local import ChatLocal
+from som_agents.llm.local.grammar import ReplyForm, form_of
+from som_agents.llm.local.prose import CONCLUDE, ProseLimit
+from som_agents.llm.local.request import Options
 
 Backend = Callable[[list[Call]], list[str]]
 

@@ -14,8 +14,8 @@ from som_agents.games import Game, Number
 from som_agents.games.formula import Formula
 from som_agents.games.rule_inputs import rule_inputs
 from som_agents.graphs import strategist
-from som_agents.graphs.forecasting.contract import State
-from som_agents.graphs.forecasting.rules import Rule, RuleForecaster, find_rule
+from som_agents.opponents.contract import State
+from som_agents.opponents.rules import Rule, RuleForecaster, find_rule
 from tests.support.models import ScriptedModel
 
 WHAT_IFS = 30

@@ -10,11 +10,11 @@ from statistics import fmean
 
 from som_agents import chat_model
 from som_agents.arena.background_loop import run_in_background
+from som_agents.core.concurrency import together
 from som_agents.core.seeds import derive_rng
 from som_agents.games.tic_tac_toe import TicTacToe, open_views
 from som_agents.games.view import View
 from som_agents.graphs import entropy_cot
-from som_agents.graphs.steps import together
 from som_agents.results.statistics import interval, paired_p_value
 from som_agents.retrieval.boards import DATABASES, nearest
 

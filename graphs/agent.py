@@ -14,13 +14,13 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict
 
+from som_agents.core.concurrency import Step, StepFunction
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.view import Event, View
-from som_agents.graphs.context import Context
 from som_agents.graphs.episodes import EPISODE_STATE as EPISODE_STATE
 from som_agents.graphs.episodes import position, relation
-from som_agents.graphs.llm import ModelClient
-from som_agents.graphs.steps import Step, StepFunction
+from som_agents.llm import ModelClient
+from som_agents.llm.context import Context
 
 Agent = CompiledStateGraph[Any, Any, Any, Any]
 Task = Literal["learn", "predict", "act"]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from som_agents.backtesting import backtest
     from som_agents.core.errors import BadInput, SomError
     from som_agents.games.check import check_game
-    from som_agents.graphs.llm import NoAnswer
+    from som_agents.llm import NoAnswer
     from som_agents.logs import LearnedModel, learn
     from som_agents.results import Results
     from som_agents.textarena_agent import TextArenaAgent
@@ -48,7 +48,7 @@ _HOMES = {
     "LearnedModel": "logs",
     "check_game": "games.check",
     "TextArenaAgent": "textarena_agent",
-    "NoAnswer": "graphs.llm",
+    "NoAnswer": "llm",
     "Results": "results",
     "RunIncomplete": "arena.runner",
 }

@@ -24,9 +24,9 @@ from som_agents.core.validation import validate
 from som_agents.games import Game
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
-from som_agents.graphs.llm.transport import as_chat_model
-from som_agents.models.factory import build_model
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.factory import build_model
+from som_agents.llm.settings import ModelSettings
+from som_agents.llm.transport import as_chat_model
 from som_agents.results import Results
 from som_agents.results.records import Move
 from som_agents.results.store import Store

@@ -1,6 +1,6 @@
 """Every game, method and scripted player by name, and how a spec becomes one."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,24 +20,6 @@ from som_agents.graphs.agent import Agent
 from som_agents.human import human
 from som_agents.retrieval.boards import nearest
 
-
-class _Builders(Mapping[str, Callable[..., Agent]]):
-    """The builders in `graphs` by their methods' names. Each is imported when it is first looked up."""
-
-    def __init__(self, *names: str) -> None:
-        self._builders = {name: name.replace("-", "_") for name in names}
-
-    def __getitem__(self, name: str) -> Callable[..., Agent]:
-        builder: Callable[..., Agent] = getattr(graphs, self._builders[name])
-        return builder
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._builders)
-
-    def __len__(self) -> int:
-        return len(self._builders)
-
-
 GAMES: dict[str, type[Game]] = {
     "guess-average": games.GuessAverage,
     "survival-auction": games.SurvivalAuction,
@@ -49,10 +31,23 @@ GAMES: dict[str, type[Game]] = {
     "openspiel": games.OpenSpiel,
     "textarena": games.TextArena,
 }
-METHODS = _Builders(
-    *("direct", "cot", "persona", "reflexion", "self-refine", "pcot", "tot", "k-level", "som"),
-    *("single-cot", "multi-cot", "tree-cot", "entropy-cot", "strategist", "mixed"),
-)
+METHODS: dict[str, Callable[..., Agent]] = {
+    "direct": graphs.direct,
+    "cot": graphs.cot,
+    "persona": graphs.persona,
+    "reflexion": graphs.reflexion,
+    "self-refine": graphs.self_refine,
+    "pcot": graphs.pcot,
+    "tot": graphs.tot,
+    "k-level": graphs.k_level,
+    "som": graphs.som,
+    "single-cot": graphs.single_cot,
+    "multi-cot": graphs.multi_cot,
+    "tree-cot": graphs.tree_cot,
+    "entropy-cot": graphs.entropy_cot,
+    "strategist": graphs.strategist,
+    "mixed": graphs.mixed,
+}
 SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "random": scripted.random,
     "human": human,

@@ -10,14 +10,14 @@ from langchain_core.language_models import BaseChatModel
 from typing_extensions import TypedDict
 
 from som_agents.arena.background_loop import run_in_background
+from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_rng, derive_seed
 from som_agents.games.board import EMPTY
 from som_agents.games.tic_tac_toe import TicTacToe, open_boards, open_views
 from som_agents.games.view import View
-from som_agents.graphs.llm import NoAnswer
-from som_agents.graphs.methods.entropy import entropy_cot
-from som_agents.graphs.steps import together
+from som_agents.graphs.entropy import entropy_cot
+from som_agents.llm import NoAnswer
 from som_agents.results.statistics import interval
 
 GROUPS = ("suboptimal", "moderate", "near-optimal")

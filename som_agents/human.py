@@ -4,16 +4,16 @@ import sys
 import threading
 from typing import Any
 
+from som_agents.core.concurrency import on_own_thread
 from som_agents.core.errors import IllegalMove
 from som_agents.core.safe_text import printable
 from som_agents.games import Record, View
 from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, unseen, view_of
-from som_agents.graphs.context import current_context
-from som_agents.graphs.llm import reader, transcript
-from som_agents.graphs.llm.calls import HUMAN, Reply, Request
-from som_agents.graphs.llm.faults import ModelUnusable
-from som_agents.graphs.llm.prose import Unreadable
-from som_agents.graphs.steps import on_own_thread
+from som_agents.llm import reader, transcript
+from som_agents.llm.calls import HUMAN, Reply, Request
+from som_agents.llm.context import current_context
+from som_agents.llm.faults import ModelUnusable
+from som_agents.llm.prose import Unreadable
 
 _keyboard = threading.Lock()
 

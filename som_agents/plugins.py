@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games import Game
-from som_agents.graphs.forecasting.contract import Forecaster
+from som_agents.opponents.contract import Forecaster
 
 Kind = Literal["games", "methods"]
 

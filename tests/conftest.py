@@ -60,7 +60,7 @@ def no_charts(monkeypatch):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("som_agents.graphs.llm.transport.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("som_agents.llm.transport.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
+from som_agents.core.concurrency import Step, off_loop, resolve
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.plain import episode_name
 from som_agents.games.spaces import is_number
@@ -20,9 +21,8 @@ from som_agents.graphs.application import tools
 from som_agents.graphs.application.consultation import Consultation
 from som_agents.graphs.application.deadline import Deadline, TooLate
 from som_agents.graphs.application.memory_store import MemoryStore, opponent_ids
-from som_agents.graphs.methods.strategist.profile import profile_in
-from som_agents.graphs.methods.strategist.what_if import legal_moves
-from som_agents.graphs.steps import Step, off_loop, resolve
+from som_agents.graphs.strategist.profile import profile_in
+from som_agents.graphs.strategist.what_if import legal_moves
 
 T = TypeVar("T")
 ViewLike = Mapping[str, Any]

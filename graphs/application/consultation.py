@@ -7,16 +7,16 @@ from uuid import uuid4
 
 from langgraph.constants import TAG_NOSTREAM
 
+from som_agents.core.concurrency import call, off_loop
 from som_agents.core.errors import BadInput
+from som_agents.core.queues import turn
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, AgentOutput, Task
 from som_agents.graphs.application.deadline import Deadline
 from som_agents.graphs.application.item import MemoryItem
 from som_agents.graphs.application.memory_store import MemoryStore, opponents_in
-from som_agents.graphs.context import current_context
 from som_agents.graphs.episodes import CHECKSUMS, EPISODE_STATE, Relation, has_learned, knowledge_of, position, relation
-from som_agents.graphs.queues import turn
-from som_agents.graphs.steps import call, off_loop
+from som_agents.llm.context import current_context
 
 # A decision that hangs must not hold up the others for good.
 _LONGEST_WAIT = 300.0

@@ -5,11 +5,11 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from som_agents.core.concurrency import in_thread, is_blocking, wait_for
 from som_agents.core.errors import SomError
 from som_agents.graphs.agent import Agent
-from som_agents.graphs.context import ArenaContext
-from som_agents.graphs.llm.calls import Journal, Reply, Request
-from som_agents.graphs.steps import in_thread, is_blocking, wait_for
+from som_agents.llm.calls import Journal, Reply, Request
+from som_agents.llm.context import ArenaContext
 
 
 class TooLate(SomError, TimeoutError):

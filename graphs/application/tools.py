@@ -8,9 +8,9 @@ from typing import Annotated, Any, get_type_hints
 
 from langchain_core.tools import BaseTool, StructuredTool
 
+from som_agents.core.concurrency import Step
 from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.graphs.agent import Decision
-from som_agents.graphs.steps import Step
 
 _Moves = Annotated[
     list[dict[str, Any] | float | str | list[Any]],

@@ -1,1 +1,1 @@
-"""The opponent model: forecasters of an opponent's next action, weighed by their track record."""
+"""A forecaster as an agent of its own."""

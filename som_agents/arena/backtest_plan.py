@@ -19,7 +19,7 @@ from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_seed
 from som_agents.core.specs import parse_spec
 from som_agents.games.spaces import Choice
-from som_agents.graphs.forecasting.contract import Forecaster
+from som_agents.opponents.contract import Forecaster
 
 
 class BacktestExperiment(Experiment):

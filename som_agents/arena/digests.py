@@ -16,7 +16,13 @@ PREFIX = "#"
 
 _MOST_LEVELS, _MOST_FILES = 30, 1000
 _WHOLE_UP_TO, _SAMPLES, _SAMPLE_BYTES = 64_000_000, 64, 65_536
-_METHODS = ("som_agents.graphs", "som_agents.retrieval")
+_METHODS = (
+    "som_agents.graphs",
+    "som_agents.planning",
+    "som_agents.opponents",
+    "som_agents.llm",
+    "som_agents.retrieval",
+)
 
 
 def digest(value: Any) -> str:

@@ -22,8 +22,8 @@ from som_agents.games.check import BrokenGame, check_play, check_secrets, report
 from som_agents.games.outside.adapter import OutsideGame
 from som_agents.games.scripted import random_move
 from som_agents.games.spaces import Record, Several, Space, Text
-from som_agents.graphs.llm.calls import HUMAN, Journal, Reply, Request
-from som_agents.graphs.llm.transcript import estimate_tokens
+from som_agents.llm.calls import HUMAN, Journal, Reply, Request
+from som_agents.llm.transcript import estimate_tokens
 from som_agents.results.comparisons import comparable, too_few_to_decide
 from som_agents.results.summary import unit_of
 

@@ -15,9 +15,9 @@ from som_agents.core.secrets import remember_secrets
 from som_agents.core.toml_files import check_nesting, read_toml
 from som_agents.core.validation import validate
 from som_agents.games import Game
-from som_agents.graphs.forecasting.contract import Forecaster
-from som_agents.graphs.llm.transport import as_chat_model
-from som_agents.models.settings import DEFAULT_MODEL, ModelSettings
+from som_agents.llm.settings import DEFAULT_MODEL, ModelSettings
+from som_agents.llm.transport import as_chat_model
+from som_agents.opponents.contract import Forecaster
 
 MOST_MATCHES = 100_000
 

@@ -28,8 +28,8 @@ from som_agents.catalog import CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec
 from som_agents.core.options import how_built, option_defaults
 from som_agents.core.secrets import is_secret_name, may_carry_secrets, redact
 from som_agents.games import Game
-from som_agents.graphs.llm.transport import Transport
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.settings import ModelSettings
+from som_agents.llm.transport import Transport
 
 Parts = dict[str, Any]
 

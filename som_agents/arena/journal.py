@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from som_agents.arena.roster import Roster
+from som_agents.core.concurrency import on_loop
 from som_agents.core.errors import SomError
-from som_agents.graphs.llm.calls import HUMAN, Reply, Request
-from som_agents.graphs.llm.faults import ModelUnusable
-from som_agents.graphs.llm.token_limit import GROWTH
-from som_agents.graphs.steps import on_loop
+from som_agents.llm.calls import HUMAN, Reply, Request
+from som_agents.llm.faults import ModelUnusable
+from som_agents.llm.token_limit import GROWTH
 from som_agents.results.database import StorageFailed
 from som_agents.results.records import CallKey
 from som_agents.results.store import Store

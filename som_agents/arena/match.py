@@ -12,7 +12,7 @@ from som_agents.arena.scoring import score_predictions
 from som_agents.arena.seat import Seat, play_turn, review_game
 from som_agents.core.seeds import derive_seed
 from som_agents.games.check import BrokenGame
-from som_agents.graphs.llm.calls import Journal
+from som_agents.llm.calls import Journal
 from som_agents.results.records import Move, Outcome
 
 JournalFor = Callable[[int, int], Journal]

@@ -14,7 +14,7 @@ from som_agents.core.errors import BadInput
 from som_agents.core.options import option_defaults
 from som_agents.core.secrets import remember_secrets, scrub
 from som_agents.core.specs import format_spec, parse_spec, without_option
-from som_agents.graphs.llm.transport import transport_to
+from som_agents.llm.transport import transport_to
 from som_agents.plugins import is_builder
 
 _LONGEST_LABEL = 200

@@ -23,11 +23,11 @@ from som_agents.core.secrets import redact, remember_secrets, scrub
 from som_agents.core.seeds import derive_seed
 from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game
-from som_agents.graphs.forecasting.contract import Forecaster
-from som_agents.graphs.llm.calls import HUMAN
-from som_agents.graphs.llm.transport import members_of
-from som_agents.models.providers import split_provider
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.calls import HUMAN
+from som_agents.llm.providers import split_provider
+from som_agents.llm.settings import ModelSettings
+from som_agents.llm.transport import members_of
+from som_agents.opponents.contract import Forecaster
 
 _ACCESS = ("base_url", "api_key_env")
 COMMON_METRICS = (

@@ -8,7 +8,7 @@ from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import Game, View
 from som_agents.games.spaces import Space
 from som_agents.games.view import Event, Player
-from som_agents.graphs.forecasting.guarded import GUESSED_LIMITS
+from som_agents.opponents.guarded import GUESSED_LIMITS
 
 OBSERVER = "observer"
 

@@ -10,13 +10,13 @@ from som_agents.arena.plan import Plan
 from som_agents.catalog import PlayerSpec
 from som_agents.graphs import ModelClient
 from som_agents.graphs.agent import Agent
-from som_agents.graphs.forecasting.contract import Forecaster
-from som_agents.graphs.llm.calls import Reply
-from som_agents.graphs.llm.transport import members_of
-from som_agents.graphs.probe import probe
-from som_agents.models.factory import build_model
-from som_agents.models.prices import PriceList
-from som_agents.models.settings import ModelSettings
+from som_agents.graphs.baselines.probe import probe
+from som_agents.llm.calls import Reply
+from som_agents.llm.factory import build_model
+from som_agents.llm.prices import PriceList
+from som_agents.llm.settings import ModelSettings
+from som_agents.llm.transport import members_of
+from som_agents.opponents.contract import Forecaster
 
 # A client that is garbage-collected can hang the requests of others, so models live as long as the process.
 _models: dict[tuple[object, ...], BaseChatModel] = {}
@@ -37,7 +37,7 @@ class Roster:
             return source
         if (key := (id(source), model)) not in self._players:
             if isinstance(source, Forecaster):
-                from som_agents.graphs.methods.strategist import forecasting_agent
+                from som_agents.graphs.forecasting.wiring import forecasting_agent
 
                 self._players[key] = forecasting_agent(source)
             else:

@@ -20,9 +20,9 @@ from som_agents.arena.roster import Roster
 from som_agents.core.errors import BadInput, SomError, import_extra
 from som_agents.core.gc import collecting_rarely
 from som_agents.core.secrets import scrub
-from som_agents.graphs.llm.calls import Reply
-from som_agents.graphs.llm.plain_http import plain_connections
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.calls import Reply
+from som_agents.llm.plain_http import plain_connections
+from som_agents.llm.settings import ModelSettings
 from som_agents.report import write_report
 from som_agents.results import Results
 from som_agents.results.database import StorageFailed, locked

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from som_agents.arena import contract
+from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
 from som_agents.games import Game, View
 from som_agents.games.scripted import random_move
 from som_agents.games.view import Event
 from som_agents.graphs.agent import Agent
-from som_agents.graphs.context import ArenaContext
-from som_agents.graphs.llm import NoAnswer
-from som_agents.graphs.llm.calls import Journal
-from som_agents.graphs.steps import together
+from som_agents.llm import NoAnswer
+from som_agents.llm.calls import Journal
+from som_agents.llm.context import ArenaContext
 
 _CONFIG: Any = {"recursion_limit": 1000}
 

@@ -13,10 +13,10 @@ from som_agents.arena.recording import Episode, Recording, Step
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Choice, Number, Space, is_number
 from som_agents.games.view import Event
-from som_agents.graphs.forecasting.tabular.format import name_key
 from som_agents.logs.log import Log, columns_named, read_log, report_gaps
 from som_agents.logs.notices import notice
 from som_agents.logs.tables import Source
+from som_agents.opponents.learned.format import name_key
 
 MOST_ROWS, MOST_OPTIONS = 200_000, 50
 

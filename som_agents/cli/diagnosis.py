@@ -8,9 +8,9 @@ from som_agents.arena.experiment import default_model
 from som_agents.cli.console import print_json, say, stdout
 from som_agents.core.errors import BadInput
 from som_agents.core.validation import validate
-from som_agents.models.doctor import destination, examine
-from som_agents.models.factory import build_model
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.doctor import destination, examine
+from som_agents.llm.factory import build_model
+from som_agents.llm.settings import ModelSettings
 from som_agents.results.tables import dollars, plain, table
 
 _TITLES = {"best_response": "answers a prediction", "rule": "continues a rule"}

@@ -17,7 +17,7 @@ from rich.text import Text
 from som_agents.arena.plan import Match
 from som_agents.arena.runner import Watcher
 from som_agents.cli.console import say, stderr, stdout
-from som_agents.graphs.llm.transcript import show_action
+from som_agents.llm.transcript import show_action
 from som_agents.results.records import Move
 from som_agents.results.tables import dollars, plain
 

@@ -6,7 +6,7 @@ from som_agents.arena.plan import Match
 from som_agents.arena.runner import Watcher
 from som_agents.cli.console import stderr, stdout
 from som_agents.games.spaces import show
-from som_agents.graphs.llm.calls import HUMAN
+from som_agents.llm.calls import HUMAN
 from som_agents.results.records import Move
 from som_agents.results.tables import plain, table
 

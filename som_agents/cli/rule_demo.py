@@ -12,10 +12,10 @@ from som_agents.cli.console import stdout
 from som_agents.games import SurvivalAuction
 from som_agents.games.rule_player import rule
 from som_agents.games.scripted import random_move
-from som_agents.graphs.forecasting.contract import State
-from som_agents.graphs.forecasting.rules import Rule, RuleForecaster
-from som_agents.graphs.methods.som import drawing, rule_graph
-from som_agents.graphs.methods.som.knowledge import GraphData
+from som_agents.graphs.som import drawing, rule_graph
+from som_agents.graphs.som.knowledge import GraphData
+from som_agents.opponents.contract import State
+from som_agents.opponents.rules import Rule, RuleForecaster
 from som_agents.results.tables import plain, table
 
 SECRETS = {

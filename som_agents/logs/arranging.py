@@ -6,8 +6,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular.format import name_key
-from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.logs import wide
 from som_agents.logs.cells import Cells
 from som_agents.logs.dates import WEEK_WORDS
@@ -15,6 +13,8 @@ from som_agents.logs.exports import Export, export_in
 from som_agents.logs.notices import notice
 from som_agents.logs.row_checks import clocks
 from som_agents.logs.tables import Table, is_blank, listed, require_size
+from som_agents.opponents.learned.format import name_key
+from som_agents.opponents.learned.learned import Columns
 
 _PARTS: tuple[Literal["actor", "action", "episode", "round"], ...] = ("actor", "action", "episode", "round")
 _NAMES_SHOWN = 8

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.spaces import show
-from som_agents.graphs.forecasting.tabular.history import Column, Floats, label_key
 from som_agents.logs.numerals import Mark, Numeral, decimal_mark, read_numeral
 from som_agents.logs.tables import Table
+from som_agents.opponents.learned.history import Column, Floats, label_key
 
 _GAPS = {"", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#ref!", "#value!", "#name?", "#num!", "#null!"}
 _GAPS_AMONG_NUMBERS = {*_GAPS, "nat", "na", "n.a.", "none", "-", "--", "–", "—", "?", "."}

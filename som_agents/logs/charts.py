@@ -7,10 +7,10 @@ import numpy as np
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.figures import chart_style
 from som_agents.core.safe_text import printable
-from som_agents.graphs.forecasting.tabular.format import Timeline
-from som_agents.graphs.forecasting.tabular.history import label_key
-from som_agents.graphs.forecasting.tabular.learned import Learned
 from som_agents.logs.scenario import PERIODS, Outlook, Scenario, scenario_of
+from som_agents.opponents.learned.format import Timeline
+from som_agents.opponents.learned.history import label_key
+from som_agents.opponents.learned.learned import Learned
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.graphs.forecasting.tabular import equation as equations
-from som_agents.graphs.forecasting.tabular.fitting import progress
-from som_agents.graphs.forecasting.tabular.format import Equation
-from som_agents.graphs.forecasting.tabular.history import (
+from som_agents.opponents.learned import equation as equations
+from som_agents.opponents.learned.fitting import progress
+from som_agents.opponents.learned.format import Equation
+from som_agents.opponents.learned.history import (
     Column,
     Floats,
     Indices,

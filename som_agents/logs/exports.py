@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular.format import name_key
 from som_agents.logs.tables import Line, Table, from_records, is_blank, require_size
+from som_agents.opponents.learned.format import name_key
 
 _ZTREE_KEYS = ("session", "treatment", "table")
 _OTREE_FIELD = re.compile(r"(\w+)\.(\d+)\.((?:player|group|subsession)\..+)")

@@ -8,16 +8,16 @@ import numpy as np
 
 from som_agents.games.view import View
 from som_agents.graphs.agent import EPISODE_STATE, Agent
-from som_agents.graphs.forecasting.tabular.fitting import Design
-from som_agents.graphs.forecasting.tabular.format import Row
-from som_agents.graphs.forecasting.tabular.history import Lookback
-from som_agents.graphs.llm import ModelClient
-from som_agents.graphs.methods.som import credit, equations, evidence, som, storage
-from som_agents.graphs.methods.som.inference import without_examples
-from som_agents.graphs.methods.som.knowledge import Knowledge
-from som_agents.graphs.methods.som.storage import SavedModel
+from som_agents.graphs.som import credit, equations, evidence, som, storage
+from som_agents.graphs.som.inference import without_examples
+from som_agents.graphs.som.knowledge import Knowledge
+from som_agents.graphs.som.storage import SavedModel
+from som_agents.llm import ModelClient
 from som_agents.logs.log import Log
 from som_agents.logs.summary import rival_at, row_of
+from som_agents.opponents.learned.fitting import Design
+from som_agents.opponents.learned.format import Row
+from som_agents.opponents.learned.history import Lookback
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 _REFLECTIONS, _PREDICTIONS, _HIDDEN_NODES = 8, 24, 3

@@ -7,18 +7,11 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.rules import Rule
-from som_agents.graphs.forecasting.tabular import equation as equations
-from som_agents.graphs.forecasting.tabular import traits
-from som_agents.graphs.forecasting.tabular.equation import COVERAGE
-from som_agents.graphs.forecasting.tabular.format import name_key
-from som_agents.graphs.forecasting.tabular.history import Floats, label_key
-from som_agents.graphs.forecasting.tabular.rolling import periods_ahead, rolled
-from som_agents.graphs.methods.som import rule_graph
-from som_agents.graphs.methods.som.intervention import Explanation
-from som_agents.graphs.methods.som.knowledge import GraphData, RuleSummary
-from som_agents.graphs.methods.som.opponent_model import OpponentModel
-from som_agents.graphs.moves import Model
+from som_agents.graphs.som import rule_graph
+from som_agents.graphs.som.intervention import Explanation
+from som_agents.graphs.som.knowledge import GraphData, RuleSummary
+from som_agents.graphs.som.opponent_model import OpponentModel
+from som_agents.llm.moves import Model
 from som_agents.logs import charts
 from som_agents.logs.evaluation import continuing
 from som_agents.logs.log import Log, read_like
@@ -30,6 +23,13 @@ from som_agents.logs.rule_report import by_rule
 from som_agents.logs.scenario import PERIODS, Scenario, relative_change, scenario_of
 from som_agents.logs.tables import Source
 from som_agents.logs.trait_report import read_trait_rows, with_gaps_noticed
+from som_agents.opponents.learned import equation as equations
+from som_agents.opponents.learned import traits
+from som_agents.opponents.learned.equation import COVERAGE
+from som_agents.opponents.learned.format import name_key
+from som_agents.opponents.learned.history import Floats, label_key
+from som_agents.opponents.learned.rolling import periods_ahead, rolled
+from som_agents.opponents.rules import Rule
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 if TYPE_CHECKING:

@@ -9,14 +9,8 @@ import numpy as np
 from langchain_core.language_models import BaseChatModel
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.graphs.forecasting.tabular import fitting, training
-from som_agents.graphs.forecasting.tabular.equation import variable_kinds
-from som_agents.graphs.forecasting.tabular.format import Layout, name_key
-from som_agents.graphs.forecasting.tabular.history import Indices, is_filled, is_numeric
-from som_agents.graphs.forecasting.tabular.learned import Columns
-from som_agents.graphs.forecasting.tabular.words import is_text
-from som_agents.graphs.llm import ModelClient
-from som_agents.graphs.methods.som.storage import SavedModel
+from som_agents.graphs.som.storage import SavedModel
+from som_agents.llm import ModelClient
 from som_agents.logs import evaluation, oversights
 from som_agents.logs.hidden_variables import with_hidden_variables
 from som_agents.logs.learned_model import LearnedModel
@@ -27,6 +21,12 @@ from som_agents.logs.rule_report import rules_for_report
 from som_agents.logs.summary import knowledge_of, saved_model
 from som_agents.logs.tables import Source
 from som_agents.logs.trait_report import learn_trait
+from som_agents.opponents.learned import fitting, training
+from som_agents.opponents.learned.equation import variable_kinds
+from som_agents.opponents.learned.format import Layout, name_key
+from som_agents.opponents.learned.history import Indices, is_filled, is_numeric
+from som_agents.opponents.learned.learned import Columns
+from som_agents.opponents.learned.words import is_text
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 FEWEST_ROWS, MOST_OPTIONS = 8, 50
@@ -136,8 +136,8 @@ def _report_gaps(log: Log, action: str) -> None:
 def _client(model: str | BaseChatModel | ModelClient | None) -> ModelClient | None:
     if isinstance(model, str):
         from som_agents.core.validation import validate
-        from som_agents.models.factory import build_model
-        from som_agents.models.settings import ModelSettings
+        from som_agents.llm.factory import build_model
+        from som_agents.llm.settings import ModelSettings
 
         model = build_model(validate(ModelSettings, {"model": model}))
     return None if model is None else ModelClient.to(model)

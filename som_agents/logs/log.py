@@ -8,11 +8,7 @@ from typing import Literal
 import numpy as np
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular.equation import variable_kinds
-from som_agents.graphs.forecasting.tabular.format import OTHERS_LAST, OWN_LAST, Layout, name_key
-from som_agents.graphs.forecasting.tabular.history import Column, Floats, Indices, Moves, codes, is_filled
-from som_agents.graphs.forecasting.tabular.learned import Columns
-from som_agents.graphs.methods.som.knowledge import ACTION
+from som_agents.graphs.som.knowledge import ACTION
 from som_agents.logs import row_checks
 from som_agents.logs.arranging import arranged, names_in
 from som_agents.logs.cells import Cells
@@ -29,6 +25,10 @@ from som_agents.logs.periods import (
 )
 from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Source, Table, rows_in_words
+from som_agents.opponents.learned.equation import variable_kinds
+from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout, name_key
+from som_agents.opponents.learned.history import Column, Floats, Indices, Moves, codes, is_filled
+from som_agents.opponents.learned.learned import Columns
 
 Kind = Literal["number", "choice"]
 

@@ -4,8 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from som_agents.graphs.forecasting.tabular.format import Equation, Row
-from som_agents.graphs.forecasting.tabular.history import (
+from som_agents.logs.log import Log
+from som_agents.logs.notices import notice
+from som_agents.logs.tables import rows_in_words
+from som_agents.opponents.learned.format import Equation, Row
+from som_agents.opponents.learned.history import (
     Column,
     Floats,
     Indices,
@@ -15,12 +18,9 @@ from som_agents.graphs.forecasting.tabular.history import (
     is_numeric,
     label_key,
 )
-from som_agents.graphs.forecasting.tabular.learned import Columns
-from som_agents.graphs.forecasting.tabular.rolling import MOST_PERIODS
-from som_agents.graphs.forecasting.tabular.words import is_text
-from som_agents.logs.log import Log
-from som_agents.logs.notices import notice
-from som_agents.logs.tables import rows_in_words
+from som_agents.opponents.learned.learned import Columns
+from som_agents.opponents.learned.rolling import MOST_PERIODS
+from som_agents.opponents.learned.words import is_text
 
 _TELLTALE_EFFECT, _FEWEST_ROWS, _MOST_ROWS = 0.995, 12, 5000
 

@@ -7,9 +7,9 @@ from typing import Any
 from markupsafe import Markup
 
 from som_agents.core.figures import svg_of
-from som_agents.graphs.forecasting.tabular.learned import Learned
 from som_agents.logs import charts, sections
 from som_agents.logs.scenario import Scenario
+from som_agents.opponents.learned.learned import Learned
 from som_agents.report.templating import environment
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from som_agents.graphs.forecasting.tabular.history import Floats, Indices
 from som_agents.logs.cells import Cells
 from som_agents.logs.dates import AMERICAN_ZONES, EPOCH, WEEK_WORDS, Day, Moment, read_moment
 from som_agents.logs.notices import notice
+from som_agents.opponents.learned.history import Floats, Indices
 
 NUMBER, LABEL, AS_RELEASED = "number", "label", "day first"
 TIME_WORDS = (

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular.history import Floats, Indices, codes, is_filled, ratio
-from som_agents.graphs.forecasting.tabular.learned import Columns
 from som_agents.logs.cells import Cells
 from som_agents.logs.notices import notice
 from som_agents.logs.periods import TIME_WORDS, read_periods
 from som_agents.logs.tables import rows_in_words
+from som_agents.opponents.learned.history import Floats, Indices, codes, is_filled, ratio
+from som_agents.opponents.learned.learned import Columns
 
 _TOTALS = (
     r"(grand |sub[ -]?)?totals?|sum|summe|gesamt\w*|zwischensumme|(sous-)?totale?|totaal|итого|всего|[合总總小][计計]"

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.spaces import is_number, show
-from som_agents.graphs.forecasting.tabular import equation as equations
-from som_agents.graphs.forecasting.tabular.format import Row, name_key
-from som_agents.graphs.forecasting.tabular.history import Lookback, label_key
-from som_agents.graphs.forecasting.tabular.named_inputs import named_inputs, origins
-from som_agents.graphs.forecasting.tabular.training import Trained
-from som_agents.graphs.methods.som.equations import with_last_actions
-from som_agents.graphs.methods.som.intervention import Explanation, beyond
-from som_agents.graphs.methods.som.knowledge import ACTION
-from som_agents.graphs.methods.som.storage import SavedModel
+from som_agents.graphs.som.equations import with_last_actions
+from som_agents.graphs.som.intervention import Explanation, beyond
+from som_agents.graphs.som.knowledge import ACTION
+from som_agents.graphs.som.storage import SavedModel
 from som_agents.logs.log import Log
 from som_agents.logs.notices import notice
+from som_agents.opponents.learned import equation as equations
+from som_agents.opponents.learned.format import Row, name_key
+from som_agents.opponents.learned.history import Lookback, label_key
+from som_agents.opponents.learned.named_inputs import named_inputs, origins
+from som_agents.opponents.learned.training import Trained
 
 _LEADING_WEIGHT = 0.5
 _UNSCORED = {"rows": 0, "error": None, "model_error": None}

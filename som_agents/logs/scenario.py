@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.graphs.forecasting.tabular import equation as equations
-from som_agents.graphs.forecasting.tabular import scenarios
-from som_agents.graphs.forecasting.tabular.actor_rules import PLAYER
-from som_agents.graphs.forecasting.tabular.format import Layout, name_key
-from som_agents.graphs.forecasting.tabular.history import Floats, label_key
-from som_agents.graphs.forecasting.tabular.learned import Learned
-from som_agents.graphs.forecasting.tabular.named_inputs import LAGS
-from som_agents.graphs.forecasting.tabular.rolling import MOST_PERIODS, rolled
-from som_agents.graphs.forecasting.tabular.scenarios import Change, Future
 from som_agents.logs.notices import collecting, notice
+from som_agents.opponents.learned import equation as equations
+from som_agents.opponents.learned import scenarios
+from som_agents.opponents.learned.actor_rules import PLAYER
+from som_agents.opponents.learned.format import Layout, name_key
+from som_agents.opponents.learned.history import Floats, label_key
+from som_agents.opponents.learned.learned import Learned
+from som_agents.opponents.learned.named_inputs import LAGS
+from som_agents.opponents.learned.rolling import MOST_PERIODS, rolled
+from som_agents.opponents.learned.scenarios import Change, Future
 
 if TYPE_CHECKING:
     from pandas import DataFrame

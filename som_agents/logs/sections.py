@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from som_agents.games.spaces import show
-from som_agents.graphs.forecasting.tabular.learned import Learned
 from som_agents.logs.scenario import Outlook, Scenario
+from som_agents.opponents.learned.learned import Learned
 
 _ROWS_OF_A_TRAIT = 12
 

@@ -7,15 +7,8 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.spaces import Choice, Number, Space, show
-from som_agents.graphs.forecasting.tabular.equation import variable_kinds
-from som_agents.graphs.forecasting.tabular.features import history_kept
-from som_agents.graphs.forecasting.tabular.format import Equation, Row, Timeline
-from som_agents.graphs.forecasting.tabular.history import Indices, codes
-from som_agents.graphs.forecasting.tabular.learned import Columns, Learned
-from som_agents.graphs.forecasting.tabular.training import Trained
-from som_agents.graphs.forecasting.tabular.traits import trait_kinds
-from som_agents.graphs.methods.som.equations import last_actions
-from som_agents.graphs.methods.som.knowledge import (
+from som_agents.graphs.som.equations import last_actions
+from som_agents.graphs.som.knowledge import (
     A_LOG,
     ACTION,
     FORMAT,
@@ -24,8 +17,15 @@ from som_agents.graphs.methods.som.knowledge import (
     GraphData,
     Rival,
 )
-from som_agents.graphs.methods.som.storage import SavedModel
+from som_agents.graphs.som.storage import SavedModel
 from som_agents.logs.log import Log
+from som_agents.opponents.learned.equation import variable_kinds
+from som_agents.opponents.learned.features import history_kept
+from som_agents.opponents.learned.format import Equation, Row, Timeline
+from som_agents.opponents.learned.history import Indices, codes
+from som_agents.opponents.learned.learned import Columns, Learned
+from som_agents.opponents.learned.training import Trained
+from som_agents.opponents.learned.traits import trait_kinds
 
 _MOST_PLAYERS, _MOST_ROWS = 500, 20_000
 _PLAYERS_CHARTED, _ROWS_CHARTED = 12, 60

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.graphs.forecasting.tabular.format import name_key
+from som_agents.opponents.learned.format import name_key
 
 if TYPE_CHECKING:
     from pandas import DataFrame

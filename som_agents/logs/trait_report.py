@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular import traits
-from som_agents.graphs.forecasting.tabular.format import Trait
-from som_agents.graphs.forecasting.tabular.history import Floats, Indices, Moves, codes, is_filled, label_key
-from som_agents.graphs.forecasting.tabular.learned import Columns, Learned
-from som_agents.graphs.forecasting.tabular.trait_fitting import TraitFit, Values, trait_layout, values_of
 from som_agents.logs.evaluation import SHARE_HELD_OUT, interval_over
 from som_agents.logs.log import Log, Needs, read_for
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark
 from som_agents.logs.oversights import warn_of_leaks, warn_of_test_rows_seen
 from som_agents.logs.tables import Source, rows_in_words
+from som_agents.opponents.learned import traits
+from som_agents.opponents.learned.format import Trait
+from som_agents.opponents.learned.history import Floats, Indices, Moves, codes, is_filled, label_key
+from som_agents.opponents.learned.learned import Columns, Learned
+from som_agents.opponents.learned.trait_fitting import TraitFit, Values, trait_layout, values_of
 
 _FEWEST_SEATS, _MOST_VALUES, _MOST_ROWS_LISTED = 8, 50, 50
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.forecasting.tabular.format import name_key
 from som_agents.logs.cells import Cells
 from som_agents.logs.dates import read_moment
 from som_agents.logs.periods import TIME_WORDS
 from som_agents.logs.row_checks import is_bare_summary, is_summary
 from som_agents.logs.tables import Table, require_size
+from som_agents.opponents.learned.format import name_key
 
 _PUNCTUATION = " _.:/-()[]"
 _OURS = r"our|ours|own|my|we|us|last|previous|prev|list|base|change|index"

@@ -1,1 +1,1 @@
-"""Chat models: from a provider, from any OpenAI-compatible server, or in this process."""
+"""Chat models that the package itself provides."""

@@ -15,16 +15,16 @@ from typing_extensions import TypedDict
 
 from som_agents.arena.seat import Seat, play_turn, review_game
 from som_agents.catalog import PlayerSpec, make_game
+from som_agents.core.concurrency import together
 from som_agents.core.errors import IllegalMove
 from som_agents.core.seeds import derive_seed
 from som_agents.games import Game, View
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent, Update
-from som_agents.graphs.llm import transcript
-from som_agents.graphs.llm.calls import HUMAN
-from som_agents.graphs.llm.prose import Unreadable
-from som_agents.graphs.steps import together
 from som_agents.human import read_move
+from som_agents.llm import transcript
+from som_agents.llm.calls import HUMAN
+from som_agents.llm.prose import Unreadable
 from som_agents.results.growth import som_trace
 from som_agents.studio.methods import ModelChoice, shared_model
 

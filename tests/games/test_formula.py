@@ -11,7 +11,7 @@ from som_agents.games.formula import Formula
 from som_agents.games.formula_syntax import COMPARISONS, FUNCTIONS
 from som_agents.games.rule_inputs import input_names, rule_inputs
 from som_agents.games.rule_player import rule
-from som_agents.graphs.forecasting.rules.columns import as_column, evaluate
+from som_agents.opponents.rules.columns import as_column, evaluate
 
 ROW = {"a": 6, "b": 4, "zero": 0, "mood": "calm", "our price": 10, "मूल्य": 3, "价格": 5, "if": 2, "won": True}
 

@@ -6,8 +6,8 @@ import pytest
 from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import Choice, Number, Offer, Text
 from som_agents.games.spaces import Space
-from som_agents.graphs.llm.reader import read
-from som_agents.graphs.llm.schema import json_schema
+from som_agents.llm.reader import read
+from som_agents.llm.schema import json_schema
 from tests.support.models import fill
 
 MOVE = Offer({"price": Number(200, 400), "freight": Choice(["air", "sea"])})

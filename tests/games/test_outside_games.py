@@ -12,7 +12,7 @@ from som_agents.core.errors import BadInput
 from som_agents.games import OpenSpiel, TextArena, check_game
 from som_agents.games.outside import spiel_loading
 from som_agents.graphs import cot, som
-from som_agents.graphs.planning.best_response import best_response, has_payoff
+from som_agents.planning.best_response import best_response, has_payoff
 from som_agents.textarena_agent import TextArenaAgent
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import play_out

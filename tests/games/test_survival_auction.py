@@ -2,7 +2,7 @@ import pytest
 
 from som_agents.core.errors import IllegalMove
 from som_agents.games import SurvivalAuction
-from som_agents.graphs.planning.best_response import best_response
+from som_agents.planning.best_response import best_response
 from tests.support.data import cases
 
 

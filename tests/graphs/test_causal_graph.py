@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from som_agents.games import SurvivalAuction
-from som_agents.graphs.methods.som.causal_graph import LONGEST_NAME, clean_name, prune, reinforce, stages, to_digraph
-from som_agents.graphs.methods.som.observations import blank
+from som_agents.graphs.som.causal_graph import LONGEST_NAME, clean_name, prune, reinforce, stages, to_digraph
+from som_agents.graphs.som.observations import blank
 
 START = blank(SurvivalAuction().view("P1"))["graph"]
 NAMES = st.sampled_from(["fear", "Fear!", "greed", "hope", "envy", "Dry Days", "action", "", "x" * 999]) | st.text()

@@ -5,8 +5,8 @@ from langchain_core.messages import AIMessage
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient, cot, direct
-from som_agents.graphs.llm import NoAnswer
-from som_agents.graphs.llm.transcript import estimate_tokens
+from som_agents.llm import NoAnswer
+from som_agents.llm.transcript import estimate_tokens
 from tests.support.games import play_out
 from tests.support.models import ScriptedModel, replying
 

@@ -7,8 +7,8 @@ from langchain_core.messages import AIMessage
 
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient
-from som_agents.graphs.llm.entropy import reply_entropy
-from som_agents.graphs.methods.entropy.thresholds import THRESHOLDS, branches
+from som_agents.graphs.entropy.thresholds import THRESHOLDS, branches
+from som_agents.llm.entropy import reply_entropy
 from tests.support.models import replying
 
 VIEW = GuessAverage().view("P1")

@@ -14,10 +14,10 @@ from som_agents.games.connect_four import ConnectFour
 from som_agents.games.spaces import show
 from som_agents.games.tic_tac_toe import TicTacToe
 from som_agents.graphs import direct
-from som_agents.graphs.llm import NoAnswer
-from som_agents.graphs.llm.transcript import estimate_tokens
-from som_agents.graphs.methods.entropy import entropy_cot, multi_cot, single_cot, tree_cot
-from som_agents.graphs.methods.entropy.paths import backed_up
+from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
+from som_agents.graphs.entropy.paths import backed_up
+from som_agents.llm import NoAnswer
+from som_agents.llm.transcript import estimate_tokens
 from tests.support.games import Nim
 from tests.support.models import ScriptedModel, replying
 from tests.support.server import FakeServer

@@ -6,8 +6,8 @@ import pytest
 
 from som_agents.games import Number, View
 from som_agents.graphs import OpponentModel, som
-from som_agents.graphs.forecasting.tabular.history import Lookback, Moves
-from som_agents.graphs.methods.som import evidence
+from som_agents.graphs.som import evidence
+from som_agents.opponents.learned.history import Lookback, Moves
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 

@@ -10,8 +10,8 @@ from som_agents.catalog import METHODS
 from som_agents.games import GuessAverage, TicTacToe, Undercover
 from som_agents.games.spaces import show
 from som_agents.graphs import ModelClient, k_level, persona, reflexion, self_refine, tot
-from som_agents.graphs.llm import transcript
-from som_agents.graphs.probe import probe
+from som_agents.graphs.baselines.probe import probe
+from som_agents.llm import transcript
 from tests.support.games import play_out
 from tests.support.models import ScriptedModel, replying
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from som_agents import BadInput
 from som_agents.games import Choice, Number, Record, Text, View
 from som_agents.graphs import Forecast, Forecaster, strategist
-from som_agents.graphs.forecasting import patterns
-from som_agents.graphs.forecasting.mixture import scenarios
-from som_agents.graphs.forecasting.numbers import NumberPatterns
-from som_agents.graphs.planning.futures import Futures
+from som_agents.opponents import patterns
+from som_agents.opponents.futures import Futures
+from som_agents.opponents.mixture import scenarios
+from som_agents.opponents.numbers import NumberPatterns
 from tests.support.forecasting import Watch
 
 PRICE = Number(0, 1000)

@@ -4,8 +4,8 @@ import pytest
 
 from som_agents import LearnedModel, learn
 from som_agents.games import Choice, Number, Text, View
-from som_agents.graphs.forecasting.contract import State
-from som_agents.graphs.forecasting.tabular.forecaster import LearnedForecaster
+from som_agents.opponents.contract import State
+from som_agents.opponents.learned.forecaster import LearnedForecaster
 from tests.support.data import DATA
 
 SAMPLE = DATA / "learned-model-v1.json"

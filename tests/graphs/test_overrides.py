@@ -6,7 +6,7 @@ import som_agents
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient, direct, k_level, mixed, reflexion, self_refine, som, tot
-from som_agents.graphs.llm.overrides import KINDS
+from som_agents.llm.overrides import KINDS
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import HighCard, play_out
 from tests.support.models import ScriptedModel

@@ -9,9 +9,9 @@ import pytest
 from som_agents import BadInput
 from som_agents.games import Choice, GuessAverage, Number, Record, SurvivalAuction, Undercover, View
 from som_agents.graphs import Forecast, Forecaster, check_forecaster, k_level, pcot, som, strategist
-from som_agents.graphs.forecasting.built_in import built_in
-from som_agents.graphs.methods.strategist import forecasting_agent
-from som_agents.graphs.methods.strategist.advisers import KLevelForecaster, SomForecaster
+from som_agents.graphs.forecasting.wiring import forecasting_agent
+from som_agents.graphs.strategist.advisers import KLevelForecaster, SomForecaster
+from som_agents.graphs.strategist.forecasters import built_in
 from tests.graphs.test_strategist import EMBEDDER, heaviest, play
 from tests.support.forecasting import Watch
 from tests.support.games import HighCard, Nim

@@ -7,11 +7,11 @@ from som_agents.games import Choice, Game, Number, SurvivalAuction, Text, script
 from som_agents.games.matrix import Matrix
 from som_agents.games.view import Player
 from som_agents.graphs import strategist
-from som_agents.graphs.forecasting.ensemble import Ensemble
-from som_agents.graphs.forecasting.reactions import Motives, Reciprocity, Responses
-from som_agents.graphs.planning import rollouts
-from som_agents.graphs.planning.futures import Futures, with_our_move
-from som_agents.graphs.planning.position_graph import explore
+from som_agents.opponents.ensemble import Ensemble
+from som_agents.opponents.futures import Futures, with_our_move
+from som_agents.opponents.reactions import Motives, Reciprocity, Responses
+from som_agents.planning import rollouts
+from som_agents.planning.position_graph import explore
 from tests.graphs.test_strategist import CHEAP, play
 
 

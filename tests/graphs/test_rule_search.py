@@ -9,8 +9,8 @@ from benchmarks.planted import IN_FAMILY, Planted
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Number, Record, Text
 from som_agents.games.formula import Formula
-from som_agents.graphs.forecasting.rules import Rule, RuleForecaster, find_rule, judge, tracking
-from som_agents.graphs.forecasting.rules.sharing import with_shared_form
+from som_agents.opponents.rules import Rule, RuleForecaster, find_rule, judge, tracking
+from som_agents.opponents.rules.sharing import with_shared_form
 from tests.support.forecasting import Watch
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from som_agents.core.errors import BadInput, SomError
 from som_agents.games import GuessAverage, SurvivalAuction, Undercover
 from som_agents.graphs import OpponentModel, som
-from som_agents.graphs.llm.transcript import estimate_tokens
+from som_agents.llm.transcript import estimate_tokens
 from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import play_out

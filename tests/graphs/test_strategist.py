@@ -12,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, GuessAverage, Number, SurvivalAuction, Undercover, View, scripted
 from som_agents.graphs import OpponentModel, k_level, som, strategist
-from som_agents.graphs.methods.strategist import spending
+from som_agents.graphs.strategist import spending
 from tests.support.data import DATA
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel

@@ -1,6 +1,6 @@
 import pytest
 
-from som_agents.graphs.forecasting.tabular import boosting
+from som_agents.opponents.learned import boosting
 
 
 @pytest.fixture(scope="module", autouse=True)

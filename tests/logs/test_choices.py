@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from som_agents import backtest, learn
-from som_agents.graphs.forecasting.tabular.equation import moves_for
-from som_agents.graphs.forecasting.tabular.history import Lookback
-from som_agents.graphs.forecasting.tabular.running_patterns import pattern_inputs
+from som_agents.opponents.learned.equation import moves_for
+from som_agents.opponents.learned.history import Lookback
+from som_agents.opponents.learned.running_patterns import pattern_inputs
 from tests.support.logs import COLUMNS, people_playing
 
 pytestmark = pytest.mark.heavy

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from som_agents import BadInput, LearnedModel, learn
 from som_agents.cli.commands import app
-from som_agents.graphs.forecasting.tabular.traits import belief_in_view, trait_in
+from som_agents.opponents.learned.traits import belief_in_view, trait_in
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from tests.support.data import DATA
 from tests.support.logs import market, talks

@@ -115,7 +115,7 @@ def test_a_refusal_is_named_once_and_becomes_no_move(provider):
 
 @each_provider
 def test_a_reply_that_drips_is_timed_out(provider, monkeypatch):
-    monkeypatch.setattr("som_agents.graphs.llm.backoff.TIMEOUTS", 1)
+    monkeypatch.setattr("som_agents.llm.backoff.TIMEOUTS", 1)
     provider.script = lambda *_: "drip"
     assert "no whole reply in 0.2 s" in str(stopped(provider, timeout=0.2))
 

@@ -3,10 +3,10 @@
 import pytest
 
 from som_agents import BadInput
-from som_agents.graphs.llm.calls import Reply
-from som_agents.models.prices import PriceList
-from som_agents.models.providers import api_key, environment_variables, notices
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.calls import Reply
+from som_agents.llm.prices import PriceList
+from som_agents.llm.providers import api_key, environment_variables, notices
+from som_agents.llm.settings import ModelSettings
 
 ELSEWHERE = "https://models.example/v1"
 

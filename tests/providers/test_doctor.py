@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from som_agents.cli.commands import app
-from som_agents.models.abilities import best_response_case, rule_case
+from som_agents.llm.abilities import best_response_case, rule_case
 from tests.support import wires
 from tests.support.wire_server import KEY
 from tests.support.wires import Rejected

@@ -7,7 +7,7 @@ import pytest
 from som_agents import RunIncomplete, play
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient, cot, direct
-from som_agents.graphs.llm.faults import CallFailed
+from som_agents.llm.faults import CallFailed
 from tests.providers.test_conformance import METHODS
 from tests.support import wires
 from tests.support.runs import replies

@@ -1,5 +1,6 @@
 """The programs of the released manual and its examples run unchanged. They are data: never edit them."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -7,12 +8,21 @@ import pytest
 
 pytestmark = pytest.mark.heavy
 
-PROGRAMS = sorted((Path(__file__).parent / "manual").glob("*.txt"))
-ARGUMENTS = {"negotiation": ["acme", "60", "70"], "price_war": ["1"], "custom_method": ["1"]}
+FOLDER = Path(__file__).parent / "manual"
+PROGRAMS = sorted(FOLDER.glob("*.txt"))
+ARGUMENTS = {
+    "example-negotiation": ["acme", "--orders", "1"],
+    "example-price_war": ["1"],
+    "example-custom_method": ["1"],
+}
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_a_released_program_runs(program, newcomer, monkeypatch, capsys):
+    shutil.copytree(FOLDER / "examples", "examples")
     monkeypatch.setattr(sys, "argv", [program.name, *ARGUMENTS.get(program.stem, [])])
-    exec(compile(program.read_text(encoding="utf-8"), program, "exec"), {"__name__": "__main__"})
+    exec(
+        compile(program.read_text(encoding="utf-8"), program, "exec"),
+        {"__name__": "__main__", "__file__": str(Path("examples", program.name))},
+    )
     assert capsys.readouterr().out.strip()

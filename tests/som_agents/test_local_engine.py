@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from som_agents.models.local.batched import ARCHITECTURES
-from som_agents.models.local.request import Options
-from som_agents.models.local.sampling import Sampler
+from som_agents.llm.local.batched import ARCHITECTURES
+from som_agents.llm.local.request import Options
+from som_agents.llm.local.sampling import Sampler
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig
 
 pytestmark = pytest.mark.heavy
@@ -89,7 +89,7 @@ def test_drafts_save_passes_and_never_change_a_reply(
         return texts, len(rig.passes)
 
     drafted, fewer = replies_and_passes()
-    monkeypatch.setattr("som_agents.models.local.batched.FREE_ROWS", 1)
+    monkeypatch.setattr("som_agents.llm.local.batched.FREE_ROWS", 1)
     plain, more = replies_and_passes()
     assert drafted == plain
     assert fewer < 0.9 * more

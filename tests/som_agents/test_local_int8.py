@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from som_agents import chat_model, play
 from som_agents.core.errors import BadInput, SomError
-from som_agents.models.local import ChatLocal, int8_cache, int8_linear
-from som_agents.models.local.precision import INT8_ARCHITECTURES
-from som_agents.models.local.weights import load
+from som_agents.llm.local import ChatLocal, int8_cache, int8_linear
+from som_agents.llm.local.precision import INT8_ARCHITECTURES
+from som_agents.llm.local.weights import load
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig, byte_tokenizer
 
 pytestmark = pytest.mark.heavy

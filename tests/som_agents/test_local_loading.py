@@ -12,8 +12,8 @@ import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from som_agents.core.errors import BadInput, SomError
-from som_agents.models.local import ChatLocal
-from som_agents.models.local.files import model_folder
+from som_agents.llm.local import ChatLocal
+from som_agents.llm.local.files import model_folder
 
 pytestmark = pytest.mark.heavy
 
@@ -30,7 +30,7 @@ NO_SYSTEM_ROLE = (
 )
 SESSION = """
 import sys, threading
-from som_agents.models.local import ChatLocal
+from som_agents.llm.local import ChatLocal
 
 def refuse_the_network(event, _):
     assert event not in ("socket.connect", "socket.getaddrinfo"), event

@@ -8,9 +8,9 @@ import torch
 
 from som_agents import Results, run
 from som_agents.core.errors import BadInput, SomError
-from som_agents.models.local import ChatLocal, precision, worker
-from som_agents.models.local.files import ModelFiles
-from som_agents.models.local.precision import choose_precision, free_bytes
+from som_agents.llm.local import ChatLocal, precision, worker
+from som_agents.llm.local.files import ModelFiles
+from som_agents.llm.local.precision import choose_precision, free_bytes
 from tests.support.tiny_models import GROUPED, Rig
 
 pytestmark = pytest.mark.heavy
@@ -70,8 +70,8 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_downloaded(tm
     sizes = {"config.json": 23, "tokenizer.json": 10**9, "model.safetensors": 1800 * 10**9}
     listing = [SimpleNamespace(rfilename=name, size=size) for name, size in sizes.items()]
     info = SimpleNamespace(siblings=listing, safetensors=count)
-    monkeypatch.setattr("som_agents.models.local.files.model_info", lambda *_, **__: info)
-    monkeypatch.setattr("som_agents.models.local.files.hf_hub_download", lambda _, name: asked.append(name) or config)
+    monkeypatch.setattr("som_agents.llm.local.files.model_info", lambda *_, **__: info)
+    monkeypatch.setattr("som_agents.llm.local.files.hf_hub_download", lambda _, name: asked.append(name) or config)
     with pytest.raises(SomError, match=r"Even in int8 it needs 1081\.0 GB"):
         ChatLocal(model="somebody/huge", device="cpu").invoke("Hi")
     assert asked == ["config.json"]

@@ -15,14 +15,14 @@ from som_agents.games import Undercover
 from som_agents.games.spaces import Choice, Number, Record, Several, Text
 from som_agents.games.word_pairs import load_pairs
 from som_agents.graphs import ModelClient, direct
-from som_agents.graphs.llm.grammar import Prose, local_schema
-from som_agents.graphs.llm.reader import read
-from som_agents.models.local.constraint import Constraint
-from som_agents.models.local.files import model_folder
-from som_agents.models.local.generation import Generation
-from som_agents.models.local.grammar import form_of
-from som_agents.models.local.request import Options, Request, Weights
-from som_agents.models.local.vocabulary import Vocabulary
+from som_agents.llm.grammar import Prose, local_schema
+from som_agents.llm.local.constraint import Constraint
+from som_agents.llm.local.files import model_folder
+from som_agents.llm.local.generation import Generation
+from som_agents.llm.local.grammar import form_of
+from som_agents.llm.local.request import Options, Request, Weights
+from som_agents.llm.local.vocabulary import Vocabulary
+from som_agents.llm.reader import read
 from tests.support.models import TINY_MODEL
 
 pytestmark = pytest.mark.heavy

@@ -3,8 +3,8 @@
 import json
 
 from som_agents.games import View
-from som_agents.graphs.forecasting.built_in import built_in
-from som_agents.graphs.forecasting.ensemble import Ensemble
+from som_agents.graphs.strategist.forecasters import built_in
+from som_agents.opponents.ensemble import Ensemble
 
 
 class Watch:

@@ -8,8 +8,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from som_agents.models.local.engine import Engine
-from som_agents.models.local.request import Options, Request, Weights
+from som_agents.llm.local.engine import Engine
+from som_agents.llm.local.request import Options, Request, Weights
 
 SIZES = {
     "vocab_size": 264,

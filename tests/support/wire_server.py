@@ -8,8 +8,8 @@ import re
 from aiohttp import web
 
 from som_agents import chat_model
-from som_agents.graphs.llm.schema import json_schema
-from som_agents.graphs.llm.transport import Transport
+from som_agents.llm.schema import json_schema
+from som_agents.llm.transport import Transport
 from tests.support.models import fill
 from tests.support.server import FakeServer
 from tests.support.wires import Rejected, Said, require

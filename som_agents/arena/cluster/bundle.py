@@ -19,8 +19,8 @@ from som_agents.arena.plan import Plan
 from som_agents.core import text_files
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.specs import parse_spec
-from som_agents.models.providers import environment_variables
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.providers import environment_variables
+from som_agents.llm.settings import ModelSettings
 
 _FILE_OPTIONS = ("words", "load", "prompts")
 

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 import ray
 
+from som_agents.core.concurrency import on_own_thread
 from som_agents.core.errors import BadInput, SomError
-from som_agents.graphs.steps import on_own_thread
 
 _CONNECT_SECONDS, _JOIN_SECONDS = 5, 60
 # More threads gain little on one batch, and each further worker holds another copy of the weights.

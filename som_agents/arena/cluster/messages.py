@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from som_agents.arena.journal import RunHalted
 from som_agents.core.errors import SomError
-from som_agents.graphs.llm.calls import Request
-from som_agents.graphs.llm.faults import CallFailed, ModelUnusable
+from som_agents.llm.calls import Request
+from som_agents.llm.faults import CallFailed, ModelUnusable
 from som_agents.results.records import CallKey, Move, Outcome
 
 # The kinds that a run tells apart.

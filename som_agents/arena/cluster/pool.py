@@ -18,9 +18,9 @@ from som_agents.arena.journal import CallJournal, RunHalted
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import SomError
-from som_agents.graphs.llm.calls import Reply
-from som_agents.graphs.llm.transport import RETRY
-from som_agents.models.settings import ModelSettings
+from som_agents.llm.calls import Reply
+from som_agents.llm.settings import ModelSettings
+from som_agents.llm.transport import RETRY
 from som_agents.results.records import Move, Outcome
 
 log = logging.getLogger("som_agents")

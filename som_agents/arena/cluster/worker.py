@@ -15,9 +15,9 @@ from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
 from som_agents.core.gc import collecting_rarely
 from som_agents.core.lazy_packages import import_lazily
-from som_agents.graphs.llm.calls import Reply, Request
-from som_agents.graphs.llm.plain_http import plain_connections
-from som_agents.graphs.llm.transport import RETRY
+from som_agents.llm.calls import Reply, Request
+from som_agents.llm.plain_http import plain_connections
+from som_agents.llm.transport import RETRY
 from som_agents.results.records import CallKey, Move, Outcome
 
 

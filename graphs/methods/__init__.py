@@ -1,1 +1,0 @@
-"""One graph for each method, with only its paper's steps."""

@@ -1,5 +1,0 @@
-"""Bargaining: the offer, acceptance or walk-away with the best expected final gain."""
-
-from som_agents.graphs.planning.bargaining.plan import Bargaining, Line
-
-__all__ = ["Bargaining", "Line"]

@@ -1,0 +1,5 @@
+"""Where users import `ChatLocal`. Its engine is in `som_agents.llm.local`."""
+
+from som_agents.llm.local import ChatLocal
+
+__all__ = ["ChatLocal"]

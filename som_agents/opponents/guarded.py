@@ -1,0 +1,182 @@
+"""Calls a forecaster, and holds it to the contract. Whatever it does wrong is reported under its name."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from decimal import Decimal
+from inspect import iscoroutinefunction
+from typing import Any, TypeVar
+
+import orjson
+
+from som_agents.core.errors import BadInput, IllegalMove, SomError
+from som_agents.games.plain import LARGEST_NUMBER
+from som_agents.games.spaces import Space, is_number
+from som_agents.games.view import View
+from som_agents.opponents.contract import Forecast, Forecaster, State
+from som_agents.opponents.fields import Field, fields_of, legal_of
+
+T = TypeVar("T")
+Opinions = dict[str, dict[str, Forecast]]
+"""By the key of a field, then by "forecaster/hypothesis"."""
+
+MOST_HYPOTHESES, MOST_VALUES = 64, 10_000
+GUESSED_LIMITS = "guessed_limits"
+"""The option of a view that lists which of "min" and "max" are only guesses, so that a forecast may pass them."""
+
+
+class BrokenForecaster(BadInput):
+    def __init__(self, forecaster: Forecaster, fault: str) -> None:
+        super().__init__(f"The forecaster {forecaster.name!r} {fault}")
+
+
+def check_settings(forecaster: Any) -> None:
+    if not isinstance(forecaster, Forecaster):
+        is_class = isinstance(forecaster, type) and issubclass(forecaster, Forecaster)
+        hint = f"Pass an instance: {forecaster.__name__}()." if is_class else "Subclass som_agents.graphs.Forecaster."
+        raise BadInput(f"{forecaster!r:.80} is not a Forecaster. {hint}")
+    if not (isinstance(forecaster.name, str) and forecaster.name and "/" not in forecaster.name):
+        raise BrokenForecaster(forecaster, 'needs a name that is text, with no "/" in it.')
+    if not (is_number(forecaster.prior) and 1e-6 <= forecaster.prior <= 1e6):
+        raise BrokenForecaster(forecaster, f"needs a prior from 0.000001 to a million, not {forecaster.prior!r}.")
+    if not (is_number(forecaster.cost) and forecaster.cost >= 0):
+        raise BrokenForecaster(forecaster, f"needs a cost of 0 or more, not {forecaster.cost!r}.")
+    for name in ("forecast", "update", "context"):
+        if iscoroutinefunction(getattr(forecaster, name)):
+            raise BrokenForecaster(forecaster, f"must define {name} with def, not async def. If it waits, set a cost.")
+
+
+def call(forecaster: Forecaster, method: Callable[[View, Any, State], T], view: View, about: Any, state: State) -> T:
+    try:
+        return method(view, about, state)
+    except Exception as error:  # The user's code may fail in any way.
+        if isinstance(error, SomError) and not isinstance(error, BadInput):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, KeyError) and not (view.players[about] if isinstance(about, str) else about)["variables"]:
+            cause += ". If that is a variable: a past round has only the `variables` that its events were given."
+        raise BrokenForecaster(forecaster, f"failed in {method.__name__}, in round {view.round}: {cause}") from error
+
+
+def context(forecaster: Forecaster, view: View, opponent: str, state: State) -> Hashable:
+    found = call(forecaster, forecaster.context, view, opponent, state)
+    try:
+        hash(found)
+    except TypeError:
+        fault = f"must return a context that can be hashed, such as a tuple, not {found!r:.80}."
+        raise BrokenForecaster(forecaster, fault) from None
+    return found
+
+
+def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
+    named = {} if made is None else {forecaster.name: made} if isinstance(made, Forecast) else made
+    if isinstance(named, dict) and None in named.values():
+        named = {name: each for name, each in named.items() if each is not None}
+    if not isinstance(named, dict | Mapping) or not all(isinstance(each, Forecast) for each in named.values()):
+        raise BrokenForecaster(forecaster, f"must return a Forecast, as in Forecast([40]), or None, not {made!r:.80}.")
+    if len(named) > MOST_HYPOTHESES or any(len(each.values) > MOST_VALUES for each in named.values()):
+        raise BrokenForecaster(forecaster, f"may give {MOST_HYPOTHESES} forecasts of {MOST_VALUES:,} actions at most.")
+    return named
+
+
+def opinions(forecaster: Forecaster, made: Any, view: View, opponent: str, *, exact: bool) -> Opinions:
+    """Its forecasts, field by field. Unless the view is `exact`, what is legal is a guess, and forecasts bend to it."""
+    found: Opinions = {}
+    if made is None or not (named := by_name(forecaster, made)):
+        return found
+    legal = legal_of(view, opponent)
+    try:
+        if "fields" in legal:
+            _check_fields(named, legal)
+        for field in fields_of(_opened(legal, view)):
+            for name, forecast in named.items():
+                if (part := _part(forecast, field)) and (part := _legal(part, field.legal, exact)):
+                    found.setdefault(field.key, {})[f"{forecaster.name}/{name}"] = part
+    except IllegalMove as error:
+        fault = f"forecast an illegal {legal.name} for {opponent} in round {view.round}: {error}."
+        raise BrokenForecaster(forecaster, fault) from None
+    return found
+
+
+def _opened(legal: Space, view: View) -> Space:
+    if legal["kind"] != "number" or not (guessed := view["options"].get(GUESSED_LIMITS)):
+        return legal
+    widest = {"min": -LARGEST_NUMBER, "max": LARGEST_NUMBER}
+    return Space.of({**legal, **{end: widest[end] for end in guessed}, "whole": False})
+
+
+def _check_fields(named: Mapping[str, Forecast], legal: Space) -> None:
+    for value in (value for forecast in named.values() for value in forecast.values):
+        if not (isinstance(value, Mapping) and value.keys() <= legal["fields"].keys()):
+            hint = "" if isinstance(value, Mapping) else ". For single fields, use Forecast.by_field"
+            raise IllegalMove(f"{value!r:.80} is not a record with fields among {', '.join(legal['fields'])}{hint}")
+
+
+def _part(forecast: Forecast, field: Field) -> Forecast | None:
+    if field.name is None:
+        return forecast
+    if forecast.fields:
+        part = forecast.fields.get(field.name)
+        return part and Forecast(part.values, part.chances, note=part.note or forecast.note)
+    pairs = zip(map(field.of, forecast.values), forecast.chances, strict=True)
+    return _of_pairs([(value, chance) for value, chance in pairs if value is not None], forecast.note)
+
+
+def _legal(forecast: Forecast, legal: Space, exact: bool) -> Forecast | None:
+    if legal["kind"] == "number":
+        low, high = legal["min"], legal["max"]
+        if all(type(value) in (int, float) and low <= value <= high for value in forecast.values):
+            return forecast
+    elif legal["kind"] == "choice" and all(type(v) is str and v in legal["options"] for v in forecast.values):
+        return forecast
+    pairs = []
+    for given, chance in zip(forecast.values, forecast.chances, strict=True):
+        value = given.item() if hasattr(given, "item") and not getattr(given, "ndim", 0) else given
+        value = float(value) if isinstance(value, Decimal) else value
+        if legal["kind"] != "number":
+            if exact or legal.allows(value):
+                pairs.append((legal.check(value), chance))
+        elif is_number(value) and (not exact or low <= value <= high):
+            # 33.5 is a fair forecast of a whole number.
+            pairs.append((min(max(value, low), high), chance))
+        elif exact and not is_number(value):
+            raise IllegalMove(f"{value!r:.80} is not a number")
+        elif exact:
+            raise IllegalMove(f"{value} is above {high}" if value > high else f"{value} is below {low}")
+    return _of_pairs(pairs, forecast.note)
+
+
+def _of_pairs(pairs: list[tuple[Any, float]], note: str) -> Forecast | None:
+    chances = [chance for _, chance in pairs]
+    return Forecast([value for value, _ in pairs], chances, note=note) if any(chances) else None
+
+
+def copied(value: T, forecaster: Forecaster | None = None, path: str = "state") -> T:
+    """A copy of plain JSON. Anything else is the fault of the forecaster that kept it."""
+    try:
+        copy: T = orjson.loads(orjson.dumps(value))
+        if forecaster is None or copy == value:
+            return copy
+    except (TypeError, ValueError):
+        pass
+    try:
+        return _walked(value, path)  # type: ignore[no-any-return]
+    except (TypeError, RecursionError) as error:
+        fault = f"keeps state that is not JSON: {error if isinstance(error, TypeError) else 'it holds itself'}."
+        raise (BrokenForecaster(forecaster, fault) if forecaster else BadInput(f"The memory {fault}")) from None
+
+
+def _walked(value: Any, path: str) -> Any:
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                raise TypeError(f"{path} has the key {key!r:.40}, which is not text")
+        return {key: _walked(item, f"{path}[{key!r}]") for key, item in value.items()}
+    if isinstance(value, list):
+        return [_walked(item, f"{path}[{index}]") for index, item in enumerate(value)]
+    if isinstance(value, float):
+        if math.isfinite(value):
+            return float(value)
+        raise TypeError(f"{path} is {value}")
+    if value is None or isinstance(value, str | int):
+        return value
+    raise TypeError(f"{path} is a {type(value).__name__}")

@@ -1,0 +1,218 @@
+"""How forecasts are scored and mixed, for each kind of value: numbers, choices, and all the rest.
+
+A forecast is blurred to several degrees, and each degree earns its own weight. So a forecaster need not know how
+precise it is.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from som_agents.games.spaces import Space, is_number
+from som_agents.opponents.contract import Forecast
+from som_agents.opponents.fields import family_of
+from som_agents.opponents.mixture import Mixture
+from som_agents.opponents.similarity import similarity
+from som_agents.opponents.track_record import Floats, TrackRecord, scored, weights_of
+
+ANYTHING = "/anything"
+"""The hypothesis that every legal number is as likely."""
+TRUST = np.array([0.6, 0.9, 0.99])
+"""The share of a forecast of a choice that is believed. The rest is spread evenly."""
+
+# As shares of the size of the opponent's numbers. The first stands for an exact hit.
+_WIDTHS = np.array([0, 0.006, 0.015, 0.035, 0.08, 0.2])
+# Where misses are small beside that size, the widths shrink by these powers. The widest stays, to allow for a jump.
+_SHRINKING = np.array([1, 1, 1, 1, 0.3, 0])
+_SIZE_IN_MISSES, _FEWEST_MISSES, _MOST_SHRUNK = 40, 3, 1e-6
+_DRAWS = 512
+_PICKS = (np.arange(_DRAWS) + 0.5) / _DRAWS
+# Steps of the golden ratio cover the interval evenly in any stretch, so a forecast needs no seed.
+_SPREAD = (0.5 + np.arange(_DRAWS) * (5**0.5 - 1) / 2) % 1
+_NOISE = np.log(_SPREAD / (1 - _SPREAD))
+
+
+class Mixer(ABC):
+    """The forecasts of one value, by hypothesis, with their priors and their track record."""
+
+    degrees: int
+    share = 0.03
+
+    def __init__(
+        self, legal: Space, members: Mapping[str, Forecast], priors: Mapping[str, float], record: TrackRecord
+    ) -> None:
+        self.legal, self.members, self.priors, self.record = legal, members, priors, record
+
+    def weights(self) -> Floats:
+        """A row for each hypothesis and a column for each degree, adding up to 1."""
+        weights = weights_of(self.record, self.priors, self.degrees)
+        return np.asarray(weights / weights.sum())
+
+    def scored(self, action: Any) -> TrackRecord:
+        return scored(self.record, self.priors, self.likelihoods(action), self.share)
+
+    def mixture(self) -> Mixture:
+        weights = self.weights()
+        shares = dict(zip(self.priors, weights.sum(axis=1).tolist(), strict=True))
+        return Mixture(*self.distribution(weights), shares, self.members, ordered=isinstance(self, NumberMixer))
+
+    @abstractmethod
+    def likelihoods(self, action: Any) -> Floats: ...
+
+    @abstractmethod
+    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]: ...
+
+
+class NumberMixer(Mixer):
+    """Logistic curves around each forecast number, cut off at the legal range, beside `ANYTHING`."""
+
+    degrees = len(_WIDTHS)
+
+    def __init__(
+        self,
+        legal: Space,
+        members: Mapping[str, Forecast],
+        priors: Mapping[str, float],
+        record: TrackRecord,
+        recent: Sequence[float],
+        misses: Sequence[float],
+    ) -> None:
+        super().__init__(legal, members, {**priors, ANYTHING: 1.0}, record)
+        self.low, self.high = float(legal["min"]), float(legal["max"])
+        span = self.high - self.low
+        # A legal range can be far wider than the numbers that anyone plays.
+        size = min(span, 2 * max(map(abs, recent), default=0) or span)
+        shrunk = 1.0
+        if size and len(misses) >= _FEWEST_MISSES:
+            shrunk = min(max(_SIZE_IN_MISSES * median(misses) / size, _MOST_SHRUNK), 1)
+        # Half the gap between two actions that count as different.
+        self.half_step = 0.5 if legal["whole"] else max(size * shrunk / 1000, 1e-12)
+        # A forecast passes the range only where that is a guess.
+        for member in members.values():
+            self.low, self.high = min(self.low, *member.values), max(self.high, *member.values)
+        self.widths = np.maximum(_WIDTHS * size * shrunk**_SHRINKING, self.half_step / 4)
+
+    def miss(self, action: float) -> float | None:
+        """How far the leading hypothesis was from the action. None for a hit, which says nothing of a miss's size."""
+        if not self.members:
+            return None
+        leader = list(self.members.values())[self.weights()[:-1].sum(axis=1).argmax()]
+        miss = abs(action - leader.quantile(0.5))
+        return float(miss) if miss > (0.5 if self.legal["whole"] else 1e-9 * abs(action)) else None
+
+    def likelihoods(self, action: Any) -> Floats:
+        values, chances, owners = self._atoms()
+        low, high = min(self.low, action), max(self.high, action)
+        # What a curve puts beyond the legal range falls on its end.
+        edges = [
+            action - self.half_step if action > low else -np.inf,
+            action + self.half_step if action < high else np.inf,
+        ]
+        below, above = (
+            np.tanh((np.array(edges)[:, None, None] - self._centres(values, chances, owners)) / self.widths / 2) / 2
+        )
+        found = np.zeros((len(self.priors), self.degrees))
+        np.add.at(found, owners, chances[:, None] * (above - below))
+        found[-1] = 2 * self.half_step / (high - low + 2 * self.half_step)
+        return found
+
+    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]:
+        values, chances, owners = self._atoms()
+        masses = np.vstack([weights[owners] * chances[:, None], weights[-1]])
+        atom, width = np.divmod(np.searchsorted(masses.cumsum(), _PICKS), self.degrees)
+        centres = np.vstack([self._centres(values, chances, owners), np.zeros(self.degrees)])
+        margin = 0.5 * self.legal["whole"]
+        even = self.low - margin + _SPREAD * (self.high - self.low + 2 * margin)
+        draws = np.where(atom == len(values), even, centres[atom, width] + _NOISE * self.widths[width])
+        draws = np.clip(draws.round() if self.legal["whole"] else draws, self.low, self.high)
+        found, counts = np.unique(draws, return_counts=True)
+        return list(map(int, found.tolist())) if self.legal["whole"] else found.tolist(), (counts / _DRAWS).tolist()
+
+    def _centres(self, values: Floats, chances: Floats, owners: Any) -> Floats:
+        """Where each number's curve lies at each degree.
+
+        The numbers of a distribution are drawn toward its mean by as much as the blur spreads them. So the blur fills
+        the gaps between them, and widens the whole only once it is wider than the whole.
+        """
+        if len(values) == len(self.members):
+            return np.repeat(values[:, None], self.degrees, axis=1)
+        offsets = values - np.bincount(owners, chances * values)[owners]
+        variances = np.bincount(owners, chances * offsets**2)[owners, None]
+        blur = (self.widths * math.pi) ** 2 / 3
+        return np.asarray(values[:, None] - offsets[:, None] * (1 - np.sqrt(1 - blur / np.maximum(variances, blur))))
+
+    def _atoms(self) -> tuple[Floats, Floats, Any]:
+        members = self.members.values()
+        return (
+            np.array([value for member in members for value in member.values], dtype=float),
+            np.array([chance for member in members for chance in member.chances]),
+            np.array([index for index, member in enumerate(members) for _ in member.values], dtype=np.intp),
+        )
+
+
+class ChoiceMixer(Mixer):
+    degrees = len(TRUST)
+    # One choice says little, so evidence adds up over many more rounds than for numbers, and each counts twice.
+    share, emphasis = 0.003, 2
+
+    def likelihoods(self, action: Any) -> Floats:
+        options = self.legal["options"]
+        chances = self.table()[:, options.index(action)] if action in options else np.zeros(len(self.members))
+        return np.asarray((chances[:, None] * TRUST + (1 - TRUST) / len(options)) ** self.emphasis)
+
+    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]:
+        chances = (weights @ TRUST) @ self.table()
+        return self.legal["options"], (chances + (1 - chances.sum()) / len(chances)).tolist()
+
+    def table(self) -> Floats:
+        """Each hypothesis's chance of each option."""
+        return np.array([chances_of(member, self.legal["options"]) for member in self.members.values()])
+
+
+class SimilarityMixer(Mixer):
+    """For free text and lists, which seldom repeat exactly: a near miss earns credit too."""
+
+    degrees = 1
+
+    def likelihoods(self, action: Any) -> Floats:
+        near = [
+            sum(chance * similarity(value, action) for value, chance in zip(m.values, m.chances, strict=True))
+            for m in self.members.values()
+        ]
+        return np.array([[math.exp(4 * nearness)] for nearness in near])
+
+    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]:
+        values, chances = {}, dict[str, float]()
+        for member, weight in zip(self.members.values(), weights[:, 0].tolist(), strict=True):
+            for value, chance in zip(member.values, member.chances, strict=True):
+                values[repr(value)] = value
+                chances[repr(value)] = chances.get(repr(value), 0) + weight * chance
+        return list(values.values()), list(chances.values())
+
+
+def chances_of(forecast: Forecast, options: list[Any]) -> list[float]:
+    if forecast.values == options:
+        return forecast.chances
+    chances = [0.0] * len(options)
+    for place, value in enumerate(forecast.values):
+        chances[options.index(value)] += forecast.chances[place]
+    return chances
+
+
+def mixer_for(
+    legal: Space,
+    members: Mapping[str, Forecast],
+    priors: Mapping[str, float],
+    record: TrackRecord,
+    recent: Sequence[float],
+    misses: Sequence[float],
+) -> Mixer | None:
+    """None if nothing can be said. The opponent's `recent` numbers and our `misses` of them set the blur's scale."""
+    family = family_of(legal)
+    if family == "number":
+        return NumberMixer(legal, members, priors, record, [number for number in recent if is_number(number)], misses)
+    return (ChoiceMixer if family == "choice" else SimilarityMixer)(legal, members, priors, record) if members else None

@@ -1,0 +1,115 @@
+"""Fitting a formula's constants, and rounding each to the digits that the evidence pays for."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
+from som_agents.opponents.rules.columns import Floats
+from som_agents.opponents.rules.conditions import threshold_between
+from som_agents.opponents.rules.score import OPERATOR, NumberScorer
+
+_MOST_CONSTANTS = 24
+_STEP = 1e-6
+_TESTS = (*COMPARISONS, "and", "or", "not", "%", "//", "round", "floor", "ceil")
+
+Path = tuple[int, ...]
+
+
+def tuned(tree: Tree, scorer: NumberScorer, steps: int = 2) -> Tree:
+    """The tree after some robust Gauss-Newton steps on its constants. Thresholds stay as they are."""
+    found = dict(_constants(tree, ()))
+    if not 0 < len(found) <= _MOST_CONSTANTS:
+        return _simplified(tree)
+    values = np.array([value for value, _ in found.values()])
+    for _ in range(steps):
+        sizes = np.where(values != 0, np.abs(values), 1.0)
+        variants = np.vstack([values, values + np.diag(sizes * _STEP)])
+        predictions = scorer.predict(_replaced(tree, dict(zip(found, variants.T[:, :, None], strict=True))))
+        if predictions.ndim < 2:
+            return _simplified(tree)
+        noise = scorer.noise(predictions[0])
+        slopes = np.nan_to_num((predictions[1:] - predictions[0]) / _STEP, posinf=0, neginf=0)
+        weighted = slopes * (noise.trust / noise.variances)
+        try:
+            covariance = np.linalg.inv(weighted @ slopes.T + 1e-4 * np.eye(len(values)))
+        except np.linalg.LinAlgError:
+            return _simplified(tree)
+        values = values + sizes * (covariance @ weighted @ np.nan_to_num(scorer.actions - predictions[0]))
+    covariance *= np.outer(sizes, sizes) / scorer.weight
+    if not (np.isfinite(values).all() and np.isfinite(covariance).all()):
+        return _simplified(tree)
+    rounded = _rounded(values, covariance, [is_factor for _, is_factor in found.values()], scorer)
+    return _simplified(_replaced(tree, dict(zip(found, rounded, strict=True))))
+
+
+def with_exact_thresholds(tree: Tree, scorer: NumberScorer) -> Tree:
+    """The tree with each threshold at its best place among all the rows. The search tries only some places."""
+    for path, (_, (_, name), _) in list(_thresholds(tree, ())):
+        variances = scorer.noise(scorer.predict(tree)).variances
+        above, below = (
+            scorer.losses(scorer.predict(_replaced(tree, {(*path, 2): edge})), variances) for edge in (-np.inf, np.inf)
+        )
+        column = scorer.table[name]
+        order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
+        costs = np.where(np.diff(column[order]) > 0, np.cumsum((below - above)[order])[:-1], np.inf)
+        # Of the places that do about as well, such as those in another branch's rows, take the middle.
+        best = np.flatnonzero(costs <= costs.min() + 0.1)
+        low, high = float(column[order[best[0]]]), float(column[order[best[-1] + 1]])
+        moved = _replaced(tree, {(*path, 2): threshold_between(low, high)})
+        tree = moved if scorer.score(moved) <= scorer.score(tree) + 0.1 else tree
+    return tree
+
+
+def _rounded(values: Floats, covariance: Floats, factors: list[bool], scorer: NumberScorer) -> list[float]:
+    """Round the least certain constant first, and let the others make up for it."""
+    done: dict[int, float] = {}
+    while len(done) < len(values):
+        variances = np.maximum(np.diag(covariance), 1e-300)
+        doubts = (variances / (values**2 + 1e-300)).tolist()
+        at = max((at for at in range(len(values)) if at not in done), key=doubts.__getitem__)
+        value, variance = float(values[at]), float(variances[at])
+        costs = {option: scorer.number_cost(option) for option in (float(f"{value:.{d}g}") for d in range(1, 8))}
+        if factors[at]:
+            costs[math.copysign(1, value)] = -OPERATOR
+        # The misfit counts extra here, so that a short number is seldom bought with a biased one.
+        done[at] = min(costs, key=lambda option: costs[option] + 0.8 * (option - value) * (option - value) / variance)
+        shifts = covariance[:, at] / variance
+        values, covariance = values + shifts * (done[at] - value), covariance - np.outer(shifts, covariance[at])
+    return [done[at] for at in range(len(values))]
+
+
+def _constants(tree: Tree, path: Path) -> Iterator[tuple[Path, tuple[float, bool]]]:
+    """Where each constant stands that the value changes smoothly with, and whether it is a factor."""
+    if tree[0] == "value" and isinstance(tree[1], float) and not path:
+        yield path, (tree[1], False)
+    for place, branch in enumerate(() if tree[0] in _TESTS else branches(tree), 1):
+        if branch[0] != "value":
+            yield from _constants(branch, (*path, place))
+        elif isinstance(branch[1], float):
+            yield (*path, place), (branch[1], tree[0] == "*")
+
+
+def _thresholds(tree: Tree, path: Path) -> Iterator[tuple[Path, Tree]]:
+    if tree[0] in ("<=", ">") and tree[1][0] == "name" and tree[2][0] == "value":
+        yield path, tree
+    for place, branch in enumerate(branches(tree), 1):
+        yield from _thresholds(branch, (*path, place))
+
+
+def _replaced(tree: Tree, values: dict[Path, Any], path: Path = ()) -> Tree:
+    if path in values:
+        return ("value", values[path])
+    parts = [_replaced(branch, values, (*path, place)) for place, branch in enumerate(branches(tree), 1)]
+    return (tree[0], *parts) if parts else tree
+
+
+def _simplified(tree: Tree) -> Tree:
+    op, parts = tree[0], [_simplified(branch) for branch in branches(tree)]
+    if op == "*" and parts[0] in (("value", 1.0), ("value", -1.0)):
+        return parts[1] if parts[0][1] > 0 else ("negative", parts[1])
+    if op in ("min", "max"):
+        parts = [inner for part in parts for inner in (part[1:] if part[0] == op else [part])]
+    return (op, *parts) if parts else tree

@@ -1,0 +1,41 @@
+"""The forecaster that takes an opponent to be rational: levels of thought, computed from the game's payoff."""
+
+from typing import Any
+
+from som_agents.games.spaces import Number, is_number
+from som_agents.games.view import View
+from som_agents.opponents.contract import Forecast, Forecaster, Forecasts, State
+from som_agents.opponents.fields import for_the_last_view, latest_actions
+from som_agents.planning.best_response import best_response, has_payoff
+
+_DEPTH = 2
+_MOST_SEATS = 20
+
+
+class BestReply(Forecaster):
+    """For numbers: "reply-1" answers everyone's latest number, and "reply-2" answers everyone's "reply-1".
+
+    Before the first move, everyone is taken to play the middle of its range.
+    """
+
+    def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
+        if not 2 <= len(view.to_move) <= _MOST_SEATS or opponent not in view.to_move:
+            return None
+        levels = _levels(view, "")
+        return {f"reply-{depth}": Forecast([moves[opponent]]) for depth, moves in enumerate(levels, 1)}
+
+
+@for_the_last_view
+def _levels(view: View, _: str) -> list[dict[str, Any]]:
+    seats, latest = {player: view.as_seen_by(player) for player in view.to_move}, latest_actions(view)
+    moves = {}
+    for player, seen in seats.items():
+        legal, last = seen.players[player]["legal"], latest.get(player, "")
+        if not isinstance(legal, Number) or not has_payoff(seen):
+            return []
+        moves[player] = legal.clamp(last if is_number(last) else (legal["min"] + legal["max"]) / 2)
+    levels = []
+    for _depth in range(_DEPTH):
+        moves = {p: best_response(seats[p], {q: move for q, move in moves.items() if q != p}).value for p in seats}
+        levels.append(moves)
+    return levels
