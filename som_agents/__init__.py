@@ -7,8 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from som_agents.core.gc import collecting_rarely
-
 if TYPE_CHECKING:
     from som_agents.api import aplay, arun, chat_model, estimate, make_agent, play, run
     from som_agents.arena.runner import RunIncomplete
@@ -62,8 +60,7 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `som-agents --help` does not wait for LangGraph.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with collecting_rarely():
-        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -18,10 +18,8 @@ from som_agents.arena.match import play_match
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import BadInput, SomError, import_extra
-from som_agents.core.gc import collecting_rarely
 from som_agents.core.secrets import scrub
 from som_agents.llm.calls import Reply
-from som_agents.llm.plain_http import plain_connections
 from som_agents.llm.settings import ModelSettings
 from som_agents.report import write_report
 from som_agents.results import Results
@@ -88,7 +86,7 @@ async def run_plan(
         # Before the folder is made, so that bad input leaves nothing behind.
         await _check(matches, roster, budget)
     async with connection:
-        with collecting_rarely(), locked(folder), Store.open(folder, write=True) as store:
+        with locked(folder), Store.open(folder, write=True) as store:
             records, changed = check_continues(plan, store, parts, allow_changes=allow_changes)
             done = store.finished()
             pending = [match for match in matches if match.id not in done]
@@ -157,10 +155,9 @@ def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None
 
 @asynccontextmanager
 async def _here(roster: Roster, journal: CallJournal) -> AsyncIterator[Play]:
-    async with plain_connections():
-        yield lambda match, memories, moved: play_match(
-            match, roster, partial(DecisionJournal, journal, match.id), memories, moved
-        )
+    yield lambda match, memories, moved: play_match(
+        match, roster, partial(DecisionJournal, journal, match.id), memories, moved
+    )
 
 
 @asynccontextmanager

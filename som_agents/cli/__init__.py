@@ -3,15 +3,10 @@
 import signal
 import sys
 
-from som_agents.core.gc import spare_libraries
-from som_agents.core.lazy_packages import import_lazily
-
 
 def main() -> None:
     # A scheduler ends a job with this signal, and the run should close as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    spare_libraries()
-    import_lazily()
     try:
         from som_agents.cli.commands import app
 

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -15,17 +13,8 @@ from som_agents.core.errors import BadInput, SomError
 carried: dict[str, bytes] = {}
 """On a Ray worker, the driver's files, by path."""
 
-_BYTE_ORDER_MARKS = {b"\xff\xfe\0\0": "utf-32", b"\0\0\xfe\xff": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
-_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1254", "mac_roman")
-_SAMPLE = 1_000_000
-_BREAKS = str.maketrans(dict.fromkeys(',;|"\t\r\n', " "))
-# What other code pages look like in Windows-1252, and Western words do not.
-_GARBLED = re.compile(
-    r"[À-ÿ][¡-ÿ]{3}|^[¡-ÿ]?[À-ÿ][¡-ÿ]+$|^[¡-¿][À-ÿ]$"  # no plain letter for long
-    r"|[a-z][À-ÖØ-ÞŠŽŸ]|[ÂÃ][¡-¿]"  # a capital inside a word, or UTF-8
-    r"|[¢-©¬¯±³¶\xb8¹¼-¾÷ƒ†‡‰\u02c6\u02dc\u201a][a-zÀ-ÿ]"  # a sign in place of a letter
-    r"|[a-zÀ-ÿ][¡-¨¬¯±¶\xb8¹¼-¿÷ƒ‰\u02c6\u02dc\u201a]"
-)
+_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1257"]
+_ENCODINGS += ["cp932", "gb18030", "cp949", "cp950"]
 
 
 class NotText(BadInput):
@@ -49,41 +38,37 @@ def read_text(path: str | Path, *, max_bytes: int) -> str:
     return decode(read_bytes(path, max_bytes=max_bytes), str(path))
 
 
-def decode(data: bytes, name: str, expected: Iterable[str] = ()) -> str:
-    """Unicode or Windows-1252 as text, with plain line ends and no byte-order mark.
-
-    Bytes do not say which other code page they are in. One is used only if it spells the `expected` words.
-    """
-    encoding = next((encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
-    if not encoding and (0 in data[:2] or data[:40].count(0) > 4):
-        encoding = "utf-16-be" if data[:40:2].count(0) > data[1:40:2].count(0) else "utf-16-le"
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    """The text, with plain line ends and no byte-order mark. Some exports pad their cells with NULs, which go too."""
     try:
-        text = data.decode(encoding or "utf-8-sig")
-        # Some exports pad their cells with NULs.
-        text = text if encoding else text.replace("\0", "")
-    except UnicodeDecodeError as error:
-        is_binary = encoding or 0 in data
-        text = "\0" if is_binary else _in_code_page(data, name, expected, data.count(b"\n", 0, error.start) + 1)
-    if "\0" in text:
-        raise NotText(f"{name} is not a text file. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        # UTF-16 without its mark may be valid UTF-8 too.
+        text = _detected(data, name) if 0 in data[:2] and not encoding else data.decode(encoding or "utf-8")
+    except LookupError:
+        raise BadInput(f"Unknown encoding {encoding!r}. Give one such as utf-8, cp1252 or cp1250.") from None
+    except UnicodeError as error:
+        if encoding:
+            raise BadInput(f"{name} is not in the encoding {encoding} ({error}).") from None
+        text = _detected(data, name)
+    return text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _in_code_page(data: bytes, name: str, expected: Iterable[str], line: int) -> str:
-    words = re.findall(r"[^\x00-\x7f]+", " ".join(expected))
-    for encoding in _CODE_PAGES if words else ():
-        start = unicodedata.normalize("NFKC", data[:_SAMPLE].decode(encoding, "replace")).casefold()
-        if any(word in start for word in words):
-            with suppress(UnicodeDecodeError):
-                return data.decode(encoding)
-    with suppress(UnicodeDecodeError):
-        text = data.decode("cp1252")
-        accented = [word for word in set(text[:_SAMPLE].translate(_BREAKS).split(" ")) if not word.isascii()]
-        if 4 * sum(bool(_GARBLED.search(word)) for word in accented) <= len(accented):
-            return text
+def _detected(data: bytes, name: str) -> str:
+    """Bytes do not say which code page they are in, so a reading counts only if most of those that fit agree on it."""
+    from charset_normalizer import from_bytes
+
+    if not (matches := from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)):
+        raise NotText(f"{name} is not a text file, or its encoding is unknown. Save it as UTF-8.")
+    least = min(match.chaos for match in matches)
+    readings = {str(match): match.could_be_from_charset for match in matches if match.chaos == least}
+    best = max(readings, key=lambda text: len(readings[text]))
+    if 2 * len(readings[best]) > sum(map(len, readings.values())):
+        return best
+    words = zip(*(re.findall(r"[^\x00-@]+", text) for text in readings), strict=False)
+    differing = next(spellings for spellings in words if len(set(spellings)) > 1)
+    choices = [f"{word[:30]!r} ({min(pages)})" for word, pages in zip(differing, readings.values(), strict=True)]
     raise BadInput(
-        f"{name}, line {line}: the encoding is neither UTF-8 nor Western European, and the file does not say which "
-        'it is. Save it as UTF-8 (in Excel, as "CSV UTF-8").'
+        f"{name} does not say which encoding it has, and may read {' or '.join(choices)}. "
+        'Save it as UTF-8 (in Excel, as "CSV UTF-8"), or name a log\'s encoding with --encoding.'
     )
 
 
@@ -94,13 +79,10 @@ def replacing(path: str | Path) -> Iterator[TextIO]:
     draft = target.parent / f".{uuid4().hex}.tmp"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        nameless = _nameless_file(target.parent)
-        with open(nameless or draft, "w", encoding="utf-8", newline="") as file:  # noqa: PTH123
+        with draft.open("w", encoding="utf-8", newline="") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if nameless:
-                _give_name(nameless, draft)
         draft.replace(target)
     except OSError as error:
         raise SomError(f"Cannot write {target}: {error.strerror}. Any earlier file is unchanged.") from None
@@ -110,24 +92,7 @@ def replacing(path: str | Path) -> Iterator[TextIO]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Remove what killed processes left half written, where the system has no nameless files."""
+    """Remove what killed processes left half written."""
     for draft in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
         with suppress(OSError):
             draft.unlink()
-
-
-def _nameless_file(folder: Path) -> int | None:
-    """On Linux, a file that vanishes if the process is killed."""
-    with suppress(OSError, AttributeError):
-        return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
-    return None
-
-
-def _give_name(descriptor: int, path: Path) -> None:
-    try:
-        # With a directory's descriptor Python calls linkat, which follows the link in /proc.
-        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
-    except OSError:
-        with open(descriptor, "rb", closefd=False) as source, path.open("wb") as copy:
-            source.seek(0)
-            shutil.copyfileobj(source, copy)

@@ -12,24 +12,14 @@ from som_agents.core.text_files import read_text
 
 MOST_BYTES, MOST_LEVELS = 1_000_000, 20
 
-_KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
-# The parser's time grows with the square of a dotted key's length.
-_DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]{{0,9}}(?:{_KEY_PART}[ \t]*\.[ \t]*){{{10 * MOST_LEVELS}}}", re.MULTILINE)
-
 
 def read_toml(path: str | Path) -> dict[str, Any]:
     text = read_text(path, max_bytes=MOST_BYTES)
     try:
-        if _DEEP_KEY.search(text):
-            raise RecursionError
-        data = tomllib.loads(text)
-    except RecursionError:
-        raise _too_deep(path) from None
-    except ValueError as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         hint = " Put a Windows path in 'single quotes'." if "escape" in str(error).lower() else ""
         raise BadInput(f"{path} is not valid TOML: {str(error)[:200]}.{hint}") from None
-    check_nesting(data, path)
-    return data
 
 
 def check_nesting(data: object, name: object) -> None:
@@ -40,11 +30,7 @@ def check_nesting(data: object, name: object) -> None:
         if not nests:
             return
         level = [part for item in nests for part in (item.values() if isinstance(item, Mapping) else item)]
-    raise _too_deep(name)
-
-
-def _too_deep(name: object) -> BadInput:
-    return BadInput(f"{name} nests lists or tables past the limit of {MOST_LEVELS} levels.")
+    raise BadInput(f"{name} nests lists or tables past the limit of {MOST_LEVELS} levels.")
 
 
 def as_toml(data: Mapping[str, Any]) -> str:

@@ -7,7 +7,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 
 from som_agents.core.concurrency import in_thread, is_blocking, on_own_thread
-from som_agents.llm import plain_http
 from som_agents.llm.profiles.base import Messages, Profile, Settings
 
 _first_loops: dict[int, "weakref.ref[asyncio.AbstractEventLoop] | None"] = {}
@@ -15,7 +14,7 @@ _first_loops: dict[int, "weakref.ref[asyncio.AbstractEventLoop] | None"] = {}
 
 
 async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AIMessage:
-    model, prompt, keywords = call = profile.call(messages, settings)
+    model, prompt, keywords = profile.call(messages, settings)
     seconds = profile.timeout
 
     def request() -> AIMessage:
@@ -27,8 +26,6 @@ async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AI
         if is_blocking():
             return await on_own_thread(request if seconds is None else lambda: in_thread(request).result(seconds))
         async with asyncio.timeout(seconds):
-            if (message := await plain_http.post(call)) is not None:
-                return message
             if profile.local or _may_use_this_loop(profile):
                 try:
                     return await model.ainvoke(prompt, **keywords)

@@ -10,7 +10,6 @@ from langchain_core.rate_limiters import InMemoryRateLimiter
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.secrets import scrub
 from som_agents.core.validation import validate
-from som_agents.llm.plain_http import BODY_OPTIONS, PLAIN_HTTP
 from som_agents.llm.profiles import profile_of
 from som_agents.llm.profiles.base import SAMPLING, TIMEOUT
 from som_agents.llm.providers import api_key, notices, profile_class, split_provider
@@ -84,8 +83,6 @@ def _finish(model: BaseChatModel, settings: ModelSettings) -> None:
     """Set what depends on the class that was made."""
     model.metadata = {**(model.metadata or {}), TIMEOUT: settings.timeout}
     profile, fields = profile_of(model), type(model).model_fields
-    if type(model).__name__ == "ChatOpenAI" and settings.options.keys() <= BODY_OPTIONS:
-        model.metadata[PLAIN_HTTP] = not getattr(model, "openai_proxy", None)
     # Some classes have a default of their own.
     if settings.temperature is None and "temperature" in fields and "temperature" not in settings.options:
         model.temperature = None  # type: ignore[attr-defined]

@@ -38,7 +38,7 @@ def read_table(source: Source, named: Sequence[str]) -> Table:
         if data.startswith(MARKS):
             return _from_workbook(str(source), data, named)
         try:
-            return _from_text(str(source), decode(data, str(source), named), named)
+            return _from_text(str(source), decode(data, str(source)), named)
         except NotText:
             raise BadInput(f"{source} is not a CSV, TSV, Excel or JSON Lines file.") from None
     if hasattr(source, "columns") and hasattr(source, "index"):

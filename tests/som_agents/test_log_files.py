@@ -74,11 +74,6 @@ def test_workbooks_frames_and_dicts_read_the_same(tmp_path):
         assert_clean(read(source))
 
 
-def test_the_columns_names_settle_an_old_encoding(tmp_path):
-    text = CLEAN.replace("player", "игрок").replace("Zoë", "Зоя")
-    assert read(saved(tmp_path, text.encode("cp1251")), actor="Игрок").player[0] == "зоя"
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -181,7 +181,7 @@ def test_a_game_that_could_never_end_in_time_is_refused():
         play("undercover:rounds=10000,votes=10000", "random", "random")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/full and nameless files.")
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/full.")
 def test_a_full_disk_is_one_line_and_a_killed_writer_leaves_nothing(tmp_path):
     program = "from som_agents.cli.console import *\nwith reporting_errors(): print_json({})"
     program = f"import typer\ndef main():\n exec({program!r}, {{}})\ntyper.run(main)"
@@ -194,7 +194,8 @@ def test_a_full_disk_is_one_line_and_a_killed_writer_leaves_nothing(tmp_path):
         file.write("whole")
     assert subprocess.run([sys.executable, "-c", program, tmp_path / "moves.csv"]).returncode == -signal.SIGKILL
     (tmp_path / "run").mkdir()
-    (tmp_path / "run" / f".{'a' * 32}.tmp").touch()
+    (draft,) = tmp_path.glob(".*.tmp")
+    draft.rename(tmp_path / "run" / draft.name)
     play(GAME, "random", "random", out=tmp_path / "run")
     assert not list(tmp_path.glob("run/.*.tmp")) and (tmp_path / "moves.csv").read_text() == "whole"
 

@@ -13,10 +13,7 @@ from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Mo
 from som_agents.arena.journal import DecisionJournal, Send
 from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
-from som_agents.core.gc import collecting_rarely
-from som_agents.core.lazy_packages import import_lazily
 from som_agents.llm.calls import Reply, Request
-from som_agents.llm.plain_http import plain_connections
 from som_agents.llm.transport import RETRY
 from som_agents.results.records import CallKey, Move, Outcome
 
@@ -25,7 +22,6 @@ class MatchWorker:
     """Stands in for the journal on its node. It cannot call the driver, so the driver keeps asking for `news`."""
 
     async def open(self, bundle: WorkerBundle) -> Failure | None:
-        import_lazily()
         self.loop = asyncio.get_running_loop()
         widen_thread_pool(self.loop)
         self._outbox: asyncio.Queue[Message] = asyncio.Queue()
@@ -47,10 +43,8 @@ class MatchWorker:
 
         outcome: Outcome | Failure
         try:
-            with collecting_rarely():
-                journal_for = partial(DecisionJournal, self, match)
-                async with plain_connections():
-                    outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
+            journal_for = partial(DecisionJournal, self, match)
+            outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
             outcome = Outcome(**_as_stored(vars(outcome)))
         except BaseException as error:  # Whatever a user's node raises, the driver is waiting.
             outcome = Failure.of(error)
