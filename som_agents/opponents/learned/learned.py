@@ -23,6 +23,23 @@ class Columns(TypedDict):
     """In a wide table, those that had a column each."""
     export: NotRequired[str]
     """The tool that wrote the log."""
+    after: NotRequired[list[str]]
+    """Observations that are known only after the action, so that only their lags are read."""
+    before: NotRequired[list[str]]
+    date_format: NotRequired[str]
+    common: NotRequired[list[str]]
+    """Observations that are the same for all actors in a period."""
+    calendar: NotRequired[bool]
+    """Whether the rounds are calendar time, in which episodes run side by side."""
+    step: NotRequired[float]
+    """The usual distance between periods, if they are regular."""
+    cycle: NotRequired[int]
+    last: NotRequired[float]
+    events: NotRequired[bool]
+    """Whether there is a row only when the action changes."""
+    digits: NotRequired[int]
+    no_price: NotRequired[list[float]]
+    titles: NotRequired[dict[str, str]]
 
 
 class Learned(TypedDict):
