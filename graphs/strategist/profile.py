@@ -5,7 +5,7 @@ from typing import Any
 
 from som_agents.core.errors import BadInput
 from som_agents.graphs.strategist import memory as stored
-from som_agents.opponents.negotiators.forecaster import Negotiator, records_of
+from som_agents.opponents.negotiators.forecaster import Negotiator
 from som_agents.opponents.negotiators.profile import profile_of
 
 _MOST_SHOWN, _LEAST_WEIGHT = 5, 0.01
@@ -19,10 +19,10 @@ def profile_in(memory: Mapping[str, Any], opponent: str) -> dict[str, Any]:
     known = lasting.get("opponents", {}).get(opponent, {})
     pending = episode.get("opponents", {}).get(opponent, {}).get("pending", {})
     notes = known.get("notes", {}) | {name: note for _, name, _, _, note in pending.get("opinions", ()) if note}
-    records = [r for r in records_of(known.get("states", {}).get(Negotiator.name, {})) if r["counts"].get("replies")]
+    negotiator = profile_of(known.get("states", {}).get(Negotiator.name, {}))
     leaders = _leaders(known.get("weights", {}), notes)
-    profile = {"opponent": opponent, "known": bool(leaders or records), "forecasters": leaders}
-    return profile | (profile_of(records[-1]) if records else {})
+    profile = {"opponent": opponent, "known": bool(leaders or negotiator), "forecasters": leaders}
+    return profile | negotiator
 
 
 def _leaders(weights: Mapping[str, Mapping[str, list[float]]], notes: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ With nothing to consult, score, forecast and respond share one node. docs/strate
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, Literal, cast, get_args
 
 from langchain_core.embeddings import Embeddings
 from langgraph.graph.state import CompiledStateGraph
@@ -21,10 +21,9 @@ from som_agents.graphs.k_level.wiring import k_level
 from som_agents.graphs.som import OpponentModel
 from som_agents.graphs.som import som as som_agent
 from som_agents.graphs.strategist import advisers as advising
-from som_agents.graphs.strategist import bargaining, spending, what_if, wording
 from som_agents.graphs.strategist import memory as stored
+from som_agents.graphs.strategist import spending, what_if, wording
 from som_agents.graphs.strategist.forecasters import built_in
-from som_agents.graphs.strategist.negotiating import Negotiating
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model, move_prompt
 from som_agents.opponents import guarded
@@ -32,7 +31,7 @@ from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.negotiators.forecaster import Negotiator
-from som_agents.planning import lookahead
+from som_agents.planning import bargaining, lookahead
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 # Fewer than SOM keeps on its own: each costs a call for each opponent.
@@ -52,6 +51,8 @@ def strategist(
     llm: bool = True,
     utility: Callable[[dict[str, Any]], float] | None = None,
     explore: bool = True,
+    retract: bool = False,
+    messages: Literal["none", "code", "model"] | None = None,
     forecasters: Sequence[Any] = (),
     load: str | Path | OpponentModel | None = None,
     horizon: Annotated[int, Field(ge=1, le=1000)] = lookahead.HORIZON,
@@ -66,8 +67,11 @@ def strategist(
         model: Advises through K-Level and SOM, and chooses the move where the game gives no payoff.
         llm: False uses no model at all.
         utility: For a negotiation, whose moves are an `Offer`: what given terms gain us over no deal. Code then
-            sets the terms, and the model only reads and writes messages.
+            sets the terms, and the model only reads their messages.
         explore: Whether early deals with an opponent may give up a little to find out its priorities.
+        retract: Whether an offer may be better for us than an earlier one of the same deal.
+        messages: Who writes the message of a move in a negotiation. Code states the terms, and with "model" a model
+            adds a courtesy. By default it is "code" with a model, and "none" without.
         forecasters: Your own, beside the built-in ones. Each is a `Forecaster`, or an agent that predicts.
         load: An opponent model to start from, or its file.
         horizon: The most rounds to look ahead. 1 answers the coming round only.
@@ -94,7 +98,7 @@ def strategist(
         everyone.append(advising.SomForecaster(som_agent(client, k=_HIDDEN_NODES, embedder=embedder)))
     own = _own(everyone, forecasters)
     everyone += own
-    negotiating = Negotiating(client, utility, everyone, own, explore)
+    negotiating = bargaining.Negotiating(client, utility, everyone, own, explore, retract=retract, messages=messages)
     advisers = {forecaster.name: forecaster for forecaster in everyone if forecaster.cost}
     start = (OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {}
 

@@ -85,20 +85,22 @@ class Negotiator(Forecaster):
             return
         before = Talks(view, event["player"], record["issues"], record["pace"])
         talks = Talks(view.replace(history=[*view.history, event]), event["player"], record["issues"], record["pace"])
-        if before.ended:
-            return
         move, scales = talks.moves[-1], Scales(record["issues"])
+        if before.ended or move.kind == "talk":
+            return
         # An acceptance is often logged in the round of the offer that it takes.
-        round = max(move.round, before.their_round) if talks.ours and move.kind != "offer" else move.round
+        round = max(move.round, before.their_round) if talks.ours and talks.ended else move.round
         if (talks.horizon is not None and talks.ours and round > talks.horizon) or (
             move.round < round and before.step == 1
         ):
             _count(record, "answered")
         reply = Reply(
             round=round,
-            kind=cast(Any, move.kind),
+            kind=cast(Any, "offer" if move.kind == "reject" else move.kind),
             to=_position(scales, talks.ours[-1]) if talks.ours else None,
-            counter=_position(scales, move.terms) if move.terms else None,
+            counter=_position(scales, move.terms)
+            if move.kind == "offer" and talks.table.is_whole(move.terms)
+            else None,
             is_last=talks.is_last(round) and bool(talks.ours),
         )
         _add(reply, record, talks, state)
@@ -108,7 +110,7 @@ class Negotiator(Forecaster):
         record = self._record(view, opponent, state)
         assert record is not None, "only a view with an Offer is opened"
         talks = Talks(view, opponent, record["issues"], record["pace"])
-        if talks.unanswered and state.episode.get("refused_after") != view.last_event:
+        if talks.unanswered and talks.ours and state.episode.get("refused_after") != view.last_event:
             state.episode["refused_after"] = view.last_event
             to, round = _position(Scales(record["issues"]), talks.ours[-1]), talks.their_round - talks.step
             _add(Reply(round=round, kind="offer", to=to, counter=None, is_last=False), record, talks, state)

@@ -1,17 +1,18 @@
 """Our own utility, which is the user's code: called with care, and probed for its shape."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from som_agents.core.errors import BadInput
 from som_agents.games.game import game_of
 from som_agents.games.offer import Terms
-from som_agents.games.spaces import show
+from som_agents.games.spaces import Space, is_number, show
 from som_agents.games.view import View
 from som_agents.opponents.negotiators.scales import Floats, Scales
 
@@ -36,6 +37,26 @@ def gain(utility: Utility, terms: Terms) -> float:
         said = "NaN" if value != value else f"{value!r:.60}"
         raise BadInput(f"The utility gave {said} for the terms {show(terms)}. It must give a finite number.")
     return float(value)
+
+
+def gain_from(terms: Terms, utility: Utility, issues: Mapping[str, Any]) -> float:
+    """What their terms gain us. They are ruled out if they leave an issue open, or overstep a range at our cost."""
+    nearest = {}
+    for name, space in issues.items():
+        value = terms.get(name)
+        if space["kind"] == "number" and is_number(value):
+            value = Space.of(space).clamp(value)  # type: ignore[attr-defined]
+        if not Space.of(space).allows(value):
+            return -math.inf
+        nearest[name] = value
+    within = gain(utility, nearest)
+    try:
+        actual = gain(utility, terms)
+    except BadInput:
+        # A utility need not know values that are not legal.
+        return -math.inf
+    is_outside = any(not s["min"] <= terms[name] <= s["max"] for name, s in issues.items() if "min" in s)
+    return -math.inf if is_outside and actual < within else actual
 
 
 def gains(utility: Utility, offers: Sequence[Terms]) -> Floats:

@@ -1,10 +1,11 @@
 """What is known of a negotiating opponent, for a person or a model to read."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from som_agents.opponents.negotiators.forecaster import Record, hypotheses_of
+from som_agents.opponents.negotiators.forecaster import Record, hypotheses_of, records_of
 from som_agents.opponents.negotiators.hypotheses import Hypotheses
 from som_agents.opponents.negotiators.scales import Floats
 
@@ -13,8 +14,13 @@ _FIRM = 0.08
 """It is called firm if its threshold falls by less than this from first to last."""
 
 
-def profile_of(record: Record) -> dict[str, Any]:
-    """Priorities, limit and style, each with an 80% interval or a chance, and the evidence. All plain JSON."""
+def profile_of(known: Mapping[str, Any]) -> dict[str, Any]:
+    """Priorities, limit and style, each with an 80% interval or a chance, and the evidence. All plain JSON.
+
+    `known` is the lasting state of the forecaster `negotiator`. The profile is empty if the opponent has never replied.
+    """
+    if not (record := next((r for r in reversed(records_of(known)) if r["counts"].get("replies")), None)):
+        return {}
     guess = hypotheses_of(record)
     scales, top = guess.scales, guess.top_chances()
     (ideal,) = scales.terms(scales.best(guess.shapes.mean(0))[None])

@@ -57,6 +57,8 @@ class Scales:
         self.each = [Scale(Space.of(issues[name])) for name in self.names]
         self.issue_of_knot = np.repeat(np.arange(len(self.each)), [scale.knots for scale in self.each])
         self.knots = np.concatenate([np.arange(scale.knots) for scale in self.each]).astype(np.float32)
+        self._last = np.array([scale.knots - 1 for scale in self.each], np.float32)[self.issue_of_knot]
+        self._ends = (self.knots == self._last).astype(np.float32) - (self.knots == 0)
         self.slices = [slice(*np.searchsorted(self.issue_of_knot, [i, i + 1])) for i in range(len(self.each))]
 
     @property
@@ -74,9 +76,11 @@ class Scales:
         return [dict(zip(self.names, values, strict=True)) for values in zip(*columns, strict=True)]
 
     def features(self, positions: Floats) -> Floats:
-        """Knots by offers: how much of each knot's value an offer gets."""
-        distances = np.abs(positions.astype(np.float32)[:, self.issue_of_knot] - self.knots)
-        features: Floats = np.maximum(0, 1 - distances).T
+        """Knots by offers: how much of each knot's value an offer gets. Past an end, it goes on at its mean slope."""
+        places = positions.astype(np.float32)[:, self.issue_of_knot]
+        within = np.clip(places, 0, self._last)
+        beyond = np.clip((places - within) / np.maximum(1, self._last), -1e3, 1e3) * self._ends
+        features: Floats = (np.maximum(0, 1 - np.abs(within - self.knots)) + beyond).T
         return features
 
     def best(self, values: Floats) -> Floats:

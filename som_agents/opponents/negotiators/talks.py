@@ -1,23 +1,14 @@
 """Reads a view as a negotiation between two sides: the offers so far, and how the rounds run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from som_agents.core.errors import BadInput, IllegalMove
-from som_agents.games.offer import Offer, Terms
+from som_agents.core.errors import BadInput
+from som_agents.games.offer import Offer
 from som_agents.games.spaces import Choice, Number, Space, is_number
 from som_agents.games.view import View
-
-
-@dataclass(frozen=True)
-class Move:
-    ours: bool
-    round: int
-    kind: str
-    terms: Terms | None
-    message: str
+from som_agents.opponents.negotiators.table import Table
 
 
 def issues_of(view: View, opponent: str) -> dict[str, Space] | None:
@@ -53,26 +44,31 @@ class Talks:
     """
 
     def __init__(self, view: View, opponent: str, issues: Mapping[str, Any], usual: Mapping[str, int]) -> None:
-        self.issues = issues
-        self.moves = _moves(view, opponent, Offer(issues))
-        self.ours = [move.terms for move in self.moves if move.ours and move.terms]
-        self.theirs = [move.terms for move in self.moves if not move.ours and move.terms]
-        self.ended = bool(self.moves) and self.moves[-1].kind != "offer"
+        self.issues, self.seat = issues, view.seat
+        self.table = table = Table((e for e in view.history if e["player"] in (view.seat, opponent)), issues)
+        self.moves, self.standing, self.ended = table.moves, table.standing.get(opponent, {}), bool(table.ending)
+        offers = [move for move in self.moves if move.kind == "offer" and table.is_whole(move.terms)]
+        self.ours = [move.terms for move in offers if move.player == view.seat]
+        self.theirs = [move.terms for move in offers if move.player == opponent]
         self.horizon = _horizon(view)
         self.pace = dict(usual)
         for before, move in pairwise(self.moves):
-            if move.ours != before.ours and move.kind == "offer":
-                self.pace["to_us" if move.ours else "to_them"] = max(0, move.round - before.round)
+            if move.player != before.player and move.kind not in ("accept", "walk"):
+                self.pace["to_us" if move.player == view.seat else "to_them"] = max(0, move.round - before.round)
         last = self.moves[-1] if self.moves else None
-        to_us = self.pace.get("to_us", max(0, view.round - last.round) if last and not last.ours else 1)
-        self.to_them = self.pace.get("to_them", int(bool(self.moves) and not self.moves[0].ours))
+        to_us = self.pace.get("to_us", max(0, view.round - last.round) if last and last.player == opponent else 1)
+        self.to_them = self.pace.get("to_them", int(bool(self.moves) and self.moves[0].player == opponent))
         """The rounds from an offer of ours to their reply."""
         self.step = max(1, to_us + self.to_them)
         """The rounds from one move of a side to its next."""
-        self.unanswered = bool(last and last.ours and not self.ended and view.to_move == [view.seat])
+        self.unanswered = bool(
+            last and (last.player, last.kind) == (view.seat, "offer") and view.to_move == [view.seat]
+        )
         """Our offer was refused in silence, and it is our turn again."""
         self.our_round = (
-            view.round if last is None else last.round + (self.step * self.unanswered if last.ours else to_us)
+            view.round
+            if last is None
+            else last.round + (self.step * self.unanswered if last.player == view.seat else to_us)
         )
         """The round of our move: the one to be made, or the one that awaits its reply."""
         self.their_round = self.our_round + self.to_them if last else view.round
@@ -87,28 +83,3 @@ def _horizon(view: View) -> int | None:
     if rounds is not None and not (is_number(rounds) and rounds >= 1):
         raise BadInput(f'options["rounds"] is the last round, a number from 1, not {rounds!r:.40}.')
     return None if rounds is None else int(rounds)
-
-
-def _moves(view: View, opponent: str, space: Offer) -> list[Move]:
-    moves: list[Move] = []
-    offered: set[bool] = set()
-    for event in view.history:
-        if event["player"] not in (view.seat, opponent):
-            continue
-        ours, action, where = event["player"] == view.seat, event["action"], f"in round {event['round']}"
-        message = action.get("message") if isinstance(action, Mapping) else None
-        try:
-            # A message is only read, so it may be of any length.
-            move = space.check({**action, "message": None} if message else action)
-        except IllegalMove as error:
-            raise BadInput(f"The move of {event['player']} {where} cannot be read: {error}.") from None
-        if moves and moves[-1].kind != "offer":
-            if move["kind"] == moves[-1].kind:
-                continue
-            raise BadInput(f"{event['player']} moves {where}, after the talks ended. Give each deal its own episode.")
-        kind = move.pop("kind")
-        if kind == "accept" and (not ours) not in offered:
-            raise BadInput(f"{event['player']} accepts {where}, but there is no offer to accept.")
-        offered.add(ours)
-        moves.append(Move(ours, event["round"], kind, move or None, message if isinstance(message, str) else ""))
-    return moves

@@ -1,5 +1,7 @@
-"""Bargaining: the offer, acceptance or walk-away with the best expected final gain."""
+"""Bargaining: the offer, acceptance or walk-away with the best expected final gain, and its message."""
 
-from som_agents.planning.bargaining.plan import Bargaining, Line
+from som_agents.planning.bargaining.messages import statement
+from som_agents.planning.bargaining.negotiating import Negotiating
+from som_agents.planning.bargaining.turn import opponent_in, with_spaces
 
-__all__ = ["Bargaining", "Line"]
+__all__ = ["Negotiating", "opponent_in", "statement", "with_spaces"]

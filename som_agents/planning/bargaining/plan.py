@@ -12,7 +12,7 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.games.offer import Offer, Terms
 from som_agents.opponents.negotiators.belief import Belief
-from som_agents.opponents.negotiators.gain import Utility, gain, gains
+from som_agents.opponents.negotiators.gain import Utility, gain, gain_from, gains
 from som_agents.opponents.negotiators.prior import LONGEST
 from som_agents.opponents.negotiators.scales import Floats
 from som_agents.planning.bargaining.offers import Offers
@@ -55,9 +55,9 @@ class Bargaining:
 
     def __init__(self, legal: Offer, utility: Utility, belief: Belief, *, explore: bool = True) -> None:
         self.legal, self.utility, self.belief, self.talks = legal, utility, belief, belief.talks
-        if self.talks.ended:
-            raise BadInput("These talks have ended, so there is no move to make. Give a new deal its own episode.")
-        self.standing = gain(utility, self.talks.theirs[-1]) if self.talks.theirs else None
+        ending = self.talks.table.ending
+        taken = ending.terms if ending else self.talks.standing
+        self.standing = gain_from(taken, utility, self.talks.issues) if taken else None
         self.offers = Offers(legal, utility, belief)
         self._curiosity = _CURIOSITY * (0 < belief.deals < _EXPLORING) * explore
         if self._curiosity and len(legal.issues) > 1:
@@ -69,7 +69,9 @@ class Bargaining:
 
     def best(self) -> Line:
         """The move with the best expected final gain. It never offers or accepts less than no deal."""
-        lines = [self._best_offer()] if "offer" in self.legal.kinds and self.offers.terms else []
+        lines = (
+            [self._best_offer()] if "offer" in self.legal.kinds and self.offers.terms and not self.talks.ended else []
+        )
         if self.talks.horizon is None and len(self.talks.ours) >= LONGEST and "walk" in self.legal.kinds:
             lines = []
         lines += map(self.line, self.endings())
@@ -88,7 +90,7 @@ class Bargaining:
             return Line(action, 0.0)
         if action["kind"] == "accept":
             if self.standing is None:
-                raise BadInput("There is no offer to accept: the opponent has made none yet.")
+                raise BadInput("There is no offer to accept: the opponent has none on the table.")
             return Line(action, self.standing)
         terms = self.legal.terms(action)
         return self._starting_with(terms, gain(self.utility, terms), accepted)

@@ -1,11 +1,10 @@
 """What the strategist does besides its usual steps when a view is a negotiation."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+from som_agents.core.errors import BadInput
 from som_agents.games.view import Event, View
-from som_agents.graphs.strategist import messages
-from som_agents.graphs.strategist.bargaining import Turn, answered, opponent_in
 from som_agents.llm import ModelClient
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
@@ -13,8 +12,8 @@ from som_agents.opponents.futures import with_our_move
 from som_agents.opponents.learned.traits import MOST_ITEMS, belief_in_view, trait_in
 from som_agents.opponents.negotiators.forecaster import Negotiator, Said
 from som_agents.opponents.negotiators.gain import Utility, utility_for
-
-_LEAST_SURE = 0.6
+from som_agents.planning.bargaining import messages
+from som_agents.planning.bargaining.turn import Turn, answered, opponent_in
 
 
 class Negotiating:
@@ -26,8 +25,14 @@ class Negotiating:
         utility: Utility | None,
         usual: list[Forecaster],
         own: list[Forecaster],
-        explore: bool,
+        explore: bool = True,
+        *,
+        retract: bool = False,
+        messages: Literal["none", "code", "model"] | None = None,
     ) -> None:
+        if messages == "model" and client is None:
+            raise BadInput('With messages="model" the strategist needs a model. With "code" it needs none.')
+        self._retract, self._messages = retract, messages or ("code" if client else "none")
         self._client, self._utility, self._usual, self._own = client, utility, usual, own
         self._negotiator, self._explore = Negotiator(utility), explore
 
@@ -47,7 +52,7 @@ class Negotiating:
         negotiator, state = self._negotiator, ensemble.state(opponent, self._negotiator)
         talks = negotiator.open(view, opponent, state)
         ensemble.learn(view, events)
-        written = [move.message for move in talks.moves if move.message and not move.ours]
+        written = [move.message for move in talks.moves if move.message and move.player == opponent]
         if len(written) > state.episode.get("read", 0):
             state.episode["read"] = len(written)
             if said := await self._read(view, opponent, written, list(talks.issues), state.memory):
@@ -80,9 +85,10 @@ class Negotiating:
         fields, action = turn.decision(), turn.best.action
         self._negotiator.sent(view, turn.opponent, action, ensemble.state(turn.opponent, self._negotiator))
         ensemble.keep_states(turn.opponent)
-        if self._client:
-            name, chance = max(turn.belief.guess.top_chances().items(), key=lambda pair: pair[1])
-            fields["action"] = await messages.worded(self._client, view, action, name if chance > _LEAST_SURE else None)
+        if self._messages != "none":
+            writer, talks = self._client if self._messages == "model" else None, turn.belief.talks
+            accepted = talks.table.ending.terms if talks.table.ending else talks.standing
+            fields["action"] = await messages.with_message(action, accepted, view, writer)
         return fields, with_our_move(view, action) if action["kind"] == "offer" else None
 
     async def _read(

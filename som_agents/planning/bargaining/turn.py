@@ -14,7 +14,7 @@ from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import with_our_move
 from som_agents.opponents.negotiators.forecaster import Negotiator
 from som_agents.opponents.negotiators.gain import Utility, gain
-from som_agents.planning.bargaining import Bargaining, Line
+from som_agents.planning.bargaining.plan import Bargaining, Line
 
 _ALTERNATIVES = 12
 _LEAST_SHOWN = 0.0005
@@ -111,6 +111,10 @@ class Turn:
 
     def _why(self, outlook: Mapping[str, Any]) -> str:
         standing = self.bargaining.standing
+        if ending := self.belief.talks.table.ending:
+            if ending.kind == "walk":
+                return "the talks have ended with no deal."
+            return f"terms were accepted that gain us {_rounded(standing)}."
         if self.best.action["kind"] == "accept":
             return f"their offer gains us {_rounded(standing)}, and going on is not expected to gain more."
         if self.best.action["kind"] == "walk":
@@ -157,7 +161,7 @@ def _likeliest(replies: list[dict[str, Any]]) -> Any:
 
 
 def _rounded(gained: Any) -> str:
-    return show(float(f"{gained:.3g}"))
+    return "less than no deal" if gained == -math.inf else show(float(f"{gained:.3g}"))
 
 
 def _plain(gained: float) -> float:
