@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -11,36 +12,21 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.games.formula_syntax import Tree, branches, read, walk, write
+from som_agents.games.formula_syntax import HISTORY, Tree, branches, read, walk, write
 
 Cell = float | str | None
 Role = Literal["condition", "branch", "term", "result"]
 _Compiled = Callable[[Mapping[str, Any]], Any]
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "**": math.pow,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "negative": operator.neg,
-    "not": operator.not_,
-    "min": min,
-    "max": max,
-    "abs": abs,
-    "round": round,
-    "floor": math.floor,
-    "ceil": math.ceil,
-    "sqrt": math.sqrt,
-    "log": math.log,
-    "exp": math.exp,
-}
+DRAW = "random()"
+"""The input that holds a mixed strategy's draw, from 0 to 1. Without it the draw is 0.5."""
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "**": math.pow}
+_OPERATIONS |= {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod, "negative": operator.neg}
+_OPERATIONS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "not": operator.not_}
+_OPERATIONS |= {f.__name__: f for f in (min, max, abs, round, math.floor, math.ceil, math.sqrt, math.log, math.exp)}
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {"sum": sum, "highest": max, "lowest": min, "ever": any}
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 
 
 class Part(NamedTuple):
@@ -52,7 +38,7 @@ class Part(NamedTuple):
 
 
 class Formula:
-    """A bounded tree of arithmetic, `min`, `max`, comparisons and `if`. It is data, and never runs as code.
+    """A bounded tree of arithmetic, tests, summaries of the history and state. It is data, and never runs as code.
 
     Args:
         tree: What `Formula.parse` reads from a text.
@@ -81,10 +67,32 @@ class Formula:
         """The standard spelling. A name that is not one plain word stands in backticks."""
         return write(self.tree)
 
-    @property
+    @cached_property
     def parents(self) -> list[str]:
-        """The names that it reads."""
-        return list(dict.fromkeys(node[1] for node in walk(self.tree) if node[0] == "name"))
+        """The inputs that it reads."""
+        return list(dict.fromkeys(n[1] for n in walk(self.tree) if n[0] == "name" and n[1] not in self.remembered))
+
+    @cached_property
+    def remembered(self) -> dict[str, tuple[Tree, _Compiled]]:
+        """Its state, by name, and its summaries of the history, by text, in the order in which they are computed."""
+        found: dict[str, tuple[Tree, _Compiled]] = {}
+        for node in walk(self.tree):
+            if node[0] in HISTORY:
+                found.setdefault(write(node), (node, _compile(node[1])))
+            elif node[0] == "=" and found.setdefault(node[1][1], (node, _compile(node[2])))[0] is not node:
+                raise BadInput(f"The formula {self.text!r:.80} sets {node[1][1]!r:.40} twice.")
+        return found
+
+    def follow(self, row: Mapping[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
+        """One turn's inputs, with its state and summaries added. `kept` starts as `{}`, and goes from turn to turn."""
+        row = {**row, **{key: kept.get(key, 0.0) for key, (node, _) in self.remembered.items() if node[0] == "="}}
+        for key, (node, compute) in self.remembered.items():
+            value = compute(row)
+            if node[0] == "=":
+                row[key] = kept[key] = row[key] if value is None else value
+            else:
+                row[key], kept[key] = _summary(node, kept.get(key, []), value)
+        return row
 
     def value(self, row: Mapping[str, Any], given: Mapping[str, Any] | None = None) -> Cell:
         """Its value for one row of inputs. None if it needs a missing input, divides by zero or overflows.
@@ -99,15 +107,14 @@ class Formula:
     def parts(self) -> list[Part]:
         """Its conditions, branches and compound terms, each after its inputs. The last part is the whole."""
         found: dict[str, Part] = {}
+        if self.remembered:
+            return [Part(self.text, "result", self.parents)]
         _add_part(self.tree, "result", found)
         return list(found.values())
 
     @cached_property
     def _compiled(self) -> _Compiled:
         return _compile(self.tree)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Formula, (self.tree,)
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -131,6 +138,7 @@ def cell(value: Any) -> Cell:
 @lru_cache(maxsize=1024)
 def _parsed(text: str) -> Formula:
     formula = Formula(read(text))
+    formula.remembered  # noqa: B018 - It refuses a name that is set twice.
     try:
         read(formula.text)
     except BadInput as error:  # Rules are stored in their standard spelling, which may be longer.
@@ -138,12 +146,33 @@ def _parsed(text: str) -> Formula:
     return formula
 
 
+def _summary(node: Tree, past: list[Any], value: Cell) -> tuple[Cell, list[Any]]:
+    """Its value at this turn, and what the next needs: the latest turns' values, or else a running figure."""
+    op, turns = node[0], int(node[2][1]) if len(node) > 2 else 0
+    if op == "lag":
+        past = [*(past or [None] * (turns or 1)), value]
+        return past[0], past[1:]
+    if op == "mean" and not turns:
+        total, count = past or (0.0, 0)
+        total, count = (cell(total + value) or 0.0, count + 1) if isinstance(value, float) else (total, count)
+        return total / count if count else None, [total, count]
+    past = [*past, value][-turns:]
+    numbers = [each for each in past if isinstance(each, float | int)]
+    if not numbers and op not in ("sum", "ever"):
+        return None, past[-turns or -1 :]
+    result = cell(sum(numbers) / len(numbers) if op == "mean" else _SUMMARIES[op](numbers))
+    return result, past if turns else [result]
+
+
 def _compile(tree: Tree) -> _Compiled:
-    op, first = tree[:2]
+    op = tree[0]
     if op == "value":
-        return lambda row: first
-    if op == "name":
-        return lambda row: cell(row.get(first))
+        return lambda row: tree[1]
+    if op in ("name", "random", *HISTORY):
+        key, absent = tree[1] if op == "name" else write(tree), 0.5 if op == "random" else None
+        return lambda row: cell(row.get(key, absent))
+    if op == ";":
+        return _compile(tree[2])
     operands = [_compile(branch) for branch in tree[1:]]
 
     def choose(row: Mapping[str, Any]) -> Any:
@@ -162,6 +191,17 @@ def _compile(tree: Tree) -> _Compiled:
         left, right = operands[0](row), operands[1](row)
         return None if left is None or right is None else float((left == right) == (op == "=="))
 
+    def default(row: Mapping[str, Any]) -> Any:
+        return operands[1](row) if (value := operands[0](row)) is None else value
+
+    def number(row: Mapping[str, Any]) -> Any:
+        found = _NUMBER.findall(value) if isinstance(value := operands[0](row), str) else [value]
+        return cell(float(str(found[-1]).replace(",", ""))) if found and value is not None else None
+
+    def contains(row: Mapping[str, Any]) -> Any:
+        text, word = operands[0](row), operands[1](row)
+        return float(isinstance(text, str) and isinstance(word, str) and word.casefold() in text.casefold())
+
     def calculate(row: Mapping[str, Any]) -> Any:
         values = [operand(row) for operand in operands]
         for value in values:
@@ -173,7 +213,8 @@ def _compile(tree: Tree) -> _Compiled:
             return None
         return result if math.isfinite(result) else None
 
-    return {"if": choose, "and": join, "or": join, "==": match, "!=": match}.get(op, calculate)
+    special = {"if": choose, "and": join, "or": join, "==": match, "!=": match}
+    return (special | {"default": default, "number": number, "contains": contains}).get(op, calculate)
 
 
 def _with_parts(tree: Tree, given: Mapping[str, Any]) -> Tree:

@@ -1,71 +1,92 @@
-"""What a rule may read before a player's next action: its variables, ours, and the latest actions."""
+"""What a rule may read before a player's next action: the players' variables, and the latest actions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from statistics import mode
 from typing import Any
 
-from som_agents.games.view import Event, View
+from som_agents.games.formula import Formula
+from som_agents.games.view import Event, Player, View
 
 _LONGEST_LABEL = 40
-_MOST_EVENTS = 400
+_EVENTS_FOR_EACH, _MOST_EVENTS = 8, 400
 _LAGS = ("last_", "second_last_")
-_MEANINGS = {
-    "last_": "the last {}",
-    "second_last_": "its {} before the last",
-    "our_last_": "our last {}",
-    "our_second_last_": "our {} before the last",
-    "our_": "our {}",
-    "others_last_": "the other players' last {}",
-}
 
 
-def rule_inputs(view: View, player: str, variables: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def rule_inputs(
+    view: View, player: str, variables: Mapping[str, Any] | None = None, also: Iterable[str] = ()
+) -> dict[str, Any]:
     """The inputs by name. "Our" means the view's seat, and an input that does not exist yet is left out.
 
     With actions called "bid" they are the player's variables, `round`, `last_bid`, `second_last_bid`,
     `our_last_bid`, `our_second_last_bid`, each of our variables as `our_…`, and at a table of three or more
-    `others_last_mean_bid`, `others_last_max_bid` and `others_last_min_bid`. A record's fields go by their own names.
+    `others_last_bid` and its `mean`, `max` and `min`. A record's fields go by their own names. Messages, and a named
+    player's inputs such as `P3.last_bid`, are given only if `also` asks for them.
     """
-    players, seat = view.players, view.seat
-    own = variables or players[player]["variables"]
-    row = {name: value for name, value in own.items() if _is_input(value)}
-    row.setdefault("round", view.round)
-    latest: dict[str, list[Event]] = {}
-    for event in reversed(view.history[-min(3 * len(players), _MOST_EVENTS) :]):
-        latest.setdefault(event["player"], []).append(event)
-    _add_lags(row, "", latest.get(player, []))
-    if seat != player:
-        _add_lags(row, "our_", latest.get(seat, []))
-        for name, value in players[seat]["variables"].items():
-            if name != "round" and _is_input(value):
-                row.setdefault(f"our_{name}", value)
-    others = [events[0] for other, events in latest.items() if other != player]
-    if any(event["player"] != seat for event in others):
-        _add_others(row, others, players)
+    players, seat, lags, rounds = view.players, view.seat, dict[str, dict[str, Any]](), dict[str, int]()
+    for event in reversed(view.history[-min(_EVENTS_FOR_EACH * len(players), _MOST_EVENTS) :]):
+        own = lags.setdefault(event["player"], {})
+        rounds.setdefault(event["player"], event["round"])
+        for name, value in action_fields(event).items():
+            if value is not None:
+                own.setdefault(_LAGS[f"last_{name}" in own] + name, value)
+    ours = {**players[seat]["variables"], "round": None} if seat != player else {}
+    named = [(variables or players[player]["variables"]), {"round": view.round}, lags.get(player, {})]
+    named += [{f"our_{name}": each[name] for name in each} for each in (lags.get(seat, {}), ours) if ours]
+    row: dict[str, Any] = {}
+    for name, value in (pair for each in named for pair in each.items() if _is_input(*pair)):
+        row.setdefault(name, value)
+    newest = max((round for other, round in rounds.items() if other != player), default=0)
+    others = [lags[other] for other in lags if other != player and (players[other]["legal"] or rounds[other] == newest)]
+    if lags.keys() - {player, seat} or any(name.startswith("others_") for name in also):
+        row |= {name: value for name, value in _of_others(others) if name not in row}
+    for name in (name for name in also if name not in row):
+        owner, _, rest = (f"{seat}.{name[4:]}" if name.startswith("our_") else name).rpartition(".")
+        if (owner := owner or player) in players:
+            row[name] = lags.get(owner, {}).get(rest, players[owner]["variables"].get(rest))
     return row
 
 
-def input_names(view: View, player: str) -> list[str]:
-    """Every name that `rule_inputs` gives for this player, now or once more has been played."""
-    legal: Mapping[str, Any] = view.players[player]["legal"] or {}
-    fields = legal.get("fields") or [legal.get("name", "action")]
-    prefixes = [*_LAGS, *(f"our_{lag}" for lag in _LAGS)]
-    prefixes += [f"others_last_{figure}" for figure in ("mean_", "max_", "min_", "") if len(view.players) > 2]
-    ours = [f"our_{name}" for name in view.players[view.seat]["variables"] if name != "round"]
-    lags = [prefix + field for prefix in prefixes for field in fields]
-    return list(dict.fromkeys([*view.players[player]["variables"], "round", *lags, *ours, *rule_inputs(view, player)]))
+def turns(view: View, player: str, action: str, after: int = -1) -> Iterator[tuple[View, Event]]:
+    """Each event after this id in which the player gave this action or field, with the view that it acted in."""
+    history, at_once = view.history, len(view.to_move) != 1
+    for index in range(len(history) - len(view.since(after)), len(history)):
+        event, start = history[index], index
+        if event["player"] != player or action_fields(event).get(action) is None:
+            continue
+        while at_once and start and all(history[start - 1][key] == event[key] for key in ("round", "kind")):  # type: ignore[literal-required]
+            start -= 1
+        moved = [e for e in history[start : start + len(view.players)] if e["round"] == event["round"]]
+        then = {e["player"]: Player(variables=e["variables"], legal=view.players[e["player"]]["legal"]) for e in moved}
+        earlier = history[max(0, start - _MOST_EVENTS) : start]
+        yield view.replace(history=earlier, round=event["round"], players=view.players | then), event
 
 
-def input_meaning(name: str) -> str:
-    """What an input's name stands for, in a few words."""
-    for prefix, meaning in _MEANINGS.items():
-        if name.startswith(prefix):
-            return meaning.format(name.removeprefix(prefix).replace("_", " "))
-    return "the round" if name == "round" else f"its {name.replace('_', ' ')}"
+def inputs_for(
+    formula: Formula, view: View, player: str, action: str = "", kept: Mapping[str, Any] | None = None, after: int = -1
+) -> dict[str, Any]:
+    """All that the formula reads at the player's next turn. `kept` is its memory of the turns up to the id `after`."""
+    kept, legal = dict(kept or {}), view.players[player]["legal"]
+    for before, _ in turns(view, player, action or legal.name, after) if formula.remembered and legal else ():
+        formula.follow(rule_inputs(before, player, also=formula.parents), kept)
+    return formula.follow(rule_inputs(view, player, also=formula.parents), kept)
 
 
-def is_remote(name: str) -> bool:
-    """Whether it is an input that opponents seldom go by, so that a rule needs more evidence to use it."""
-    return name.startswith(("our_", "others_last_", "second_last_")) and not name.startswith("our_last_")
+def input_names(view: View, player: str, *, named: bool = False) -> list[str]:
+    """Every name that `rule_inputs` gives for this player, now or later. With `named`, also those given on demand."""
+    legal: Mapping[str, Any] = view.players[player]["legal"] or {"name": "action", "kind": ""}
+    spaces = legal.get("fields") or {legal["name"]: legal}
+    names = [*view.players[player]["variables"], "round"]
+    names += [owner + lag + field for owner in ("", "our_") for lag in _LAGS for field in spaces if field != "message"]
+    for field in (field for field in spaces if field != "message" and (named or len(view.players) > 2)):
+        figures = ("", "mean_", "max_", "min_") if spaces[field]["kind"] == "number" else ("",)
+        names += [f"others_last_{figure}{field}" for figure in figures]
+    names += [f"our_{name}" for name in view.players[view.seat]["variables"] if name != "round"]
+    if named:
+        fields = [*spaces, "message", *(name for e in view.history[-_MOST_EVENTS:] for name in action_fields(e))]
+        lags = [lag + field for field in dict.fromkeys(fields) for lag in _LAGS]
+        names += [*lags, *(f"our_{lag}" for lag in lags)]
+        names += [f"{other}.{name}" for other, entry in view.players.items() for name in (*lags, *entry["variables"])]
+    return list(dict.fromkeys([*names, *rule_inputs(view, player)]))
 
 
 def action_fields(event: Event) -> Mapping[str, Any]:
@@ -74,29 +95,19 @@ def action_fields(event: Event) -> Mapping[str, Any]:
     return action if isinstance(action, dict) else {event["kind"]: action}
 
 
-def _is_input(value: Any) -> bool:
-    return len(value) <= _LONGEST_LABEL if isinstance(value, str) else isinstance(value, int | float)
+def _is_input(name: str, value: Any) -> bool:
+    if isinstance(value, str | list):
+        is_short = len(value) <= (_LONGEST_LABEL if isinstance(value, str) else 3 * ("last_" in name))
+        return is_short and not name.endswith("last_message")
+    return isinstance(value, int | float)
 
 
-def _add_lags(row: dict[str, Any], owner: str, events: list[Event]) -> None:
-    for lag, event in zip(_LAGS, events, strict=False):
-        for name, value in action_fields(event).items():
-            if name != "message" and (_is_input(value) or (isinstance(value, list) and len(value) <= 3)):
-                row.setdefault(owner + lag + name, value)
-
-
-def _add_others(row: dict[str, Any], events: list[Event], players: Mapping[str, Any]) -> None:
-    newest = max(event["round"] for event in events)
-    actions: dict[str, list[Any]] = {}
-    for event in events:
-        if event["round"] == newest or players[event["player"]]["legal"]:
-            for name, value in action_fields(event).items():
-                if name != "message" and _is_input(value):
-                    actions.setdefault(name, []).append(value)
-    for name, values in actions.items():
-        if not any(isinstance(value, str) for value in values):
-            row.setdefault(f"others_last_mean_{name}", sum(values) / len(values))
-            row.setdefault(f"others_last_max_{name}", max(values))
-            row.setdefault(f"others_last_min_{name}", min(values))
-        elif len(events) == 1:
-            row.setdefault(f"others_last_{name}", values[0])
+def _of_others(lags: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Of labels, `others_last_…` is the commonest, and of numbers it is the mean."""
+    for name in dict.fromkeys(name for each in lags for name in each if name.startswith("last_")):
+        values = [each[name] for each in lags if _is_input(name, each.get(name)) and not isinstance(each[name], list)]
+        if values and not any(isinstance(value, str) for value in values):
+            figures = {"mean_": (mean := sum(values) / len(values)), "max_": max(values), "min_": min(values), "": mean}
+            yield from ((f"others_last_{figure}{name.removeprefix('last_')}", figures[figure]) for figure in figures)
+        elif values:
+            yield f"others_{name}", mode(values)

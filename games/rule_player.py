@@ -5,8 +5,8 @@ from typing import Any
 from som_agents.core.errors import BadInput
 from som_agents.core.options import Share, checks_options
 from som_agents.core.seeds import derive_rng
-from som_agents.games.formula import Formula, cell
-from som_agents.games.rule_inputs import input_names, rule_inputs
+from som_agents.games.formula import DRAW, Formula, cell
+from som_agents.games.rule_inputs import input_names, inputs_for
 from som_agents.games.scripted import Script, random_move
 from som_agents.games.spaces import Choice, Number
 from som_agents.games.view import View
@@ -20,7 +20,7 @@ def rule(*, formula: str = "", noise: Share = 0.0) -> Script:
     "our" means the first other seat.
     """
     parsed = _parse(formula)
-    if not parsed.parents and parsed.value({}) is None:
+    if not parsed.parents and parsed.value(parsed.follow({}, {})) is None:
         raise BadInput(f"The formula {formula!r:.80} never has a value.")
 
     def play(view: View, seed: int) -> Any:
@@ -28,12 +28,12 @@ def rule(*, formula: str = "", noise: Share = 0.0) -> Script:
         if not isinstance(legal, Number | Choice):
             raise BadInput(f"It plays numbers and choices, and a move here is {legal.describe()}.")
         watched = view.as_seen_by(next((seat for seat in view.players if seat != view.seat), view.seat))
-        row = rule_inputs(watched, view.seat)
-        value = parsed.value(row)
+        draw = derive_rng(seed, "draw", view.last_event).random()
+        value = parsed.value(inputs_for(parsed, watched, view.seat) | {DRAW: draw})
         if formula in legal.get("options", ()) and formula not in input_names(watched, view.seat):
             value = formula  # A spec takes the quotes off 'fold'.
         if value is None:
-            Formula.parse(parsed.text, input_names(watched, view.seat))
+            Formula.parse(parsed.text, input_names(watched, view.seat, named=True))
             return random_move(view, seed)
         if isinstance(legal, Number) and isinstance(value, float):
             number = min(max(value * rng.gauss(1, noise), legal["min"]), legal["max"])

@@ -8,8 +8,8 @@ from som_agents import play
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Number, Record, SurvivalAuction, View
 from som_agents.games.formula import Formula
-from som_agents.games.formula_syntax import COMPARISONS, FUNCTIONS
-from som_agents.games.rule_inputs import input_names, rule_inputs
+from som_agents.games.formula_syntax import COMPARISONS
+from som_agents.games.rule_inputs import input_names, inputs_for, rule_inputs
 from som_agents.games.rule_player import rule
 from som_agents.opponents.rules.columns import as_column, evaluate
 
@@ -39,6 +39,9 @@ ROW = {"a": 6, "b": 4, "zero": 0, "mood": "calm", "our price": 10, "मूल्
         ("(-8) ** 0.5", None),
         ("mood * 999999999999", None),
         ("absent + 1", None),
+        ("default(absent, 007) + default(class, 1) + default(a, 0)", 14),
+        ("number('not 900, but $1,250.50 today') + contains(mood, 'CALM')", 1251.5),
+        ("number(mood)", None),
         ("1 if absent > 1 else 2", None),
     ],
 )
@@ -50,12 +53,18 @@ def test_a_formula_has_pythons_meaning_or_no_value(text, value):
     ("text", "cause"),
     [
         ("__import__('os')", "not one of the functions"),
-        ("a.real", "no meaning"),
+        ("(a).real", "no meaning"),
         ("[a for a in b]", "no meaning"),
-        ("a if b", "'else' is missing"),
-        ("a b", "stands where"),
-        ("", "is missing"),
-        ("min(a)", "two values"),
+        ("a if b", "expected 'else'"),
+        ("a b", "invalid syntax"),
+        ("", "not an expression"),
+        ("a, b", "not an expression"),
+        ("min(*a, b)", "not an expression"),
+        ("a; b", "must set a name"),
+        ("x = 1; x = 2; x", "twice"),
+        ("lag(a, b)", "whole number from 1 to 200"),
+        ("sum(a, 1e9)", "whole number from 1 to 200"),
+        ("min(a)", "at least 2"),
         ("1e999", "too large"),
         ("(" * 900 + "a" + ")" * 900, "nested"),
         ("-" * 1500 + "a", "nested"),
@@ -75,9 +84,9 @@ def any_formula(rng, depth):
     if depth == 0 or rng.random() < 0.2:
         return rng.choice(["a", "b", "mood", "`our price`", "0", "1", "-2", "0.5", "1e200", "'calm'"])
     x, y, z = (f"({any_formula(rng, depth - 1)})" for _ in range(3))
-    function = rng.choice(FUNCTIONS)
+    function = rng.choice(["min", "max", "abs", "round", "floor", "ceil", "sqrt", "log", "exp", "default", "number"])
     binary = f"{x} {rng.choice(['+', '-', '*', '/', '//', '%', '**', 'and', 'or', *COMPARISONS])} {y}"
-    call = f"{function}({x}, {y})" if function in ("min", "max") else f"{function}({x})"
+    call = f"{function}({x}, {y})" if function in ("min", "max", "default") else f"{function}({x})"
     return rng.choice([binary, binary, binary, call, f"{x} if {y} else {z}", f"-{x}", f"not {x}"])
 
 
@@ -137,6 +146,47 @@ def test_inputs_hold_the_latest_actions_of_everyone():
     lags = {"last_bid": 20, "second_last_bid": 2, "our_last_bid": 10, "our_second_last_bid": 1}
     assert row.items() >= (lags | {"others_last_mean_bid": 20, "others_last_max_bid": 30, "our_balance": 300}).items()
     assert set(row) <= set(announced)
+
+
+def table_after(*rounds):
+    """A view in which each round has every player's actions in turn. Text is a message."""
+    history = [
+        {"round": round, "player": player, "action": action, "kind": "message" if isinstance(action, str) else "price"}
+        for round, actions in enumerate(rounds, 1)
+        for player, action in zip(["us", "them", "P3"] * 2, actions, strict=False)
+    ]
+    players = {name: {"legal": Number(0, 99, name="price")} for name in ("us", "them", "P3")}
+    return View(rules="", seat="us", players=players, history=history)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("lag(last_price, 2)", [None, None, None, 20, 21]),
+        ("sum(our_last_price)", [0, 50, 60, 120, 190]),
+        ("mean(our_last_price)", [None, 50, 30, 40, 47.5]),
+        ("mean(our_last_price, 2)", [None, 50, 30, 35, 65]),
+        ("highest(our_last_price, 2) - lowest(our_last_price)", [None, 0, 40, 50, 60]),
+        ("ever(our_last_price < last_price)", [0, 0, 1, 1, 1]),
+        ("anger = 2 if our_last_price < 30 else max(anger - 1, 0); price = 5 if anger else 80", [80, 80, 5, 5, 80]),
+        ("P3.last_price + others_last_price", [None, 26.5, 8, 34.5, 41]),
+    ],
+)
+def test_a_formula_remembers_the_history(text, values):
+    rounds, formula = [(50, 20, 1), (10, 21, 2), (60, 22, 3), (70, 23, 4)], Formula.parse(text)
+    assert Formula.parse(formula.text).tree == formula.tree
+    assert [formula.value(inputs_for(formula, table_after(*rounds[:count]), "them")) for count in range(5)] == values
+
+
+def test_a_message_before_a_price_shifts_no_lag_and_can_be_read():
+    view = table_after(("hi", "I ask 40", "", 50, 20, 1), ("hi", "Now 1,045!", "", 10, 21, 2), ("Take 7", "no", ""))
+    formula = Formula.parse(
+        "number(second_last_message) + number(our_last_message)", input_names(view, "them", named=True)
+    )
+    row = inputs_for(formula, view, "them")
+    assert (row["last_price"], row["second_last_price"], row["our_last_price"]) == (21, 20, 10)
+    assert formula.value(row) == 1052
+    assert set(input_names(view, "them")) == set(rule_inputs(view, "them"))
 
 
 def test_the_rule_player_follows_its_formula():

@@ -9,8 +9,8 @@ from benchmarks.planted import IN_FAMILY, Planted
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Number, Record, Text
 from som_agents.games.formula import Formula
-from som_agents.opponents.rules import Rule, RuleForecaster, find_rule, judge, tracking
-from som_agents.opponents.rules.sharing import with_shared_form
+from som_agents.opponents.contract import State
+from som_agents.opponents.rules import ProposedRules, Rule, RuleForecaster, find_rule, judge, tracking
 from tests.support.forecasting import Watch
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -182,12 +182,31 @@ def test_columns_of_another_length_are_refused():
         find_rule({"cost": [1, 2]}, [1, 2, 3])
 
 
-def test_a_newcomer_takes_the_form_of_its_kind_and_others_keep_their_own():
-    form = "{} * balance + 3 * cost + 90 / health"
-    histories = {name: history(form.format(0.3), 60, seed=seed) for seed, name in enumerate("ab")}
-    histories |= {"new": history(form.format(0.35), 8, seed=2), "other": history("`our price`", 8, seed=3)}
-    rules = with_shared_form(histories, {"other": find_rule(*histories["other"])})
-    assert set(rules["new"].parents) == {"balance", "cost", "health"} and rules["other"].parents == ["our price"]
+def test_a_stateful_formula_is_judged_episode_by_episode():
+    columns = {"round": [1, 2, 3, 4] * 2, "cost": [3, 1, 4, 1, 5, 9, 2, 6]}
+    rule = find_rule(columns, [3, 4, 8, 9, 5, 14, 16, 22], candidates=["total = total + cost; total", "sum(cost, 2)"])
+    assert (rule.text, rule.error, rule.parents) == ("total = total + cost; total", 0, ["cost"])
+
+
+def test_a_proposed_rule_is_told_where_it_missed_or_why_it_was_refused_and_forecasts_what_is_legal():
+    rules, state = ProposedRules(), State()
+    view = Watch(Number(0, 99, name="bid")).play_all([50, 30, 40], [30, 45, 2]).view()
+    assert "Did you mean 'our_last_bid'" in rules.propose(view, "them", "our_last_bd", state)
+    assert "not a whole number" in rules.propose(view, "them", "'high'", state)
+    assert rules.forecast(view, "them", state) is None and "refused" in rules.feedback(state)
+    rules.propose(view, "them", "our_last_bid - (0 if random() < 0.25 else 41)", state)
+    assert rules.feedback(state).endswith("It missed: in round 3 it gave 4, and the bid was 40. Mend it.")
+    assert rules.forecast(view, "them", state).likeliest(2) == [(0, 0.75), (2, 0.25)]
+
+
+def test_a_search_does_not_overrule_a_proposal_that_is_right_on_unseen_actions():
+    record, truth = {}, "0.3 * balance if health > 0 else 7"
+    columns, actions = history(truth, 40, noise=0)
+    for index, action in enumerate(actions):
+        tracking.observe(record, {name: column[index] for name, column in columns.items()}, action, choice=False)
+        if index == 6:
+            record["rule"] = judge(truth, *tracking.table(record)).to_json()
+    assert tracking.rule_of(record).text == truth
 
 
 def test_tracking_stays_bounded_and_backs_off_against_noise():

@@ -208,6 +208,13 @@ def test_memory_of_the_first_format_still_works_and_a_later_one_is_refused():
         CHEAP.invoke({**sample, "task": "predict"})
 
 
+def test_memory_of_the_second_format_keeps_its_rule_and_its_record():
+    sample = json.loads((DATA / "strategist_memory_2.json").read_text(encoding="utf-8"))
+    forecast = CHEAP.invoke({**sample, "task": "predict"})["decision"]["trace"]["forecasts"]["P2"]
+    assert (forecast["median"], forecast["weights"]["rule"]) == (45, 0.878)
+    assert forecast["notes"]["rule"] == "number = 0.5 * our_last_number + 10"
+
+
 def test_advisers_that_are_always_ahead_keep_to_the_allowance():
     account, asked = spending.opened(), []
     for _ in range(12):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from som_agents.games.formula import cell
-from som_agents.games.formula_syntax import Tree
+from som_agents.games.formula import Formula, cell
+from som_agents.games.formula_syntax import HISTORY, Tree
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -16,6 +16,7 @@ Column = NDArray[Any]
 """Floats with NaN for a missing one, or objects if there are labels, with None for a missing one."""
 Table = Mapping[str, Column]
 
+ROW_BY_ROW = (*HISTORY, ";", "default", "number", "contains", "random")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": np.add,
     "-": np.subtract,
@@ -86,8 +87,20 @@ def _objects(column: Column) -> Column:
     return column if has_labels(column) else np.where(np.isnan(column), np.array(None), column)
 
 
+def _row_by_row(formula: Formula, table: Table) -> Column:
+    """The rows are one player's turns in order. Where `round` falls, a new episode begins."""
+    names, rows = list(table), zip(*(column.tolist() for column in table.values()), strict=True)
+    values, kept, round = [], dict[str, Any](), 0
+    for row in (dict(zip(names, cells, strict=True)) for cells in rows):
+        kept, round = {} if row.get("round", round) < round else kept, row.get("round", round)
+        values.append(formula.value(formula.follow(row, kept)))
+    return as_column(values or [None])
+
+
 def _evaluate(tree: Tree, table: Table) -> Column:
-    op, first = tree[:2]
+    op, first = tree[0], tree[-1]
+    if op in ROW_BY_ROW:
+        return _row_by_row(Formula(tree), table)
     if op == "value":
         return np.asarray(first, dtype=object if isinstance(first, str) else float)
     if op == "name":

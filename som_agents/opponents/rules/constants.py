@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
-from som_agents.opponents.rules.columns import Floats
+from som_agents.opponents.rules.columns import ROW_BY_ROW, Floats
 from som_agents.opponents.rules.conditions import threshold_between
 from som_agents.opponents.rules.score import OPERATOR, NumberScorer
 
 _MOST_CONSTANTS = 24
 _STEP = 1e-6
-_TESTS = (*COMPARISONS, "and", "or", "not", "%", "//", "round", "floor", "ceil")
+_TESTS = (*COMPARISONS, *ROW_BY_ROW, "and", "or", "not", "%", "//", "round", "floor", "ceil")
 
 Path = tuple[int, ...]
 

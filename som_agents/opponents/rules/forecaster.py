@@ -1,18 +1,22 @@
 """Rules as a `Forecaster`."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from som_agents.games.formula import Formula, cell
-from som_agents.games.rule_inputs import action_fields, rule_inputs
+from som_agents.games.formula import DRAW, Formula, cell
+from som_agents.games.rule_inputs import action_fields, inputs_for, rule_inputs
+from som_agents.games.spaces import is_number
 from som_agents.games.view import Event, View
 from som_agents.opponents.contract import Forecast, Forecaster, State
 from som_agents.opponents.fields import family_of
+from som_agents.opponents.numbers import nearest
 from som_agents.opponents.rules import tracking
 from som_agents.opponents.rules.rule import Rule
 
 _MOST_FIELDS = 8
 _MOST_PLAYERS = 32
+_DRAWS = 20
 
 
 class RuleForecaster(Forecaster):
@@ -47,7 +51,7 @@ class RuleForecaster(Forecaster):
         """Keep the action with its inputs, and search again if that is due."""
         if not (legal := view.players[event["player"]]["legal"]) or len(view.players) > _MOST_PLAYERS:
             return
-        spaces, row = _spaces(legal), None
+        spaces, row = spaces_of(legal), None
         for name, action in action_fields(event).items():
             if name in spaces and (name in state.opponent or len(state.opponent) < _MOST_FIELDS):
                 row = row or rule_inputs(view, event["player"], event["variables"])
@@ -57,18 +61,8 @@ class RuleForecaster(Forecaster):
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:
         """The rule's value in this view, made legal."""
-        legal = view.players[opponent]["legal"]
-        if not legal or not any(record.get("rule") for record in state.opponent.values()):
-            return None
-        row, fields = rule_inputs(view, opponent), {}
-        for name, space in _spaces(legal).items():
-            if (rule := state.opponent.get(name, {}).get("rule")) and (
-                made := _forecast(name, rule["text"], row, space)
-            ):
-                fields[name] = made
-        if "fields" not in legal:
-            return fields.get(legal.name)
-        return Forecast.by_field(fields, note="; ".join(part.note for part in fields.values())) if fields else None
+        texts = {name: record["rule"]["text"] for name, record in state.opponent.items() if record.get("rule")}
+        return forecast_by(texts, view, opponent, {})
 
     def context(self, view: View, opponent: str, state: State) -> Hashable:
         """The inputs from before the last round that its rules read."""
@@ -77,17 +71,38 @@ class RuleForecaster(Forecaster):
         return tuple(map(cell, map(rule_inputs(view, opponent).get, names))) if names else None
 
 
-def _spaces(legal: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+def spaces_of(legal: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     spaces = legal["fields"] if "fields" in legal else {legal["name"]: legal}
     return {name: space for name, space in spaces.items() if family_of(space) != "other"}
 
 
-def _forecast(name: str, text: str, row: Mapping[str, Any], space: Mapping[str, Any]) -> Forecast | None:
-    value, note = Formula.parse(text).value(row), f"{name} = {text}"
-    if space["kind"] == "choice":
-        chosen = [option for option in space["options"] if value is not None and cell(option) == value]
-        return Forecast(chosen[:1], note=note) if chosen else None
-    if not isinstance(value, float):
-        return None
-    number = min(max(value, space["min"]), space["max"])
-    return Forecast([round(number) if space["whole"] else number], note=note)
+def forecast_by(texts: Mapping[str, str], view: View, opponent: str, followed: Mapping[str, Any]) -> Forecast | None:
+    """What these rules, by field, say. `followed` has each one's memory, and the id of the last event in that."""
+    legal, fields = view.players[opponent]["legal"], {}
+    for name, space in spaces_of(legal).items() if legal and texts else ():
+        if name in texts:
+            formula = Formula.parse(texts[name])
+            row = inputs_for(formula, view, opponent, name, *followed.get(name, ()))
+            if counts := Counter(legal_values(formula, row, space)):
+                values = [space["options"][place] for place in counts] if "options" in space else list(counts)
+                fields[name] = Forecast(values, list(counts.values()), note=f"{name} = {texts[name]}")
+    if not (legal and fields) or "fields" not in legal:
+        return next(iter(fields.values()), None)
+    return Forecast.by_field(fields, note="; ".join(part.note for part in fields.values()))
+
+
+def legal_values(formula: Formula, row: Mapping[str, Any], space: Mapping[str, Any]) -> list[Any]:
+    """Its value at each draw of a mixed strategy: the nearest legal number, or the place of an option."""
+    draws = _DRAWS if DRAW in formula.text else 1
+    values = [formula.value({**row, DRAW: (draw + 0.5) / draws}) for draw in range(draws)]
+    if space["kind"] == "number":
+        return [nearest(value, space) for value in values if isinstance(value, float)]
+    options = [cell(option) for option in space["options"]]
+    return [options.index(value) for value in values if value is not None and value in options]
+
+
+def is_near(forecast: Any, action: Any, share: float) -> bool:
+    """Whether a forecast is the action or, of a number, within this share of it."""
+    if is_number(forecast) and is_number(action):
+        return bool(abs(forecast - action) <= share * abs(action))
+    return bool(forecast == action)

@@ -9,8 +9,17 @@ import numpy as np
 
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Cell, Formula, cell
-from som_agents.games.formula_syntax import Tree
-from som_agents.opponents.rules.columns import Column, as_column, evaluate, has_labels, is_known, numbers, take
+from som_agents.games.formula_syntax import Tree, walk
+from som_agents.opponents.rules.columns import (
+    ROW_BY_ROW,
+    Column,
+    as_column,
+    evaluate,
+    has_labels,
+    is_known,
+    numbers,
+    take,
+)
 from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer
 from som_agents.opponents.rules.words import sentences
 
@@ -71,7 +80,7 @@ class Rule:
 
     def predict_columns(self, columns: Mapping[str, Any]) -> Column:
         """The action for each row of a table. Where there is none it is NaN, or None among labels."""
-        table = {name: as_column(columns[name]) for name in self.parents if name in columns}
+        table = {name: as_column(columns[name]) for name in (*self.parents, "round") if name in columns}
         values = evaluate(self.formula.tree, table, next((len(columns[name]) for name in columns), 1))
         return np.array(values if self.choice else numbers(values))
 
@@ -158,7 +167,9 @@ def _effects(formula: Formula, scorer: Scorer) -> dict[str, float]:
     """The slope of the rule's value on each parent, as that alone takes the values seen, averaged over the rows."""
     rows = slice(None, None, scorer.count // _ROWS_FOR_EFFECTS + 1)
     table = take({name: scorer.table[name] for name in formula.parents}, rows)
-    effects = {}
+    effects: dict[str, float] = {}
+    if any(node[0] in ROW_BY_ROW for node in walk(formula.tree)):
+        return effects
     for name, column in table.items():
         if has_labels(column) or len(known := np.sort(column[~np.isnan(column)])) < 2 or known[0] == known[-1]:
             continue

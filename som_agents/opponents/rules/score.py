@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
-from som_agents.games.rule_inputs import is_remote
 from som_agents.opponents.rules.columns import Column, Floats, Mask, Table, evaluate, is_known, numbers
 
 OPERATOR = 0.6
@@ -31,6 +30,11 @@ _LOOSE = 0.08
 _LOOSE_CHOICE = 0.75
 _USEFUL = 0.6
 _USEFUL_SHARE = 0.22
+
+
+def is_remote(name: str) -> bool:
+    """Whether it is an input that opponents seldom go by, so that a rule needs more evidence to use it."""
+    return name.startswith(("our_", "others_last_", "second_last_")) and not name.startswith("our_last_")
 
 
 def digits(value: float) -> int:
@@ -93,9 +97,9 @@ class Scorer:
         return float(self.costs(self.predict(tree)).sum()) + self.length(tree)
 
     def length(self, tree: Tree, compared: bool = False) -> float:
-        op, first = tree[:2]
+        op, first = tree[0], tree[-1]
         if op == "name":
-            return self.name_costs[first]
+            return self.name_costs.get(first, OPERATOR)
         if op == "value":
             return self.label_cost if isinstance(first, str) else THRESHOLD if compared else self.number_cost(first)
         own = OPERATOR + _CURVE * (op in ("sqrt", "log", "exp", "**"))

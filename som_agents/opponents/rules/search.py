@@ -9,14 +9,13 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Formula
 from som_agents.games.formula_syntax import MOST_CHARS, Tree, write
-from som_agents.games.rule_inputs import is_remote
 from som_agents.opponents.rules.choices import search_choices
 from som_agents.opponents.rules.columns import Column, Mask, as_column, has_labels, is_known, numbers, take
 from som_agents.opponents.rules.constants import tuned, with_exact_thresholds
 from som_agents.opponents.rules.curves import is_curved
 from som_agents.opponents.rules.numbers import search_numbers
 from som_agents.opponents.rules.rule import Rule, judged
-from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer
+from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer, is_remote
 
 FEWEST_ROWS = 4
 _MOST_ROWS = 2_000

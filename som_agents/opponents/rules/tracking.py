@@ -88,7 +88,10 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
     waited = record["seen"] - record["searched"]
     if not (rule := record.get("rule")):
         return bool(record["seen"] >= _FIRST_SEARCH and waited >= max(int(record["wait"]), 2))
-    predicted = Formula.parse(rule["text"]).value(row)
+    formula = Formula.parse(rule["text"])
+    predicted = formula.value(row)
+    if formula.remembered:
+        predicted = cell(Rule.from_json(rule).predict_columns(table(record)[0])[-1])
     if isinstance(predicted, float) and isinstance(action, float) and not rule["choice"]:
         fixed, share = rule["spread"]
         allowed = 3 * math.hypot(fixed, share * predicted)
@@ -111,9 +114,20 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
     return bool(waited >= min(record["searched"] * (0.5 if rule["error"] else 2), 4 * _LONGEST_WAIT))
 
 
+def _is_copy(name: str, columns: Mapping[str, Any]) -> bool:
+    return name.startswith("others_last_") and name.replace("others_last_", "others_last_mean_") in columns
+
+
 def _search(record: Record) -> None:
     columns, actions = table(record)
     earlier, old = record["seen"] - len(actions), record.get("rule")
+    if old and old["source"] == "candidate" and not record["doubt"] and record["streak"]:
+        # It has been right on actions that it had not seen, which a better fit of the past cannot outweigh.
+        record.update(searched=record["seen"], rule=old | {"rows": old["rows"] + record["seen"] - record["searched"]})
+        return
+    # The plain `others_last_bid` repeats their mean, so only a candidate needs it.
+    proposed = [name for text in record["candidates"] for name in Formula.parse(text).parents]
+    columns = {name: columns[name] for name in columns if name in proposed or not _is_copy(name, columns)}
     changes = [old["since"] - earlier if old else len(actions) // 2 * (len(actions) >= 20)]
     changes += [record["surprised"] - earlier] * (record["streak"] < 8)
     changes = [row for row in changes if row > 0]
