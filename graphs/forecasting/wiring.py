@@ -51,6 +51,6 @@ def _unmixed(mixture: Mixture) -> tuple[Any, dict[str, Any]] | None:
     alone = Mixture(leader.values, leader.chances, {name: 1.0}, {name: leader}, ordered=mixture.ordered)
     # A lone number makes no claim about an interval.
     claims = {
-        key: value for key, value in alone.summary().items() if len(leader.values) > 1 or key not in ("low", "high")
+        key: value for key, value in alone.summary().items() if len(leader.values) > 1 or key not in ("low", "high", "quantiles")
     }
     return alone.point, claims

@@ -1,10 +1,14 @@
 """The one contract of every opponent model: a `Forecaster` learns from events and gives a `Forecast`."""
 
+import math
 import re
+from bisect import bisect_left
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
+from som_agents.core.concurrency import off_loop
 from som_agents.core.errors import BadInput
 from som_agents.games.view import Event, View
 
@@ -48,17 +52,26 @@ class Forecast:
         forecast.fields = dict(fields)
         return forecast
 
+    @property
+    def entropy(self) -> float:
+        """How unsure it is, in nats. That of a record is the sum over its fields."""
+        if self.fields:
+            return sum(part.entropy for part in self.fields.values())
+        return abs(sum(chance * math.log(chance) for chance in self.chances if chance))
+
     def likeliest(self, count: int) -> list[tuple[Any, float]]:
         """The `count` likeliest actions, each with its chance."""
         return sorted(zip(self.values, self.chances, strict=True), key=lambda pair: -pair[1])[:count]
 
     def quantile(self, share: float) -> Any:
         """The least number at or below which the action falls with this chance. 0.5 gives the median."""
-        for value, chance in sorted(zip(self.values, self.chances, strict=True)):
-            share -= chance
-            if share <= 1e-12:
-                return value
-        return max(self.values)
+        return self.quantiles([share])[0]
+
+    def quantiles(self, shares: Sequence[float]) -> list[Any]:
+        """The `quantile` of each share."""
+        values, chances = zip(*sorted(zip(self.values, self.chances, strict=True)), strict=True)
+        below = list(accumulate(chances))[:-1]
+        return [values[bisect_left(below, share - 1e-12)] for share in shares]
 
     def __repr__(self) -> str:
         return f"Forecast({self.values!r}, {[round(chance, 3) for chance in self.chances]})"
@@ -117,6 +130,10 @@ class Forecaster:
         and change nothing. A dict of named forecasts enters several hypotheses, each with a weight of its own.
         """
         raise NotImplementedError("it has no forecast method")
+
+    async def aforecast(self, view: View, opponent: str, state: State) -> Forecasts:
+        """How one with a `cost` is asked, about all opponents at once. By default it runs `forecast` on a thread."""
+        return await off_loop(self.forecast, view, opponent, state)
 
     def update(self, view: View, event: Event, state: State) -> None:
         """Learn from one real action of the opponent, by changing `state`. The view is the one that it acted in."""

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
 from som_agents.games.spaces import Space, is_number
 from som_agents.games.view import Event, View
@@ -60,6 +61,13 @@ class Ensemble:
         for mover in view.to_move:
             if legal := view.players[mover]["legal"]:
                 self._together[legal.name] = len(view.to_move) > 1
+
+    async def consult(self, view: View, names: Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
+        """Ask the costly forecasters, or those named, about every opponent at once. It gives `expect` its advice."""
+        costly = [f for f in self.forecasters.values() if f.cost]
+        asked = costly if names is None else [self.forecasters[name] for name in names]
+        made = iter(await together(guarded.ask(f, view, o, self.state(o, f)) for o in view.rivals for f in asked))
+        return {opponent: {f.name: next(made) for f in asked} for opponent in view.rivals if asked}
 
     def expect(self, view: View, advice: Mapping[str, Mapping[str, Any]] | None = None) -> dict[str, Mixture]:
         """Forecast each opponent in the real view, and keep the forecasts to be scored.

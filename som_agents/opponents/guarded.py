@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from decimal import Decimal
 from inspect import iscoroutinefunction
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import orjson
 
@@ -49,12 +49,25 @@ def call(forecaster: Forecaster, method: Callable[[View, Any, State], T], view: 
     try:
         return method(view, about, state)
     except Exception as error:  # The user's code may fail in any way.
-        if isinstance(error, SomError) and not isinstance(error, BadInput):
-            raise
-        cause = f"{type(error).__name__}: {error}"
-        if isinstance(error, KeyError) and not (view.players[about] if isinstance(about, str) else about)["variables"]:
-            cause += ". If that is a variable: a past round has only the `variables` that its events were given."
-        raise BrokenForecaster(forecaster, f"failed in {method.__name__}, in round {view.round}: {cause}") from error
+        _blame(forecaster, method.__name__, view, about, error)
+
+
+async def ask(forecaster: Forecaster, view: View, opponent: str, state: State) -> Mapping[str, Forecast]:
+    """What a costly forecaster says, by hypothesis."""
+    try:
+        made = await forecaster.aforecast(view, opponent, state)
+    except Exception as error:
+        _blame(forecaster, "forecast", view, opponent, error)
+    return by_name(forecaster, made)
+
+
+def _blame(forecaster: Forecaster, method: str, view: View, about: Any, error: Exception) -> NoReturn:
+    if isinstance(error, SomError) and not isinstance(error, BadInput):
+        raise error
+    cause = f"{type(error).__name__}: {error}"
+    if isinstance(error, KeyError) and not (view.players[about] if isinstance(about, str) else about)["variables"]:
+        cause += ". If that is a variable: a past round has only the `variables` that its events were given."
+    raise BrokenForecaster(forecaster, f"failed in {method}, in round {view.round}: {cause}") from error
 
 
 def context(forecaster: Forecaster, view: View, opponent: str, state: State) -> Hashable:

@@ -60,7 +60,8 @@ class Mixture(Forecast):
         if self.parts:
             summary["fields"] = {field: part.summary(always) for field, part in self.parts.items()}
         if self.ordered:
-            return summary | {"low": self.quantile(0.1), "median": self.point, "high": self.quantile(0.9)}
+            steps = self.quantiles([step / 20 for step in range(1, 20)])
+            return summary | {"low": steps[1], "median": steps[9], "high": steps[17], "quantiles": steps}
         return summary | {"chances": [[value, round(chance, 3)] for value, chance in self.likeliest(_MOST_SHOWN)]}
 
 
