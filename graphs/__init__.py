@@ -8,18 +8,21 @@ from som_agents.graphs.baselines.reflexion import reflexion
 from som_agents.graphs.baselines.self_refine import self_refine
 from som_agents.graphs.baselines.tree_of_thoughts import tot
 from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
+from som_agents.graphs.forecasting.wiring import next_token
 from som_agents.graphs.k_level import k_level
 from som_agents.graphs.som import OpponentModel, som
 from som_agents.graphs.strategist import strategist
 from som_agents.llm import ModelClient
 from som_agents.opponents.check import check_forecaster
 from som_agents.opponents.contract import Forecast, Forecaster
+from som_agents.opponents.next_token import NextToken
 
 __all__ = [
     "Consultant",
     "Forecast",
     "Forecaster",
     "ModelClient",
+    "NextToken",
     "OpponentModel",
     "TooLate",
     "build_agent",
@@ -31,6 +34,7 @@ __all__ = [
     "k_level",
     "mixed",
     "multi_cot",
+    "next_token",
     "pcot",
     "persona",
     "reflexion",

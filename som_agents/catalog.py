@@ -45,6 +45,7 @@ METHODS: dict[str, Callable[..., Agent]] = {
     "multi-cot": graphs.multi_cot,
     "tree-cot": graphs.tree_cot,
     "entropy-cot": graphs.entropy_cot,
+    "next-token": graphs.next_token,
     "strategist": graphs.strategist,
     "mixed": graphs.mixed,
 }

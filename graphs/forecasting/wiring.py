@@ -1,56 +1,115 @@
-"""One forecaster as an agent that only predicts, so that a backtest scores it with nothing mixed in."""
+"""One forecaster as an agent, with nothing mixed in: learn → forecast → respond."""
 
 from typing import Any
 
-from som_agents.core.concurrency import off_loop
+from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, unseen, view_of
+from som_agents.core.options import checks_options
+from som_agents.games.view import View
+from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, unseen, view_of
 from som_agents.graphs.strategist import memory as stored
+from som_agents.graphs.strategist.what_if import legal_moves
+from som_agents.llm import ModelClient
+from som_agents.llm.moves import Model, expectation, move_prompt
 from som_agents.opponents import guarded
 from som_agents.opponents.contract import Forecaster
+from som_agents.opponents.ensemble import Ensemble
+from som_agents.opponents.futures import Futures, with_our_move
 from som_agents.opponents.mixture import Mixture
+from som_agents.opponents.next_token.forecaster import TABLE_CHARS, NextToken, Rows, TableChars
+from som_agents.planning import lookahead
+
+_MOST_REPLIES = 12
 
 
-def forecasting_agent(forecaster: Forecaster) -> Agent:
+@checks_options
+def next_token(model: Model, *, table_chars: TableChars = TABLE_CHARS, rows: Rows = "recent") -> Agent:
+    """Forecast each opponent from the model's next-token probabilities, and answer those forecasts.
+
+    Code answers where the game gives a payoff, and else the model does.
+
+    Args:
+        model: A chat model, or a `ModelClient`.
+        table_chars: As for `NextToken`.
+        rows: As for `NextToken`.
+
+    Example:
+        >>> from som_agents import chat_model
+        >>> next_token(chat_model()).name
+        'next-token'
+    """
+    forecaster = NextToken(model, table_chars=table_chars, rows=rows)
+    return forecasting_agent(forecaster, forecaster.client)
+
+
+def forecasting_agent(forecaster: Forecaster, client: ModelClient | None = None) -> Agent:
     """Its forecast stands as it was given. Of several hypotheses, the one with the best record speaks."""
     guarded.check_settings(forecaster)
 
-    def work(state: AgentState) -> Update:
-        view, ensemble = view_of(state), stored.ensemble_in(state["memory"], [forecaster])
-        ensemble.learn(view, unseen(state))
-        if state["stop_after"] == "act":
-            raise BadInput(f"The forecaster {forecaster.name!r} cannot move. Use strategist(forecasters=[…]).")
-        made = {}
-        if state["stop_after"] == "predict":
-            advice = {
-                name: {forecaster.name: guarded.call(forecaster, forecaster.forecast, view, name, own)}
-                for name in (view.rivals if forecaster.cost else ())
-                for own in [ensemble.state(name, forecaster)]
-            }
-            made = {name: own for name, mixed in ensemble.expect(view, advice).items() if (own := _unmixed(mixed))}
-        update = decide(state, predictions={name: own[0] for name, own in made.items()})
-        update["decision"]["trace"] = {"forecasts": {name: own[1] for name, own in made.items()}}
-        return {"memory": stored.updated(state["memory"], *ensemble.stored()), **update}
+    async def learn(state: AgentState) -> Update:
+        ensemble = stored.ensemble_in(state["memory"], [forecaster])
+        ensemble.learn(view_of(state), unseen(state))
+        return {"memory": stored.updated(state["memory"], *ensemble.stored())}
 
     async def forecast(state: AgentState) -> Update:
-        return await off_loop(work, state) if forecaster.cost else work(state)
+        view, ensemble = view_of(state), stored.ensemble_in(state["memory"], [forecaster])
+        made = await _forecasts(view, ensemble)
+        points = {name: own.point for name, own in made.items()}
+        trace: dict[str, Any] = {"forecasts": {name: _summary(own) for name, own in made.items()}}
+        if state["supposed"] is not None:
+            moves = legal_moves(view, state["supposed"])
+            trace["what_if"] = await together(suppose(state, move, points) for move in moves)
+        update = decide(state, predictions=points, trace=trace)
+        return {"memory": stored.updated(state["memory"], *ensemble.stored()), **update}
 
-    return build_agent(forecaster.name, None, learn=[forecast], act=[])
+    async def suppose(state: AgentState, move: Any, points: dict[str, Any]) -> dict[str, Any]:
+        """The opponents' first actions once they have seen this move. Where all move at once, that is a round later."""
+        view = view_of(state)
+        seen = with_our_move(view, move) if view.turn_based else Futures(view).after(view, {view.seat: move, **points})
+        made = await _forecasts(seen, stored.ensemble_in(state["memory"], [forecaster]))
+        replies = {
+            name: [{"action": action, "chance": round(chance, 4)} for action, chance in own.likeliest(_MOST_REPLIES)]
+            for name, own in made.items()
+        }
+        summaries = {name: _summary(own) for name, own in made.items()}
+        return {"action": move, "value": None, "replies": replies, "forecasts": summaries}
+
+    async def respond(state: AgentState) -> Update:
+        view, predictions = view_of(state), state["decision"]["predictions"]
+        if client is None:
+            raise BadInput(f"The forecaster {forecaster.name!r} cannot move. Use strategist(forecasters=[…]).")
+        ensemble = stored.ensemble_in(state["memory"], [forecaster])
+        if lookahead.can_plan(view) and len(made := ensemble.forecasts(view)) == len(view.rivals):
+            plan = lookahead.plan(view, ensemble, made, horizon=1)
+            return decide(state, action=plan.action, reasoning="Computed: the best response to the forecasts.")
+        prompt = move_prompt(client, view, past_of(state), expectation(predictions))
+        answer = await client.ask(view, "move", prompt, view.legal, reason=True)
+        return decide(state, action=answer.value, reasoning=answer.reasoning)
+
+    return build_agent(forecaster.name, client, learn=[learn], predict=[forecast], act=[respond])
 
 
-def _unmixed(mixture: Mixture) -> tuple[Any, dict[str, Any]] | None:
-    """The point and the summary of the leading hypothesis, or None if none spoke."""
+async def _forecasts(view: View, ensemble: Ensemble) -> dict[str, Mixture]:
+    mixed = ensemble.expect(view, await ensemble.consult(view))
+    return {name: own for name, mixture in mixed.items() if (own := _unmixed(mixture))}
+
+
+def _unmixed(mixture: Mixture) -> Mixture | None:
+    """The leading hypothesis alone, or None if none spoke."""
     if mixture.parts:
         parts = {field: own for field, part in mixture.parts.items() if (own := _unmixed(part))}
-        summary = {"fields": {field: own[1] for field, own in parts.items()}}
-        return ({field: own[0] for field, own in parts.items()}, summary) if parts else None
+        point = {field: parts[field].point for field in parts if mixture.point.get(field) is not None}
+        return Mixture.of_record(point, parts) if point else None
     if not mixture.members:
         return None
     name = max(mixture.members, key=mixture.weights.__getitem__)
     leader = mixture.members[name]
-    alone = Mixture(leader.values, leader.chances, {name: 1.0}, {name: leader}, ordered=mixture.ordered)
-    # A lone number makes no claim about an interval.
-    claims = {
-        key: value for key, value in alone.summary().items() if len(leader.values) > 1 or key not in ("low", "high", "quantiles")
-    }
-    return alone.point, claims
+    return Mixture(leader.values, leader.chances, {name: 1.0}, {name: leader}, ordered=mixture.ordered)
+
+
+def _summary(forecast: Mixture) -> dict[str, Any]:
+    """A lone number makes no claim about an interval."""
+    if forecast.parts:
+        return {"fields": {field: _summary(part) for field, part in forecast.parts.items()}}
+    unclaimed = ("low", "high", "quantiles") if len(forecast.values) == 1 else ()
+    return {key: value for key, value in forecast.summary().items() if key not in unclaimed}

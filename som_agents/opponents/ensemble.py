@@ -224,12 +224,7 @@ def _record(legal: Space, parts: dict[str, Mixture], absent: Mapping[str, float]
     whole = {name: part.point for name, part in parts.items()}
     for record in (point, whole, *({name: value} for name, value in point.items())):
         if parts and legal.allows(record):
-            weights: dict[str, float] = {}
-            for part in parts.values():
-                weights |= {name: weights.get(name, 0) + w / len(parts) for name, w in part.weights.items()}
-            mixture = Mixture([legal.check(record)], [1.0], weights, {})
-            mixture.parts, mixture.fields = parts, dict(parts)
-            return mixture
+            return Mixture.of_record(legal.check(record), parts)
     return None
 
 

@@ -31,6 +31,15 @@ class Mixture(Forecast):
         self.parts: dict[str, Mixture] = {}
         """Of a record, the mixture of each field."""
 
+    @classmethod
+    def of_record(cls, point: Any, parts: dict[str, "Mixture"]) -> "Mixture":
+        weights: dict[str, float] = {}
+        for part in parts.values():
+            weights |= {name: weights.get(name, 0) + weight / len(parts) for name, weight in part.weights.items()}
+        mixture = cls([point], [1.0], weights, {})
+        mixture.parts, mixture.fields = parts, dict(parts)
+        return mixture
+
     @property
     def point(self) -> Any:
         return self.point_of(self)

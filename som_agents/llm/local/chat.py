@@ -86,6 +86,14 @@ class ChatLocal(BaseChatModel):
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(self.abatch(inputs, config, return_exceptions=return_exceptions, **kwargs))
 
+    async def read(self, texts: list[str]) -> list[Reply]:
+        """The `next_tokens` after each plain text."""
+        weights, options = Weights(self.model, self.device, self.dtype), Options(**self._defaults)
+        requests = [Request(weights, self.cache_mb, [], options, text) for text in texts]
+        for request in requests:
+            worker.submit(request)
+        return await asyncio.gather(*(asyncio.wrap_future(request.future) for request in requests))
+
     def _submit(self, messages: list[BaseMessage], stop: list[str] | str | None, kwargs: dict[str, Any]) -> Request:
         given = {**kwargs, "stop": [stop] if isinstance(stop, str) else stop}
         try:

@@ -1,7 +1,7 @@
 """Takes the calls to one model from request to reply, a forward pass at a time."""
 
 from collections import deque
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -9,6 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from som_agents.llm.local.batched import BatchedRunner, can_batch
 from som_agents.llm.local.generation import Generation, Step
 from som_agents.llm.local.plain import PlainRunner
+from som_agents.llm.local.reading import Reading
 from som_agents.llm.local.request import Precision, Request
 from som_agents.llm.local.vocabulary import Vocabulary
 
@@ -42,7 +43,8 @@ class Engine:
     def add(self, request: Request) -> None:
         request.precision = self._precision
         try:
-            self._waiting.append(Generation(request, self._vocabulary, self._context))
+            kind: Any = Reading if request.text else Generation
+            self._waiting.append(kind(request, self._vocabulary, self._context))
         except Exception as error:
             request.fail(error)
 

@@ -47,6 +47,8 @@ class Reply:
     cached_tokens: int
     output_tokens: int
     entropies: list[float]
+    next_tokens: list[tuple[str, float]] = field(default_factory=list)
+    """For a request with a `text`, the tokens that may follow it, with their chances."""
 
 
 @dataclass(eq=False)
@@ -57,6 +59,8 @@ class Request:
     cache_mb: float
     messages: list[dict[str, str]]
     options: Options
+    text: str = ""
+    """Plain text to read, in place of messages to answer."""
     future: Future[Reply] = field(default_factory=Future)
     precision: Precision | None = None
     """The number type in which it runs, once that is known."""

@@ -36,6 +36,10 @@ class Vocabulary:
             raise BadInput("The prompt is empty.")
         return tokens
 
+    def plain(self, text: str) -> list[int]:
+        """A text with no template, in which nothing is read as a control token."""
+        return list(self._tokenizer.encode(text, split_special_tokens=True, verbose=False))
+
     def tokens(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False))
 
