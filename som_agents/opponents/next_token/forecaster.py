@@ -14,7 +14,7 @@ from som_agents.core.options import check_options
 from som_agents.games.spaces import Space, is_number
 from som_agents.games.view import Event, View
 from som_agents.llm import ModelClient
-from som_agents.llm.continuation import SAMPLES, Continuer
+from som_agents.llm.continuation import SAMPLES, CannotForecast, Continuer
 from som_agents.llm.moves import Model
 from som_agents.opponents.contract import Forecast, Forecaster, State
 from som_agents.opponents.fields import Field, fields_of, legal_of
@@ -39,6 +39,8 @@ class NextToken(Forecaster):
         model: A chat model, or a `ModelClient`. One that gives no probabilities is sampled a few times.
         table_chars: The room for the table's rows, where a digit is a token. A client's `history_tokens` limits it.
         rows: Which rows stay once there are too many: the "recent" ones, or those "near" to the coming one.
+        required: Whether a model that gives neither probabilities nor usable samples is an error. If not, it is
+            named in a warning and asked no more.
 
     Example:
         >>> from som_agents import chat_model
@@ -48,10 +50,12 @@ class NextToken(Forecaster):
 
     prior, looks_ahead = 4.0, False
 
-    def __init__(self, model: Model, *, table_chars: TableChars = TABLE_CHARS, rows: Rows = "recent") -> None:
+    def __init__(
+        self, model: Model, *, table_chars: TableChars = TABLE_CHARS, rows: Rows = "recent", required: bool = True
+    ) -> None:
         check_options(self.name, NextToken.__init__, {"table_chars": table_chars, "rows": rows})
         self.client = ModelClient.to(model)
-        self._continuer, self._rows = Continuer(self.client), rows
+        self._continuer, self._rows, self._required = Continuer(self.client), rows, required
         self._room = min(table_chars, self.client.history_tokens)
         self.is_local: bool = self.client.transport.profile.local
         self.cost = 1.0 if self.is_local else float(SAMPLES)
@@ -103,6 +107,11 @@ class NextToken(Forecaster):
                 found, way = await self._continuer.chances(head + "".join(shown) + _start(last), spelling, step)
             except ContextOverflowError:
                 room = len("".join(shown)) * 2 // 3
+            except CannotForecast as error:
+                if self._required:
+                    raise
+                self.client.transport.profile.notice("is left out of next-token forecasts", str(error).rstrip("."))
+                self._room = room = 0
             else:
                 return _forecast(found, legal, f"from {way}, after {len(shown)} rows") if found else None
         return None
