@@ -9,7 +9,7 @@ def log(*names):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-@pytest.mark.parametrize("text", [log("Aldo"), log("é"), log("Zoë", "Müller", "José")], ids=range(3))
+@pytest.mark.parametrize("text", [log("Aldo"), log("Zoé"), log("Zoë", "Müller", "José")], ids=range(3))
 def test_text_reads_the_same_however_it_was_saved(text, encoding):
     assert decode(text.replace("\n", "\r\n").encode(encoding), "log") == text
 
