@@ -1,7 +1,7 @@
 """Checks options against the annotations of the function or class that takes them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, wraps
 from typing import Annotated, Any, ParamSpec, TypeVar, get_type_hints
@@ -27,6 +27,18 @@ def option_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
     """The options of a factory, which are its keyword-only parameters, with their defaults."""
     parameters = inspect.signature(factory).parameters.values()
     return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+def leaves(options: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """The values at every depth of nested tables and lists, each with the name that it stands under."""
+    if isinstance(options, Mapping):
+        for key, value in options.items():
+            yield from leaves(value, str(key))
+    elif isinstance(options, list | tuple):
+        for value in options:
+            yield from leaves(value, name)
+    else:
+        yield name, options
 
 
 @cache

@@ -6,7 +6,11 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 
+from pydantic import SecretStr
+
 HIDDEN = "(hidden)"
+NO_KEY = "unused"
+"""Given to a provider's class that would otherwise take a key from the environment."""
 
 _SECRET_NAME = re.compile(
     r"(api|access|secret|private|subscription|auth)_?key|secret$|pass(w|phrase|code)|credential|bearer|cookie|signature"
@@ -51,15 +55,17 @@ def redact(options: Any) -> Any:
 
 
 def remember_secrets(settings: Any, *, is_secret: bool = False) -> None:
-    """Note the keys and passwords at any depth of these settings, for `scrub`."""
-    if isinstance(settings, Mapping):
+    """Note the keys and passwords at any depth of these settings or of a model's fields, for `scrub`."""
+    if isinstance(settings, SecretStr):
+        remember_secrets(settings.get_secret_value(), is_secret=True)
+    elif isinstance(settings, Mapping):
         for name, value in settings.items():
-            remember_secrets(value, is_secret=is_secret or is_secret_name(name))
+            remember_secrets(value, is_secret=is_secret or is_secret_name(name) or str(name).lower().endswith("key"))
     elif isinstance(settings, list | tuple):
         for value in settings:
             remember_secrets(value, is_secret=is_secret)
     elif is_secret and isinstance(settings, str) and len(settings) >= _SHORTEST_PASSWORD and not settings.isdigit():
-        _remembered.add(settings)
+        _remembered.update({settings.removeprefix("Bearer ")} - {NO_KEY})
 
 
 def scrub(text: str) -> str:

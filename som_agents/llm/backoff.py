@@ -3,6 +3,8 @@
 import logging
 import random
 
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
+
 from som_agents.core.concurrency import pause
 from som_agents.llm.faults import CallFailed, Fault, ModelUnusable
 from som_agents.llm.profiles.base import Profile
@@ -12,52 +14,53 @@ log = logging.getLogger("som_agents")
 RETRY = "is_retry"
 """The attribute that marks the log record of a retry."""
 
-TRIES = 10
-TRIES_IF_NEVER_REACHED = 3
+TRIES, TRIES_IF_NEVER_REACHED = 10, 3
 TRIES_IF_RATE_LIMITED = 14
 """Enough to outlast a minute's quota."""
 TIMEOUTS = 6
-"""Fewer, since each takes long and the provider may charge for it."""
+"""Fewer, since each takes long and may be charged for."""
 LONGEST_WAIT, LONGEST_RETRY_AFTER = 15.0, 600.0
 
 _jitter = random.Random()
 
 
-class Backoff:
-    """The waits of one question. With no `first_wait` it gives up at once, for a model that has a fallback."""
+class Setback(Exception):
+    """A fault that may pass."""
 
-    def __init__(self, profile: Profile, first_wait: float | None) -> None:
-        self._profile, self._first_wait = profile, first_wait
-        self._failures = self._timeouts = 0
-        self._due = 0.0
+    def __init__(self, cause: str, fault: Fault | None = None, *, never_reached: bool = False) -> None:
+        super().__init__(cause)
+        self.asked = (fault and fault.wait) or 0.0
+        self.is_timeout, self.is_unreachable = (fault.is_timeout, fault.is_unreachable) if fault else (False, False)
+        usual = TRIES_IF_RATE_LIMITED if fault and fault.status == 429 else TRIES
+        self.tries = TRIES_IF_NEVER_REACHED if self.is_unreachable and never_reached else usual
 
-    def after_fault(self, fault: Fault, *, ever_reached: bool) -> None:
-        """Plan the next wait, or raise."""
-        name, cause = self._profile.name, fault.summary
-        self._timeouts += fault.is_timeout
-        if fault.is_unreachable and self._failures + 1 >= (TRIES if ever_reached else TRIES_IF_NEVER_REACHED):
-            place = f" at {self._profile.base_url}" if self._profile.base_url else ""
-            raise ModelUnusable(f"Cannot reach {name}{place} ({cause}). Check the address, and that the server is up.")
-        if self._timeouts >= TIMEOUTS:
-            raise CallFailed(f"{name} timed out {TIMEOUTS} times ({cause}). Raise its timeout, or lower --concurrency.")
-        asked = fault.wait or 0
-        if asked > LONGEST_RETRY_AFTER:
-            raise ModelUnusable(f"{name} asks us to wait {asked:.0f} s ({cause}). Run the same command again then.")
-        self.after(cause, asked, TRIES_IF_RATE_LIMITED if fault.status == 429 else TRIES)
 
-    def after(self, cause: str, asked: float = 0, tries: int = TRIES) -> None:
-        self._failures += 1
-        if self._first_wait is None:
-            raise CallFailed(f"{self._profile.name} failed ({cause}).")
-        if self._failures >= tries:
-            raise CallFailed(f"{self._profile.name} failed {self._failures} times in a row ({cause}). Try again later.")
-        self._due = max(
-            asked, min(LONGEST_WAIT, self._first_wait * 2 ** (self._failures - 1)) * _jitter.uniform(0.5, 1)
-        )
+def retrying(profile: Profile, first_wait: float | None) -> AsyncRetrying:
+    """The tries of one question, which count on from use to use. With no `first_wait` there is only one."""
+    name, setbacks = profile.name, list[Setback]()
+
+    def note(state: RetryCallState) -> None:
+        """Raise if no further try is worth it."""
+        last = state.outcome and state.outcome.exception()
+        assert isinstance(last, Setback)
+        setbacks.append(last)
+        if first_wait is None:
+            raise CallFailed(f"{name} failed ({last}).")
+        if last.asked > LONGEST_RETRY_AFTER:
+            raise ModelUnusable(f"{name} asks us to wait {last.asked:.0f} s ({last}). Run the same command again then.")
+        if sum(setback.is_timeout for setback in setbacks) >= TIMEOUTS:
+            raise CallFailed(f"{name} timed out {TIMEOUTS} times ({last}). Raise its timeout, or lower --concurrency.")
+        if len(setbacks) >= last.tries and last.is_unreachable:
+            place = f" at {profile.base_url}" if profile.base_url else ""
+            raise ModelUnusable(f"Cannot reach {name}{place} ({last}). Check the address, and that the server is up.")
+        if len(setbacks) >= last.tries:
+            raise CallFailed(f"{name} failed {len(setbacks)} times in a row ({last}). Try again later.")
+
+    def wait(state: RetryCallState) -> float:
+        last, doubled = setbacks[-1], (first_wait or 0) * 2.0 ** (len(setbacks) - 1)
+        seconds = max(last.asked, min(LONGEST_WAIT, doubled) * _jitter.uniform(0.5, 1))
         notice = "%s: %s. Retrying in %.1f s (try %d of %d)."
-        log.warning(notice, self._profile.name, cause, self._due, self._failures + 1, tries, extra={RETRY: True})
+        log.warning(notice, name, last, seconds, len(setbacks) + 1, last.tries, extra={RETRY: True})
+        return seconds
 
-    async def wait(self) -> None:
-        if self._due:
-            await pause(self._due)
-            self._due = 0
+    return AsyncRetrying(retry=retry_if_exception_type(Setback), after=note, wait=wait, sleep=pause)

@@ -44,6 +44,10 @@ class Reply:
     """Which model answered, of one that has fallbacks."""
     discarded: str | None = None
     """Why the reply was paid for but not used."""
+    estimated: bool = False
+    """No answer came, so the token counts are the most that the provider may have charged for."""
+    tier: str | None = None
+    """The service tier that served it, where the provider says."""
 
 
 class Journal(Protocol):

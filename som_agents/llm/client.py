@@ -128,13 +128,13 @@ class ModelClient:
     ) -> Answer:
         """A value in `space`, or `NoAnswer`. `step` must be unique within the decision.
 
-        The reply holds the fields of `first`, then the reasoning if asked to `reason`, then the value.
-        A local model writes its reasoning first, as prose.
+        The reply holds the reasoning if asked to `reason`, then the fields of `first`, then the value.
+        A local model writes its reasoning as prose. A `temperature` of 1 samples with no cut by top-p.
         `entropy` asks the model for the reply's entropy, which not every model gives. `terse` spares
         a local model the description of the reply, to which its grammar holds it anyway.
         """
         thinking = {"reasoning": Prose(self.reasoning_chars, name="reasoning")} if reason else {}
-        form = Record({**(first or {}), **thinking, "answer": space})
+        form = Record({**thinking, **(first or {}), "answer": space})
         messages = self._messages(view, step, prompt, None if terse and self._local and not reason else form)
         for attempt in range(self.attempts):
             reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature, entropy)

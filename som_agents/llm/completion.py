@@ -23,6 +23,9 @@ class Completion:
         self.ran_out = False
         """Set where the reply was cut off at the limit, and the server did not say so."""
         metadata = message.response_metadata
+        if isinstance(message.content, list):
+            # On OpenAI's Responses API a model may think aloud in messages of their own.
+            message.content = [b for b in message.content if isinstance(b, str) or b.get("phase") != "commentary"]
         # Only text blocks count, so thinking stays out. A lone surrogate could be neither stored nor sent again.
         self.text = message.text[:LONGEST_TEXT].encode(errors="replace").decode()
         self.is_oversized = len(message.text) > LONGEST_TEXT

@@ -26,7 +26,8 @@ def reply_entropy(message: AIMessage) -> tuple[float | None, str | None]:
     if entropies := message.response_metadata.get("token_entropies"):
         return fmean(entropies), "vocabulary"
     try:
-        tokens = _answer_tokens(message.response_metadata["logprobs"]["content"])
+        logprobs = message.response_metadata["logprobs"]
+        tokens = _answer_tokens(logprobs if isinstance(logprobs, list) else logprobs["content"])  # Ollama's is a list.
         estimates = [entropy for token in tokens if (entropy := _top_entropy(token["top_logprobs"])) is not None]
     except (KeyError, TypeError, ValueError, OverflowError):  # Servers leave logprobs out in many ways.
         return None, None

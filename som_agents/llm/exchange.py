@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage
+from tenacity import AsyncRetrying
 
 from som_agents.core.errors import IllegalMove, SomError
 from som_agents.core.secrets import scrub
 from som_agents.llm import reader
-from som_agents.llm.backoff import Backoff
+from som_agents.llm.backoff import Setback
 from som_agents.llm.calls import Reply, Request
 from som_agents.llm.completion import Completion
 from som_agents.llm.connection import invoke
@@ -27,13 +28,14 @@ _RAN_OUT = 0.9
 _PADDING = 200
 _TOKENS_OF_A_MESSAGE = 8
 _SHORTEST_CONTEXT = 1024
+_REPLY_WITH_NO_LIMIT = 4096
 
 
 class Exchange:
-    """Each `send` ends with one request that is paid for. Those that the server turns away are repeated within it."""
+    """Each `send` ends with one request that may be paid for. Those that are turned away are repeated within it."""
 
-    def __init__(self, profile: Profile, quirks: Quirks, request: Request, backoff: Backoff) -> None:
-        self.profile, self._quirks, self._request, self._backoff = profile, quirks, request, backoff
+    def __init__(self, profile: Profile, quirks: Quirks, request: Request, retrying: AsyncRetrying) -> None:
+        self.profile, self._quirks, self._request, self._retrying = profile, quirks, request, retrying
         self.failure: SomError | None = None
         """Set when the last reply was discarded and no further request would help."""
         self.retries = 0
@@ -43,6 +45,8 @@ class Exchange:
         highest = min((own or 0) * MOST_GROWTH, profile.abilities.get("max_output_tokens") or float("inf"))
         is_endless = request.messages[:2] in quirks.endless
         self._limit = TokenLimit(self._first_limit, 0 if is_endless else int(highest))
+        self._setback: Setback | None = None
+        """That of a request which is paid for. It is raised at the next try, once the journal has the request."""
         self._left_out: set[str] = set()
         self._unexplained: Fault | None = None
         self._suspect: str | None = None
@@ -52,8 +56,14 @@ class Exchange:
         self._counted_prompt = 0
 
     async def send(self) -> Reply:
+        return await self._retrying(self._adapting)
+
+    async def _adapting(self) -> Reply:
+        """Change the request until the server takes it."""
+        if setback := self._setback:
+            self._setback = None
+            raise setback
         while True:
-            await self._backoff.wait()
             wanted = self.profile.settings(self._request, self._limit.value)
             sent = self._quirks.apply(wanted, self._left_out)
             settings = {name: value for name, value in sent.items() if name != SYSTEM}
@@ -63,19 +73,25 @@ class Exchange:
             except SomError as error:
                 raise ModelUnusable(str(error)) from None
             except Exception as error:
-                fault = Fault(error, self.profile.secrets())
+                fault = Fault(error)
             else:
-                break
-            if fault.is_filtered and fault.status is None:
-                # Azure's package raises on a filtered reply, and loses its token counts.
-                message = AIMessage("", additional_kwargs={"refusal": fault.summary})
-                break
+                return self._judged(message, wanted, settings)
             self._recover(fault, wanted, sent)
-        self._quirks.worked(wanted, sent)
+            if self._setback or self.failure:
+                return self._unanswered(fault, wanted, settings)
+
+    def _unanswered(self, fault: Fault, wanted: Settings, settings: Settings) -> Reply:
+        """Stands for a request of which no token counts came back."""
+        longest = self._limit.value or _REPLY_WITH_NO_LIMIT
+        usage = {"input_tokens": self._prompt_tokens(), "output_tokens": longest, "total_tokens": 0}
+        reply = self._reply(Completion(AIMessage("", usage_metadata=usage)), wanted, settings)
+        return replace(reply, discarded=fault.summary, estimated=True)
+
+    def _judged(self, message: AIMessage, wanted: Settings, settings: Settings) -> Reply:
+        self._quirks.worked(wanted, settings)
         if self._suspect and self._unexplained:
             self._quirks.learn(self._suspect, self._unexplained, wanted, self._before_suspect)
             self._suspect = None
-        self.profile.normalize(message)
         completion = Completion(message)
         # Some servers report every reply as finished.
         is_at_limit = completion.output_tokens == self._limit.value and not self.profile.local
@@ -91,8 +107,11 @@ class Exchange:
     def _recover(self, fault: Fault, wanted: Settings, sent: Settings) -> None:
         """Prepare another try, or raise."""
         name, cause = self.profile.name, fault.summary
-        if fault.is_filtered:
+        if fault.is_filtered and fault.status:
             raise self._refusal(cause)
+        if fault.is_filtered:  # Azure's package raises on a filtered reply, and loses its token counts.
+            self.failure = self._refusal(cause)
+            return
         culprit = self._quirks.culprit(fault, sent)
         # A 403 or 404 may be about one setting, and not about the key or the model.
         if (advice := fault.advice) and not (culprit and fault.status in (403, 404)):
@@ -112,7 +131,12 @@ class Exchange:
             self._quirks.learn(culprit, fault, wanted, sent)
             return
         elif fault.is_transient:
-            self._backoff.after_fault(fault, ever_reached=self._quirks.reached)
+            setback = Setback(cause, fault, never_reached=not self._quirks.reached)
+            if fault.may_be_billed:
+                self._setback = setback
+                return
+            self.retries += 1
+            raise setback
         elif not (fault.status in (400, 422) and self._try_with_less(fault, sent)):
             raise CallFailed(f"{name} failed ({cause}). `som-agents doctor` shows what it accepts.") from fault.error
         self.retries += 1
@@ -139,16 +163,18 @@ class Exchange:
         if self._declines_again(completion):
             raise self._refusal(" ".join(completion.text.split())[:200].rstrip("."))
         if completion.is_interrupted and not self._is_whole(completion):
-            self._backoff.after(cause := f"the reply ended with {completion.reason[:60]!r}")
-            return cause
+            return self._try_later(f"the reply ended with {completion.reason[:60]!r}")
+        read, written = completion.input_tokens, sum(len(text) for _, text in self._request.messages)
+        # No tokenizer gets six characters into each token of a game's history.
+        if self.profile.is_unknown_server and read >= _SHORTEST_CONTEXT and written > 6 * read:
+            raise self._too_long(f"{self.profile.name} dropped part of the prompt: it counted only {read:,} tokens.")
         if self._is_garbled(completion, settings):
             self._left_out.add(SCHEMA)
             self._garbled = (settings[SCHEMA], completion.text)
             return "it was unusable under the schema"
         self._compare_with_garbled(completion, wanted)
         if completion.is_unanswered:
-            self._backoff.after(cause := " ".join(scrub(completion.text).split())[:200] or "an empty reply")
-            return cause
+            return self._try_later(" ".join(scrub(completion.text).split())[:200] or "an empty reply")
         if completion.is_cut_off:
             return self._after_cut_off(completion)
         if self._limit.value != self._first_limit:
@@ -156,8 +182,11 @@ class Exchange:
         quirks, used = self._quirks, completion.output_tokens
         quirks.longest_exchange = max(quirks.longest_exchange, completion.input_tokens + used)
         quirks.longest_reply = max(quirks.longest_reply, used)
-        self._check_prompt_was_read(completion)
         return None
+
+    def _try_later(self, cause: str) -> str:
+        self._setback = Setback(cause)
+        return cause
 
     def _is_garbled(self, completion: Completion, settings: Settings) -> bool:
         """Some servers answer a schema with nothing, with nonsense or with endless white space."""
@@ -197,19 +226,12 @@ class Exchange:
         has_fitted = completion.input_tokens + used <= self._quirks.longest_exchange
         is_chance = has_fitted and used <= self._quirks.longest_reply and not completion.is_context_full
         if is_chance and self._early_ends >= _EARLY_ENDS:
-            self._backoff.after(f"it cut a reply off after {used} tokens")
+            self._try_later(f"it cut a reply off after {used} tokens")
         elif completion.is_context_full or self._early_ends >= _EARLY_ENDS:
             raise self._too_long(f"{self.profile.name} cuts its reply off after {used} tokens: its context seems full.")
         if self._early_ends == 2:
             self._limit.grow()
         return f"the server cut it off after {used} tokens"
-
-    def _check_prompt_was_read(self, completion: Completion) -> None:
-        read = completion.input_tokens
-        # No tokenizer gets six characters into each token of a game's history.
-        if read >= _SHORTEST_CONTEXT and sum(len(text) for _, text in self._request.messages) > 6 * read:
-            cause = f"it counted only {read:,} tokens"
-            self.profile.notice("seems to drop part of long prompts. Raise its context, or lower history_tokens", cause)
 
     def _declines_again(self, completion: Completion) -> bool:
         """One refusal in words may be chance, so the client asks again. A second one is the model's answer."""
@@ -248,18 +270,20 @@ class Exchange:
         sent = dict(settings)
         if sent.get(SCHEMA, ANY_JSON) != ANY_JSON:
             sent[SCHEMA] = sent[SCHEMA] == wanted[SCHEMA] or "types"
-        if dtype := completion.message.response_metadata.get("dtype"):  # A local model may choose its own.
+        metadata = completion.message.response_metadata
+        if dtype := metadata.get("dtype"):
             sent["dtype"] = str(dtype)
         retries, self.retries, self._quirks.reached = self.retries, 0, True
         return Reply(
             text=completion.text,
             cut_off=completion.is_cut_off,
-            model=completion.message.response_metadata.get("model_name") or self.profile.name,
+            model=metadata.get("model_name") or self.profile.name,
             input_tokens=completion.input_tokens,
             cached_tokens=completion.cached_tokens,
             cache_written_tokens=completion.cache_written_tokens,
             output_tokens=completion.output_tokens,
             cost=completion.cost,
+            tier=metadata.get("service_tier"),
             sent=sent,
             retries=retries,
             entropy=entropy,

@@ -1,23 +1,26 @@
 """Makes a LangChain chat model from its settings."""
 
 import logging
+import os
 import re
+from importlib import import_module
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.rate_limiters import InMemoryRateLimiter
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.core.secrets import scrub
+from som_agents.core.secrets import NO_KEY, scrub
 from som_agents.core.validation import validate
-from som_agents.llm.profiles import profile_of
-from som_agents.llm.profiles.base import SAMPLING, TIMEOUT
-from som_agents.llm.providers import api_key, notices, profile_class, split_provider
+from som_agents.llm.profiles import PROFILES, profile_of
+from som_agents.llm.profiles.base import SAMPLING, TIMEOUT, host_of
+from som_agents.llm.providers import api_key, is_elsewhere, profile_class, server_url, split_provider
 from som_agents.llm.settings import ModelSettings
 
 log = logging.getLogger("som_agents")
 
 _ROOM_TO_THINK = 4096
+_PLAIN_HEADERS = ("host", "accept", "connection", "content-", "user-agent", "x-stainless-")
 
 
 def build_model(settings: ModelSettings, name: str | None = None, *, offline: bool = False) -> BaseChatModel:
@@ -38,11 +41,15 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
     arguments |= {"timeout": settings.timeout, "max_retries": 0}
     if settings.base_url:
         arguments["base_url"] = settings.base_url
-    if key := "unused" if offline else api_key(settings):
+    if key := NO_KEY if offline else api_key(settings):
         arguments["api_key"] = key
-    for notice in notices(settings):
-        log.warning("%s", notice)
-    model = _from_provider(settings, _merged(profile_class(settings).arguments(arguments), settings.options))
+    if model_name == settings.model and not settings.base_url:
+        where = host_of(server_url(settings)) or provider
+        notice = (
+            "%s names no provider, so its calls go to %s. Write %s, or put another provider first, such as ollama:."
+        )
+        log.warning(notice, model_name, where, f"{provider}:{model_name}")
+    model = _from_provider(settings, arguments)
     _finish(model, settings)
     return model
 
@@ -55,24 +62,51 @@ def _local(name: str, arguments: dict[str, Any], options: dict[str, Any]) -> Bas
     return validate(ChatLocal, {"model": name, **arguments, **options})
 
 
-def _merged(ours: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    """A table among the user's options adds to ours, so that their `client_kwargs` keep our timeout."""
-    both = {key for key in ours if isinstance(ours[key], dict) and isinstance(options.get(key), dict)}
-    return ours | options | {key: ours[key] | options[key] for key in both}
+def _guarded_clients(settings: ModelSettings, sdk: str) -> dict[str, Any]:
+    """HTTP clients that keep an account's headers to its provider.
+
+    The SDKs add the environment's organization, project and custom headers to a request for any host, and httpx lets
+    every header but Authorization follow a redirect.
+    """
+    own = () if is_elsewhere(settings) else profile_class(settings).other_variables
+    foreign = "\n".join(os.environ.get(name, "") for name in PROFILES[sdk].other_variables if name not in own)
+
+    def guard(request: Any) -> None:
+        origin = request.url.scheme, request.url.netloc
+        is_redirected = request.extensions.setdefault("first_origin", origin) != origin
+        for name, value in list(request.headers.items()) if foreign.strip() or is_redirected else ():
+            if not name.startswith(_PLAIN_HEADERS) and (is_redirected or value in foreign):
+                del request.headers[name]
+
+    async def guard_async(request: Any) -> None:
+        guard(request)
+
+    # A class takes either a proxy or clients.
+    package, proxy = import_module(sdk), settings.options.get(f"{sdk}_proxy") or os.environ.get(f"{sdk.upper()}_PROXY")
+    through = {"proxy": proxy} if proxy else {}
+    return {
+        "http_client": package.DefaultHttpxClient(event_hooks={"request": [guard]}, **through),
+        "http_async_client": package.DefaultAsyncHttpxClient(event_hooks={"request": [guard_async]}, **through),
+        f"{sdk}_proxy": None,
+    }
 
 
-def _from_provider(settings: ModelSettings, arguments: dict[str, Any]) -> BaseChatModel:
+def _from_provider(settings: ModelSettings, common: dict[str, Any]) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
-    provider, name = split_provider(settings)
+    (provider, name), kind, options = split_provider(settings), profile_class(settings), settings.options
+    ours = kind.arguments(common)
+    # A table among the user's options adds to ours, so that their `client_kwargs` keep our timeout.
+    both = [key for key in ours if isinstance(ours[key], dict) and isinstance(options.get(key), dict)]
+    arguments = ours | options | {key: ours[key] | options[key] for key in both}
     try:
+        if kind.sdk and not options.keys() & {"http_client", "http_async_client"}:
+            arguments |= _guarded_clients(settings, kind.sdk)
         model: BaseChatModel = init_chat_model(name, model_provider=provider, **arguments)
     except ImportError as error:
         package = re.search(r"langchain[-_][\w-]+", str(error))
-        install = f"pip install {package[0].replace('_', '-') if package else f'langchain-{provider}'}"
-        if extra := profile_class(settings).extra:
-            install += f", which the {extra} extra holds: in a clone, pip install '.[{extra}]'"
-        raise BadInput(f"{settings.model} needs another package: {install}") from None
+        missing = package[0].replace("_", "-") if package else f"langchain-{provider}"
+        raise BadInput(f"{settings.model} needs another package: pip install {missing}") from None
     except Exception as error:  # Each provider has errors of its own for a missing key or setting.
         causes = [e["msg"] for e in error.errors()] if hasattr(error, "errors") else [str(error)]
         raise BadInput(f"Cannot set up {settings.model}: {scrub(' '.join(causes))[:300]}") from None

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -78,7 +78,7 @@ _LONGEST_READ = 4000
 class Fault:
     """One error, whichever package raised it and however the server wrapped it."""
 
-    def __init__(self, error: Exception, secrets: Iterable[str] = ()) -> None:
+    def __init__(self, error: Exception) -> None:
         self.error = error
         self._chain = list(_causes(error))
         body = next(filter(None, map(_body, self._chain)), None)
@@ -88,15 +88,13 @@ class Fault:
         codes = [getattr(e, name, None) for e in answers for name in ("status_code", "code")]
         codes += [int(text) for key, text in found if key == "code" and text.isdecimal()]
         codes += map(int, re.findall(r"\(code: (\d{3})\)", str(error)))
-        self.status: int | None = next((code for code in codes if isinstance(code, int) and 400 <= code < 600), None)
+        self.status: int | None = next((code for code in codes if isinstance(code, int) and 300 <= code < 600), None)
         said = [text for key, text in found if key in ("message", "msg", "error", "detail", "raw", "loc", "")]
         self.message = " ".join(said or [str(error)])[:_LONGEST_READ]
         """The server's own words."""
         labels = [f"{key} {text}" if key == "retryDelay" else text for key, text in found if text not in said]
         self._words = " ".join([self.message, *labels])[: 2 * _LONGEST_READ]
         shown = "a reply with no message" if not self.status and self.find(_NO_MESSAGE) else self.message
-        for secret in secrets:
-            shown = shown.replace(secret, "…")
         shown = " ".join(scrub(shown).split())[:300].rstrip(".") or type(error).__name__
         self.summary = f"HTTP {self.status}: {shown}" if self.status else shown
         """One short line, without any key that the server echoed."""
@@ -132,9 +130,15 @@ class Fault:
         if self.status == 429 and (self.find("(?-i:PerDay)") or (self.find(_DAILY) and not passes)):
             return "The day's quota is spent. Run the same command again when it is renewed."
         is_bad_key = self.find(_BAD_KEY) or (self.status == 400 and self.find(_REVOKED))
-        if self.status in (401, 403) or is_bad_key or self._is(exceptions.ModelAuthenticationError):
-            return "Check the API key, and that it may use this model."
-        if self.status == 404 or self.find(_NO_MODEL) or (not self.status and self._is(exceptions.ModelNotFoundError)):
+        if self.status in (401, 403) or is_bad_key or isinstance(self.error, exceptions.ModelAuthenticationError):
+            return "Check the API key, and that it may use this model. A base URL gets only the key in --api-key-env."
+        if self.status and self.status < 400:
+            return "The server redirects, and the key does not follow. Give the address that it leads to."
+        if (
+            self.status == 404
+            or self.find(_NO_MODEL)
+            or (not self.status and isinstance(self.error, exceptions.ModelNotFoundError))
+        ):
             return "Check the model's name, and the base URL, which usually ends in /v1."
         return None
 
@@ -148,7 +152,7 @@ class Fault:
     @property
     def is_too_long(self) -> bool:
         said = self.status == 413 or (self.status in (400, 422, 500) and self.find(_TOO_LONG))
-        return bool(said) or self._is(exceptions.ContextOverflowError)
+        return bool(said) or isinstance(self.error, exceptions.ContextOverflowError)
 
     @property
     def is_filtered(self) -> bool:
@@ -181,6 +185,12 @@ class Fault:
         return any(kind.__name__ in _NO_CONNECTION for error in self._chain for kind in type(error).__mro__)
 
     @property
+    def may_be_billed(self) -> bool:
+        """Whether the request may have reached the model, though no answer came: also past a gateway that gave up."""
+        is_unsent = any(re.match("(Connect|Pool)Timeout", type(error).__name__) for error in self._chain)
+        return self.status in (None, 504, 524) and not (self.is_unreachable or is_unsent)
+
+    @property
     def wait(self) -> float | None:
         """The seconds that the server asked us to wait, in a header or in words."""
         for error in self._chain:
@@ -194,9 +204,6 @@ class Fault:
             parts = re.findall(r"(\d*\.?\d+) ?(ms|milli|mi|[hms])", asked[1].lower())
             return sum(float(count) * _SECONDS_IN[unit] for count, unit in parts)
         return None
-
-    def _is(self, kind: type[Exception]) -> bool:
-        return isinstance(self.error, kind)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

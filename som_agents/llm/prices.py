@@ -5,11 +5,12 @@ import time
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
+from som_agents.core.options import leaves
 from som_agents.llm.calls import Reply
 from som_agents.llm.profiles import PROFILES, profile_of
 from som_agents.llm.profiles.base import host_of
@@ -19,7 +20,9 @@ from som_agents.llm.settings import ModelSettings
 _SECONDS_A_PRICE_HOLDS = 600
 _OLLAMA_PORT = ":11434"
 _OTHER_LISTS = {"mistralai": "mistral", "xai": "x-ai", "google_vertexai": "google", "bedrock_converse": "aws"}
-_OTHER_LISTS |= {"bedrock": "aws", "azure_ai": "azure"}
+_OTHER_LISTS |= {"bedrock": "aws", "azure_ai": "azure", "azure_openai": "azure", "google_genai": "google"}
+_TIER_NAMES = ("service_tier", "speed")
+_STANDARD_TIERS = ("auto", "default", "on_demand", "standard", "standard_only", "unspecified")
 # Nobody else can run these, so an unknown server that offers one is a gateway to its maker.
 _CLOSED_WEIGHTS = re.compile(r"gpt-(?!oss)|o\d|chatgpt|claude|gemini|grok", re.I)
 
@@ -32,14 +35,16 @@ class PriceList(NamedTuple):
     url: str | None = None
     given: tuple[float, float] | None = None
     """The user's own prices for a million tokens, in and out."""
+    tiers: tuple[tuple[str, str], ...] = ()
+    """The settings that choose other prices than the standard ones."""
 
     @classmethod
     def of(cls, model: ModelSettings | BaseChatModel) -> "PriceList":
         if isinstance(model, BaseChatModel):
             profile = profile_of(model)
-            return cls(profile.provider, profile.model_name, profile.base_url)
+            return cls(profile.provider, profile.model_name, profile.base_url, tiers=_tiers(vars(model)))
         if model.input_price is None or model.output_price is None:
-            return cls(*split_provider(model), server_url(model))
+            return cls(*split_provider(model), server_url(model), tiers=_tiers(model.options))
         return cls(*split_provider(model), given=(model.input_price, model.output_price))
 
     @classmethod
@@ -62,14 +67,21 @@ class PriceList(NamedTuple):
             return 0.0
         if reply.cost is not None and self.provider == "openrouter":
             return reply.cost
+        # An account's default tier shows only in the reply, and a provider may serve a lower one than was asked for.
+        served = self._replace(tiers=_tiers(dict(self.tiers, service_tier=reply.tier))) if reply.tier else self
         period = int(time.time() / _SECONDS_A_PRICE_HOLDS)
         # The search for a price that is not listed is slow, so it is made once.
-        if _listed(self, 1, 0, 0, period) is None:
+        if _listed(served, 1, 0, 0, period) is None:
             return None
         read = min(reply.cached_tokens, reply.input_tokens)
         written = min(reply.cache_written_tokens, reply.input_tokens - read)
-        prices = _listed(self, reply.input_tokens, read, written, period)
+        prices = _listed(served, reply.input_tokens, read, written, period)
         return None if prices is None else float(prices[0] + reply.output_tokens * prices[1])
+
+
+def _tiers(settings: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    chosen = ((name, str(value).lower()) for name, value in leaves(settings) if name in _TIER_NAMES and value)
+    return tuple({name: tier for name, tier in chosen if tier not in _STANDARD_TIERS}.items())
 
 
 @lru_cache(maxsize=65_536)
@@ -80,10 +92,13 @@ def _listed(
     from genai_prices import Usage, calc_price
 
     usage = Usage(input_tokens=input_tokens, cache_read_tokens=read, cache_write_tokens=written, output_tokens=1)
+    name, tiers = model.model.removeprefix("models/"), dict(model.tiers)
     for where in _lists_to_try(model):
         with suppress(LookupError):
-            price = calc_price(usage, model.model.removeprefix("models/"), **where)  # type: ignore[call-overload]
-            return price.total_price - price.output_price, price.output_price
+            price = calc_price(usage, name, price_context=tiers, **where)  # type: ignore[call-overload]
+            # A tier that is not listed would be priced as the standard one.
+            if not tiers or tiers in [variant.when for variant in price.model.price_variants or ()]:
+                return price.total_price - price.output_price, price.output_price
     return None
 
 
@@ -91,9 +106,5 @@ def _lists_to_try(model: PriceList) -> list[dict[str, str]]:
     if model.provider == "openai":
         by_host = [{"provider_api_url": model.url}] if model.url else []
         return [*by_host, {}] if _CLOSED_WEIGHTS.match(model.model) else by_host
-    if model.provider in PROFILES:
-        return [{"provider_id": name}] if (name := PROFILES[model.provider].price_list) else []
-    if model.provider:
-        return [{"provider_id": _OTHER_LISTS.get(model.provider, model.provider)}]
     # Of a class with no profile, all that we know is the model's name.
-    return [{}]
+    return [{"provider_id": _OTHER_LISTS.get(model.provider, model.provider)} if model.provider else {}]

@@ -3,10 +3,13 @@
 import os
 import re
 from importlib.util import find_spec
+from urllib.parse import urlsplit
 
 from som_agents.core.errors import BadInput, unknown
+from som_agents.core.options import leaves
+from som_agents.core.secrets import NO_KEY
 from som_agents.llm.profiles import PROFILES
-from som_agents.llm.profiles.base import Profile, host_of, is_loopback
+from som_agents.llm.profiles.base import Profile
 from som_agents.llm.settings import ModelSettings
 
 # LangChain's other providers. They get sampling settings and limits, but no schemas.
@@ -29,6 +32,7 @@ _BY_NAME = {
     r"sonar": "perplexity",
     r"solar": "upstage",
 }
+_NAMES_A_HOST = re.compile(r"url|endpoint|(^|_)(base|host|server)$", re.I)
 _LOOKS_LIKE_A_NAME = re.compile(r"_*([A-Z]{1,16}\d{0,4}|[a-z]{1,16}\d{0,4})(_+([A-Z\d]{1,16}|[a-z]{1,12}\d{0,4}))*")
 
 
@@ -57,61 +61,66 @@ def profile_class(settings: ModelSettings) -> type[Profile]:
     return PROFILES.get(split_provider(settings)[0], Profile)
 
 
+def _named_urls(settings: ModelSettings) -> list[str]:
+    """The addresses in the settings. Each class has names of its own for one among its options."""
+    named = [url for name, url in leaves(settings.options) if _NAMES_A_HOST.search(name) and name != "app_url"]
+    return [url for url in (*named, settings.base_url) if url and isinstance(url, str)]
+
+
+def _usual_url(kind: type[Profile]) -> str | None:
+    return next(filter(None, map(os.environ.get, kind.url_variables)), kind.default_url)
+
+
 def server_url(settings: ModelSettings) -> str | None:
     """Where the calls go, if that is known before the provider's package is loaded."""
+    return next(iter(_named_urls(settings)), _usual_url(profile_class(settings)))
+
+
+def is_elsewhere(settings: ModelSettings) -> bool:
+    """Whether the settings name a server that is neither the provider's nor the one that its variables name."""
     kind = profile_class(settings)
-    options = (settings.options.get(name) for name in ("base_url", "azure_endpoint", kind.url_field))
-    places = (*options, settings.base_url, *map(os.environ.get, kind.url_variables), kind.default_url)
-    return next((url for url in places if url and isinstance(url, str)), None)
+    usual, own = urlsplit(_usual_url(kind) or ""), tuple(f".{domain}" for domain in kind.domains)
+
+    def is_own(url: str) -> bool:
+        host = re.match(r"https://([\w.-]+)(:443)?(/|$)", url.lower())
+        return bool(host and f".{host[1]}".endswith(own)) or urlsplit(url)[:2] == usual[:2] != ("", "")
+
+    return not all(map(is_own, _named_urls(settings)))
 
 
 def key_variable(settings: ModelSettings) -> str | None:
-    """The environment variable whose key is sent, if one is set."""
-    names = [settings.api_key_env] if settings.api_key_env else profile_class(settings).key_variables
+    """The environment variable whose key is sent, if one is set. A provider's own key goes nowhere else."""
+    own = () if is_elsewhere(settings) else profile_class(settings).key_variables
+    names = [settings.api_key_env] if settings.api_key_env else own
     return next((name for name in names if os.environ.get(name, "").strip()), None)
 
 
 def api_key(settings: ModelSettings) -> str | None:
-    """The key to give the provider's class. None leaves the matter to that class."""
-    kind = profile_class(settings)
+    """The key to give the provider's class. None lets that class find its credentials."""
+    kind, named = profile_class(settings), settings.api_key_env
     if variable := key_variable(settings):
         if not ((key := os.environ[variable].strip()).isascii() and key.isprintable()):
             raise BadInput(f"{variable} holds characters that no key has. Copy the key again.")
         return key
-    if (named := settings.api_key_env) and not _LOOKS_LIKE_A_NAME.fullmatch(named):
+    if named and not _LOOKS_LIKE_A_NAME.fullmatch(named):
         raise BadInput("No environment variable has the name in api_key_env. Give a variable's name, not the key.")
-    if not named and (not kind.key_variables or kind.has_other_login(settings.options)):
+    if not named and (not kind.provider or kind.has_other_login(settings.options)):
+        if is_elsewhere(settings):
+            raise BadInput(
+                f"{settings.model} would send its provider's credentials to the address in its settings. "
+                "Name the variable that holds that server's key, with --api-key-env or api_key_env."
+            )
         return None
-    if not named and server_url(settings) != kind.default_url and kind.default_url:
-        return "unused"
-    raise BadInput(
-        f"{settings.model} needs an API key. Set {named or kind.key_variables[0]}, or choose a local: model."
-    )
+    is_hosted = kind.provider != "ollama" and server_url(settings) == kind.default_url
+    if named or (is_hosted and not is_elsewhere(settings)):
+        wanted = named or kind.key_variables[0]
+        raise BadInput(f"{settings.model} needs an API key. Set {wanted}, or choose a local: model.")
+    return NO_KEY
 
 
 def environment_variables(settings: ModelSettings) -> list[str]:
     """Those that say where a model is served, and with which key."""
     kind, provider = profile_class(settings), split_provider(settings)[0]
-    key, *urls = (
-        f"{_VARIABLE_STEMS.get(provider, provider)}_{name}".upper() for name in ("api_key", "base_url", "api_base")
-    )
-    keys = [settings.api_key_env] if settings.api_key_env else kind.key_variables if kind.provider else [key]
-    return [*keys, *(kind.url_variables if kind.provider else urls), *kind.other_variables]
-
-
-def notices(settings: ModelSettings) -> list[str]:
-    """What the user should hear before the first call: a provider that we guessed, or a key that leaves its own."""
-    (provider, name), kind, url = split_provider(settings), profile_class(settings), server_url(settings)
-    host, variable, said = host_of(url), key_variable(settings), []
-    if name == settings.model and not settings.base_url:
-        other = f"ollama:{name}" if ":" in name else "another provider"
-        where = f"{provider} at {host}" if host else provider
-        said.append(f"{name} names no provider, so its calls go to {where}. Write {provider}:{name}, or {other}.")
-    if variable and url and not is_loopback(url):
-        is_elsewhere = bool(settings.base_url and kind.default_url) and host != host_of(kind.default_url)
-        is_borrowed = kind.default_url is None and variable not in kind.key_variables[:1]
-        if (is_elsewhere or is_borrowed) and not settings.api_key_env:
-            said.append(f"{variable} is sent to {host}. To send another key, use --api-key-env or api_key_env.")
-        if url.startswith("http:"):
-            said.append(f"{variable} travels to {host} unencrypted. Use https if that server offers it.")
-    return said
+    stem = _VARIABLE_STEMS.get(provider, provider).upper()
+    keys = [settings.api_key_env] if settings.api_key_env else kind.key_variables or [f"{stem}_API_KEY"]
+    return [*keys, *(kind.url_variables or [f"{stem}_BASE_URL", f"{stem}_API_BASE"]), *kind.other_variables]

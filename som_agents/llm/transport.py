@@ -12,8 +12,9 @@ from langchain_core.runnables import RunnableWithFallbacks
 
 from som_agents.core.errors import SomError
 from som_agents.core.queues import within_max_concurrency
+from som_agents.core.secrets import remember_secrets
 from som_agents.llm.backoff import RETRY as RETRY
-from som_agents.llm.backoff import Backoff
+from som_agents.llm.backoff import retrying
 from som_agents.llm.calls import Journal, Reply, Request
 from som_agents.llm.exchange import Exchange
 from som_agents.llm.faults import CallFailed, ModelUnusable
@@ -65,13 +66,14 @@ class Transport:
         self.members = [(profile := profile_of(member), Quirks(profile)) for member in members_of(model)]
         self.profile, self.quirks = self.members[0]
         self.name = model.name or self.profile.name
+        remember_secrets([vars(member) for member in members_of(model)])
 
     async def send(self, request: Request, journal: Journal | None = None, step: str = "") -> Reply:
         """The reply to use. Further paid requests for it are journaled as `STEP+1`, `STEP+2`, …"""
         waits = [*[None] * (len(self.members) - 1), FIRST_WAIT]
         members = zip(self.members, waits, strict=True)
         question = _Question(
-            [Exchange(profile, quirks, request, Backoff(profile, wait)) for (profile, quirks), wait in members]
+            [Exchange(profile, quirks, request, retrying(profile, wait)) for (profile, quirks), wait in members]
         )
         numbers = count()
         while True:
@@ -103,7 +105,7 @@ class _Question:
                 if not exchange.failure:
                     return self._marked(await exchange.send(), failed)
             except (CallFailed, ModelUnusable) as error:
-                exchange.failure, failed = error, failed + exchange.retries + 1
+                exchange.failure, failed = error, failed + exchange.retries
             exchange.profile.notice("failed, so its fallback answers where it does", str(exchange.failure).rstrip("."))
             self._current += 1
         return self._marked(await exchange.send(), failed)

@@ -5,32 +5,47 @@ import pytest
 from som_agents import BadInput
 from som_agents.llm.calls import Reply
 from som_agents.llm.prices import PriceList
-from som_agents.llm.providers import api_key, environment_variables, notices
+from som_agents.llm.providers import api_key, environment_variables, key_variable
 from som_agents.llm.settings import ModelSettings
 
 ELSEWHERE = "https://models.example/v1"
 
 
 @pytest.mark.parametrize(
-    ("table", "said"),
+    ("table", "variable"),
     [
-        ({"model": "openai:gpt-4o"}, []),
-        ({"model": "m", "base_url": "http://localhost:8080/v1"}, []),
-        ({"model": "m", "base_url": "http://[::1]:8080/v1"}, []),
-        ({"model": "m", "base_url": ELSEWHERE, "api_key_env": "MY_KEY"}, []),
-        ({"model": "m", "base_url": ELSEWHERE}, ["OPENAI_API_KEY is sent to models.example"]),
-        ({"model": "anthropic:claude", "base_url": ELSEWHERE}, ["ANTHROPIC_API_KEY is sent to models.example"]),
-        ({"model": "azure_openai:d", "base_url": ELSEWHERE}, ["OPENAI_API_KEY is sent to models.example"]),
-        ({"model": "m", "base_url": "http://localhost.example/v1"}, ["is sent to localhost.example", "unencrypted"]),
-        ({"model": "gpt-oss:20b"}, ["go to openai at api.openai.com. Write openai:gpt-oss:20b, or ollama:gpt-oss:20b"]),
-        ({"model": "gemini-3.5-flash"}, ["go to google_genai at generativelanguage.googleapis.com"]),
+        ({"model": "openai:gpt-4o"}, "OPENAI_API_KEY"),
+        ({"model": "m", "base_url": "https://eu.api.openai.com/v1"}, "OPENAI_API_KEY"),
+        ({"model": "m", "base_url": ELSEWHERE, "api_key_env": "OPENAI_API_KEY"}, "OPENAI_API_KEY"),
+        ({"model": "azure_openai:d", "base_url": "https://ours.openai.azure.com"}, "AZURE_OPENAI_API_KEY"),
+        ({"model": "openai:gpt-4o", "base_url": "http://api.openai.com/v1"}, None),
+        ({"model": "m", "base_url": "https://api.openai.com.example/v1"}, None),
+        ({"model": "m", "base_url": "https://notopenai.com/v1"}, None),
+        ({"model": "m", "base_url": "https://api.anthropic.com/v1"}, None),
+        ({"model": "openai:m", "options": {"openai_api_base": "https://api.openai.com@models.example"}}, None),
+        ({"model": "m", "base_url": "https://api.openai.com/v1", "options": {"base_url": ELSEWHERE}}, None),
+        ({"model": "google_genai:m", "options": {"client_options": {"api_endpoint": ELSEWHERE}}}, None),
     ],
 )
-def test_the_user_is_told_before_the_first_call(table, said, monkeypatch):
-    for variable in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "MY_KEY"):
-        monkeypatch.setenv(variable, "secret")
-    found = notices(ModelSettings(**table))
-    assert len(found) == len(said) and all(part in notice for part, notice in zip(said, found, strict=True))
+def test_a_key_is_meant_only_for_its_own_provider(table, variable, monkeypatch):
+    for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
+        monkeypatch.setenv(name, "secret")
+    assert key_variable(ModelSettings(**table)) == variable
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"model": "xai:grok-4", "base_url": ELSEWHERE},
+        {"model": "bedrock:m", "options": {"endpoint_url": ELSEWHERE}},
+        {"model": "google_genai:m", "base_url": ELSEWHERE, "options": {"vertexai": True}},
+        {"model": "azure_openai:d", "base_url": ELSEWHERE},
+    ],
+)
+def test_a_class_that_would_find_its_own_login_is_not_pointed_elsewhere(table, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "secret")
+    with pytest.raises(BadInput, match="--api-key-env"):
+        api_key(ModelSettings(**table))
 
 
 def test_a_named_variable_replaces_the_providers_own(monkeypatch):

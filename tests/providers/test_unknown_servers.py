@@ -315,10 +315,10 @@ def test_a_huge_reply_is_not_stored_whole_or_played(unknown):
     ]
 
 
-def test_a_server_that_drops_part_of_the_prompt_is_noticed(unknown, caplog):
+def test_a_server_that_drops_part_of_the_prompt_makes_no_move(unknown):
     server = unknown(lambda body, said, number: setattr(said, "prompt", 2048))
-    direct(server.model()).invoke({"view": VIEW["view"].replace(rules="A long rule. " * 2000)})
-    assert "seems to drop part of long prompts" in caplog.text
+    with pytest.raises(CallFailed, match="dropped part of the prompt"):
+        direct(server.model()).invoke({"view": VIEW["view"].replace(rules="A long rule. " * 2000)})
 
 
 def test_a_model_with_fallbacks_prices_each_reply_by_the_model_that_gave_it(serve):

@@ -29,6 +29,7 @@ class WireServer(FakeServer):
         super().__init__()
         self.wire = wire
         self.served, self.rejected = [], []
+        self.seen, self.redirect = "", None
         # A model reads the form of its answer in the prompt. The server is told it, since not every schema says all.
         self._forms = {}
         send = Transport.send
@@ -44,7 +45,8 @@ class WireServer(FakeServer):
     def table(self, **settings):
         options = self.wire.options | settings.pop("options", {})
         url = self.url.removesuffix("/v1") + self.wire.path
-        return {"model": f"{self.wire.prefix}:{self.wire.model}", "base_url": url, "options": options, **settings}
+        table = {"model": f"{self.wire.prefix}:{self.wire.model}", "base_url": url, "options": options}
+        return table | {"api_key_env": self.wire.key_variable} | settings
 
     def on(self, **settings):
         """The keywords that make a run use this server."""
@@ -56,6 +58,9 @@ class WireServer(FakeServer):
     async def _handle(self, request):
         wire, body = self.wire, await request.json()
         self.requests.append(body)
+        self.seen += f"{request.url} {list(request.headers.items())} {body}"
+        if self.redirect:
+            return web.Response(status=307, headers={"Location": self.redirect + request.path_qs})
         try:
             require(re.fullmatch(wire.route, request.path), f"No route for {request.path}", 404)
             require(not wire.key_header or request.headers.get(wire.key_header, "").endswith(KEY), "Bad key", 401)

@@ -1,18 +1,14 @@
 """What every provider's profile says, and the profile of a LangChain class that has none of its own."""
 
-import ipaddress
 import logging
 import os
-from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
-from pydantic import SecretStr
 
-from som_agents.core.secrets import may_carry_secrets
 from som_agents.llm.calls import Request
 from som_agents.llm.schema import json_schema
 
@@ -32,7 +28,6 @@ TIMEOUT = "som_agents_timeout"
 """The key in a model's metadata of the seconds for one whole request. Packages only limit each wait for bytes."""
 
 _SECONDS_IF_NO_TIMEOUT = 600.0
-_SHORTEST_KEY = 8
 
 
 class Profile:
@@ -41,24 +36,25 @@ class Profile:
     provider: ClassVar[str] = ""
     """Its name in `init_chat_model`."""
     chat_class: ClassVar[str] = ""
-    extra: ClassVar[str | None] = None
-    """The extra of this package that installs the class."""
+    sdk: ClassVar[str | None] = None
+    """The package whose HTTP clients the class can be given."""
     key_variables: ClassVar[tuple[str, ...]] = ()
     url_variables: ClassVar[tuple[str, ...]] = ()
     other_variables: ClassVar[tuple[str, ...]] = ()
+    domains: ClassVar[tuple[str, ...]] = ()
+    """Those to which its key may go."""
     default_url: ClassVar[str | None] = None
     url_field: ClassVar[str] = "base_url"
-    price_list: ClassVar[str | None] = None
-    """Its name in genai-prices."""
     limit_name: ClassVar[str] = "max_tokens"
     takes_seed: ClassVar[bool] = False
     top_logprobs: ClassVar[int] = 0
     local: ClassVar[bool] = False
 
-    def __init__(self, model: BaseChatModel, name: str) -> None:
-        self.model = model
-        self.name = name
-        self.model_name = str(getattr(model, "model_name", None) or getattr(model, "model", None) or name)
+    def __init__(self, model: Any) -> None:
+        self.model: Any = model
+        known_as = getattr(model, "model_name", None) or getattr(model, "model", None)
+        self.name: str = model.name or (f"{'local:' * self.local}{known_as}" if known_as else model._llm_type)
+        self.model_name = str(known_as or self.name)
         self.abilities: Mapping[str, Any] = model.profile or {}
         """What the provider's package lists for this model."""
         self._fields = type(model).model_fields
@@ -71,7 +67,7 @@ class Profile:
 
     @classmethod
     def has_other_login(cls, options: Mapping[str, Any]) -> bool:
-        """Whether the class, given these options, can do without a key."""
+        """Whether the class, given these options, finds credentials other than a key."""
         return False
 
     @property
@@ -88,20 +84,14 @@ class Profile:
     def token_limit(self) -> int | None:
         return next((limit for name in LIMIT_NAMES if (limit := getattr(self.model, name, None) or 0) > 0), None)
 
-    @property
+    @cached_property
     def timeout(self) -> float | None:
-        """The seconds for a whole request, which on a user's own model include that model's retries."""
-        if seconds := (self.model.metadata or {}).get(TIMEOUT):
-            return float(seconds)
-        retries = getattr(self.model, "max_retries", 0)
-        return (self.own_timeout() or _SECONDS_IF_NO_TIMEOUT) * (1 + (2 if retries is None else retries))
+        """The seconds for a whole request."""
+        values = [(self.model.metadata or {}).get(TIMEOUT), *self.own_timeouts(), _SECONDS_IF_NO_TIMEOUT]
+        return None if self.local else next(v for v in values if isinstance(v, int | float) and v > 0)
 
-    def own_timeout(self) -> float | None:
-        values = (getattr(self.model, name, None) for name in ("request_timeout", "default_request_timeout", "timeout"))
-        return next((value for value in values if isinstance(value, int | float) and value > 0), None)
-
-    def secrets(self) -> list[str]:
-        return [key for key in _secrets(vars(self.model)) if len(key) >= _SHORTEST_KEY]
+    def own_timeouts(self) -> list[Any]:
+        return [getattr(self.model, name, None) for name in ("request_timeout", "default_request_timeout", "timeout")]
 
     def notice(self, message: str, cause: str = "") -> None:
         """Tell the user, once for this model."""
@@ -112,6 +102,8 @@ class Profile:
     def settings(self, request: Request, token_limit: int | None) -> Settings:
         """The settings to send, under the names that the server would complain of."""
         wanted = self.sampling(request) | dict.fromkeys(self.limit_names(), token_limit)
+        if request.temperature == 1 and wanted.get("top_p"):
+            wanted["top_p"] = 1.0  # Such a request samples the model's own distribution.
         if self.takes_seed or ("seed" in self._fields and not self.provider):
             wanted["seed"] = getattr(self.model, "seed", None) if request.seed is None else request.seed
         wanted[SCHEMA] = self.schema(request)
@@ -138,60 +130,36 @@ class Profile:
     def schema(self, request: Request) -> dict[str, Any] | str | None:
         return json_schema(request.form) if self.provider else None
 
+    def schema_keywords(self, schema: Any) -> dict[str, Any]:
+        """OpenAI's way to ask for structured output, which most others follow."""
+        strict = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
+        return {SCHEMA: {"type": ANY_JSON} if schema == ANY_JSON else strict}
+
     def call(self, messages: Messages, settings: Settings) -> Call:
-        """Fields are all that every class has in common, so the settings go on a copy of the model."""
-        own = {name: settings.get(name) for name in (*SAMPLING, "seed", *self.limit_names()) if name in self._fields}
-        return self.bare_model.model_copy(update=own), messages, {}
+        if not self.provider:
+            # Fields are all that every class has in common, so the settings go on a copy of the model.
+            names = self._fields.keys() & {*SAMPLING, "seed", *self.limit_names()}
+            return self.bare_model.model_copy(update={name: settings.get(name) for name in names}), messages, {}
+        keywords = dict(settings)
+        keywords |= self.schema_keywords(keywords.pop(SCHEMA)) if SCHEMA in settings else {}
+        return self.bare_model, messages, keywords
 
     @cached_property
     def bare_model(self) -> BaseChatModel:
         """A copy that shares the model's connections, and sends no setting that a call does not name."""
-        ours = (*SAMPLING, *LIMIT_NAMES, "seed", "logprobs", "top_logprobs") if self.provider else ()
+        ours = (*SAMPLING, *LIMIT_NAMES, "seed", "logprobs", "top_logprobs") if self.provider and not self.local else ()
         # LangChain's cache would turn ten repeats of a prompt into one, and a wait for the rate limit is no timeout.
         update = {name: None for name in ours if name in self._fields} | {"cache": False, "rate_limiter": None}
-        return self.model.model_copy(update=update)
+        copy: BaseChatModel = self.model.model_copy(update=update | self.without_retries())
+        return copy
 
-    def normalize(self, message: AIMessage) -> None:
-        """Put a reply's metadata in the form that OpenAI's class gives."""
-
-
-def _secrets(value: object, is_secret: bool = False) -> Iterator[str]:
-    """The keys among a model's fields, also inside its headers, query or body."""
-    if isinstance(value, SecretStr):
-        yield value.get_secret_value()
-    elif isinstance(value, Mapping):
-        for name, part in value.items():
-            yield from _secrets(part, is_secret or may_carry_secrets(name))
-    elif is_secret and isinstance(value, str):
-        yield value.removeprefix("Bearer ")
+    def without_retries(self) -> dict[str, Any]:
+        """The fields that make the class send each request once. Its own retries would be paid for unseen."""
+        return {"max_retries": 0} if "max_retries" in self._fields else {}
 
 
-def response_format(schema: dict[str, Any] | str) -> dict[str, Any]:
-    """OpenAI's way to ask for structured output, which most others follow."""
-    if schema == ANY_JSON:
-        return {"type": ANY_JSON}
-    return {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
-
-
-def with_response_format(settings: Settings) -> Settings:
-    return {name: response_format(value) if name == SCHEMA else value for name, value in settings.items()}
-
-
-def any_json(request: Request) -> str | None:
-    """JSON mode, which servers refuse unless the prompt has the word."""
-    return ANY_JSON if any("json" in text.lower() for _, text in request.messages) else None
-
-
-@lru_cache(maxsize=256)
 def host_of(url: str | None) -> str:
     try:
         return urlsplit(url if url and "//" in url else f"//{url or ''}").hostname or ""
     except ValueError:
         return ""
-
-
-def is_loopback(url: str | None) -> bool:
-    try:
-        return ipaddress.ip_address(host_of(url)).is_loopback
-    except ValueError:
-        return host_of(url) == "localhost"
