@@ -68,13 +68,16 @@ def check_options(owner: str, factory: Callable[..., Any], given: Mapping[str, A
 
 
 def checks_options(builder: Callable[P, R]) -> Callable[P, R]:
-    """Make a builder check its keyword-only options on every call."""
+    """Make a builder check its keyword-only options on every call. What its `**keywords` take is its own affair."""
     owner = builder.__name__.replace("_", "-")
-    positional = set(inspect.signature(builder).parameters) - set(option_defaults(builder))
+    parameters, declared = inspect.signature(builder).parameters, option_defaults(builder)
+    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
     @wraps(builder)
     def build(*args: P.args, **kwargs: P.kwargs) -> R:
-        options = {name: value for name, value in kwargs.items() if name not in positional}
+        options = {
+            name: value for name, value in kwargs.items() if name in declared or not (is_open or name in parameters)
+        }
         kwargs.update(check_options(owner, builder, options))
         built = builder(*args, **kwargs)
         with suppress(TypeError):  # It cannot be a weak key.

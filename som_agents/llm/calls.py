@@ -48,6 +48,8 @@ class Reply:
     """No answer came, so the token counts are the most that the provider may have charged for."""
     tier: str | None = None
     """The service tier that served it, where the provider says."""
+    top_tokens: list[Any] | None = None
+    """From a server's logprobs, for each token of the answer: `[token, [[alternative, chance], …]]`."""
 
 
 class Journal(Protocol):

@@ -17,21 +17,22 @@ _LONGEST_BARE_ANSWER = 40
 _ROUNDING = 0.02
 
 
-def reply_entropy(message: AIMessage) -> tuple[float | None, str | None]:
-    """The entropy of the reply's move and what it was computed from, or Nones if the reply tells nothing of it.
+def reply_entropy(message: AIMessage) -> dict[str, Any]:
+    """The fields of a `Reply` that tell how unsure its move was. There are none if the reply tells nothing of it.
 
     A local model gives the paper's mean over the tokens that it chose, since its grammar writes the punctuation.
     An API's tokens are mostly punctuation, of which it is sure, so there the entropies add up to that of the move.
     """
     if entropies := message.response_metadata.get("token_entropies"):
-        return fmean(entropies), "vocabulary"
+        return {"entropy": fmean(entropies), "entropy_source": "vocabulary"}
     try:
         logprobs = message.response_metadata["logprobs"]
         tokens = _answer_tokens(logprobs if isinstance(logprobs, list) else logprobs["content"])  # Ollama's is a list.
-        estimates = [entropy for token in tokens if (entropy := _top_entropy(token["top_logprobs"])) is not None]
+        tops = [[token["token"], _alternatives(token["top_logprobs"])] for token in tokens]
+        estimates = [_top_entropy(alternatives) for _, alternatives in tops if alternatives]
     except (KeyError, TypeError, ValueError, OverflowError):  # Servers leave logprobs out in many ways.
-        return None, None
-    return (sum(estimates), "logprobs") if estimates else (None, None)
+        return {}
+    return {"entropy": sum(estimates), "entropy_source": "logprobs", "top_tokens": tops} if estimates else {}
 
 
 def sample_entropy(values: Sequence[Any], unusable: int) -> float:
@@ -53,18 +54,21 @@ def _answer_tokens(tokens: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [t for t, end in zip(tokens, ends, strict=True) if start < end <= answer.end() + len(t["token"])]
 
 
-def _top_entropy(top: list[dict[str, Any]] | None) -> float | None:
-    """A lower bound: all the tokens outside the top ones count as one. None if they are no distribution."""
-    chances = [math.exp(entry["logprob"]) for entry in top or ()]
+def _alternatives(top: list[dict[str, Any]] | None) -> list[list[Any]] | None:
+    """Each top token with its chance, or None if they are no distribution."""
+    pairs = [[entry["token"], math.exp(entry["logprob"])] for entry in top or ()]
     # One entry shows no spread, and llama.cpp with a draft model gives every entry a logprob of 0.
-    if len(chances) < 2 or not 0 < sum(chances) <= 1 + _ROUNDING:
-        return None
+    return pairs if len(pairs) > 1 and 0 < sum(chance for _, chance in pairs) <= 1 + _ROUNDING else None
+
+
+def _top_entropy(alternatives: list[list[Any]]) -> float:
+    """A lower bound: all the tokens outside the top ones count as one."""
     # Tokens that differ only in layout, such as `"(` and ` "`, lead to the same move. Parts of characters print alike.
-    texts = [entry["token"] for entry in top or ()]
+    texts = [text for text, _ in alternatives]
     by_meaning: defaultdict[object, float] = defaultdict(float)
-    for index, (text, chance) in enumerate(zip(texts, chances, strict=True)):
+    for index, (text, chance) in enumerate(alternatives):
         by_meaning[index if texts.count(text) > 1 else _LAYOUT.sub("", text)] += chance
-    return _entropy([*by_meaning.values(), 1 - sum(chances)])
+    return _entropy([*by_meaning.values(), 1 - sum(by_meaning.values())])
 
 
 def _entropy(chances: Iterable[float]) -> float:

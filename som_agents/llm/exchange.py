@@ -266,7 +266,6 @@ class Exchange:
         )
 
     def _reply(self, completion: Completion, wanted: Settings, settings: Settings) -> Reply:
-        entropy, source = reply_entropy(completion.message) if self._request.entropy else (None, None)
         sent = dict(settings)
         if sent.get(SCHEMA, ANY_JSON) != ANY_JSON:
             sent[SCHEMA] = sent[SCHEMA] == wanted[SCHEMA] or "types"
@@ -286,8 +285,7 @@ class Exchange:
             tier=metadata.get("service_tier"),
             sent=sent,
             retries=retries,
-            entropy=entropy,
-            entropy_source=source,
+            **(reply_entropy(completion.message) if self._request.entropy else {}),
         )
 
 

@@ -13,7 +13,7 @@ from tests.support.wires import Rejected
 
 
 def doctor(server, *flags):
-    table = server.table()
+    table, flags = server.table(), ("--api-key-env", "OPENAI_API_KEY", *flags)
     return CliRunner().invoke(app, ["doctor", "--model", table["model"], "--base-url", table["base_url"], *flags])
 
 
