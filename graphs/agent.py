@@ -1,131 +1,77 @@
 """The agent contract: a compiled graph from `{view, memory}` to `{decision, memory}`.
 
 Every method observes, learns from the events that its memory has not seen, predicts, and acts.
-`task="learn"` or `task="predict"` stops it after that stage.
+`task="learn"` or `task="predict"` stops it after that stage. Any agent can be a step of another.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal, NotRequired, cast, get_args
+from typing import Any, Literal, get_args, get_origin
 
-from langgraph.channels import EphemeralValue
+from langchain_core.runnables import Runnable
 from langgraph.config import get_config
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
-from typing_extensions import TypedDict
+from langgraph.types import Checkpointer
 
 from som_agents.core.concurrency import Step, StepFunction
 from som_agents.core.errors import BadInput, unknown
-from som_agents.games.view import Event, View
-from som_agents.graphs.episodes import EPISODE_STATE as EPISODE_STATE
-from som_agents.graphs.episodes import position, relation
+from som_agents.games.view import View
+from som_agents.graphs.episodes import EPISODE_STATE, position, relation
+from som_agents.graphs.nesting import STAGE, Nested, is_agent, learning_step, require_stage
+from som_agents.graphs.state import (
+    STAGES,
+    Agent,
+    AgentInput,
+    AgentOutput,
+    AgentState,
+    Decision,
+    Progress,
+    Task,
+    Update,
+    decide,
+    past_of,
+    unseen,
+    view_of,
+)
 from som_agents.llm import ModelClient
 from som_agents.llm.context import Context
 
-Agent = CompiledStateGraph[Any, Any, Any, Any]
-Task = Literal["learn", "predict", "act"]
-Update = dict[str, Any]
+__all__ = [
+    "EPISODE_STATE",
+    "Agent",
+    "AgentInput",
+    "AgentOutput",
+    "AgentState",
+    "Decision",
+    "Task",
+    "Update",
+    "build_agent",
+    "decide",
+    "past_of",
+    "unseen",
+    "view_of",
+]
 
-
-class Decision(TypedDict):
-    action: Any
-    """None if the agent was asked only to learn or to predict."""
-    predictions: dict[str, Any]
-    """Each opponent's next action, for the opponents that the method predicted."""
-    reasoning: str
-    trace: dict[str, Any]
-    """What the method did and changed. Each method documents its own keys."""
-    history_dropped: int
-    """Rounds left out of the prompts to keep to the token budget."""
-
-
-class AgentInput(TypedDict):
-    view: dict[str, Any]
-    memory: NotRequired[dict[str, Any]]
-    # Ephemeral, or a thread that once only learned would never act again.
-    task: Annotated[NotRequired[Task], EphemeralValue(str)]
-    # Moves of ours to suppose. A method that can weigh them gives the trace a "what_if".
-    what_if: Annotated[NotRequired[list[Any] | None], EphemeralValue(list)]
-
-
-class AgentOutput(TypedDict):
-    decision: Decision
-    memory: dict[str, Any]
-
-
-class AgentState(TypedDict):
-    view: dict[str, Any]
-    memory: dict[str, Any]
-    decision: Decision
-    stop_after: Task
-    learned_to: int
-    """The id of the last event that the memory had seen before this run."""
-    new_game: bool
-    supposed: list[Any] | None
-
-
-def view_of(state: Mapping[str, Any]) -> View:
-    """The view in a step's state. After a checkpoint the state holds only its JSON form.
-
-    Args:
-        state: What the step was given.
-
-    Example:
-        >>> view_of({"view": {"rules": "Wait.", "seat": "us", "players": {"us": {}}}}).seat
-        'us'
-    """
-    return View.of(state["view"])
-
-
-def past_of(state: Mapping[str, Any]) -> list[list[str]]:
-    """The transcripts of earlier games, for the client."""
-    return cast(list[list[str]], state["memory"].get("past", []))
-
-
-def unseen(state: Mapping[str, Any]) -> list[Event]:
-    """The view's events that the memory had not seen before this run, oldest first: those for a step to learn.
-
-    Args:
-        state: What the step was given.
-
-    Example:
-        >>> async def count(state):
-        ...     return {"memory": {**state["memory"], "events": state["memory"].get("events", 0) + len(unseen(state))}}
-    """
-    return view_of(state).since(state["learned_to"])
-
-
-def decide(state: Mapping[str, Any], *, trace: Mapping[str, Any] | None = None, **fields: Any) -> Update:
-    """A state update that sets these fields of the decision, and adds to its trace.
-
-    Args:
-        state: What the step was given.
-        trace: Keys to add to the decision's trace.
-        **fields: Any of `action`, `predictions` and `reasoning`.
-
-    Example:
-        >>> decide({"decision": {"action": None, "trace": {"asked": 2}}}, action=40, trace={"level": 1})
-        {'decision': {'action': 40, 'trace': {'asked': 2, 'level': 1}}}
-    """
-    decision = state["decision"]
-    return {"decision": {**decision, **fields, "trace": {**decision["trace"], **(trace or {})}}}
+Steps = Sequence[StepFunction | Runnable[Any, Any]]
 
 
 def build_agent(
     name: str,
     door: ModelClient | None,
     *,
-    learn: Sequence[StepFunction | Agent] = (),
-    predict: Sequence[StepFunction | Agent] = (),
-    act: Sequence[StepFunction | Agent],
+    learn: Steps = (),
+    predict: Steps = (),
+    act: Steps,
     routes: Mapping[str, Callable[[Any], str]] | None = None,
     state: type = AgentState,
     check: Callable[[View], object] | None = None,
     recalls_games: bool = True,
+    checkpointer: Checkpointer = None,
 ) -> Agent:
-    """An agent made of steps in a row. A step is an async function from the state to an update, or a subgraph.
+    """An agent made of steps in a row. A step is a function from the state to an update, a subgraph, or an agent.
 
-    What a step keeps under `memory["episode_state"][name]` lasts for one episode. The rest of memory carries over.
+    The function may be plain or async. An agent learns from every view, and adds what it gives at that stage to the
+    decision. What a step keeps under `memory["episode_state"][name]` lasts for one episode, and the rest carries over.
 
     Args:
         name: The method's name.
@@ -137,10 +83,11 @@ def build_agent(
         state: A subclass of `AgentState`, if the steps hand each other further keys.
         check: Raises `BadInput` for a view that the method cannot play, before any call.
         recalls_games: Whether memory keeps the transcripts of finished games for later prompts.
+        checkpointer: Keeps the state, and so the memory, from one call to the next in a thread.
 
     Example:
         >>> from som_agents.games import GuessAverage
-        >>> async def lowest(state):
+        >>> def lowest(state):
         ...     return decide(state, action=view_of(state).legal["min"])
         >>> agent = build_agent("lowest", None, act=[lowest])
         >>> agent.invoke({"view": GuessAverage().view("P1"), "memory": {}})["decision"]["action"]
@@ -149,31 +96,61 @@ def build_agent(
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(
         state, context_schema=Context, input_schema=AgentInput, output_schema=AgentOutput
     )
-    graph.add_node("observe", Step(_observer(door, check, recalls_games)), input_schema=AgentInput)
+    graph.add_node("observe", Step(_observer(door, check, recalls_games), quick=True), input_schema=AgentInput)
     stages: dict[str, Task] = {"observe": "learn"}
-    for stage, steps in zip(get_args(Task), (learn, predict, act), strict=True):
+    nested: list[Nested] = []
+    for stage, steps in zip(STAGES, (learn, predict, act), strict=True):
+        if not isinstance(steps, Sequence):
+            raise BadInput(f"{name} needs a list of steps, as in {stage}=[step].")
         for step in steps:
-            node = step if isinstance(step, CompiledStateGraph) else Step(step)
-            graph.add_node(node.get_name(), node)
+            node = _node(step, stage, nested, stages)
+            graph.add_node(node.get_name(), node, metadata={STAGE: stage})
             stages[node.get_name()] = stage
+    routes, end = routes or {}, END
+    for source in routes.keys() - stages.keys():
+        raise unknown(f"step of {name} to route from,", source, stages)
+    if any(routes or each.stage != "learn" for each in nested):
+        end = "learn-if-unasked"
+        graph.add_node(end, learning_step(nested)).add_edge(end, END)
     graph.add_edge(START, "observe")
-    for source, target in pairwise([*stages, END]):
-        if routes and source in routes:
-            graph.add_conditional_edges(source, routes[source])
+    for source, target in pairwise([*stages, end]):
+        if source in routes:
+            graph.add_conditional_edges(source, routes[source], _targets(routes[source], stages, end))
         elif stages.get(target, stages[source]) == stages[source]:
             graph.add_edge(source, target)
         else:
-            graph.add_conditional_edges(source, _gate(target, stages[target]), [target, END])
-    return graph.compile(name=name)
+            graph.add_conditional_edges(source, _gate(target, stages[target], end), [target, end])
+    return graph.compile(checkpointer, name=name)
 
 
-def _gate(target: str, stage: Task) -> Step:
-    order = get_args(Task)
+def _node(step: Any, stage: Task, nested: list[Nested], taken: Mapping[str, Task]) -> Runnable[Any, Any]:
+    """The step as a node. An agent is added to `nested`."""
+    if not (isinstance(step, Runnable) or callable(step)):
+        raise BadInput(f"A step is a function of the state, a subgraph or an agent, not {step!r:.80}.")
+    node = step if isinstance(step, Runnable) else Step(step)
+    name = node.get_name()
+    if is_agent(step):
+        require_stage(step, stage)
+        name += f"-{len(nested) + 1}" if name in taken else ""
+        nested.append(Nested(step, name, stage, shares_memory=not nested))
+        return nested[-1].step()
+    if name in taken:
+        raise BadInput(f"Two steps are named {name!r}. Give each function a name of its own.")
+    return node
 
-    async def wanted(state: Mapping[str, Any]) -> str:
-        return target if order.index(state["stop_after"]) >= order.index(stage) else END
 
-    return Step(wanted)
+def _targets(route: Callable[[Any], str], steps: Mapping[str, Task], end: str) -> dict[Any, str]:
+    """Where a route may lead: to the names of its `Literal`, or else to any step."""
+    returned = getattr(route, "__annotations__", {}).get("return")
+    names = get_args(returned) if get_origin(returned) is Literal else (*steps, END)
+    return {name: end if name == END else name for name in names}
+
+
+def _gate(target: str, stage: Task, end: str) -> Step:
+    def wanted(state: Mapping[str, Any]) -> str:
+        return target if STAGES.index(state["stop_after"]) >= STAGES.index(stage) else end
+
+    return Step(wanted, quick=True)
 
 
 def _refuse_amnesia(view: View) -> None:
@@ -188,13 +165,13 @@ def _refuse_amnesia(view: View) -> None:
 
 
 def _observer(client: ModelClient | None, check: Callable[[View], object] | None, recalls: bool) -> StepFunction:
-    async def observe(given: AgentInput) -> Update:
+    def observe(given: AgentInput) -> Update:
         if "view" not in given:
             raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
         view = view_of(given)
         task = given.get("task") or ("learn" if view.over else "act" if given.get("what_if") is None else "predict")
-        if task not in get_args(Task):
-            raise unknown("task", task, get_args(Task))
+        if task not in STAGES:
+            raise unknown("task", task, STAGES)
         if task == "act" and view.seat not in view.to_move:
             raise BadInput(f"It is not the turn of {view.seat}. Ask with task='learn' or task='predict'.")
         if check:
@@ -204,13 +181,8 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
         if not isinstance(given.get("memory") or {}, Mapping):
             raise BadInput(f"Memory is the dict that the agent last returned, or {{}}, not {given['memory']!r:.80}.")
         memory = dict(given.get("memory") or {})
-        standing = relation(view, memory, may_restart=True)
-        learned_to = -1 if standing == "new" else min(memory["seen"], view.last_event)
-        if standing == "new":
-            memory.pop(EPISODE_STATE, None)
-        if standing != "stale":
-            memory.update(position(view))
-        if client and recalls and view.over and learned_to < view.last_event:
+        progress = given.get("within") or _advance(view, memory)
+        if client and recalls and not progress["archived"] and view.over and progress["learned_to"] < view.last_event:
             memory["past"] = client.archive(view, memory.get("past", []))
         dropped = client.dropped(view, memory.get("past", [])) if client else 0
         decision = Decision(action=None, predictions={}, reasoning="", trace={}, history_dropped=dropped)
@@ -219,9 +191,21 @@ def _observer(client: ModelClient | None, check: Callable[[View], object] | None
             "memory": memory,
             "decision": decision,
             "stop_after": task,
-            "learned_to": learned_to,
-            "new_game": standing == "new",
+            **progress,
+            "archived": progress["archived"] or bool(client and recalls),
+            "consulted": [],
             "supposed": given.get("what_if"),
         }
 
     return observe
+
+
+def _advance(view: View, memory: dict[str, Any]) -> Progress:
+    """Move the memory's place in the episode to the end of the view, and say where it stood."""
+    standing = relation(view, memory, may_restart=True)
+    learned_to = -1 if standing == "new" else min(memory["seen"], view.last_event)
+    if standing == "new":
+        memory.pop(EPISODE_STATE, None)
+    if standing != "stale":
+        memory.update(position(view))
+    return Progress(learned_to=learned_to, new_game=standing == "new", archived=False)

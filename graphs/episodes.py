@@ -1,11 +1,10 @@
 """How far a memory has followed an episode, and whether a view goes on from there.
 
-Memory keeps the id of the last event that it learned, and a checksum of the first and the last few. They tell a
-longer view of the same history from a stale one, and both from another history under the same name.
+Memory keeps the id of the last event that it learned, and a checksum of each. They tell a longer view of the same
+history from a stale one, and both from a corrected history or another one under the same name.
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, Literal
 from zlib import crc32
 
@@ -19,14 +18,14 @@ EPISODE_KEYS = ("episode", "seen", CHECKSUMS, EPISODE_STATE)
 
 Relation = Literal["current", "stale", "new"]
 
-_CHECKED_AT_EACH_END = 8
+_LONG_HISTORY, _HISTORIES_KEPT = 100, 64
+_long_histories: dict[int, tuple[list[Event], list[list[Any]]]] = {}
+"""The latest ones, with their checksums, or a long game would cost the square of its rounds."""
 
 
 def position(view: View) -> dict[str, Any]:
     """What a memory records once it has learned all of this view."""
-    events, count = view.history, _CHECKED_AT_EACH_END
-    checked = events[:count] + events[max(count, len(events) - count) :]
-    checksums = {"events": [[event["id"], event["round"], _checksum(event)] for event in checked], "over": view.over}
+    checksums = {"events": _checksums(view.history), "over": view.over}
     return {"episode": view["episode"], "seen": view.last_event, CHECKSUMS: checksums}
 
 
@@ -60,7 +59,8 @@ def relation(view: View, memory: Mapping[str, Any], *, may_restart: bool) -> Rel
     raise BadInput(
         f"The history of episode {view['episode']!r} differs from the one that was learned, so its new events cannot "
         "be told from the old. If this is another deal, give the view an `episode` of its own. If you pass only the "
-        "latest events, give each an `id` that it keeps from view to view. Otherwise only append to the history."
+        "latest events, give each an `id` that it keeps from view to view. Otherwise only append to the history. "
+        "After a correction, forget the opponent and let the agent learn the history again."
     )
 
 
@@ -69,14 +69,12 @@ def _is_opening(view: View) -> bool:
 
 
 def _agrees(view: View, checked: list[list[Any]]) -> bool:
-    by_id = {event["id"]: event for event in view.history[:_CHECKED_AT_EACH_END]}
-    if later := checked[_CHECKED_AT_EACH_END:]:
-        by_id |= {event["id"]: event for event in view.since(later[0][0] - 1)[: len(later)]}
-    return all(
-        (by_id[id]["round"], _checksum(by_id[id])) == (round, checksum)
-        for id, round, checksum in checked
-        if id in by_id
-    )
+    """Whether the events that both have are the same."""
+    now = _checksums(view.history)
+    if now[: len(checked)] == checked:
+        return True
+    by_id = {entry[0]: entry for entry in now}
+    return all(by_id[entry[0]] == list(entry) for entry in checked if entry[0] in by_id)
 
 
 def _is_window(view: View, checked: list[list[Any]]) -> bool:
@@ -85,16 +83,21 @@ def _is_window(view: View, checked: list[list[Any]]) -> bool:
     return view.history[0]["round"] != rounds[0] and any(event["round"] in rounds for event in view.history)
 
 
+def _checksums(events: list[Event]) -> list[list[Any]]:
+    """The id, the round and a checksum of each event."""
+    known, checksums = _long_histories.pop(id(events[0]), ([], [])) if events else ([], [])
+    if events[: len(known)] != known:
+        known, checksums = [], []
+    checksums = checksums + [[event["id"], event["round"], _checksum(event)] for event in events[len(known) :]]
+    if len(events) > _LONG_HISTORY:
+        _long_histories[id(events[0])] = (list(events), checksums)
+        for oldest in list(_long_histories)[:-_HISTORIES_KEPT]:
+            _long_histories.pop(oldest, None)
+    return checksums
+
+
 def _checksum(event: Event) -> int:
-    action = event["action"]
-    return (_cached_crc if type(action) in (str, int, float) else _crc)(event["player"], action)
-
-
-def _crc(player: str, action: Any) -> int:
-    return crc32(ascii((player, _canonical(action))).encode())
-
-
-_cached_crc = lru_cache(maxsize=1024)(_crc)
+    return crc32(ascii((event["player"], _canonical(event["action"]))).encode())
 
 
 def _canonical(value: Any) -> Any:

@@ -1,9 +1,10 @@
 """An agent with a home for its memory and a deadline, to be consulted by an application."""
 
 import asyncio
-import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from typing import Any, TypeVar, get_args
 
 from langchain_core.runnables import Runnable, ensure_config
@@ -11,12 +12,13 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
-from som_agents.core.concurrency import Step, off_loop, resolve
-from som_agents.core.errors import BadInput, unknown
+from som_agents.core.concurrency import off_loop, run_blocking, subgraph_step
+from som_agents.core.errors import BadInput, IllegalMove, unknown
 from som_agents.games.plain import episode_name
 from som_agents.games.spaces import is_number
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, Decision, Task
+from som_agents.graphs.application import namespace as labels
 from som_agents.graphs.application import tools
 from som_agents.graphs.application.consultation import Consultation
 from som_agents.graphs.application.deadline import Deadline, TooLate
@@ -26,6 +28,7 @@ from som_agents.graphs.strategist.what_if import legal_moves
 
 T = TypeVar("T")
 ViewLike = Mapping[str, Any]
+Built = ViewLike | Awaitable[ViewLike]
 
 _TOOL_DESCRIPTIONS = {
     "predict": "Forecast the opponent's next move, from what it has done before.",
@@ -45,7 +48,8 @@ class Consultant:
     Args:
         agent: A compiled graph, as from `make_agent`.
         store: Where memory lives. By default it is the store of the calling graph.
-        namespace: Where in the store. Give each agent and each tenant its own.
+        namespace: Where in the store. Give each agent and each tenant its own. A label such as "{user_id}" is filled
+            from the `configurable` part of each call's config.
         remember: With False every decision starts afresh, and no store is needed.
         deadline: The seconds after which a decision or forecast raises `TooLate`. Learning alone has none.
         fallback: From the view to the action to take past the deadline, in place of raising.
@@ -80,21 +84,37 @@ class Consultant:
             raise BadInput(f"A deadline is a number of seconds above 0, not {deadline!r}.")
         if fallback and deadline is None:
             raise BadInput("A fallback is used only past a deadline, so it needs one.")
-        if isinstance(namespace, str) or not namespace:
-            raise BadInput('A namespace is a tuple of names, such as ("sales", "som").')
+        if missing := {"view", "decision"} - agent.channels.keys():
+            raise BadInput(f"An agent takes a view and gives a decision, and this graph's state has no {min(missing)}.")
         # The caller's checkpoints would otherwise keep copies of the memory, where `forget` cannot reach.
-        self._agent = agent.copy({"checkpointer": False})
-        self._store, self._namespace, self._remember = store, tuple(namespace), remember
+        self._agent, self._shown = agent.copy({"checkpointer": False}), agent
+        self._bound: dict[str, Any] = {}
+        self._store, self._namespace, self._remember = store, labels.checked(namespace), remember
         self._deadline, self._fallback = deadline, fallback
+
+    def bind(self, **values: Any) -> "Consultant":
+        """A copy for one tenant, in which these values fill the namespace. It serves calls outside a graph."""
+        bound = copy(self)
+        bound._bound = self._bound | values
+        return bound
 
     def consult(self, view: ViewLike, task: Task | None = None) -> Decision:
         """Learn from the view's new events, then predict, then act. `task` may stop it earlier."""
-        decision: Decision = self._blocking("consult", lambda: Step(self._consult).invoke((view, task)))
-        return decision
+        return self._blocking("consult", lambda: run_blocking(self.aconsult(view, task)))
 
     async def aconsult(self, view: ViewLike, task: Task | None = None) -> Decision:
         """`consult`, to be awaited."""
-        return await self._consult((view, task))
+        consultation = self._consultation(view, task)
+        try:
+            return (await consultation.decide())["decision"]
+        except TooLate as error:
+            if not self._fallback:
+                raise
+            view = consultation.view
+            action = view.legal.check(self._fallback(view)) if consultation.task == "act" else None
+            return Decision(
+                action=action, predictions={}, reasoning=str(error), trace={"late": True}, history_dropped=0
+            )
 
     def what_if(self, view: ViewLike, moves: Sequence[Any]) -> list[dict[str, Any]]:
         """What would come of each of these moves of ours, by the strategist's forecasters. It changes no memory.
@@ -103,12 +123,16 @@ class Consultant:
         `value` that is expected in the end, which is None without a payoff or a utility. An offer also has its chance
         of `acceptance`, and our `gain` if it is accepted.
         """
-        found: list[dict[str, Any]] = self._blocking("what_if", lambda: Step(self._what_if).invoke((view, moves)))
-        return found
+        return self._blocking("what_if", lambda: run_blocking(self.awhat_if(view, moves)))
 
     async def awhat_if(self, view: ViewLike, moves: Sequence[Any]) -> list[dict[str, Any]]:
         """`what_if`, to be awaited."""
-        return await self._what_if((view, moves))
+        consultation = self._consultation(view, "predict")
+        trace = (await consultation.preview(legal_moves(consultation.view, moves)))["decision"].get("trace", {})
+        if "what_if" not in trace:
+            raise BadInput("Only the strategist can weigh moves that were not made. Give the Consultant one.")
+        found: list[dict[str, Any]] = trace["what_if"]
+        return found
 
     def profile(self, opponent: str, *others: str) -> dict[str, Any]:
         """What the strategist has learned of an opponent. `others` are those with whom it was faced, if any.
@@ -128,8 +152,9 @@ class Consultant:
 
         It holds what is known of them, and the state of `episode`, by default the one last consulted.
         """
-        item = self._blocking("recall", lambda: self._memory_store().read(opponent_ids(counterparties)))
-        return item.latest() if episode is None else item.memory(episode_name(episode))
+        name = None if episode is None else episode_name(episode)
+        item = self._blocking("recall", lambda: self._memory_store().read(opponent_ids(counterparties), name))
+        return item.latest() if name is None else item.memory(name)
 
     async def arecall(self, *counterparties: str, episode: str | int | None = None) -> dict[str, Any]:
         """`recall`, to be awaited."""
@@ -147,19 +172,23 @@ class Consultant:
         return await off_loop(self.forget, counterparty)
 
     def node(
-        self, view: Callable[[Any], ViewLike], *, task: Task | None = None, output: str = "decision"
+        self, view: Callable[[Any], Built], *, task: Task | None = None, output: str = "decision"
     ) -> Runnable[Any, Any]:
         """A node that builds a view from the graph's state, and puts the decision under the key `output`."""
         _check_task(task)
 
-        async def consult(state: Any) -> dict[str, Decision]:
-            return {output: await self._consult((await _built(view, state), task))}
+        async def answer(made: Built) -> dict[str, Decision]:
+            return {output: await self.aconsult(await _awaited(made), task)}
 
-        return Step(consult)
+        def consult(state: Any) -> Awaitable[dict[str, Decision]]:
+            _require_key(output)
+            return answer(view(state))
+
+        return subgraph_step(consult, self._shown)
 
     def tool(
         self,
-        view: Callable[..., ViewLike],
+        view: Callable[..., Built],
         *,
         task: Task = "predict",
         name: str = "consult_opponent_model",
@@ -168,52 +197,48 @@ class Consultant:
         """A tool whose arguments are those of `view`, a function that builds a view from the application's data."""
         _check_task(task)
 
-        async def answer(arguments: dict[str, Any]) -> str:
-            return tools.decision_in_brief(await self._consult((await _built(view, **arguments), task)))
+        async def answer(made: Built) -> str:
+            return tools.decision_in_brief(await self.aconsult(await _awaited(made), task))
 
         return tools.tool_like(view, answer, name, description or _TOOL_DESCRIPTIONS[task])
 
     def what_if_tool(
-        self, view: Callable[..., ViewLike], *, name: str = "what_if", description: str | None = None
+        self, view: Callable[..., Built], *, name: str = "what_if", description: str | None = None
     ) -> BaseTool:
         """`what_if` as a tool. Its arguments are those of `view`, as for `tool`, and `moves`."""
 
-        async def answer(arguments: dict[str, Any]) -> str:
-            moves = arguments.pop("moves")
-            return tools.outlooks_in_brief(await self._what_if((await _built(view, **arguments), moves)))
+        async def answer(made: Built, moves: Sequence[Any]) -> str:
+            try:
+                return tools.outlooks_in_brief(await self.awhat_if(await _awaited(made), moves))
+            except IllegalMove as error:
+                # The calling model wrote the move, so it is the one who can mend it.
+                return json.dumps({"error": str(error)}, ensure_ascii=False)
 
         return tools.tool_like(view, answer, name, description or _TOOL_DESCRIPTIONS["what_if"], with_moves=True)
 
-    def profile_tool(self, *, name: str = "opponent_profile", description: str | None = None) -> BaseTool:
-        """`profile` as a tool, whose argument is the `opponent`. It can read about anyone in the namespace."""
+    def profile_tool(
+        self,
+        opponents: Sequence[str] = ("{opponent}",),
+        *,
+        name: str = "opponent_profile",
+        description: str | None = None,
+    ) -> BaseTool:
+        """`profile` as a tool, whose argument is the `opponent`. It tells only of the `opponents` that you name.
 
-        def arguments(opponent: str) -> None: ...
+        A name such as "{opponent}" is filled from the `configurable` part of each call's config.
+        """
+        templates = [opponents] if isinstance(opponents, str) else list(opponents)
 
-        async def answer(given: dict[str, Any]) -> str:
-            return json.dumps(await self.aprofile(given["opponent"]), ensure_ascii=False)
+        def chosen(opponent: str) -> str:
+            return opponent
 
-        return tools.tool_like(arguments, answer, name, description or _TOOL_DESCRIPTIONS["profile"])
+        async def answer(opponent: str) -> str:
+            allowed = [labels.filled(str(template), self._bound) for template in templates]
+            if opponent not in allowed:
+                return json.dumps({"error": f"You may ask only about {', '.join(allowed) or 'nobody'}."})
+            return json.dumps(await self.aprofile(opponent), ensure_ascii=False)
 
-    async def _what_if(self, request: tuple[ViewLike, Sequence[Any]]) -> list[dict[str, Any]]:
-        consultation = self._consultation(request[0], "predict")
-        trace = (await consultation.preview(legal_moves(consultation.view, request[1])))["decision"].get("trace", {})
-        if "what_if" not in trace:
-            raise BadInput("Only the strategist can weigh moves that were not made. Give the Consultant one.")
-        found: list[dict[str, Any]] = trace["what_if"]
-        return found
-
-    async def _consult(self, request: tuple[ViewLike, Task | None]) -> Decision:
-        consultation = self._consultation(*request)
-        try:
-            return (await consultation.decide())["decision"]
-        except TooLate as error:
-            if not self._fallback:
-                raise
-            view = consultation.view
-            action = view.legal.check(self._fallback(view)) if consultation.task == "act" else None
-            return Decision(
-                action=action, predictions={}, reasoning=str(error), trace={"late": True}, history_dropped=0
-            )
+        return tools.tool_like(chosen, answer, name, description or _TOOL_DESCRIPTIONS["profile"])
 
     def _consultation(self, given: ViewLike, task: Task | None) -> Consultation:
         _check_task(task)
@@ -222,9 +247,12 @@ class Consultant:
         deadline = Deadline(self._deadline) if self._deadline and task != "learn" else None
         return Consultation(self._agent, view, task, self._memory_store() if self._remember else None, deadline)
 
-    @staticmethod
-    def _blocking(name: str, method: Callable[[], T]) -> T:
+    def _blocking(self, name: str, method: Callable[[], T]) -> T:
         try:
+            if self._remember and _has_running_loop():
+                # An async store refuses its own thread at once, but would wait for good on that of a step.
+                memories = self._memory_store()
+                memories.store.get(memories.namespace, "probe")
             return method()
         except asyncio.InvalidStateError as error:
             raise BadInput(f"The store is async, and {name} would block its event loop. Await a{name}.") from error
@@ -236,7 +264,7 @@ class Consultant:
                 "The agent's memory has nowhere to live. Give the Consultant a store, or compile the graph with "
                 "one. To start afresh at every decision, pass remember=False."
             )
-        return MemoryStore(store, self._namespace)
+        return MemoryStore(store, tuple(labels.storable(label, self._bound) for label in self._namespace))
 
 
 def _check_task(task: object) -> None:
@@ -244,11 +272,27 @@ def _check_task(task: object) -> None:
         raise unknown("task", task, get_args(Task))
 
 
-async def _built(view: Callable[..., Any], /, *args: Any, **kwargs: Any) -> ViewLike:
-    """The application's function may be async, or may wait for a database."""
-    made = await off_loop(lambda: view(*args, **kwargs))
-    result: ViewLike = await resolve(made) if inspect.isawaitable(made) else made
-    return result
+async def _awaited(made: Built) -> ViewLike:
+    """The application's function may be async."""
+    return await made if isinstance(made, Awaitable) else made
+
+
+def _require_key(output: str) -> None:
+    """LangGraph drops a key that the state lacks in silence. It shows a node the state's keys only once it runs."""
+    if read := ensure_config().get("configurable", {}).get("__pregel_read"):
+        try:
+            read([output])
+        except KeyError:
+            raise BadInput(
+                f"The graph's state has no key {output!r}, so the decision would be lost. "
+                f"Add `{output}: dict` to the state, or name another key with output=."
+            ) from None
+
+
+def _has_running_loop() -> bool:
+    with suppress(RuntimeError):
+        return bool(asyncio.get_running_loop())
+    return False
 
 
 def _store_of_caller() -> BaseStore | None:

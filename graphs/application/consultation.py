@@ -32,7 +32,9 @@ class Consultation:
 
     async def preview(self, moves: list[Any] | None = None) -> AgentOutput:
         """Run the agent on what the store holds, and store nothing. `moves` are ours, for it to suppose."""
-        item = await off_loop(self.memories.read, opponents_in(self.view)) if self.memories else MemoryItem()
+        item = MemoryItem()
+        if self.memories:
+            item = await off_loop(self.memories.read, opponents_in(self.view), self.view["episode"])
         return await self._run(self.view, (await self._resume(item))[0], self.task, moves)
 
     async def decide(self) -> AgentOutput:
@@ -51,7 +53,7 @@ class Consultation:
         queue, result = (id(memories.store), memories.namespace, *opponents), None
         while result is None:
             async with turn(queue, patience=self.deadline.left if self.deadline else _LONGEST_WAIT):
-                item = await off_loop(memories.read, opponents)
+                item = await off_loop(memories.read, opponents, self.view["episode"])
                 must_queue = not item.episodes or has_learned(knowledge_of(item.latest()))
                 if must_queue:
                     result = await self._attempt(memories, decision, opponents, item)

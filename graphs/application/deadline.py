@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from som_agents.core.concurrency import in_thread, is_blocking, wait_for
+from som_agents.core.concurrency import call
 from som_agents.core.errors import SomError
 from som_agents.graphs.agent import Agent
 from som_agents.llm.calls import Journal, Reply, Request
@@ -36,15 +36,9 @@ class Deadline:
         if self.left <= 0:
             raise self.missed()
         context = {**context, "journal": _Cutoff(self, context.get("journal"))}
-        if is_blocking():
-            result = in_thread(lambda: agent.invoke(given, config, context=context))
-            await wait_for(result, self.left)
-            if not result.done():
-                raise self.missed()
-            return result.result()
         try:
             async with asyncio.timeout(self.left) as timer:
-                return await agent.ainvoke(given, config, context=context)
+                return await call(agent, given, config=config, context=context)
         except TimeoutError:
             if timer.expired():
                 raise self.missed() from None

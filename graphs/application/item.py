@@ -6,7 +6,7 @@ and SQLite turns an infinity into null. Everything is in one item, so that one w
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from som_agents.core.errors import BadInput
@@ -74,6 +74,14 @@ class MemoryItem:
             "episodes": self.episodes,
         }
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.episodes) >= MOST_EPISODES
+
+    def split(self) -> tuple["MemoryItem", list[StoredEpisode]]:
+        """With only as many episodes as an item holds, and the older ones, which are stored apart."""
+        return replace(self, episodes=self.episodes[-MOST_EPISODES:]), self.episodes[:-MOST_EPISODES]
+
     def find(self, episode: str | int) -> StoredEpisode | None:
         name = json.dumps(episode)
         return next((stored for stored in reversed(self.episodes) if stored["episode"] == name), None)
@@ -103,7 +111,7 @@ class MemoryItem:
             return None
         state = _text({key: memory[key] for key in (CHECKSUMS, EPISODE_STATE) if key in memory})
         latest = StoredEpisode(episode=json.dumps(episode), seen=memory["seen"], state=state)
-        episodes = [*(e for e in self.episodes if e["episode"] != latest["episode"]), latest][-MOST_EPISODES:]
+        episodes = [*(e for e in self.episodes if e["episode"] != latest["episode"]), latest]
         older: list[StoredEpisode] = [{**stored, "state": None} for stored in episodes[:-MOST_EPISODE_STATES]]
         return MemoryItem(knowledge, older + episodes[-MOST_EPISODE_STATES:])
 

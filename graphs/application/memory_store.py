@@ -1,23 +1,23 @@
 """An agent's memory of each opponent, in a LangGraph store that threads and processes may share.
 
 One opponent has the item `(*namespace, "one")`, keyed by its id. Several who are faced at once share an item in
-`(*namespace, "several")`, since a method may learn one model of them all. `"deciding"` and `"locks"` hold items
-only while a decision or a write is under way.
+`(*namespace, "several")`, since a method may learn one model of them all. `"episodes"` holds the place of each
+episode that is too old for the item. `"deciding"` and `"locks"` hold items only while a decision is under way.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from typing import Any, cast
 
 from langgraph.store.base import BaseStore
 
 from som_agents.core.errors import BadInput, SomError
 from som_agents.games.view import View
-from som_agents.graphs.application.item import MemoryItem
+from som_agents.graphs.application.item import MemoryItem, StoredEpisode
 from som_agents.graphs.application.store_lock import all_items, locked
 
 # PostgreSQL cannot index a key of over 2,704 bytes.
@@ -31,11 +31,14 @@ class MemoryStore:
     store: BaseStore
     namespace: tuple[str, ...]
 
-    def read(self, opponents: list[str]) -> MemoryItem:
-        for place in self._places(opponents):
-            if item := self.store.get(*place):
-                return MemoryItem.parse(item.value, f"{', '.join(opponents):.200}")
-        return MemoryItem()
+    def read(self, opponents: list[str], episode: str | int | None = None) -> MemoryItem:
+        """Their item, with this episode in it however long ago it was learned."""
+        stored = next(filter(None, (self.store.get(*place) for place in self._places(opponents))), None)
+        item = MemoryItem.parse(stored.value, f"{', '.join(opponents):.200}") if stored else MemoryItem()
+        if episode is None or not item.is_full or item.find(episode):
+            return item
+        old = self.store.get(self._old_episodes(opponents), _digest(json.dumps(episode)))
+        return replace(item, episodes=[cast(StoredEpisode, old.value), *item.episodes]) if old else item
 
     def begin(self, decision: str, opponents: list[str]) -> None:
         """Announce a decision. `forget` withdraws the announcement, and the decision then stores nothing."""
@@ -49,13 +52,16 @@ class MemoryStore:
         with self._locked(opponents) as is_held:
             if not self.store.get((*self.namespace, "deciding"), decision):
                 return True
-            current = self.read(opponents)
+            current = self.read(opponents, memory["episode"])
             updated = current.updated(before, memory)
             if updated is None:
                 return False
             if not is_held():
                 raise SomError("The store took too long to answer, so nothing was stored. Consult this view again.")
             if updated != current:
+                updated, older = updated.split()
+                for old in older:
+                    self.store.put(self._old_episodes(opponents), _digest(old["episode"]), dict(old), index=False)
                 self.store.put(*self._places(opponents)[0], updated.stored(opponents), index=False)
             return True
 
@@ -72,12 +78,17 @@ class MemoryStore:
     def _delete(self, opponents: list[str]) -> bool:
         with self._locked(opponents):
             found = [place for place in self._places(opponents) if self.store.get(*place)]
+            for old in all_items(self.store, self._old_episodes(opponents)):
+                self.store.delete(old.namespace, old.key)
             for place in found:
                 self.store.delete(*place)
         return bool(found)
 
     def _locked(self, opponents: list[str]) -> AbstractContextManager[Callable[[], bool]]:
         return locked(self.store, (*self.namespace, "locks"), _digest(json.dumps(opponents)))
+
+    def _old_episodes(self, opponents: list[str]) -> tuple[str, ...]:
+        return (*self.namespace, "episodes", _digest(json.dumps(opponents)))
 
     def _places(self, opponents: list[str]) -> list[Place]:
         """Where their item is written, and then where format 1 had it, if that was elsewhere."""

@@ -3,13 +3,13 @@
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import wraps
-from typing import Annotated, Any, get_type_hints
+from functools import partial
+from typing import Annotated, Any
 
 from langchain_core.tools import BaseTool, StructuredTool
 
 from som_agents.core.concurrency import Step
-from som_agents.core.errors import BadInput, IllegalMove
+from som_agents.core.errors import BadInput
 from som_agents.graphs.agent import Decision
 
 _Moves = Annotated[
@@ -20,45 +20,36 @@ _Moves = Annotated[
 
 def tool_like(
     function: Callable[..., Any],
-    answer: Callable[[dict[str, Any]], Awaitable[str]],
+    answer: Callable[..., Awaitable[str]],
     name: str,
     description: str,
     *,
     with_moves: bool = False,
 ) -> BaseTool:
-    """A tool that takes the function's arguments, and perhaps `moves`, and passes them to `answer`."""
+    """A tool that takes the function's arguments, and perhaps `moves`. `answer` gets its result, and the moves."""
 
-    async def reply(arguments: dict[str, Any]) -> str:
-        try:
-            return await answer(arguments)
-        except IllegalMove as error:
-            if not with_moves:
-                raise
-            # The calling model wrote the move, so it is the one who can mend it.
-            return json.dumps({"error": str(error)}, ensure_ascii=False)
+    def reply(arguments: dict[str, Any]) -> Awaitable[str]:
+        moves = [arguments.pop("moves")] if with_moves else []
+        return answer(function(**arguments), *moves)
 
-    @wraps(function)
     def run(**arguments: Any) -> Any:
         return Step(reply).invoke(arguments)
 
-    @wraps(function)
     async def arun(**arguments: Any) -> Any:
-        return await reply(arguments)
+        return await Step(reply).ainvoke(arguments)
 
+    # What the application has bound with `partial` is not the calling model's to choose.
+    bound = function.keywords if isinstance(function, partial) else {}
+    given = inspect.signature(function, eval_str=True).parameters.values()
+    parameters = [parameter for parameter in given if parameter.name not in bound]
     if with_moves:
-        _add_moves(function, run, arun)
+        if any(parameter.name == "moves" for parameter in parameters):
+            raise BadInput('The tool has an argument "moves" of its own, so give that of your function another name.')
+        parameters.append(inspect.Parameter("moves", inspect.Parameter.KEYWORD_ONLY, annotation=_Moves))
+    for wrapper in (run, arun):
+        wrapper.__signature__ = inspect.Signature(sorted(parameters, key=lambda each: each.kind))  # type: ignore[union-attr]
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
     return StructuredTool.from_function(run, arun, name=name, description=description)
-
-
-def _add_moves(function: Callable[..., Any], *wrappers: Any) -> None:
-    signature = inspect.signature(function)
-    if "moves" in signature.parameters:
-        raise BadInput('The tool has an argument "moves" of its own, so give that of your function another name.')
-    moves = inspect.Parameter("moves", inspect.Parameter.KEYWORD_ONLY, annotation=_Moves)
-    parameters = sorted([*signature.parameters.values(), moves], key=lambda parameter: parameter.kind)
-    for wrapper in wrappers:
-        wrapper.__signature__ = signature.replace(parameters=parameters)
-        wrapper.__annotations__ = get_type_hints(function, include_extras=True) | {"moves": _Moves}
 
 
 def decision_in_brief(decision: Decision) -> str:

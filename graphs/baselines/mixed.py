@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.graph import START, StateGraph
 
 from som_agents.core.concurrency import Step
-from som_agents.graphs.agent import Agent, AgentInput, AgentOutput, AgentState, Task, Update, decide, view_of
+from som_agents.graphs.agent import Agent, AgentInput, AgentOutput, AgentState, Update, decide, view_of
 from som_agents.graphs.baselines.prompting import cot
 from som_agents.graphs.baselines.reflexion import reflexion
 from som_agents.graphs.baselines.tree_of_thoughts import tot
@@ -38,9 +38,13 @@ def mixed(model: Model) -> Agent:
 
     async def draw(given: AgentInput) -> Update:
         method = step_rng(view_of(given), "method").choice(list(methods))
-        # The task lasts one step, so it is handed on.
-        task: Task | None = given.get("task")
-        return {"method": method, "task": task, "memory": given.get("memory") or {}}
+        # These last one step, so they are handed on.
+        return {
+            "method": method,
+            "task": given.get("task"),
+            "within": given.get("within"),
+            "memory": given.get("memory") or {},
+        }
 
     async def record(state: MixedState) -> Update:
         return decide(state, trace={"method": state["method"]})

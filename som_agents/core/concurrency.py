@@ -1,114 +1,103 @@
-"""Lets a step be written once, as a coroutine, and run under both `invoke` and `ainvoke`.
+"""Lets a step be written once, as a plain or an async function, and run under both `invoke` and `ainvoke`.
 
-Under `invoke` there is no event loop. The helpers here then block instead of suspending, so a built-in step, which
-awaits only them, runs to its end in one go. A user's step may await anything, so it gets a private event loop.
+Under `invoke`, an async step runs on the event loop of a blocking portal.
 """
 
 import asyncio
-import dis
+import inspect
 import os
 import threading
-import time
-import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from functools import lru_cache
-from types import CodeType
 from typing import Any, TypeVar
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from anyio.from_thread import BlockingPortal
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 
 from som_agents.core.errors import BadInput
 
 T = TypeVar("T")
-StepFunction = Callable[[Any], Coroutine[Any, Any, Any]]
+StepFunction = Callable[[Any], Any]
+"""From a graph's state to an update. It may be async."""
 
-_MAX_THREADS = 32
 _blocking = ContextVar("blocking", default=False)
 _blocked_loops = ContextVar[tuple[asyncio.AbstractEventLoop, ...]]("blocked_loops", default=())
-_this_thread = threading.local()
+# A portal serves one step at a time, so that a step which blocks, or invokes another agent, holds up no other.
+_idle_portals: list[BlockingPortal] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_portals.clear)
 
 
 class Step(Runnable[Any, Any]):
-    """A graph node made from an async function of the state."""
+    """A graph node made from a function of the state. Under `ainvoke`, a plain one gets a thread unless `quick`."""
 
-    def __init__(self, function: StepFunction) -> None:
-        self.function = function
-        self.name = function.__name__.replace("_", "-")
+    def __init__(self, function: StepFunction, name: str | None = None, *, quick: bool = False) -> None:
+        named = getattr(function, "func", function)
+        self.name = name or getattr(named, "__name__", type(named).__name__).strip("<>").replace("_", "-")
+        self.function, self._inline = function, quick or inspect.iscoroutinefunction(function)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return copy_context().run(_finish, self.function(input))
+        result = self.function(input)
+        return run_blocking(result) if inspect.isawaitable(result) else result
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         token = _blocking.set(False)
         try:
-            return await self.function(input)
+            result = self.function(input) if self._inline else await off_loop(self.function, input)
+            return await result if inspect.isawaitable(result) else result
         finally:
             _blocking.reset(token)
 
 
-def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
-    _blocking.set(True)
-    if running := _running_loop():
-        _blocked_loops.set((*_blocked_loops.get(), running))
-    if _may_need_loop(coroutine):
-        # A thread runs one loop at a time, and a notebook's already has one.
-        return in_thread(lambda: _on_private_loop(coroutine)).result() if running else _on_private_loop(coroutine)
+def subgraph_step(function: StepFunction, graph: Runnable[Any, Any], name: str | None = None) -> Runnable[Any, Any]:
+    """A step that runs `graph` itself. Studio and `get_graph(xray=True)` show that graph inside it."""
+    step = Step(function, name)
+    node: Any = RunnableLambda(step.invoke, step.ainvoke, name=step.name)
+    node.deps = [graph]
+    return node  # type: ignore[no-any-return]
+
+
+def run_blocking(awaitable: Awaitable[T]) -> T:
+    """Await it from blocking code. One thread keeps getting the same loop, to which a user's async client is tied."""
+    held_up = _blocked_loops.get()
+    with suppress(RuntimeError):
+        held_up = (*held_up, asyncio.get_running_loop())
+
+    async def work() -> T:
+        _blocking.set(True)
+        _blocked_loops.set(held_up)
+        return await awaitable
+
     try:
-        coroutine.send(None)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    coroutine.close()
-    raise RuntimeError("A step awaited something that needs an event loop. Use ainvoke.")
-
-
-def _may_need_loop(coroutine: Any) -> bool:
-    frame = getattr(coroutine, "cr_frame", None)
-    if frame is None:
-        return True
-    return not frame.f_globals.get("__name__", "").startswith("som_agents.") and _awaits(frame.f_code)
-
-
-@lru_cache(maxsize=1024)
-def _awaits(code: CodeType) -> bool:
-    return any(instruction.opname == "SEND" for instruction in dis.get_instructions(code))
-
-
-class _PrivateLoop:
-    """It lasts as long as its thread, since a user's async client belongs to the loop that first used it."""
-
-    def __init__(self) -> None:
-        self.process, self.runner = os.getpid(), asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        weakref.finalize(self, self.runner.get_loop().close)
-
-
-def _on_private_loop(coroutine: Coroutine[Any, Any, T]) -> T:
-    private: _PrivateLoop | None = getattr(_this_thread, "loop", None)
-    if private is None or private.process != os.getpid():
-        private = _this_thread.loop = _PrivateLoop()
-    return private.runner.run(coroutine, context=copy_context())
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
+        portal = _idle_portals.pop()
+    except IndexError:
+        portal = _start_portal()
+    task = portal.start_task_soon(work)
     try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
+        return task.result()
+    finally:
+        # After Ctrl-C the step may still be running, and an exit inside it has closed the portal.
+        if not task.cancel() and isinstance(task.exception(), Exception | None):
+            _idle_portals.append(portal)
+
+
+def _start_portal() -> BlockingPortal:
+    started: Future[BlockingPortal] = Future()
+
+    async def serve() -> None:
+        async with BlockingPortal() as portal:
+            started.set_result(portal)
+            await portal.sleep_until_stopped()
+
+    in_thread(lambda: asyncio.run(serve()))
+    return started.result()
 
 
 def is_blocking() -> bool:
+    """Whether the caller used `invoke`, so that its models and checkpointer may have no async side."""
     return _blocking.get()
-
-
-def _can_suspend() -> bool:
-    """Under `ainvoke`, or on a private loop. Under `invoke`, any other loop is one that this call holds up."""
-    if not _blocking.get():
-        return True
-    running = _running_loop()
-    return running is not None and running not in _blocked_loops.get()
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:
@@ -127,63 +116,43 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
 
 
 async def call(runnable: Runnable[Any, T], input: Any, **kwargs: Any) -> T:
+    """`invoke` or `ainvoke` it, as the running graph was."""
     if _blocking.get():
         return await on_own_thread(lambda: runnable.invoke(input, **kwargs))
     return await runnable.ainvoke(input, **kwargs)
 
 
-async def pause(seconds: float) -> None:
-    if _can_suspend():
-        await asyncio.sleep(seconds)
-    else:
-        time.sleep(seconds)
+pause = asyncio.sleep
 
 
 async def wait_for(future: Future[Any], seconds: float | None = None) -> None:
     """Wait until the future is done, or for so many seconds."""
-    if not _can_suspend():
-        wait([future], seconds)
-        return
     with suppress(TimeoutError):
         await asyncio.wait_for(asyncio.wrap_future(future), seconds)
 
 
-async def resolve(awaitable: Awaitable[T]) -> T:
-    """Await what a user's async function returned."""
-    if _can_suspend():
-        return await awaitable
-
-    async def wrapped() -> T:
-        return await awaitable
-
-    if _running_loop():
-        return in_thread(lambda: _on_private_loop(wrapped())).result()
-    return _on_private_loop(wrapped())
-
-
 async def off_loop(function: Callable[..., T], *args: Any) -> T:
     """Run slow or blocking code without holding up other steps."""
-    return await asyncio.to_thread(function, *args) if _can_suspend() else function(*args)
+    return await asyncio.to_thread(function, *args)
 
 
 async def on_own_thread(function: Callable[[], T]) -> T:
     """As `off_loop`, for code that may block for good."""
-    return await asyncio.wrap_future(in_thread(function)) if _can_suspend() else function()
+    return await asyncio.wrap_future(in_thread(function))
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Do work that belongs to one event loop, from whichever thread a user's node runs its agent on."""
     if loop in _blocked_loops.get():
         raise BadInput("An async node called an agent's invoke, which would block the run. Await its ainvoke.")
-    if _running_loop() is loop:
+    if asyncio.get_running_loop() is loop:
         return await work()
 
     async def unblocked() -> T:
         _blocking.set(False)
         return await work()
 
-    future = asyncio.run_coroutine_threadsafe(unblocked(), loop)
-    return await asyncio.wrap_future(future) if _can_suspend() else future.result()
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(unblocked(), loop))
 
 
 async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
@@ -191,10 +160,6 @@ async def together(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     waiting = list(coroutines)
     if len(waiting) < 2:
         return [await coroutine for coroutine in waiting]
-    if not _can_suspend():
-        with ThreadPoolExecutor(min(len(waiting), _MAX_THREADS)) as pool:
-            futures = [pool.submit(copy_context().run, _finish, coroutine) for coroutine in waiting]
-        return [future.result() for future in futures]
     results = []
     for result in await asyncio.gather(*waiting, return_exceptions=True):
         if isinstance(result, BaseException):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from functools import partial
 from pathlib import Path
 from typing import TypedDict
 
@@ -12,7 +13,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 
 from examples.custom_method import habit
@@ -126,7 +127,7 @@ def test_a_late_decision_stops_calling_and_changes_no_memory(use_async):
     decision = run(application(patient, store=store), bids_of("acme"), "1", use_async)["decision"]
     release.set()
     for thread in set(threading.enumerate()) - before:
-        thread.join(10)
+        thread.join(0.5)  # A portal's thread stays.
     assert (decision["action"], decision["trace"]) == (12, {"late": True})
     assert len(model.calls) <= 2 and not store.search(("som_agents",))
 
@@ -165,9 +166,87 @@ def test_a_forecast_is_a_tool_for_create_agent(use_async):
     assert store.get(("som_agents", "one"), "acme")
 
 
+def as_tenant(runnable, given, use_async, **tenant):
+    config = {"configurable": tenant}
+    return asyncio.run(runnable.ainvoke(given, config)) if use_async else runnable.invoke(given, config)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("namespace", "one", "other"),
+    [
+        (("memories", "{user}"), {"user": "ann"}, {"user": "bob"}),
+        (("user-{user}",), {"user": 1}, {"user": 11}),
+        (("{user}",), {"user": "a.example"}, {"user": "a_example"}),
+        (("{user}",), {"user": "langgraph"}, {"user": "{user}"}),
+        (("{team}-{user}",), {"team": "a-b", "user": "c"}, {"team": "a", "user": "b-c"}),
+    ],
+)
+def test_tenants_named_in_the_config_share_nothing(namespace, one, other, use_async):
+    consultant = Consultant(habit(ScriptedModel()), store=InMemoryStore(), namespace=namespace)
+    graph = application(consultant, task="predict")
+    as_tenant(graph, bids_of("acme", 41), use_async, thread_id="1", **one)
+    seen = [as_tenant(graph, bids_of("acme"), use_async, thread_id="2", **tenant) for tenant in (other, one)]
+    assert [result["decision"]["predictions"] for result in seen] == [{}, {"acme": 41}]
+    consultant.bind(**other).forget("acme")
+    assert consultant.bind(**one).recall("acme")["recent"] == {"acme": [41]}
+
+
+@both_ways
+@pytest.mark.parametrize("tenant", [{}, {"user": None}, {"user": ""}, {"user": ["ann"]}])
+def test_a_namespace_that_cannot_be_filled_is_refused_before_any_call(tenant, use_async):
+    model = ScriptedModel()
+    graph = application(Consultant(direct(model), store=InMemoryStore(), namespace=("{user}",)))
+    with pytest.raises(BadInput, match=r"\{user}"):
+        as_tenant(graph, bids_of("acme"), use_async, **tenant)
+    assert not model.calls
+
+
+@both_ways
+def test_the_profile_tool_tells_only_of_those_whom_the_application_names(use_async):
+    consultant = Consultant(strategist(llm=False), store=InMemoryStore())
+    for rival in ("acme", "zenith"):
+        consultant.consult(to_view(bids_of(rival, 30, 30)), "learn")
+    for tool, config in ((consultant.profile_tool(["acme"]), {}), (consultant.profile_tool(), {"opponent": "acme"})):
+        named, other = (json.loads(as_tenant(tool, {"opponent": o}, use_async, **config)) for o in ("acme", "zenith"))
+        assert named["known"] and other == {"error": "You may ask only about acme."}
+    with pytest.raises(BadInput, match="has no value"):
+        as_tenant(consultant.profile_tool(), {"opponent": "acme"}, use_async)
+
+
+def test_what_a_partial_has_bound_is_no_argument_of_the_tool():
+    def rival_view(bid: int, rival: str, times: int = 1) -> View:
+        return to_view(bids_of(rival, *[bid] * times))
+
+    tool = Consultant(strategist(llm=False), remember=False).tool(partial(rival_view, 30, times=3))
+    assert list(tool.args) == ["rival"]
+    assert json.loads(tool.invoke({"rival": "acme"}))["predictions"] == {"acme": 30}
+
+
+@both_ways
+def test_a_state_with_no_key_for_the_decision_is_refused_before_any_call(use_async):
+    model = ScriptedModel()
+    node = Consultant(direct(model), remember=False).node(lambda _: to_view(bids_of("acme")))
+    graph = StateGraph(MessagesState).add_node("ask", node).add_edge(START, "ask").compile()
+    with pytest.raises(BadInput, match="no key 'decision'"):
+        run(graph, {"messages": ["Well?"]}, "1", use_async)
+    assert not model.calls
+
+
+def test_the_agents_steps_show_inside_the_node():
+    graph = application(Consultant(habit(ScriptedModel())))
+    assert {"ask:remember", "ask:predict", "ask:act"} <= graph.get_graph(xray=True).nodes.keys()
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
-    [({"deadline": 0}, "above 0"), ({"fallback": min}, "needs one"), ({"namespace": "sales"}, "tuple")],
+    [
+        ({"deadline": 0}, "above 0"),
+        ({"fallback": min}, "needs one"),
+        ({"namespace": "sales"}, "tuple"),
+        ({"namespace": ("sales", None)}, "a name or a number"),
+        ({"namespace": ("{user.id}",)}, "cannot be filled"),
+    ],
 )
 def test_bad_settings_are_refused(settings, cause):
     with pytest.raises(BadInput, match=cause):

@@ -213,6 +213,14 @@ class TestOneEpisode:
         with pytest.raises(BadInput, match="give each an `id`"):
             self.learned([deal(episode, *range(first)), deal(episode, history=window)], in_store)
 
+    @pytest.mark.parametrize("length", [30, 150])
+    def test_a_correction_anywhere_in_the_history_is_noticed(self, episode, in_store, length):
+        quotes = list(range(length))
+        for place in (0, 12, length // 2, length - 1):
+            corrected = [*quotes[:place], 499, *quotes[place + 1 :], 7]
+            with pytest.raises(BadInput, match="After a correction"):
+                self.learned([deal(episode, *quotes), deal(episode, *corrected)], in_store)
+
     def test_another_deal_under_the_same_name_is_learned_or_refused(self, episode, in_store):
         first, ended = deal(episode, 1, 2, 3), deal(episode, 1, 2, 3, to_move=[])
         assert self.learned([first, deal(episode, 7, 8)], in_store) == [1, 2, 3, 7, 8]
@@ -316,15 +324,18 @@ def test_a_store_that_fails_at_any_point_loses_nothing_and_doubles_nothing(faili
     assert quotes_learned(consultant) == [1, 2, 3]
 
 
-def test_the_least_recent_episodes_go_first_and_a_dropped_state_is_rebuilt(store, monkeypatch):
+def test_an_episode_too_old_for_the_item_is_learned_once_and_its_state_is_rebuilt(store, monkeypatch):
     monkeypatch.setattr(item, "MOST_EPISODES", 3)
     monkeypatch.setattr(item, "MOST_EPISODE_STATES", 1)
     consultant = Consultant(scribe(), store=store)
     for name, quote in (("zzz", 1), ("yy", 2), ("zzz", 1), ("x", 3), ("a", 4)):
         consultant.consult(deal(name, quote))
-    assert [name for name in ("zzz", "yy", "x", "a") if "seen" not in consultant.recall("acme", episode=name)] == ["yy"]
+    assert len(store.get(("som_agents", "one"), "acme").value["episodes"]) == 3
     assert consultant.consult(deal("zzz", 1, 5))["trace"]["quotes"] == [1, 5]
-    assert quotes_learned(consultant) == [1, 2, 3, 4, 5]
+    assert consultant.consult(deal("yy", 2, 6))["trace"]["quotes"] == [2, 6]
+    assert quotes_learned(consultant) == [1, 2, 3, 4, 5, 6]
+    consultant.forget("acme")
+    assert not store.search(("som_agents",))
 
 
 def test_many_opponents_at_once_share_an_item(store):

@@ -56,24 +56,25 @@ def test_a_step_may_await_anything(run):
     assert run(build_agent("patient", client, act=[act]))["action"] == 28
 
 
-def test_a_step_keeps_its_loop_and_its_thread_from_one_invoke_to_the_next():
+def test_a_step_keeps_its_loop_from_one_invoke_to_the_next():
     places = []
 
     async def act(state):
         await asyncio.sleep(0)
-        places.append((asyncio.get_running_loop(), threading.current_thread()))
+        places.append(asyncio.get_running_loop())
         return decide(state, action=1)
 
     agent = build_agent("settled", None, act=[act])
     invoke(agent), invoke(agent)
-    assert places[0] == places[1] and places[0][1] is threading.current_thread()
+    assert places[0] == places[1]
 
 
-def test_a_step_that_awaits_nothing_may_run_a_loop_of_its_own():
-    async def act(state):
+@pytest.mark.parametrize("run", [invoke, ainvoke])
+def test_a_plain_step_may_run_a_loop_of_its_own(run):
+    def act(state):
         return decide(state, action=asyncio.run(asyncio.sleep(0, 5)))
 
-    assert invoke(build_agent("own-loop", None, act=[act]))["action"] == 5
+    assert run(build_agent("own-loop", None, act=[act]))["action"] == 5
 
 
 def test_an_async_view_function_runs_under_invoke():

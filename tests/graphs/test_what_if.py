@@ -70,7 +70,7 @@ def test_both_are_tools():
         return view([offer(200, 2), offer(400, 30)], episode=order, rounds=rounds)
 
     consultant = buyer()
-    what_if, profile = consultant.what_if_tool(order_view), consultant.profile_tool()
+    what_if, profile = consultant.what_if_tool(order_view), consultant.profile_tool(["acme"])
     assert (set(what_if.args), set(profile.args)) == ({"order", "rounds", "moves"}, {"opponent"})
     asked = {"order": "7", "moves": [offer(200, 2), offer(340, 30)]}
     mean, generous = json.loads(what_if.invoke(asked))
