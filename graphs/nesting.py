@@ -1,6 +1,6 @@
 """An agent as a step of another. It follows the episode with the outer agent, and so learns each event once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -12,6 +12,8 @@ from som_agents.core.errors import BadInput
 from som_agents.games.view import View
 from som_agents.graphs.episodes import EPISODE_STATE, knowledge_of
 from som_agents.graphs.state import Agent, AgentOutput, AgentState, Progress, Task, Update, decide, view_of
+from som_agents.llm.calls import Journal, Reply, Request
+from som_agents.llm.context import current_context
 
 STAGE = "stage"
 """The key of a node's metadata that says whether it learns, predicts or acts."""
@@ -54,7 +56,7 @@ class Nested:
             progress = Progress(learned_to=view.last_event, new_game=False, archived=archived)
         what_if = {} if state["supposed"] is None else {"what_if": state["supposed"]}
         given = {"view": view, "memory": self._own(state["memory"]), "task": task, "within": progress, **what_if}
-        result: AgentOutput = await call(self.agent, given)
+        result: AgentOutput = await _invoke(self.agent, given, self.name + "+" * state["consulted"].count(self.name))
         made = result["decision"]
         fields = {"predictions": state["decision"]["predictions"] | made["predictions"]}
         moved = {"action": made["action"], "reasoning": made["reasoning"]} if task == "act" else {}
@@ -64,11 +66,11 @@ class Nested:
             **decide(state, trace=made["trace"], **fields, **moved),
         }
 
-    async def suppose(self, state: AgentState, future: View) -> dict[str, Any]:
-        """Its predictions after moves that were not made, from which it learns nothing."""
+    async def suppose(self, state: AgentState, future: View, step: str) -> dict[str, Any]:
+        """Its predictions after moves that were not made, from which it learns nothing. `step` names the question."""
         progress = Progress(learned_to=future.last_event, new_game=False, archived=True)
         given = {"view": future, "memory": self._own(state["memory"]), "task": "predict", "within": progress}
-        result: AgentOutput = await call(self.agent.copy({"checkpointer": False}), given)
+        result: AgentOutput = await _invoke(self.agent.copy({"checkpointer": False}), given, f"{step}/{self.name}")
         return result["decision"]["predictions"]
 
     def _own(self, memory: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,6 +86,24 @@ class Nested:
         episode = memory.get(EPISODE_STATE, {})
         episode = {**episode, _APART: {**episode.get(_APART, {}), self.name: own.get(EPISODE_STATE, {})}}
         return {**memory, _APART: {**memory.get(_APART, {}), self.name: knowledge_of(own)}, EPISODE_STATE: episode}
+
+
+@dataclass(frozen=True)
+class _PrefixedJournal:
+    """A call's name is unique within a decision, and two agents may name theirs alike."""
+
+    journal: Journal
+    prefix: str
+
+    async def reply(self, step: str, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        return await self.journal.reply(f"{self.prefix}/{step}", request, send)
+
+
+async def _invoke(agent: Agent, given: Mapping[str, Any], name: str) -> Any:
+    context = current_context()
+    if journal := context.get("journal"):
+        return await call(agent, given, context={**context, "journal": _PrefixedJournal(journal, name)})
+    return await call(agent, given)
 
 
 def learning_step(agents: Sequence[Nested]) -> Step:

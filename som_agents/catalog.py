@@ -1,7 +1,7 @@
 """Every game, method and scripted player by name, and how a spec becomes one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -18,6 +18,7 @@ from som_agents.games.rule_player import rule
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
 from som_agents.human import human
+from som_agents.opponents.contract import Forecaster
 from som_agents.retrieval.boards import nearest
 
 GAMES: dict[str, type[Game]] = {
@@ -72,6 +73,8 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
 
 CLIENT_OPTIONS = option_defaults(graphs.ModelClient.__init__)
 MODEL_OPTIONS = ("model", "teacher")
+BASE = "base"
+"""The option whose value is itself a spec."""
 
 
 def make_game(spec: str | Game) -> Game:
@@ -124,6 +127,8 @@ class PlayerSpec:
             raise BadInput(f"In {spec!r}, give a model's name, such as model=openai:gpt-4o.")
         client = {key: options.pop(key) for key in CLIENT_OPTIONS if key in options}
         client = check_options(name, graphs.ModelClient.__init__, client)
+        if name in METHODS and isinstance(options.get(BASE), str):
+            _base(options[BASE])  # A wrong one is refused before any model is made.
         return cls(name, check_options(name, builder, options), client, own_builder=own, **models)
 
     @property
@@ -139,7 +144,22 @@ class PlayerSpec:
         client = graphs.ModelClient(model, **self.client_options) if model else None
         if self.own_builder:
             return _build_own(self.own_builder, [client] if client else [], self.options)
-        return METHODS[self.name](client, **self.options)
+        options = dict(self.options)
+        if isinstance(options.get(BASE), str):
+            options[BASE] = base = _base(options[BASE])
+            if isinstance(base, PlayerSpec):
+                options[BASE] = replace(base, client_options=self.client_options | base.client_options).build(model)
+        return METHODS[self.name](client, **options)
+
+
+def _base(spec: str) -> Forecaster | PlayerSpec:
+    """What `base=SPEC` names. It shares the model of the agent that it serves."""
+    base = plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)
+    if isinstance(base, PlayerSpec) and base.name in SCRIPTED:
+        raise BadInput(f"{base.name} is a scripted player, which makes no predictions, so it cannot be a base.")
+    if isinstance(base, PlayerSpec) and (base.model or base.teacher):
+        raise BadInput(f"In base={spec}, leave the model out: a base uses that of its agent.")
+    return base
 
 
 def _build_own(

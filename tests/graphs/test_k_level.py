@@ -1,14 +1,18 @@
 import asyncio
+import random
 import re
 import threading
+from statistics import fmean
 
 import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
 
+from som_agents import make_agent, play
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage, SurvivalAuction
-from som_agents.graphs import direct, k_level
+from som_agents.graphs import Forecast, Forecaster, OpponentModel, direct, k_level, som
 from tests.support.games import HighCard, Nim
-from tests.support.models import ScriptedModel
+from tests.support.models import WORDS, ScriptedModel
 
 OPENING = {"view": GuessAverage().view("P1")}
 
@@ -130,3 +134,116 @@ def test_in_turns_an_exact_response_is_refused():
     with pytest.raises(BadInput, match="take turns"):
         k_level(model, respond="exact").invoke({"view": PaidNim().view("P1")})
     assert model.calls == []
+
+
+class Always(Forecaster):
+    def __init__(self, action):
+        self.action = action
+
+    def forecast(self, view, opponent, state):
+        return None if opponent == "P5" else Forecast([self.action])
+
+
+def test_a_base_gives_level_one_and_the_model_fills_its_gaps():
+    model = ScriptedModel(script=lambda *_: {"answer": 10})
+    decision = k_level(model, base=Always(60), respond="exact").invoke(OPENING)["decision"]
+    assert decision["predictions"] == {"P2": 60, "P3": 60, "P4": 60, "P5": 10}
+    assert (decision["action"], len(model.calls)) == (36, 1)
+
+
+def test_a_deeper_level_answers_the_base_which_predicts_our_own_copy_too():
+    model, view = ScriptedModel(), GuessAverage(seats=4).view("P1")
+    decision = k_level(model, k=3, base=Always(64), respond="exact").invoke({"view": view})["decision"]
+    assert (set(decision["predictions"].values()), decision["action"], model.calls) == ({48}, 36, [])
+
+
+def test_where_seats_take_turns_the_base_predicts_the_reply_to_each_candidate():
+    class Copies(Forecaster):
+        def forecast(self, view, opponent, state):
+            return Forecast([view.history[-1]["action"]]) if view.history else None
+
+    game = Nim()
+    decision = k_level(ScriptedModel(), base=Copies()).invoke({"view": game.view(game.to_move()[0])})["decision"]
+    replies = decision["trace"]["levels"]["1"]
+    assert len(replies) > 1 and all(reply["action"] == reply["line"][0][1] for reply in replies)
+
+
+def test_som_as_the_base_learns_and_shows_its_steps():
+    model = ScriptedModel()
+    agent, game, memory = (
+        k_level(model, base=som(model, embedder=DeterministicFakeEmbedding(size=8))),
+        GuessAverage(),
+        {},
+    )
+    for number in (40, 36, 31):
+        memory = agent.invoke({"view": game.view("P1"), "memory": memory})["memory"]
+        game.step(dict.fromkeys(game.players, number) | {"P1": 30})
+    assert set(OpponentModel.from_memory(memory).to_networkx()) & set(WORDS)
+    steps = {f"som:{step}" for step in ("reflect", "extract", "consolidate", "prune", "topological-predict")}
+    assert steps <= agent.get_graph(xray=True).nodes.keys()
+
+
+@pytest.mark.parametrize("agent", ["k-level:k=3,base=pcot", "k-level:k=auto,base=k-level"])
+def test_a_base_is_a_spec_and_its_calls_have_names_of_their_own(agent, tmp_path, no_report):
+    results = play("guess-average:rounds=2,seats=3", agent=agent, vs="random", model=ScriptedModel(), out=tmp_path)
+    assert results.cells[0]["metrics"]["prediction_error"]["n"] == 1
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("k-level:base=cot", "cot makes no predictions"),
+        ("k-level:base=random", "scripted player"),
+        ("k-level:base=smo", "som"),
+        ("k-level:k=1,base=pcot", "k of 2 or more"),
+        ("k-level:base=pcot:model=openai:gpt-4o", "leave the model out"),
+    ],
+)
+def test_a_base_that_cannot_serve_is_refused_when_it_is_built(spec, cause):
+    with pytest.raises(BadInput, match=cause):
+        make_agent(spec, ScriptedModel())
+
+
+def level_player(level, anchor, noise, rng):
+    """Level 0 plays its anchor. Each level above takes the number that would hit the target against the one below."""
+
+    def move(game):
+        last = [event["action"] for event in game.history[-5:]]
+        start = {"middle": 50, "mean": fmean(last or [50])}.get(anchor, anchor)
+        return min(100, max(1, round(start * (0.8 * 4 / 4.2) ** level + rng.gauss(0, noise))))
+
+    return move
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_auto_names_each_scripted_players_level_after_five_rounds(noise):
+    rng, named = random.Random(noise), []
+    agent = k_level(ScriptedModel(), k="auto", respond="exact")
+    for _ in range(10):
+        levels = dict(zip(["P2", "P3", "P4", "P5"], rng.sample(range(4), 4), strict=True))
+        players = {
+            seat: level_player(level, rng.choice(["middle", "mean", *[rng.randint(55, 90)] * (level == 0)]), noise, rng)
+            for seat, level in levels.items()
+        }
+        game, memory = GuessAverage(), {}
+        for _ in range(6):
+            result = agent.invoke({"view": game.view("P1"), "memory": memory})
+            decision, memory = result["decision"], result["memory"]
+            game.step({"P1": decision["action"]} | {seat: move(game) for seat, move in players.items()})
+        named += [decision["trace"]["depths"][seat]["level"] == level for seat, level in levels.items()]
+    assert fmean(named) >= 0.9
+
+
+def test_auto_follows_the_models_own_levels_with_one_rival():
+    """The model plays 80 with no prediction, and 20 below any that it is given."""
+
+    def script(prompt, schema):
+        predicted = re.search(r"by the others: P\d (\d+)", prompt)
+        return {"reasoning": "", "answer": int(predicted[1]) - 20 if predicted else 80}
+
+    agent, game, memory = k_level(ScriptedModel(script=script), k="auto"), GuessAverage(seats=2), {}
+    for _ in range(3):
+        result = agent.invoke({"view": game.view("P1"), "memory": memory})
+        memory = result["memory"]
+        game.step({"P1": 5, "P2": 60})
+    assert (result["decision"]["trace"]["depths"]["P2"]["level"], result["decision"]["action"]) == (2, 40)
