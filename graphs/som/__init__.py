@@ -1,6 +1,7 @@
-"""SOM, Structured Opponent Modeling: a causal graph of how rivals decide, and examples for each rival."""
+"""SOM, Structured Opponent Modeling: a causal graph of how opponents decide, and examples for each of them."""
 
-from som_agents.graphs.som.opponent_model import OpponentModel
+from som_agents.graphs.som.state import SomState
 from som_agents.graphs.som.wiring import som
+from som_agents.opponents.causal.opponent_model import OpponentModel
 
-__all__ = ["OpponentModel", "som"]
+__all__ = ["OpponentModel", "SomState", "som"]

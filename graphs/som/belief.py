@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from som_agents.games.spaces import Number, Record
 from som_agents.games.view import View
 from som_agents.graphs.som import prompts
-from som_agents.graphs.som.knowledge import ACTION, Example
 from som_agents.llm import ModelClient
 from som_agents.llm.transcript import show_variables
+from som_agents.opponents.causal.knowledge import ACTION, Example
 
 Belief = dict[str, float]
 

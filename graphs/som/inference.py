@@ -8,7 +8,7 @@ from typing import Any
 from som_agents.core.concurrency import off_loop, together
 from som_agents.games.spaces import Space, Text, is_number
 from som_agents.games.view import View
-from som_agents.graphs.som import prompts
+from som_agents.graphs.som import old_prompts as prompts
 from som_agents.graphs.som.causal_graph import describe, stages
 from som_agents.graphs.som.knowledge import ACTION, Example, GraphData, Rival
 from som_agents.graphs.som.observations import CONTEXT, FROM_HISTORY, HISTORY, OWN_LAST, REFLECTION

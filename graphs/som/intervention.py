@@ -8,7 +8,8 @@ from typing import Any
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Space, is_number, show
 from som_agents.games.view import View
-from som_agents.graphs.som import credit, equations, prompts, rule_graph, rules
+from som_agents.graphs.som import credit, equations, rule_graph, rules
+from som_agents.graphs.som import old_prompts as prompts
 from som_agents.graphs.som.causal_graph import clean_name, stages
 from som_agents.graphs.som.inference import Inferred, Inferrer
 from som_agents.graphs.som.knowledge import ACTION, Example, Knowledge, Rival

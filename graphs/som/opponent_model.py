@@ -17,6 +17,7 @@ from som_agents.graphs.som.intervention import Explanation, intervene, player_na
 from som_agents.graphs.som.knowledge import GraphData, RuleSummary, hidden_nodes
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
+from som_agents.opponents.causal.opponent_model import OpponentModel as Current
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _LARGEST_FILE = 200_000_000
 
 
-class OpponentModel:
+class OpponentModel(Current):
     """A causal graph shared by all opponents, and each one's pool of examples and rule.
 
     It holds text and no vectors, so it works under any chat model and any embedder.

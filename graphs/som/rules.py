@@ -9,11 +9,11 @@ from som_agents.games.rule_inputs import rule_inputs
 from som_agents.games.spaces import Number, Space, is_number, show
 from som_agents.games.view import Event, View
 from som_agents.graphs.som.causal_graph import Change
-from som_agents.graphs.som.construction import Reflection
 from som_agents.graphs.som.drawing import evidence_for
 from som_agents.graphs.som.knowledge import ACTION, Example, Knowledge, Rival, RuleSummary, with_rival
 from som_agents.graphs.som.observations import OUR_LAST, OWN_LAST
 from som_agents.graphs.som.rule_graph import rules_of, shape_of, summaries
+from som_agents.graphs.som.state import Reflection
 from som_agents.opponents.contract import State
 from som_agents.opponents.positions import positions
 from som_agents.opponents.rules import Rule, RuleForecaster, judge, tracking

@@ -1,25 +1,35 @@
-"""SOM as a state graph: reflect → extract → consolidate → prune → topological-predict → act.
+"""SOM as a state graph (Structured Opponent Modeling for LLM-based Agents via Structural Causal Model).
 
-With rules, a step named `test` comes before `prune`.
+    score → reflect → extract → consolidate → prune → remember → topological-predict → act
+
+The paper's five steps are in steps.py, and the others in bookkeeping.py. With rules, `test` comes before `prune`.
 """
 
+from collections.abc import Callable
 from copy import copy
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from langchain_core.embeddings import Embeddings
 from pydantic import Field
 
-from som_agents.core.options import Share, checks_options
+from som_agents.core.concurrency import Step
+from som_agents.core.errors import BadInput, unknown
+from som_agents.core.options import Share, checks_options, option_defaults
 from som_agents.graphs.agent import Agent, build_agent
-from som_agents.graphs.som.inference import Inferrer
-from som_agents.graphs.som.learning import Learning
-from som_agents.graphs.som.opponent_model import OpponentModel
-from som_agents.graphs.som.playing import Playing
-from som_agents.graphs.som.settings import Settings, Variant
+from som_agents.graphs.som.bookkeeping import Bookkeeping
+from som_agents.graphs.som.state import Infer, Keep, Settings, SomState, Variant
+from som_agents.graphs.som.steps import Steps
 from som_agents.llm import ModelClient, moves
+from som_agents.opponents.causal.inference import Inferrer
+from som_agents.opponents.causal.migrations import upgraded_memory
+from som_agents.opponents.causal.opponent_model import OpponentModel
+from som_agents.opponents.causal.pools import Scorer
+from som_agents.opponents.causal.tables import TableInferrer
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
+
+_FIVE_STEPS = ("reflect", "extract", "consolidate", "prune", "topological_predict")
 
 
 @checks_options
@@ -30,6 +40,8 @@ def som(
     m: Annotated[int, Field(ge=0, le=20)] = 3,
     tolerance: Share = 0.1,
     variant: Variant = "full",
+    infer: Infer = "reason",
+    keep: Keep = "count",
     respond: moves.Respond = "model",
     load: str | Path | OpponentModel | None = None,
     frozen: bool = False,
@@ -38,6 +50,7 @@ def som(
     pool_size: Annotated[int, Field(ge=1, le=10_000)] = 120,
     recent_tokens: Annotated[int, Field(ge=0)] = 1000,
     embedder: str | Embeddings = DEFAULT_EMBEDDER,
+    **steps: Callable[[SomState], Any],
 ) -> Agent:
     """Grow a causal graph of how opponents decide, and predict them along it.
 
@@ -47,6 +60,9 @@ def som(
         m: How many examples each inference gets.
         tolerance: How near a number must be, as a share of the real one, to count as predicted.
         variant: A row of the paper's ablation.
+        infer: "next-token" reads each node from the model's probabilities after a table, and reflects rarely. Our
+            addition.
+        keep: "forecast" keeps a node or an edge only if it improves forecasts of held-out actions. Our addition.
         respond: "exact" computes the best response from the game's payoff. Our addition.
         load: A saved opponent model to start from.
         frozen: Keeps the opponent model from changing.
@@ -57,6 +73,8 @@ def som(
         pool_size: How many examples are kept for each opponent.
         recent_tokens: A cap on the history in a prompt.
         embedder: What finds similar examples: a Hugging Face encoder's name, or LangChain `Embeddings`.
+        **steps: Your own `reflect`, `extract`, `consolidate`, `prune` or `topological_predict`: a function, plain or
+            async, from a `SomState` to the keys that it changes.
 
     Example:
         >>> from som_agents import chat_model
@@ -66,18 +84,36 @@ def som(
     client = copy(ModelClient.to(model))
     # The opponent model stands for the distant past, so a late round costs no more than an early one.
     client.history_tokens = min(client.history_tokens, recent_tokens)
-    loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
-    start = loaded.to_memory() if loaded else {}
-    settings = Settings(k, tolerance, variant, respond, frozen, equations, rules, pool_size)
+    settings, search = (
+        Settings(k, variant, infer, keep, respond, frozen, equations, rules, pool_size),
+        text_search(embedder),
+    )
     client.will_ask("som", *settings.kinds_of_prompt())
-    inferrer = Inferrer(client, text_search(embedder), m if settings.has("full") else 0)
-    learning, playing = Learning(settings, inferrer, start), Playing(settings, inferrer)
+    kind = TableInferrer if infer == "next-token" else Inferrer
+    examples, at_once = m if settings.has("full") else 0, rules and infer == "reason"
+    inferrer = kind(client, search, examples, has_graph=settings.has("static"), at_once=at_once)
+    loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
+    books = Bookkeeping(
+        settings, client, Scorer(search, tolerance), upgraded_memory(loaded.to_memory() if loaded else {})
+    )
+    reflect, extract, consolidate, prune, topological_predict = _five(Steps(settings, inferrer), steps)
     return build_agent(
         "som",
         client,
-        learn=[learning.reflect, learning.extract, learning.consolidate, *[learning.test] * rules, learning.prune],
-        predict=[playing.topological_predict],
-        act=[playing.act],
-        check=learning.check,
+        learn=[books.score, reflect, extract, consolidate, *[books.test] * rules, prune, books.remember],
+        predict=[topological_predict],
+        act=[books.act],
+        state=SomState,
+        check=books.check,
         recalls_games=False,
     )
+
+
+def _five(ours: Steps, given: dict[str, Any]) -> list[Any]:
+    """Our steps, but for those that were given, which keep the names of the nodes that they replace."""
+    for name, step in given.items():
+        if name not in _FIVE_STEPS:
+            raise unknown("som option", name, [*option_defaults(som), *_FIVE_STEPS])
+        if not callable(step):
+            raise BadInput(f"som's {name} must be a function from the state to an update, not {step!r:.60}.")
+    return [Step(given[n], n.replace("_", "-")) if n in given else getattr(ours, n) for n in _FIVE_STEPS]

@@ -8,11 +8,11 @@ from som_agents.cli.learning import Wanted, show_parts, show_report, write_page
 from som_agents.core.errors import BadInput
 from som_agents.games.spaces import show
 from som_agents.graphs import OpponentModel
-from som_agents.graphs.som.drawing import EFFECTS_IN_WORDS, percent
-from som_agents.graphs.som.intervention import Explanation, beyond
 from som_agents.logs import LearnedModel, sections
 from som_agents.logs.notices import collecting
 from som_agents.logs.scenario import PERIODS, relative_change
+from som_agents.opponents.causal.drawing import EFFECTS_IN_WORDS, percent
+from som_agents.opponents.causal.intervention import Explanation, beyond
 from som_agents.results.tables import plain, table
 
 _LONGEST_VALUE = 80

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from som_agents.results.store import Store
 
 if TYPE_CHECKING:
-    from som_agents.graphs.som.knowledge import GraphData
+    from som_agents.opponents.causal.knowledge import GraphData
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Frame:
 
     def to_svg(self, player: str | None = None) -> str:
         """With `player`, each node shows the value that was inferred for that rival."""
-        from som_agents.graphs.som.rule_graph import picture
+        from som_agents.opponents.causal.rule_graph import picture
 
         return picture(self.graph, self.changes, self.inference.get(player or "", []), player, self.rows)
 

@@ -4,18 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from som_agents.games import SurvivalAuction
-from som_agents.graphs.som.causal_graph import LONGEST_NAME, clean_name, prune, reinforce, stages, to_digraph
-from som_agents.graphs.som.observations import blank
+from som_agents.opponents.causal.graph import LONGEST_NAME, clean_name, placed, reinforce, stages, to_digraph, top
+from som_agents.opponents.causal.observations import fitted_to
 
-START = blank(SurvivalAuction().view("P1"))["graph"]
+START = fitted_to(None, SurvivalAuction().view("P1"))["graph"]
 NAMES = st.sampled_from(["fear", "Fear!", "greed", "hope", "envy", "Dry Days", "action", "", "x" * 999]) | st.text()
 CHAINS = st.tuples(st.sampled_from(["health", "balance", "nowhere"]), st.lists(NAMES, max_size=5))
 
 
 def grow(graph, *chains, keep=5):
     grown, changes = reinforce(graph, chains, "a test")
-    pruned, more = prune(grown, keep, places=list(graph["hidden"]))
-    return pruned, changes + more
+    pruned, more = top(grown, keep)
+    return placed(pruned), changes + more
 
 
 @given(st.lists(st.lists(CHAINS, max_size=4), max_size=8), st.integers(0, 4))
@@ -72,7 +72,7 @@ def test_a_new_idea_wins_a_tie_takes_the_old_ones_place_and_counts_are_remembere
     graph, _ = grow(START, ["health", "fear"], keep=2)
     graph, _ = grow(graph, ["health", "greed"], keep=2)
     graph, _ = grow(graph, ["health", "hope"], keep=2)
-    assert list(graph["hidden"]) == ["hope", "greed"]
+    assert {name: node["place"] for name, node in graph["hidden"].items()} == {"hope": 0, "greed": 1}
     graph, changes = grow(graph, ["health", "fear"], keep=2)
     assert (graph["hidden"]["fear"]["count"], changes[0]["change"]) == (2, "restored")
 

@@ -6,8 +6,8 @@ import pytest
 
 from som_agents.games import Number, View
 from som_agents.graphs import OpponentModel, som
-from som_agents.graphs.som import evidence
-from som_agents.opponents.learned.history import Lookback, Moves
+from som_agents.opponents.causal import evidence
+from tests.graphs.test_som import chain
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 
@@ -58,8 +58,8 @@ def test_a_model_that_is_never_wrong_keeps_its_place():
 def test_a_hidden_node_gets_credit_only_if_it_predicts():
     rng, cases = np.random.default_rng(0), []
     for x in rng.integers(-5, 6, 100).tolist():
-        mood, whim = "very bold" if abs(x) > 2 else "shy", str(rng.choice(["red", "blue"]))
-        cases.append({"x": x, "mood": mood, "whim": whim, "action": 10 * (abs(x) > 2) + rng.normal()})
+        mood, whim = str(rng.choice(["very bold", "shy"])), str(rng.choice(["red", "blue"]))
+        cases.append({"x": x, "mood": mood, "whim": whim, "action": x + 10 * (mood != "shy") + rng.normal()})
     edges = [["x", "mood"], ["x", "whim"], ["x", "action"], ["mood", "action"], ["whim", "action"], ["new", "action"]]
     graph = {"observations": ["x"], "hidden": dict.fromkeys(["mood", "whim", "new"]), "edges": edges}
     effects = {(e["parent"], e["child"]): e["effect"] for e in evidence.measured(graph, cases)["effects"]}
@@ -67,16 +67,39 @@ def test_a_hidden_node_gets_credit_only_if_it_predicts():
     assert ("new", "action") not in effects
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_looking_back_agrees_with_a_plain_search(seed):
-    rng = np.random.default_rng(seed)
-    episode, round, player = rng.integers(0, [[3], [6], [3]], (3, 50))
-    action = np.where(rng.random(50) < 0.2, np.nan, rng.random(50))
-    lookback, rows = Lookback(Moves(episode, round * 1.0, player, action, {})), np.arange(50)
-    own, others = lookback.own(rows), lookback.round_before(rows).mean(action, others_only=True)
-    for row in rows:
-        earlier = [i for i in rows if episode[i] == episode[row] and round[i] < round[row] and action[i] >= 0]
-        mine = sorted((i for i in earlier if player[i] == player[row]), key=lambda i: (-round[i], -i))
-        theirs = [action[i] for i in earlier if round[i] == max(round[earlier]) and player[i] != player[row]]
-        assert own[row][own[row] >= 0].tolist() == mine[:12]
-        assert others[row] == pytest.approx(np.mean(theirs) if theirs else np.nan, nan_ok=True)
+def judged(truth, rounds, *, k=2, names=("noise",), seed=0):
+    """A seller's graph with keep="forecast". The model names `names` in turn, and only its "pressure" is informed."""
+    rng, history, result, changes = np.random.default_rng(seed), [], {"memory": {}}, []
+
+    def script(prompt, schema):
+        if "as causal chains" in prompt:
+            return {"answer": [chain(["cost", "stock"], names[min(len(history), len(names)) - 1])]}
+        if "is proposed" in prompt:
+            return {"answer": "no match"}
+        return {"answer": str(seen["cost"] % 2)} if 'hidden variable "pressure"' in prompt else None
+
+    agent = som(ScriptedModel(script=script), embedder=WordEmbeddings(), keep="forecast", k=k, m=0)
+    for day in range(1, rounds + 1):
+        seen = {name: int(rng.integers(10, 90)) for name in ("cost", "stock", "staff", "weather")}
+        players = {"me": {}, "A": {"variables": seen, "legal": Number(0, 999)}}
+        view = View(rules="Set a price.", seat="me", players=players, history=history)
+        result = agent.invoke({"view": view, "memory": result["memory"], "task": "predict"}, context={"seed": seed})
+        changes.append(result["decision"]["trace"]["changes"])
+        history.append({"round": day, "player": "A", "action": truth(seen) + int(rng.integers(3)), "variables": seen})
+    return OpponentModel.from_memory(result["memory"]), changes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kept_by_forecasts_the_graph_is_the_one_true_edge(seed):
+    model, changes = judged(lambda seen: 2 * seen["cost"], 16, seed=seed)
+    assert list(model.to_networkx().edges) == [("cost", "action")]
+    verdicts = {change["node"]: (change["change"], change["why"]) for change in changes[-1]}
+    assert verdicts["noise"] == ("pruned", "it does not improve the forecasts of held-out actions")
+    assert re.fullmatch(r"it removes 9\d% of the error on 15 held-out cases of A", verdicts["cost → action"][1])
+
+
+def test_a_true_cause_that_is_named_once_waits_for_its_trial_and_outlasts_one_that_is_named_often():
+    model, changes = judged(lambda seen: 100 + 80 * (seen["cost"] % 2), 26, k=1, names=("noise", "pressure", "noise"))
+    assert list(model.data["graph"]["hidden"]) == ["pressure"]
+    assert list(model.to_networkx().pred["action"]) == ["pressure"]
+    assert {"change": "pruned", "node": "pressure", "why": "it waits for one of the 1 places"} in changes[2]

@@ -2,7 +2,7 @@ import json
 import re
 import xml.etree.ElementTree as ET
 from copy import deepcopy
-from itertools import count, product
+from itertools import count, pairwise, product
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +12,7 @@ from som_agents.core.errors import BadInput, SomError
 from som_agents.games import GuessAverage, SurvivalAuction, Undercover
 from som_agents.graphs import OpponentModel, som
 from som_agents.llm.transcript import estimate_tokens
+from som_agents.opponents.causal.graph import without
 from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import play_out
@@ -51,9 +52,47 @@ def play(model, rounds, *, memory=None, context=None, **options):
         game.step({"P1": result["decision"]["action"], **RIVALS})
 
 
+FIVE_STEPS = ["reflect", "extract", "consolidate", "prune", "topological_predict"]
+
+
 def test_the_nodes_are_the_papers_steps():
-    nodes = list(som(ScriptedModel()).get_graph().nodes)
-    assert nodes[2:-1] == ["reflect", "extract", "consolidate", "prune", "topological-predict", "act"]
+    nodes = [node.replace("-", "_") for node in som(ScriptedModel(), prune=lambda state: {}).get_graph().nodes]
+    assert [node for node in nodes if node in FIVE_STEPS] == FIVE_STEPS
+
+
+@pytest.mark.parametrize("step", FIVE_STEPS)
+def test_replacing_any_step_keeps_the_graph(step):
+    known, _ = play(analyst(), 2)
+    after, decisions = play(analyst(lambda: [["round", "pride"]]), 2, memory={"som": known}, **{step: lambda _: None})
+    assert set(after["graph"]["hidden"]) == {"habit", *["pride"] * (step in FIVE_STEPS[3:])}
+    assert decisions[-1]["trace"]["graph"]["hidden"] == after["graph"]["hidden"]
+
+
+def test_ones_own_prune_decides_what_is_stored():
+    async def drop_pride(state):
+        return {"graph": without(state["graph"], {"pride"} & state["graph"]["hidden"].keys())}
+
+    known, _ = play(analyst(lambda: [["round", "habit"], ["round", "pride"]]), 2, k=1, prune=drop_pride)
+    assert (list(known["graph"]["hidden"]), list(known["graph"]["retired"])) == (["habit"], ["pride"])
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ({"prun": print}, "Did you mean 'prune'"),
+        ({"prune": "top"}, "must be a function"),
+        ({"prune": lambda state: {"graph": {**state["graph"], "edges": [["action", "round"]]}}}, "cannot use"),
+    ],
+)
+def test_a_step_that_cannot_work_is_refused(steps, cause):
+    with pytest.raises(BadInput, match=cause):
+        play(analyst(), 1, **steps)
+
+
+def test_the_trace_says_why_each_node_stays_or_goes():
+    _, decisions = play(analyst(lambda: [["round", "habit"], ["round", "pride"]]), 1, k=1)
+    verdicts = {change["node"]: (change["change"], change["why"]) for change in decisions[-1]["trace"]["changes"]}
+    assert verdicts["habit"] == ("kept", "ranked 1 by count, and 1 are kept") and verdicts["pride"][0] == "pruned"
 
 
 def test_a_recurring_cause_survives_and_noise_does_not():
@@ -121,22 +160,17 @@ def test_in_evaluation_the_graph_is_fixed_and_pools_grow_without_touching_the_wa
     assert known == untouched
 
 
-@pytest.mark.parametrize(
-    ("variant", "expected"),
-    [
-        ("llm-only", set()),
-        ("static", {"You are modelling"}),
-        ("intermediate", {"You are modelling", "as causal chains"}),
-        ("refine", {"You are modelling", "as causal chains", "is proposed"}),
-        ("full", {"You are modelling", "as causal chains", "is proposed", "proved right"}),
-    ],
-)
-def test_each_variant_adds_one_component(variant, expected):
-    model = analyst(lambda: [["round", "habit"], ["round", "pride"]])
-    _, decisions = play(model, 3, variant=variant)
-    marks = ("You are modelling", "as causal chains", "is proposed", "proved right")
-    assert {mark for mark in marks if any(mark in prompt for prompt in model.prompts)} == expected
-    assert set(decisions[0]["predictions"]) == set(RIVALS)
+def test_each_variant_adds_one_component():
+    def last_prediction(variant):
+        turn = count()
+        model = analyst(lambda: [["round", "habit" if next(turn) < 3 else "pride"]])
+        play(model, 3, variant=variant, k=1, context={"seed": 0}, respond="exact")
+        return set([prompt for prompt in model.prompts if "Predict P2" in prompt][-1].splitlines())
+
+    prompts = [last_prediction(variant) for variant in ("llm-only", "static", "intermediate", "refine", "full")]
+    static, hidden, refined, full = ({line[:7] for line in b - a} for a, b in pairwise(prompts))
+    assert (static, hidden, refined) == ({"Now: ro"}, {"Now: ro", '"pride"'}, {"Now: ro", '"habit"'})
+    assert "Earlier" in full and all(line.startswith(("Earlier", "- ")) for line in full)
 
 
 def test_an_exact_response():
@@ -166,7 +200,11 @@ def test_round_100_costs_at_most_twice_round_10():
         model.calls.clear()
         play_out(game, steps=1)
     assert sum(costs[95:]) <= 2 * sum(costs[5:10])
-    assert len(memory["som"]["rivals"]["P2"]["pool"]) == 120
+
+
+def test_a_pool_keeps_its_latest_examples():
+    pool = play(analyst(), 5, pool_size=4)[0]["rivals"]["P2"]["pool"]
+    assert [example["parents"]["round"] for example in pool] == [4, 4, 5, 5]
 
 
 def test_a_belief_guides_clues_and_votes_and_is_scored_at_the_end():
@@ -242,7 +280,7 @@ def test_a_file_of_format_1_still_opens():
     stored = OpponentModel.load(DATA / "opponent-model-v1.json")
     written = json.loads((DATA / "opponent-model-v1.json").read_text(encoding="utf-8"))
     written["graph"]["hidden"]["recklessly bid on"]["place"] = 0
-    assert stored.data == written | {"version": 2}
+    assert stored.data == written | {"version": 3}
     assert stored.data["graph"]["hidden"] and any(rival["pool"] for rival in stored.data["rivals"].values())
 
 

@@ -48,27 +48,53 @@ def test_a_clue_is_predicted_knowing_our_own_word():
     assert [view["private"]["notes"] in prompt for prompt in asked(model, "You are modelling")] == [True, True]
 
 
-def test_every_node_is_told_the_latest_reflection():
+def test_hidden_nodes_are_told_the_latest_reflection_of_this_episode_only():
     script = analyst().script
     model = ScriptedModel(script=lambda p, s: {"answer": "It takes off 20."} if "Reflect on" in p else script(p, s))
-    predict(model, quoting([420, 400]))
-    assert ["It takes off 20." in prompt for prompt in asked(model, "You are modelling")] == [True, True]
+    memory = predict(model, quoting([420, 400]))["memory"]
+    assert ["It takes off 20." in prompt for prompt in asked(model, "You are modelling")] == [True, False]
+    predict(model := analyst(), quoting([]).replace(episode=1), memory)
+    assert asked(model, "hidden variable") and not asked(model, "It takes off 20.")
+
+
+def test_the_other_opponents_moves_are_evidence():
+    play(model := analyst(), 2)
+    for prompt in (asked(model, "Reflect on P2")[0], asked(model, "Predict P2")[-1]):
+        assert "Others: P3 70." in prompt
+    assert "others_last_action = 70" in prompt
+
+
+@pytest.mark.parametrize(("quotes", "left"), [([400, 400, 400], [400, 400]), ([400, 400, 400, 200], [])])
+def test_an_example_that_led_to_a_miss_leaves_the_pool(quotes, left):
+    memory = {}
+    for rounds in range(1, len(quotes) + 1):
+        memory = predict(analyst(predictions={"P2": 400}), quoting(quotes[:rounds]), memory)["memory"]
+    assert [e["value"] for e in memory["som"]["rivals"]["P2"]["pool"] if e["node"] == "action"] == left
+    assert len(memory["som"]["rivals"]["P2"]["pool"]) == 2 * len(left)
+
+
+def test_a_name_that_means_an_observation_or_the_action_is_no_hidden_node():
+    chains = [["own_last_action", "week", "fatigue"], ["round", "price asked"], ["round", "our quote", "P2's round"]]
+    model = analyst(lambda: chains, same={"week": "round", "price asked": "action"})
+    graph = OpponentModel.from_memory(predict(model, quoting([420]))["memory"]).to_networkx()
+    assert [node for node, role in graph.nodes(data="role") if role == "hidden"] == ["fatigue"]
+    assert list(graph.pred["fatigue"]) == ["round"]
 
 
 def test_a_chain_may_start_from_several_observations_and_keeps_its_names_whole():
     found = {"answer": [chain(["round", "own_last_action"], "minus 4", "always all in")]}
-    model = ScriptedModel(script=lambda prompt, _: found if "as causal chains" in prompt else None)
+    model = ScriptedModel(script=lambda prompt, _: found if "as causal chains" in prompt else {"answer": "no match"})
     graph = OpponentModel.from_memory(predict(model, quoting([420]))["memory"]).to_networkx()
     assert set(graph.pred["minus 4"]) == {"round", "own_last_action"}
     assert graph.nodes["always all in"]["scale"] == "low or high"
-    assert not asked(model, "is proposed"), "the steps of one chain are not compared"
+    assert not [p for p in asked(model, "is proposed") if "minus 4" in p and "all in" in p], "one chain's steps differ"
 
 
 def test_a_match_is_made_on_definitions_and_only_once():
     chains = iter([[["round", "fear"]]] * 2 + [[["last_target", "dread"]]] * 4)
     model = analyst(lambda: next(chains), same={"dread": "fear"})
     known, _ = play(model, 3)
-    (prompt,) = asked(model, "is proposed")
+    (prompt,) = asked(model, 'is proposed:\n- "dread"')
     assert "how much fear there is" in prompt and "how much dread there is" in prompt
     assert known["graph"]["hidden"]["fear"]["count"] == 6
 

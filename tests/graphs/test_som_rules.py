@@ -14,6 +14,7 @@ from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel, fill
 
+NO_MATCH = {"answer": "no match"}
 DESPERATE = "0.9 * balance if health <= 4 else 0.3 * balance"
 
 
@@ -34,7 +35,7 @@ RANGES = {"balance": (100, 300), "health": (1, 9), "stock": (1, 20), "weather": 
 
 
 def play(opponents, rounds, script=None, **options):
-    model = ScriptedModel(script=script)
+    model = ScriptedModel(script=lambda p, schema: NO_MATCH if "is proposed" in p else script and script(p, schema))
     results, calls = [], []
     for result, actions in watch(som(model, rules=True, embedder=WordEmbeddings(), **options), opponents, rounds):
         results.append(result | {"actions": actions})
@@ -72,7 +73,7 @@ def found(game):
 
 def test_the_test_step_comes_before_prune():
     nodes = list(som(ScriptedModel(), rules=True).get_graph().nodes)
-    assert nodes[2:-1] == ["reflect", "extract", "consolidate", "test", "prune", "topological-predict", "act"]
+    assert nodes[3:8] == ["reflect", "extract", "consolidate", "test", "prune"]
 
 
 def test_a_rule_that_holds_is_computed_and_costs_no_call(game):
@@ -83,7 +84,7 @@ def test_a_rule_that_holds_is_computed_and_costs_no_call(game):
 
 
 def test_it_makes_at_most_half_of_plain_soms_calls(game):
-    plain = ScriptedModel()
+    plain = ScriptedModel(script=lambda prompt, _: NO_MATCH if "is proposed" in prompt else None)
     list(watch(som(plain, embedder=WordEmbeddings()), {"P2": Bidder(DESPERATE)}, 10))
     assert sum(map(len, game[1][:10])) <= len(plain.calls) / 2
 
@@ -135,6 +136,28 @@ def test_a_false_or_unusable_formula_loses_with_the_cause(formula, verdict):
     assert results[-1]["decision"]["trace"]["graph"]["rules"][0]["text"] == "0.3 * balance"
 
 
+def test_the_model_hears_why_its_formula_was_refused():
+    _, calls = play({"P2": Bidder("0.3 * balance")}, 5, proposing("luck"))
+    for mark in ("Reflect on", "as causal chains"):
+        assert [prompt for prompt in calls[4] if mark in prompt and re.search("Your last formula.*luck.*name", prompt)]
+
+
+def test_the_rule_is_in_the_prompt_for_our_move(game):
+    assert f"P2 has followed the rule bid = {DESPERATE}" in game[1][-1][-1]
+
+
+def test_a_rule_that_fits_the_past_does_not_overrule_a_model_that_is_right():
+    bidder = Bidder("0.3 * balance + health % 3")
+
+    def knows(prompt, schema):
+        now = re.search(r"Now: balance = (\d+), health = (\d)", prompt)
+        return now and {"answer": bidder.act({"balance": int(now[1]), "health": int(now[2])})}
+
+    results, _ = play({"P2": bidder}, 10, knows, k=0)
+    assert results[-1]["decision"]["trace"]["graph"]["rules"]
+    assert [r["decision"]["predictions"] for r in results] == [pytest.approx(r["actions"]) for r in results]
+
+
 def test_a_formula_may_use_the_graphs_names_for_the_last_actions():
     results, _ = play({"P2": Bidder(DESPERATE)}, 4, proposing("own_last_action + our_last_action"))
     changes = {change["node"]: change["change"] for change in results[-1]["decision"]["trace"]["changes"]}
@@ -143,7 +166,7 @@ def test_a_formula_may_use_the_graphs_names_for_the_last_actions():
 
 def test_a_file_of_format_2_opens_with_its_rule():
     stored = OpponentModel.load(DATA / "opponent-model-v2.json")
-    assert stored.data == json.loads((DATA / "opponent-model-v2.json").read_text(encoding="utf-8"))
+    assert stored.data == json.loads((DATA / "opponent-model-v2.json").read_text(encoding="utf-8")) | {"version": 3}
     assert stored.explain(set={"balance": 200, "in danger": True}).action == pytest.approx(180)
 
 

@@ -1,0 +1,154 @@
+"""The calls that grow the graph: the prompts filled in, the form of each reply, and what is read from it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from som_agents.core.concurrency import together
+from som_agents.games.spaces import Choice, Record, Several, Space, Text, show
+from som_agents.games.view import Event, View
+from som_agents.graphs.som import prompts
+from som_agents.graphs.som.state import Reflection
+from som_agents.llm import ModelClient
+from som_agents.llm.transcript import show_action
+from som_agents.opponents.causal.graph import clean_name, describe
+from som_agents.opponents.causal.inference import LAST_REFLECTION, legend_of
+from som_agents.opponents.causal.knowledge import ACTION, REFLECTION, GraphData, Knowledge, Meaning, Rival, hidden_nodes
+from som_agents.opponents.causal.observations import recent_moves
+from som_agents.opponents.causal.rule_graph import rules_of, shape_of
+from som_agents.opponents.rules.forecaster import spaces_of
+from som_agents.opponents.rules.proposed import LANGUAGE, ProposedRules
+
+_NAME, _DEFINITION, _FORMULA = Text(80), Text(240), Text(400)
+_TERSE_CHARS = 300
+"""A model with no more room to reason than this, as the smallest have, is asked for little else."""
+_MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN, _MOST_PARTS, _MOST_NAMINGS = 10, 20, 8, 12
+_NO_MATCH = "no match"
+_WHOSE = {"our", "my", "your", "own", "player", "player's", "opponent", "opponent's", "current", "next", "last"}
+
+
+class _Words(Text):
+    """Holds a small model to a few whole words, where a limit on characters would cut it off in the middle of one."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self["pattern"] = f"^[a-z0-9]{{1,20}}( [a-z0-9]{{1,20}}){{0,{most - 1}}}$"
+
+    def describe(self) -> str:
+        return "a few words"
+
+
+def rule_lines(template: str, known: Knowledge, name: str) -> str:
+    rules = rules_of(known["rivals"].get(name, {})).items()
+    return "".join(template.format(rival=name, kind=k, rule=r.text, error=show(r.error), rows=r.rows) for k, r in rules)
+
+
+def _feedback(known: Knowledge, name: str) -> str:
+    verdicts = known["rivals"][name].get("feedback", []) if name in known["rivals"] else []
+    return "".join(prompts.FEEDBACK.format(verdict=verdict) for verdict in verdicts)
+
+
+async def reflect(
+    client: ModelClient, view: View, known: Knowledge, event: Event, scored: Mapping[str, Any], earlier: str | None
+) -> Reflection:
+    name, kind, round = event["player"], event["kind"], event["round"]
+    notes = f"{LAST_REFLECTION.format(rival=name, text=earlier)}\n" if earlier else ""
+    notes += rule_lines(prompts.LEADING_RULE, known, name) + _feedback(known, name)
+    if name in scored and scored[name]["event"] == event["id"]:
+        notes += prompts.YOU_PREDICTED.format(value=show_action(scored[name]["predicted"]))
+    moves, action = "\n".join(recent_moves(view, name, event["id"])), show_action(event["action"])
+    question = prompts.REFLECT.format(rival=name, moves=moves, notes=notes, kind=kind, action=action, round=round)
+    text = await client.write(view, f"reflect/{event['id']}", f"{client.brief(view)}\n\n{question}")
+    return Reflection(event=event["id"], round=round, rival=name, kind=kind, text=text, chains=[], meanings={})
+
+
+async def extract(
+    client: ModelClient, view: View, known: Knowledge, reflection: Reflection, *, formulas: bool
+) -> Reflection:
+    """With `formulas`, the model may also write one for the action, or for each field of a record."""
+    if not reflection["text"]:
+        return reflection
+    name, kind = reflection["rival"], reflection["kind"]
+    roots = [root for root in known["graph"]["observations"] if root != REFLECTION]
+    legend, form = legend_of(roots, name), _chains_form(client, roots)
+    prompt = prompts.EXTRACT.format(
+        rival=name, kind=kind, reflection=reflection["text"], observations=", ".join(roots), legend=legend
+    )
+    actions = spaces_of(known["rivals"][name]["legal"]) if formulas and name in known["rivals"] else {}
+    if keys := {"formula" if action == kind else f"formula for {action}": action for action in actions}:
+        prompt += prompts.FORMULA.format(
+            kind=kind, rival=name, language=LANGUAGE, names=ProposedRules.inputs(view, name)
+        )
+        prompt += _feedback(known, name)
+        form = Record({"chains": form, **dict.fromkeys(keys, _FORMULA)}, optional=keys)
+    if not (answer := await client.try_ask(view, f"extract/{reflection['event']}", prompt, form)):
+        return reflection
+    chains, meanings = [], dict[str, Meaning]()
+    for chain in answer.value["chains"] if keys else answer.value:
+        steps = {clean_name(step["name"]): step for step in chain["steps"]}
+        steps = {node: step for node, step in steps.items() if _is_hidden(node, [kind, ACTION, *roots], view)}
+        meanings = {node: Meaning(definition=s["definition"], scale=s["scale"]) for node, s in steps.items()} | meanings
+        chains += [[root, *steps] for root in dict.fromkeys(chain["observations"])]
+    written = {action: answer.value[key] for key, action in keys.items() if answer.value[key]}
+    return {**reflection, "chains": chains, "meanings": meanings, "formulas": written}
+
+
+def _is_hidden(name: str, observed: Sequence[str], view: View) -> bool:
+    """A name such as "our bid" or "P2's balance" only restates the action or an observation."""
+    players = {f"{player.casefold()}{end}" for player in view.players for end in ("", "'s")}
+    words = {word.removesuffix("s") for word in name.split() if word not in _WHOSE | players and not word.isdecimal()}
+    return not any(words <= {word.removesuffix("s") for word in clean_name(other).split()} for other in observed)
+
+
+def _chains_form(client: ModelClient, roots: Sequence[str]) -> Space:
+    if client.reasoning_chars <= _TERSE_CHARS:
+        step = Record({"name": _Words(4), "definition": _Words(10), "scale": _Words(4)})
+        return Several(Record({"observations": Several(Choice(roots), 1, 3), "steps": Several(step, 1, 2)}), 1, 2)
+    step = Record({"name": _NAME, "definition": _DEFINITION, "scale": Text(120)})
+    return Several(Record({"observations": Several(Choice(roots), 1, len(roots)), "steps": Several(step, 1, 3)}), 1, 3)
+
+
+async def match(client: ModelClient, view: View, graph: GraphData, reflections: list[Reflection]) -> dict[str, str]:
+    """For each new name that means the same as a node of any kind, that node. A match is asked for only once."""
+    fixed = [*(name for name in graph["observations"] if name != REFLECTION), ACTION]
+    nodes = dict.fromkeys(fixed, Meaning()) | graph["retired"] | graph["hidden"]
+    aliases = {pair[0]: pair[-1] for pair in graph.get("aliases", []) if pair}
+    meanings = {name: meaning for r in reversed(reflections) for name, meaning in r["meanings"].items()} | nodes
+    chains = [chain[1:] for reflection in reflections for chain in reflection["chains"]]
+    named = [name for name in dict.fromkeys(name for chain in chains for name in chain) if name not in nodes]
+    matches = {name: aliases[name] for name in named if aliases.get(name) in nodes}
+    new = [name for name in named if name not in matches]
+    retired = sorted(graph["retired"], key=lambda name: (-graph["retired"][name]["count"], name))
+    known = [*hidden_nodes(graph), *retired[:_MOST_RETIRED_SHOWN], *fixed]
+
+    async def one(index: int) -> Any:
+        # The steps of one chain are cause and effect, and so not the same thing.
+        apart = {matches.get(name, name) for chain in chains if new[index] in chain for name in chain} | {_NO_MATCH}
+        # Earlier names of the same round are on offer too, so that all can be matched at once.
+        options = [name for name in (*known, *new[:index][-_MOST_NEW_SHOWN:]) if name not in apart]
+        *lines, line = (f"- {describe(name, meanings.get(name, {}))}" for name in (*options, new[index]))
+        prompt = prompts.MATCH.format(known="\n".join(lines), new=line, none=_NO_MATCH)
+        answer = await client.try_ask(view, f"match/{index}", prompt, Choice([_NO_MATCH, *options]), temperature=0)
+        return answer.value if answer else _NO_MATCH
+
+    for name, same in zip(new, await together(map(one, range(len(new)))), strict=True):
+        if same != _NO_MATCH:
+            matches[name] = matches.get(same, same)
+    return matches
+
+
+async def namings(client: ModelClient, view: View, name: str, rival: Rival) -> list[dict[str, Any]]:
+    """Our addition: names for the parts of each rule of a new shape. The smallest models would misname them."""
+    kept = rival.get("namings", [])
+    for action, rule in rules_of(rival).items() if client.reasoning_chars > _TERSE_CHARS else ():
+        parts = {f"part {n}": part.text for n, part in enumerate(rule.formula.parts()[:-1][:_MOST_PARTS], 1)}
+        if parts and all(naming["shape"] != shape_of(rule, action) for naming in kept):
+            listed = "\n".join(f"- {label}: {text}" for label, text in parts.items())
+            prompt = prompts.NAME.format(rival=name, kind=action, rule=rule.text, parts=listed)
+            form = Record(dict.fromkeys(parts, Record({"name": _NAME, "definition": _DEFINITION})))
+            answer = await client.try_ask(view, f"name/{name}/{action}", prompt, form, temperature=0)
+            found = [answer.value[label] for label in parts] if answer else []
+            kept = [
+                *kept,
+                {"shape": shape_of(rule, action), "parts": [p | {"name": clean_name(p["name"])} for p in found]},
+            ]
+    return kept[-_MOST_NAMINGS:]

@@ -1,0 +1,77 @@
+"""What SOM's steps hand each other, and the settings that they share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NotRequired, get_args
+
+from typing_extensions import TypedDict
+
+from som_agents.graphs.agent import EPISODE_STATE, AgentState
+from som_agents.llm.context import current_context
+from som_agents.llm.moves import Respond
+from som_agents.opponents.causal.knowledge import Change, GraphData, Knowledge, Meaning
+
+Variant = Literal["llm-only", "static", "intermediate", "refine", "full"]
+Infer = Literal["reason", "next-token"]
+Keep = Literal["count", "forecast"]
+
+
+class Reflection(TypedDict):
+    event: int
+    round: int
+    rival: str
+    kind: str
+    text: str
+    chains: list[list[str]]
+    """From `extract`. Each is an observation, and then hidden variables."""
+    meanings: dict[str, Meaning]
+    formulas: NotRequired[dict[str, str]]
+    """With rules: the model's formula for the action, or for each field of a record."""
+
+
+class SomState(AgentState):
+    """A step returns the keys that it changes. `remember` stores whatever `graph` then holds."""
+
+    scored: dict[str, dict[str, Any]]
+    """By opponent, the last prediction and the action that followed."""
+    reflections: list[Reflection]
+    graph: GraphData
+    changes: list[Change]
+    """Why each node was added, merged, refused, kept or pruned."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int
+    variant: Variant
+    infer: Infer
+    keep: Keep
+    respond: Respond
+    frozen: bool
+    equations: bool | None
+    rules: bool
+    pool_size: int
+
+    def has(self, feature: Variant) -> bool:
+        """Each variant of the ablation has all that the ones before it have."""
+        return get_args(Variant).index(self.variant) >= get_args(Variant).index(feature)
+
+    def is_settled(self) -> bool:
+        """Whether the graph is fixed. After a warm-up it is, but pools may still grow."""
+        return self.frozen or current_context().get("evaluating", False)
+
+    def grows(self) -> bool:
+        return self.has("intermediate") and self.k > 0 and not self.is_settled()
+
+    def kinds_of_prompt(self) -> list[str]:
+        growing = ["reflect", "extract", "match", "infer"] * self.has("intermediate")
+        return ["predict", "believe", "move", *growing, *["name"] * self.rules]
+
+
+def memory_of(state: SomState) -> tuple[Knowledge, dict[str, Any]]:
+    """The opponent model, and a copy of what SOM keeps for this episode only."""
+    return state["memory"]["som"], dict(state["memory"][EPISODE_STATE]["som"])
+
+
+def remembering(memory: Mapping[str, Any], known: Knowledge, episode: Mapping[str, Any]) -> dict[str, Any]:
+    return {"memory": {**memory, "som": known, EPISODE_STATE: {**memory.get(EPISODE_STATE, {}), "som": episode}}}
