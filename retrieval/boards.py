@@ -1,6 +1,8 @@
 """A game's database of solved positions, searched by cosine similarity (Equations 8 to 11)."""
 
+import json
 import threading
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -33,9 +35,9 @@ class Neighbour(NamedTuple):
 
 
 class BoardStore:
-    def __init__(self, game: type[Game], encoding: Encoding, seed: int) -> None:
+    def __init__(self, game: type[Game], encoding: Encoding, seed: int, examples: str = "") -> None:
         self._game, self._encoding = game, encoding
-        solved = game.solved(seed)
+        solved = [(tuple(vector), move) for vector, move in json.loads(examples)] if examples else game.solved(seed)
         if not solved:
             raise BadInput(f"{game.name} has no solved positions to retrieve.")
         if encoding == "symmetric":
@@ -57,7 +59,10 @@ class BoardStore:
 
     def search(self, view: View, k: int) -> list[Neighbour]:
         """The `k` nearest positions whose move is legal in the view, or all there are. Nearest first."""
-        query, reach = self.encode([self._game.vector(view)])[0], 8 * k
+        position = self._game.vector(view)
+        if len(position) != len(self._vectors[0]):
+            raise BadInput(f"The examples have {len(self._vectors[0])} cells, and this position has {len(position)}.")
+        query, reach = self.encode([position])[0], 8 * k
         while True:
             hits = [(self._vectors[row], similarity) for row, similarity in self._index.search(query, reach)]
             found = [Neighbour(v, self.moves[v], s) for v, s in hits if view.legal.allows(self.moves[v])]
@@ -77,18 +82,35 @@ class BoardStore:
         return numbers.astype(np.float32)
 
 
-def require_database(view: View) -> None:
-    if missing := [hook for hook in ("vector", "solved", "depict") if not game_of(view).offers(hook)]:
+def as_examples(examples: Sequence[tuple[Any, Any]]) -> str:
+    """A user's solved positions as JSON, by which their store is cached. Each is a view or a vector, and a move."""
+    solved = []
+    for number, (position, move) in enumerate(examples, 1):
+        if isinstance(position, Mapping):
+            view = View.of(position)
+            require_database(view, has_examples=True)
+            position, move = game_of(view).vector(view), view.legal.check(move)
+        if not isinstance(position, list | tuple) or not all(type(cell) is int and cell >= 0 for cell in position):
+            raise BadInput(f"The position of example {number} must be a view, or a vector of whole numbers from 0.")
+        solved.append((position, move))
+    if len({len(position) for position, _ in solved}) > 1:
+        raise BadInput("The examples' positions must all have the same number of cells.")
+    return json.dumps(solved) if solved else ""
+
+
+def require_database(view: View, *, has_examples: bool = False) -> None:
+    hooks = ("vector", "depict") if has_examples else ("vector", "solved", "depict")
+    if missing := [hook for hook in hooks if not game_of(view).offers(hook)]:
         name = view["game"] or "this view"
         raise BadInput(f"Retrieval needs solved positions, and {name} has none (it lacks {', '.join(missing)}).")
 
 
-def store_for(view: View, encoding: Encoding, first_seed: int, count: int) -> BoardStore:
+def store_for(view: View, encoding: Encoding, first_seed: int, count: int, examples: str = "") -> BoardStore:
     """The store for this game. Games 1, 2, … take turns with `count` databases, seeded from `first_seed` up."""
-    require_database(view)
-    number = view["episode"] if isinstance(view["episode"], int) else 1
+    require_database(view, has_examples=bool(examples))
+    number = view["episode"] if isinstance(view["episode"], int) and not examples else 1
     with _building:
-        return _store(game_of(view), encoding, first_seed + max(0, number - 1) % count)
+        return _store(game_of(view), encoding, first_seed + max(0, number - 1) % count, examples)
 
 
 _store = lru_cache(maxsize=64)(BoardStore)

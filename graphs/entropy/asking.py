@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -13,9 +14,9 @@ from som_agents.games.game import game_of
 from som_agents.games.spaces import Choice, is_number, show
 from som_agents.games.view import View
 from som_agents.graphs.entropy.settings import PAPER_TEMPERATURE, Asking
-from som_agents.llm import Answer, ModelClient
+from som_agents.llm import Answer, ModelClient, NoAnswer
 from som_agents.llm.transcript import estimate_tokens, seat_text
-from som_agents.retrieval.boards import Neighbour, require_database, store_for
+from som_agents.retrieval.boards import Neighbour, as_examples, require_database, store_for
 
 
 class Thought(TypedDict):
@@ -46,11 +47,12 @@ class Asker:
         self.client, self._settings = client, settings
         self._needs_entropy = needs_entropy or settings.context == "entropy"
         chosen = temperature if settings.temperature is None else settings.temperature
+        self._examples_given = as_examples(settings.examples)
         self._how: dict[str, Any] = {"temperature": chosen, "terse": True}
 
     def check(self, view: View) -> None:
         if self._settings.context != "none":
-            require_database(view)
+            require_database(view, has_examples=bool(self._examples_given))
         if game_of(view).offers("vector"):
             game_of(view).vector(view)  # It refuses an impossible position.
 
@@ -67,6 +69,13 @@ class Asker:
             if len(more) > len(shown):
                 return _thought(view, await self._ask(view, f"{step}/more-examples", more), more)
         return _thought(view, answer, shown)
+
+    async def entropy(self, view: View, step: str) -> float | None:
+        """That of the model's move, or None if it gives none."""
+        try:
+            return (await self.move(view, step))["entropy"]
+        except NoAnswer:
+            return None
 
     async def candidates(self, view: View, step: str, first: Thought, count: int) -> list[Any]:
         """Up to `count` different moves (Equation 23). Each is asked for with the earlier ones ruled out."""
@@ -92,9 +101,12 @@ class Asker:
 
     async def _ask(self, view: View, step: str, examples: Sequence[str]) -> Answer:
         question = (view, step, self._prompt(view, examples), view.legal)
-        if self._needs_entropy:
-            return await self.client.ask_with_entropy(*question, samples=self._settings.samples, **self._how)
-        return await self.client.ask(*question, **self._how)
+        if not self._needs_entropy:
+            return await self.client.ask(*question, **self._how)
+        answer = await self.client.ask_with_entropy(*question, samples=self._settings.samples, **self._how)
+        if self._settings.entropy == "legal" and answer.legal_entropy is not None:
+            return replace(answer, entropy=answer.legal_entropy, entropy_source="legal")
+        return answer
 
     def _size(self, entropy: float) -> int:
         return context_size(entropy, self._settings.k0, self._settings.alpha, self._settings.k_max)
@@ -104,7 +116,7 @@ class Asker:
         if settings.context == "none" or not count:
             return []
         # Always the same search, so that positions of equal similarity keep their order.
-        store = store_for(view, settings.encoder, settings.database, settings.databases)
+        store = store_for(view, settings.encoder, settings.database, settings.databases, self._examples_given)
         return store.search(view, settings.k_max)[:count]
 
     def _examples(self, view: View) -> list[str]:

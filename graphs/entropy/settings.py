@@ -1,7 +1,7 @@
 """The options that the five reasoning modes share: how one position is put to the model."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_type_hints
 
@@ -29,6 +29,10 @@ class Asking:
     encoder: Encoding = "symmetric"
     database: DatabaseSeed = 0
     databases: Databases = DATABASES
+    examples: Sequence[tuple[Any, Any]] = ()
+    """The user's own solved positions, each a view or a vector with its move, in place of the game's."""
+    entropy: Literal["vocabulary", "legal"] = "vocabulary"
+    """On a local model: the paper's mean over the whole vocabulary, or ours, of the choice among the legal moves."""
     k0: Annotated[float, Field(ge=0, le=100)] = 1.25
     """Equation 12 rounds up, so with a whole k₀ any entropy at all would cost a second call."""
     alpha: Annotated[float, Field(gt=0, le=1000)] = 1.0
@@ -41,7 +45,7 @@ class Asking:
     def __post_init__(self) -> None:
         if self.context != "none":
             return
-        for name in ("encoder", "database", "databases", "k0", "alpha", "k_max", "context_tokens"):
+        for name in ("encoder", "database", "databases", "examples", "k0", "alpha", "k_max", "context_tokens"):
             if getattr(self, name) != getattr(Asking, name):
                 raise BadInput(f"{name} is an option of retrieval, so it needs context=fixed or context=entropy.")
 

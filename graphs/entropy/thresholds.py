@@ -10,14 +10,14 @@ import numpy as np
 
 from som_agents.core.errors import BadInput
 
-THRESHOLDS = (0.6, 1.0)
-"""Just under the entropies of two and of three equally likely moves: ln 2 and ln 3."""
-ENTROPIES_TO_CALIBRATE, ENTROPIES_KEPT = 4, 200
+QUANTILES = (0.75, 0.9)
+"""Models differ tenfold in their entropies, so by default a quarter of the steps branch, whatever the model."""
+ENTROPIES_TO_FIT, ENTROPIES_KEPT = 7, 200
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Fixed thresholds in nats. With `quantiles`, they give way to those of the entropies seen so far."""
+    """Fixed thresholds in nats. With `quantiles`, they give way to those of the model's own entropies."""
 
     fixed: Sequence[float]
     quantiles: Sequence[float] = ()
@@ -28,10 +28,11 @@ class Thresholds:
                 raise BadInput(f"entropy-cot needs {name} that rise, not {list(values)}.")
 
     def given(self, seen: Sequence[float]) -> list[float]:
-        if not self.quantiles or len(seen) < ENTROPIES_TO_CALIBRATE:
+        if not self.quantiles or not seen or (self.fixed and len(seen) < ENTROPIES_TO_FIT):
             return list(self.fixed)
         # Just above each quantile, so that a model that is always equally sure never branches.
-        return [math.nextafter(value, math.inf) for value in np.quantile(seen, self.quantiles).tolist()]
+        quantiles = np.quantile(seen, self.quantiles, method="weibull")
+        return [math.nextafter(value, math.inf) for value in quantiles.tolist()]
 
 
 def branches(entropy: float, thresholds: Sequence[float]) -> int:

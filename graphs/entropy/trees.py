@@ -6,11 +6,11 @@ The search ends once no open path could change the choice.
 Trace: "paths" holds every line, with its steps, state and outcome. "values" holds each first move, in the
 model's order, with its backed-up outcome. "retrieved" holds the examples shown for the real position.
 entropy-cot adds the "thresholds" of the last step.
-Memory: with `quantiles`, "entropies" holds the latest ones.
+Memory: unless the thresholds are fixed, "entropies" holds the latest ones.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -35,8 +35,9 @@ from som_agents.graphs.entropy.paths import (
     view_after,
 )
 from som_agents.graphs.entropy.settings import DEPTH, Asking, ContextKind, Depth, with_asking_options
-from som_agents.graphs.entropy.thresholds import ENTROPIES_KEPT, THRESHOLDS, Thresholds, branches
+from som_agents.graphs.entropy.thresholds import ENTROPIES_KEPT, ENTROPIES_TO_FIT, QUANTILES, Thresholds, branches
 from som_agents.llm import ModelClient, NoAnswer
+from som_agents.llm.context import step_rng
 from som_agents.llm.moves import Model
 
 Keep = Annotated[int, Field(ge=1, le=100)]
@@ -82,7 +83,7 @@ def entropy_cot(
     model: Model,
     *,
     context: ContextKind = "entropy",
-    thresholds: Nats = THRESHOLDS,
+    thresholds: Nats | None = None,
     quantiles: Quantiles = (),
     keep: Keep = 10,
     depth: Depth = DEPTH,
@@ -93,8 +94,9 @@ def entropy_cot(
     Args:
         model: A chat model, or a `ModelClient`.
         context: The solved positions in a prompt: "none", a "fixed" number, or more where the "entropy" is high.
-        thresholds: Rising entropies in nats. A step gets one more branch for each that it reaches.
-        quantiles: Puts the thresholds at these quantiles of the agent's own recent entropies.
+        thresholds: Rising entropies in nats. A step gets one more branch for each that it reaches. By default they
+            fit themselves to the model.
+        quantiles: Puts the thresholds at these quantiles of the agent's own recent entropies: by default 0.75 and 0.9.
         keep: How many open lines go on after each move.
         depth: The most moves in a simulated line.
         **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
@@ -106,7 +108,16 @@ def entropy_cot(
         'entropy-cot'
     """
     asker = Asker(ModelClient.to(model), Asking(context=context, **asking), needs_entropy=True)
-    rule = Thresholds(thresholds, quantiles)
+    rule = Thresholds(thresholds or (), quantiles or (() if thresholds else QUANTILES))
+
+    async def fit_thresholds(state: AgentState) -> Update:
+        """An agent that has seen too few entropies asks about positions that random play reaches."""
+        view, seen = view_of(state), state["memory"].get("entropies", [])
+        if len(seen) >= ENTROPIES_TO_FIT or _is_opening(view) or len(listed_actions(view)) == 1:
+            return {}
+        nearby = _nearby_positions(view, ENTROPIES_TO_FIT - len(seen))
+        found = await together(asker.entropy(position, f"move/fit/{n}") for n, position in enumerate(nearby))
+        return {"memory": {**state["memory"], "entropies": [*seen, *(each for each in found if each is not None)]}}
 
     async def branch(state: AgentState) -> Update:
         seen = state["memory"].get("entropies", [])
@@ -116,13 +127,13 @@ def entropy_cot(
             return 1 if _is_opening(position) else branches(entropy, levels)
 
         paths, entropies = await _grow(asker, state, depth, width, every_reply=False)
-        learned = {"entropies": [*seen, *entropies][-ENTROPIES_KEPT:]} if quantiles else {}
+        learned = {"entropies": [*seen, *entropies][-ENTROPIES_KEPT:]} if rule.quantiles else {}
         return {"memory": state["memory"] | learned} | decide(state, trace={"paths": paths, "thresholds": levels})
 
-    return _search("entropy-cot", asker, branch, keep)
+    return _search("entropy-cot", asker, branch, keep, first=[] if thresholds else [fit_thresholds])
 
 
-def _search(name: str, asker: Asker, branch: StepFunction, keep: int) -> Agent:
+def _search(name: str, asker: Asker, branch: StepFunction, keep: int, first: Sequence[StepFunction] = ()) -> Agent:
     asker.client.will_ask(name, "move")
 
     async def prune(state: AgentState) -> Update:
@@ -151,7 +162,7 @@ def _search(name: str, asker: Asker, branch: StepFunction, keep: int) -> Agent:
         )
 
     check = partial(require_look_ahead, asker)
-    steps = [branch, prune, choose]
+    steps = [*first, branch, prune, choose]
     return build_agent(name, asker.client, act=steps, routes={"prune": deeper}, check=check, recalls_games=False)
 
 
@@ -164,9 +175,7 @@ async def _grow(
     async def moves_at(path: Path, position: View) -> list[Thought]:
         actions = listed_actions(position)
         if every_reply and position.seat != view.seat:
-            return [
-                Thought(player=position.seat, action=a, examples=0, entropy=None, entropy_source=None) for a in actions
-            ]
+            return [_unasked(position, action) for action in actions]
         try:
             first = await asker.move(position, step_name(path))
         except NoAnswer:
@@ -191,6 +200,23 @@ async def _grow(
         else:
             grown.append({**path, "state": "stopped"})
     return grown, [steps[0]["entropy"] for steps in answers.values() if steps and steps[0]["entropy"] is not None]
+
+
+def _nearby_positions(view: View, count: int) -> list[View]:
+    """Different positions with a choice to make, one or two random moves on."""
+    rng, found = step_rng(view, "nearby"), {}
+    for attempt in range(8 * count):
+        position = view
+        for _ in range(1 + attempt % 2):
+            if not position.over:
+                position = view_after(position, [_unasked(position, rng.choice(listed_actions(position)))])
+        if not position.over and len(listed_actions(position)) > 1:
+            found[_identity(position, attempt)] = position
+    return list(found.values())[:count]
+
+
+def _unasked(position: View, action: Any) -> Thought:
+    return Thought(player=position.seat, action=action, examples=0, entropy=None, entropy_source=None)
 
 
 def _ranking(paths: list[Path], *, equal_shares: bool) -> list[int]:

@@ -37,6 +37,8 @@ class Reply:
     """The requests before this one that failed with no reply."""
     entropy: float | None = None
     entropy_source: str | None = None
+    legal_entropy: float | None = None
+    """That of the choice among the legal answers, where `entropy` is over the whole vocabulary."""
     cache_written_tokens: int = 0
     cost: float | None = None
     """In dollars, where the provider says."""

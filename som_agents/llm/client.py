@@ -43,6 +43,7 @@ class Answer:
     """In nats, if it was asked for."""
     entropy_source: str | None = None
     """`vocabulary` is exact, and `logprobs` and `samples` are estimates."""
+    legal_entropy: float | None = None
 
 
 class ModelClient:
@@ -215,7 +216,7 @@ class ModelClient:
             with suppress(Unreadable, IllegalMove):
                 extras[name] = reader.convert(fields.get(name), space)
         reasoning = (fields.get("reasoning") or reader.before_json(reply.text)) if reason else ""
-        return Answer(value, self._trim(reasoning), extras, reply.entropy, reply.entropy_source)
+        return Answer(value, self._trim(reasoning), extras, reply.entropy, reply.entropy_source, reply.legal_entropy)
 
     def _trim(self, text: object) -> str:
         """One line within the limit. The middle goes first, since the end holds the conclusion."""

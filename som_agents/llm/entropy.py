@@ -24,7 +24,8 @@ def reply_entropy(message: AIMessage) -> dict[str, Any]:
     An API's tokens are mostly punctuation, of which it is sure, so there the entropies add up to that of the move.
     """
     if entropies := message.response_metadata.get("token_entropies"):
-        return {"entropy": fmean(entropies), "entropy_source": "vocabulary"}
+        legal = message.response_metadata.get("legal_entropy")
+        return {"entropy": fmean(entropies), "entropy_source": "vocabulary", "legal_entropy": legal}
     try:
         logprobs = message.response_metadata["logprobs"]
         tokens = _answer_tokens(logprobs if isinstance(logprobs, list) else logprobs["content"])  # Ollama's is a list.

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import random
 import re
 
 import pytest
@@ -12,7 +13,7 @@ from som_agents.games import GuessAverage
 from som_agents.games.board_players import minimax
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.spaces import show
-from som_agents.games.tic_tac_toe import TicTacToe
+from som_agents.games.tic_tac_toe import TicTacToe, open_views
 from som_agents.graphs import direct
 from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
 from som_agents.graphs.entropy.paths import backed_up
@@ -25,6 +26,7 @@ from tests.support.server import FakeServer
 pytestmark = pytest.mark.heavy
 
 RAW = {"encoder": "raw", "databases": 1}
+FIXED = {"context": "none", "thresholds": (0.6, 1.0)}
 ONE_TO_WIN = "X.X/.OO/..."
 
 
@@ -127,20 +129,20 @@ def test_tree_cot_tries_every_reply_and_avoids_a_loss():
 
 @pytest.mark.parametrize(("entropy", "count"), [(0.0, 1), (0.59, 1), (0.6, 2), (1.0, 3), (50.0, 3)])
 def test_entropy_cot_branches_by_its_thresholds(entropy, count):
-    decision = decide(entropy_cot(model := first_free(entropy), context="none", depth=1), view_of("XO./.../..."))
+    decision = decide(entropy_cot(model := first_free(entropy), depth=1, **FIXED), view_of("XO./.../..."))
     assert len(decision["trace"]["values"]) == len(model.calls) == count
 
 
 def test_a_sure_model_and_the_first_move_cost_one_call_and_a_forced_move_none():
     for board, entropy, calls in (("XO./.../...", 0.1, 1), (".../.../...", 5, 1), ("XOX/XOO/OX.", 5, 0)):
-        decide(entropy_cot(model := first_free(entropy), context="none"), view_of(board))
+        decide(entropy_cot(model := first_free(entropy), **FIXED), view_of(board))
         assert len(model.calls) == calls
 
 
 def test_doubt_lets_the_simulation_overrule_the_model():
     def last_free(entropy):
         model = ScriptedModel(script=lambda prompt, schema: said(options(schema)[-1], entropy))
-        return decide(entropy_cot(model, context="none"), view_of("XOX/..O/XO."))["action"]
+        return decide(entropy_cot(model, **FIXED), view_of("XOX/..O/XO."))["action"]
 
     assert (last_free(0.1), last_free(0.7)) == ([2, 2], [1, 1])
 
@@ -153,7 +155,7 @@ def test_an_unbounded_search_finds_a_best_move(board):
 
 def test_only_the_paths_of_lowest_mean_entropy_go_on():
     model = first_free(lambda board: {"XO./.../...": 0.7, "XOX/.../...": 0.9, "XO./X../...": 0.8}.get(board, 0))
-    decision = decide(entropy_cot(model, context="none", keep=2, depth=3), view_of("XO./.../..."))
+    decision = decide(entropy_cot(model, keep=2, depth=3, **FIXED), view_of("XO./.../..."))
     ends = [(line[0], path["state"]) for line, path in zip(lines(decision), decision["trace"]["paths"], strict=True)]
     assert ends == [([0, 2], "pruned")] * 2 + [([1, 0], "stopped")] * 2
 
@@ -175,6 +177,29 @@ def test_thresholds_calibrate_to_the_model():
         assert result["memory"]["entropies"] == [*memory["entropies"][1:], entropy]
     steady = entropy_cot(first_free(3.0), context="none", quantiles=[0.75, 0.9])
     assert len(lines(decide(steady, view, memory={"entropies": [3.0] * 9}))) == 1
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 5])
+def test_by_default_about_a_quarter_of_first_decisions_branch_whatever_the_models_entropies(scale):
+    agent = entropy_cot(first_free(lambda board: scale * (1 + random.Random(board).random())), context="none", depth=1)
+    views = [view for view in open_views() if len(view.legal["options"]) >= 5]
+    branched = [len(decide(agent, view)["trace"]["values"]) > 1 for view in random.Random(0).sample(views, 40)]
+    assert 4 <= sum(branched) <= 16
+
+
+def test_the_entropy_may_be_that_of_the_legal_moves():
+    reply = AIMessage('{"answer": "(0, 2)"}', response_metadata={"token_entropies": [3.0], "legal_entropy": 0.2})
+    agent = entropy_cot(replying(reply), entropy="legal", **FIXED)
+    (path,) = decide(agent, view_of("XO./.../..."))["trace"]["paths"]
+    assert (path["steps"][0]["entropy"], path["steps"][0]["entropy_source"]) == (0.2, "legal")
+
+
+def test_a_users_own_examples_take_the_place_of_the_games():
+    own = [(view_of("XO./.../..."), (2, 2)), ([0, 0, 0, 0, 2, 0, 0, 0, 0], [2, 0])]
+    decide(direct(model := first_free(0), context="fixed", k0=5, examples=own, **RAW), view_of("XO./.../..."))
+    assert examples_in(model.prompts[0]) == ["(2, 2)", "(2, 0)"]
+    with pytest.raises(BadInput, match="2 cells"):
+        decide(direct(model, context="fixed", examples=[([0, 1], [2, 0])], **RAW), view_of("XO./.../..."))
 
 
 @pytest.mark.parametrize("method", [single_cot, multi_cot, tree_cot, entropy_cot])
