@@ -14,10 +14,10 @@ from som_agents.graphs.som.opponent_model import OpponentModel
 from som_agents.llm.moves import Model
 from som_agents.logs import charts
 from som_agents.logs.evaluation import continuing
-from som_agents.logs.log import Log, read_like
+from som_agents.logs.log import Log, Needs, read_for
 from som_agents.logs.notices import collecting
 from som_agents.logs.numerals import Mark, require_mark
-from som_agents.logs.oversights import warn_of_new_rows
+from som_agents.logs.oversights import check_new_rows
 from som_agents.logs.page import page
 from som_agents.logs.rule_report import by_rule
 from som_agents.logs.scenario import PERIODS, Scenario, relative_change, scenario_of
@@ -28,7 +28,7 @@ from som_agents.opponents.learned import traits
 from som_agents.opponents.learned.equation import COVERAGE
 from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.history import Floats, label_key
-from som_agents.opponents.learned.rolling import periods_ahead, rolled
+from som_agents.opponents.learned.rolling import rolled
 from som_agents.opponents.rules import Rule
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
@@ -90,8 +90,8 @@ class LearnedModel(OpponentModel):
         past = equations.moves_for(equation["layout"], recent)
         moves = continuing(past, log.moves, rounds=equation["layout"]["rounds"])
         new = len(past) + np.arange(len(log.moves))
-        found, ahead = rolled(equation, moves, new), periods_ahead(moves, new)
-        warn_of_new_rows(log, equation, recent, self.players, found.history, ahead)
+        found = rolled(equation, moves, new)
+        check_new_rows(log, [row["player"] for row in recent])
         if options := equation["layout"]["options"]:
             table = _choices(options, found.value, coverage)
         else:
@@ -166,6 +166,11 @@ class LearnedModel(OpponentModel):
     def to_html(self, scenario: Scenario | None = None) -> str:
         """The page that `som-agents learn --report` writes. It needs no network and no script."""
         return page(self.data["learned"], scenario)
+
+
+def read_like(source: Source, columns: Any, layout: Any, *, decimal: Mark | None, actions: bool) -> Log:
+    needs = Needs(equations.variable_kinds(layout), not layout["options"], optional=layout.get("texts", ()))
+    return read_for(source, columns, needs, decimal=decimal, actions=actions)
 
 
 def _choices(options: list[str], chances: Floats, coverage: float) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -13,8 +12,8 @@ from som_agents.graphs.som.storage import SavedModel
 from som_agents.llm import ModelClient
 from som_agents.logs import evaluation, oversights
 from som_agents.logs.hidden_variables import with_hidden_variables
-from som_agents.logs.learned_model import LearnedModel
-from som_agents.logs.log import Kind, Log, columns_named, read_like, read_log, report_gaps
+from som_agents.logs.learned_model import LearnedModel, read_like
+from som_agents.logs.log import Kind, Log, columns_named, read_log, report_gaps
 from som_agents.logs.notices import collecting
 from som_agents.logs.numerals import Mark, require_mark
 from som_agents.logs.rule_report import rules_for_report
@@ -26,7 +25,6 @@ from som_agents.opponents.learned.equation import variable_kinds
 from som_agents.opponents.learned.format import Layout, name_key
 from som_agents.opponents.learned.history import Indices, is_filled, is_numeric
 from som_agents.opponents.learned.learned import Columns
-from som_agents.opponents.learned.words import is_text
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 FEWEST_ROWS, MOST_OPTIONS = 8, 50
@@ -46,6 +44,10 @@ def learn(
     kind: Kind | None = None,
     decimal: Mark | None = None,
     embedder: str | None = None,
+    after: Sequence[str] = (),
+    before: Sequence[str] = (),
+    date_format: str | None = None,
+    encoding: str | None = None,
 ) -> LearnedModel:
     """Learn how actors choose an action, or infer a trait of theirs, from a log with one row for each action.
 
@@ -79,12 +81,17 @@ def learn(
     if not isinstance(embedder, str | None):
         raise BadInput("Give the embedder by its name, which the model saves, such as " + repr(DEFAULT_EMBEDDER))
     require_mark(decimal)
-    client, columns = _client(model), columns_named(actor, action or trait or "", episode, round)
+    client, columns = (
+        _client(model),
+        columns_named(actor, action or trait or "", episode, round, (), before, date_format),
+    )
+    ignore = [*([ignore] if isinstance(ignore, str) else ignore), *after]
     ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
     with collecting() as notices:
-        read = read_log(log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal)
+        read = read_log(
+            log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal, encoding=encoding
+        )
         columns = read.columns
-        oversights.warn_of_unnamed_parts(read, columns)
         if trait is not None:
             saved = saved_model(learn_trait(read, columns, test, embedder, decimal))
         else:
@@ -97,7 +104,7 @@ def _learn_action(
     log: Log, columns: Columns, test: Source | None, embedder: str | None, decimal: Mark | None
 ) -> tuple[SavedModel, fitting.Design]:
     action, moves, rows = columns["action"], log.moves, log.in_order()
-    _report_gaps(log, action)
+    report_gaps(log, action)
     if len(rows) < FEWEST_ROWS:
         raise BadInput(f"{log.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
     oversights.warn_of_a_fixed_action(log, action)
@@ -111,7 +118,7 @@ def _learn_action(
         read_like(test, columns, _layout(log, rows, columns), decimal=decimal, actions=True)
         train, trained = rows, training.train(moves, rows, _layout(log, rows, columns), embedder)
         later = read_like(test, columns, trained.equation["layout"], decimal=decimal, actions=True)
-        _report_gaps(later, action)
+        report_gaps(later, action)
         if not later.moves.acted.any():
             raise BadInput(f"{later.table.name} has no row with a {action} to test on.")
         oversights.warn_of_test_rows_seen(log, later)
@@ -121,16 +128,9 @@ def _learn_action(
     if test is None:
         # Now that it has been scored, the same design may learn from the latest rows too.
         trained = training.retrain(trained, moves, rows, _layout(log, rows, columns), embedder)
-    oversights.warn_of_leaks(log, columns, rows, trained.design.effects)
     report = _report(log, trained, len(train)) | {"test": {"held_out": held_out, **found.scores}}
     report["rules"] = rules_for_report(log, trained, found.by_actor)
     return knowledge_of(log, columns, trained, report, found.forecasts), trained.design
-
-
-def _report_gaps(log: Log, action: str) -> None:
-    """An empty note is no gap: there was nothing to say."""
-    variables = {name: column for name, column in log.moves.variables.items() if not is_text(column)}
-    report_gaps(replace(log, moves=replace(log.moves, variables=variables)), action)
 
 
 def _client(model: str | BaseChatModel | ModelClient | None) -> ModelClient | None:

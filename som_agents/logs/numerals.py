@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from math import nan
 from typing import Literal, NamedTuple
 
 from som_agents.core.errors import BadInput
@@ -20,50 +20,35 @@ _SPELLINGS = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{other}' ])(?:\d{{2,3}}\1)*\d{{3}})(?:[{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_BARE = re.compile(r"-?\d+(\.(\d\d?|\d{4,}))?")
 _SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
-_MULTIPLIERS = ("k", "m", "mn", "mio", "bn", "b", "thousand", "million")
-_LONGEST = 60
 
 
 class Numeral(NamedTuple):
-    values: dict[Mark, float]
-    """What it is under each decimal mark that it fits."""
-    unit: str
+    """What a text is if a point, or a comma, is the decimal mark. NaN where it does not fit that mark."""
 
-    @property
-    def is_ambiguous(self) -> bool:
-        return len(set(self.values.values())) > 1
-
-    @property
-    def is_scaled(self) -> bool:
-        """Whether a bare number beside it would be on another scale."""
-        return self.unit == "%" or self.unit in _MULTIPLIERS
+    point: float = nan
+    comma: float = nan
+    unit: str = ""
 
 
-def read_numeral(text: str) -> Numeral | None:
-    if len(text) > _LONGEST:
-        return None
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removeprefix("'")
+def read_numeral(text: str) -> Numeral:
+    if bare := _BARE.fullmatch(text):
+        return Numeral(float(text), nan if bare[1] else float(text))
+    text = " ".join(unicodedata.normalize("NFKC", text[:60]).casefold().split()).removeprefix("'")
     text = text.replace("−", "-").replace("–", "-").replace("’", "'")
     is_bracketed = text.startswith("(") and text.endswith(")")
     if not (found := _NUMERAL.fullmatch(text[1:-1] if is_bracketed else text)):
-        return None
+        return Numeral()
     unit = (found["before"] or found["after"] or "").rstrip(".")
-    is_negative = is_bracketed or "-" in (found["sign"], found["inner_sign"], found["late_sign"])
-    values: dict[Mark, float] = {}
-    mark: Mark
-    for mark in (".", ","):
-        if _SPELLINGS[mark].fullmatch(found["digits"]):
-            plain = re.sub(rf"[^\d{mark}]", "", found["digits"]).replace(mark, ".")
-            exponent = int((found["exponent"] or "e0")[1:]) - 2 * (unit == "%")
-            values[mark] = float(f"{'-' * is_negative}{plain}e{exponent}")
-    return Numeral(values, _SAME_UNIT.get(unit, unit)) if values else None
+    sign = "-" * (is_bracketed or "-" in (found["sign"], found["inner_sign"], found["late_sign"]))
+    exponent = int((found["exponent"] or "e0")[1:]) - 2 * (unit == "%")
 
+    def value(mark: str) -> float:
+        plain = re.sub(rf"[^\d{mark}]", "", found["digits"]).replace(mark, ".")
+        return float(f"{sign}{plain}e{exponent}") if _SPELLINGS[mark].fullmatch(found["digits"]) else nan
 
-def decimal_mark(numerals: Iterable[Numeral]) -> Mark | None:
-    """The mark to which all the numerals that fit only one point, if there are any and they agree."""
-    marks = {next(iter(numeral.values)) for numeral in numerals if len(numeral.values) == 1}
-    return marks.pop() if len(marks) == 1 else None
+    return Numeral(value("."), value(","), _SAME_UNIT.get(unit, unit))
 
 
 def require_mark(decimal: object) -> None:

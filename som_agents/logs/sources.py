@@ -1,69 +1,71 @@
-"""Finds the table in a CSV, TSV, Excel or JSON Lines file, or a DataFrame. Its cells stay as they were written."""
+"""Finds the table in a file or a DataFrame. Its cells stay as they were written."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from som_agents.core.errors import BadInput
-from som_agents.core.text_files import NotText, decode, read_bytes
-from som_agents.logs import exports
-from som_agents.logs.notices import notice
-from som_agents.logs.tables import (
-    LINES_ABOVE_HEADER,
-    MOST_BYTES,
-    NOT_DATA,
-    Line,
-    Source,
-    Table,
-    find_header,
-    from_lines,
-    from_records,
-    likeness,
-    require_size,
-)
-from som_agents.logs.workbooks import MARKS, sheets
+import numpy as np
+import pandas as pd
 
-_CHARS_ABOVE_ROWS = 1_000_000
+from som_agents.core.errors import BadInput, import_extra
+from som_agents.core.text_files import decode, read_bytes
+from som_agents.logs import exports, workbooks
+from som_agents.logs.tables import MOST_BYTES, Source, Table, is_blank, listed, require_size, some
+from som_agents.opponents.learned.format import name_key
+
+Line = tuple[int, Sequence[Any]]
+
+_LINES_ABOVE_HEADER = 50
+_COMMENTS = ("```", "//", "#")
 
 
-def read_table(source: Source, named: Sequence[str]) -> Table:
-    """`named` are the columns that the user named. They tell the header from a title."""
-    if isinstance(source, str | Path):
-        data = read_bytes(source, max_bytes=MOST_BYTES)
-        if data.startswith(MARKS):
-            return _from_workbook(str(source), data, named)
-        try:
-            return _from_text(str(source), decode(data, str(source)), named)
-        except NotText:
-            raise BadInput(f"{source} is not a CSV, TSV, Excel or JSON Lines file.") from None
-    if hasattr(source, "columns") and hasattr(source, "index"):
-        return _from_frame(source, named)
-    if isinstance(source, Sequence) and not isinstance(source, bytes):
-        return from_records("The log", enumerate(source))
-    raise BadInput(f"A log is a file's path, a pandas DataFrame or a list of dicts, not {type(source).__name__}.")
-
-
-def _from_text(name: str, text: str, named: Sequence[str]) -> Table:
-    head = text[:_CHARS_ABOVE_ROWS]
-    if not text.strip():
-        raise BadInput(f"{name} is empty.")
-    start = re.sub(r"(?m)^[ \t]*(```|//|#).*", "", head).lstrip()
-    if re.match(r"\[\s*\{", start):
-        return from_records(name, enumerate(_json(name, 1, text), 1))
-    if start.startswith("{"):
+def read_table(source: Source, named: Sequence[str], encoding: str | None) -> Table:
+    """`named` are the columns that the user named. They tell the header from a title, and the log's sheet."""
+    if isinstance(source, pd.DataFrame):
+        return _from_frame("The DataFrame", source, first_row=0)
+    if isinstance(source, Sequence) and not isinstance(source, str | bytes):
+        return _from_records("The log", enumerate(source))
+    if not isinstance(source, str | Path):
+        raise BadInput(f"A log is a file's path, a pandas DataFrame or a list of dicts, not {type(source).__name__}.")
+    name, data = str(source), read_bytes(source, max_bytes=MOST_BYTES)
+    if data.startswith(workbooks.MARKS):
+        return _from_workbook(name, data, named)
+    if data.startswith(b"PAR1") or name.lower().endswith((".dta", ".rds", ".rda", ".rdata")):
+        return _from_frame(name, _stored_frame(name, data, named), first_row=1)
+    text = decode(data, name, encoding)
+    if re.match(r"\s*\[\s*\{", text):
+        return _from_records(name, enumerate(_json(name, 1, text), 1))
+    if re.match(r"(\s*(```|//|#).*)*+\s*\{", text):
         lines = ((number, line.strip().removesuffix(",")) for number, line in enumerate(text.split("\n"), 1))
-        return from_records(name, ((n, _json(name, n, s)) for n, s in lines if s and not s.startswith(NOT_DATA)))
-    tops = {mark: list(islice(_split(name, head, mark, strict=False), LINES_ABOVE_HEADER)) for mark in ",;\t|"}
-    separator = max(tops, key=lambda mark: max((likeness(cells, named) for _, cells in tops[mark]), default=(0, 0)))
-    if exports.is_ztree(tops[separator]):
-        return exports.ztree_subjects(name, _split(name, text, separator, strict=True))
-    header = find_header(name, tops[separator], named)
-    return from_lines(name, header, _split(name, text, separator, strict=True, after=header[0]), separator)
+        return _from_records(name, ((n, _json(name, n, s)) for n, s in lines if s and not s.startswith(_COMMENTS)))
+    top = text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER]
+    separator = max(",;\t|", key=lambda mark: max(_likeness(line.replace('"', "").split(mark), named) for line in top))
+    return _from_lines(name, list(_split(name, text, separator)), named, separator)
+
+
+def _stored_frame(name: str, data: bytes, named: Sequence[str]) -> pd.DataFrame:
+    """Of a Parquet, Stata or R file. Of several in an R workspace, the one with the named columns."""
+    is_r = not data.startswith(b"PAR1") and not name.lower().endswith(".dta")
+    library = import_extra("rdata", "r") if is_r else data.startswith(b"PAR1") and import_extra("pyarrow", "parquet")
+    try:
+        if not is_r:
+            return (pd.read_parquet if library else pd.read_stata)(io.BytesIO(data))
+        dates = {"Date": lambda days, _: pd.to_datetime(days, unit="D")}
+        dates["POSIXct"] = lambda seconds, _: pd.to_datetime(seconds, unit="s")
+        parsed = library.parser.parse_data(data, extension=Path(name).suffix.lower().replace(".rdata", ".rda"))
+        found = library.conversion.convert(parsed, library.conversion.DEFAULT_CLASS_MAP | dates)
+        frames = [f for f in (found.values() if isinstance(found, dict) else [found]) if isinstance(f, pd.DataFrame)]
+        return max(frames, key=lambda frame: _likeness(frame.columns, named))
+    except Exception as error:  # Each library has errors of its own.
+        raise BadInput(f"{name} is damaged, or holds no table ({error}).") from None
 
 
 def _json(name: str, line: int, text: str) -> Any:
@@ -74,57 +76,101 @@ def _json(name: str, line: int, text: str) -> Any:
         raise BadInput(f"{name}, row {line}: this is not JSON ({getattr(error, 'msg', 'it is too long')}).") from None
 
 
-def _split(name: str, text: str, separator: str, *, strict: bool, after: int = 0) -> Iterator[Line]:
-    """Each record with the number of its first line, from the one after the line `after`."""
+def _split(name: str, text: str, separator: str) -> Iterator[Line]:
+    """Each record with its first line. `read_csv` would pad a short row in silence, and loses the lines' numbers."""
     # Tab-separated files are often written without any quoting, so a stray quote in one is no error.
-    reader = csv.reader(
-        islice(io.StringIO(text), after, None),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=strict and separator != "\t",
+    reader, line = (
+        csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=separator != "\t"),
+        1,
     )
-    line = after + 1
     try:
         for cells in reader:
-            if strict and separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+            if reader.line_num > line and any("\t" in cell and "\n" in cell for cell in cells):
                 raise csv.Error("it runs on into later rows")
-            yield (line if strict else reader.line_num), cells
-            line = after + reader.line_num + 1
+            yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        if not strict:
-            return
         raise BadInput(f"{name}, row {line}: a cell is too long, or its quotes do not pair up ({error}).") from None
+
+
+def _likeness(cells: Iterable[Any], named: Sequence[str]) -> tuple[int, int]:
+    """How much a line looks like the header: the named columns in it, and then its width."""
+    keys = {name_key(cell) for cell in cells} - {""}
+    return sum(name in keys or keys.issuperset(listed(name)) for name in named), len(keys)
 
 
 def _from_workbook(name: str, data: bytes, named: Sequence[str]) -> Table:
     """From the sheet with the most of the named columns, and a visible one before a hidden one."""
-    best, ties = None, []
-    for sheet in sheets(name, data):
-        top = list(sheet.lines(LINES_ABOVE_HEADER))
-        found, width = max((likeness(cells, named) for _, cells in top), default=(0, 0))
-        rank = (found, sheet.is_visible, 0 if found == len(named) else width)
-        if best is None or rank > best[0]:
-            best, ties = (rank, sheet, top), [sheet.title]
-        elif rank == best[0] and found:
-            ties.append(sheet.title)
-    if best is None:
+    ranked = []
+    for title, is_visible, rows in workbooks.sheets(name, data):
+        found, width = max((_likeness(cells, named) for cells in rows[:_LINES_ABOVE_HEADER]), default=(0, 0))
+        ranked.append(((found, is_visible, width * (found < len(named))), title, rows))
+    best, _, rows = max(ranked, key=lambda sheet: sheet[0], default=((0,), "", []))
+    if best[0] and len(ties := [repr(title) for rank, title, _ in ranked if rank == best]) > 1:
+        raise BadInput(f"{name} has a log on the sheets {some(ties)}. Save them as one, or just one.")
+    return _from_lines(name, list(enumerate(rows, 1)), named)
+
+
+def _from_lines(name: str, lines: Sequence[Line], named: Sequence[str], separator: str = "") -> Table:
+    top = lines[:_LINES_ABOVE_HEADER]
+    if any([*map(name_key, cells[2:4])] == ["subjects", "period"] for _, cells in top):
+        return _from_records(name, exports.ztree_subjects(name, lines))
+    start, header = max(top, key=lambda line: _likeness(line[1], named), default=(0, []))
+    if not (width := max((place + 1 for place, cell in enumerate(header) if name_key(cell)), default=0)):
         raise BadInput(f"{name} is empty.")
-    _, sheet, top = best
-    if len(ties) > 1:
-        raise BadInput(f"{name} has a log on the sheets {', '.join(map(repr, ties))}. Save them as one, or just one.")
-    if not sheet.is_visible:
-        notice(f"{name}: the hidden sheet {sheet.title!r} is read, as no visible one has its columns.")
-    if exports.is_ztree(top):
-        return exports.ztree_subjects(name, sheet.lines())
-    header = find_header(name, top, named)
-    return from_lines(name, header, islice(sheet.lines(), header[0], None))
+    rows = {}
+    for number, cells in islice(lines, top.index((start, header)) + 1, None):
+        # Files that were joined have their header more than once.
+        if all(map(is_blank, cells[:width])) or [str(cells[0]).lstrip("\ufeff"), *cells[1:]] == header:
+            continue
+        if str(cells[0]).startswith(_COMMENTS) and all(map(is_blank, cells[1:])):
+            continue
+        if separator and (len(cells) < width or "".join(cells[len(header) :]).strip()):
+            hint = " Put quotes around a cell that holds a comma." * (separator == "," and len(cells) > width)
+            raise BadInput(f"{name}, row {number}: it has {len(cells)} cells, and the header has {width}.{hint}")
+        rows[number] = cells[:width]
+    frame = pd.DataFrame(list(rows.values()), list(rows), header[:width], dtype=object)
+    return replace(_table(name, frame, f", row {start}"), separator=separator)
 
 
-def _from_frame(frame: Any, named: Sequence[str]) -> Table:
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+def _from_records(name: str, records: Iterable[tuple[int, Any]]) -> Table:
+    rows, titles, spellings = {}, dict[str, Any](), dict[Any, Any]()
+    for number, record in records:
+        if not isinstance(record, Mapping):
+            raise BadInput(f"{name}, row {number}: this is not an object with a value for each column.")
+        spellings |= {key: titles.setdefault(name_key(key), key) for key in record if key not in spellings}
+        rows[number] = {spellings[key]: value for key, value in record.items()}
+    require_size(name, len(rows), len(titles))
+    return _table(name, pd.DataFrame(list(rows.values()), list(rows), dtype=object).dropna(how="all"))
+
+
+def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Table:
+    if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
-    require_size("The DataFrame", *frame.shape, raw=True)
     # A pivot of several values has a tuple for each column: ("price", "Aldo").
-    titles = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns]
-    cells = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    return from_lines("The DataFrame", find_header("The DataFrame", [(0, titles)], named), enumerate(cells))
+    titles = [" ".join(map(str, title)).strip() if isinstance(title, tuple) else title for title in frame.columns]
+    return _table(name, frame.set_axis(titles, axis=1).set_axis(first_row + np.arange(len(frame))).dropna(how="all"))
+
+
+def _table(name: str, frame: pd.DataFrame, header: str = "") -> Table:
+    """The frame's index has the rows' numbers. Columns without a name, such as a saved index, are left out."""
+    require_size(name, *frame.shape)
+    named = [(name_key(title), str(title).strip(), cells) for title, cells in frame.items()]
+    named = [each for each in named if not re.fullmatch(r"(unnamed:_\d+)?", each[0])]
+    for key in (key for key, count in Counter(key for key, _, _ in named).items() if count > 1):
+        raise BadInput(f"{name}{header}: two columns are named {key[:40]!r}. Rename one.")
+    if frame.empty:
+        raise BadInput(f"{name} has no rows below its header.")
+    columns = {
+        key: cells.to_numpy() if cells.dtype in (int, float) else cells.to_numpy(object, na_value=None)
+        for key, _, cells in named
+    }
+    # An object named "variables", as in a run's moves, gives a column for each of its keys.
+    with suppress(ValueError, TypeError, RecursionError):
+        objects = [{**(json.loads(c) if c and isinstance(c, str) else c or {})} for c in columns.get("variables", ())]
+        if any(objects):
+            del columns["variables"]
+            columns |= {
+                k: c.to_numpy(object) for t, c in pd.DataFrame(objects).items() if (k := name_key(t)) not in columns
+            }
+    return Table(name, columns, frame.index.to_numpy(), titles={key: title for key, title, _ in named})

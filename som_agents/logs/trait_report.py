@@ -11,7 +11,7 @@ from som_agents.logs.evaluation import SHARE_HELD_OUT, interval_over
 from som_agents.logs.log import Log, Needs, read_for
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import Mark
-from som_agents.logs.oversights import warn_of_leaks, warn_of_test_rows_seen
+from som_agents.logs.oversights import warn_of_test_rows_seen
 from som_agents.logs.tables import Source, rows_in_words
 from som_agents.opponents.learned import traits
 from som_agents.opponents.learned.format import Trait
@@ -37,13 +37,6 @@ def learn_trait(log: Log, columns: Columns, test: Source | None, embedder: str |
             f"{log.table.name}: {name} has {len(values.items):,} values. A trait has from 2 to {_MOST_VALUES}, "
             f"or is an order of up to {traits.MOST_ITEMS} items, such as 'a > b > c'. Put numbers into a few bands."
         )
-    firsts = np.unique(seats[log.moves.acted], return_index=True)[1]
-    warn_of_leaks(
-        replace(log, moves=replace(log.moves, round=0 * moves.round)),
-        columns,
-        np.flatnonzero(log.moves.acted)[firsts],
-        {},
-    )
     is_held, held_out = (np.zeros(len(moves), dtype=bool), "the test log") if test is not None else _later(log, seats)
     train = moves[np.flatnonzero(~is_held)]
     layout = trait_layout(train, embedder)

@@ -6,150 +6,94 @@ The reader fills in the whole rectangle up to a sheet's farthest cell, so one st
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, Any
-from xml.parsers import expat
+from typing import Any
+
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from som_agents.core.errors import BadInput
-from som_agents.logs.tables import MOST_BYTES, MOST_CELLS, Line
+from som_agents.logs.tables import MOST_BYTES, MOST_CELLS
 
 MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
-_MOST_UNZIPPED, _ALWAYS_UNZIPPED, _MOST_COMPRESSION = 600_000_000, 30_000_000, 100
-_CHUNK = 4_000_000
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^>]*(?<!/)>(?!</)""")
-_SHARED_TEXT = re.compile(rb"""\bt=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})<""")
-# The records of an .xlsb file, from [MS-XLSB]. Each has a type and a size, written seven bits to the byte.
-_RECORD_HEAD = re.compile(rb"(?s)([\x80-\xff]?.)([\x80-\xff]{0,3}.)")
-_ROW, _FILLED_CELLS, _SHARED_CELL, _SHARED_ITEM = 0, range(2, 12), 7, 19
+_CELL = rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]{1,7})(\d{1,10})["'][^>]*(?<!/)>(?!</)"""
+# A record of an .xlsb file ([MS-XLSB]) has a type and a size, written seven bits to the byte.
+_RECORD = re.compile(rb"(?s)([\x80-\xff]?.)([\x80-\xff]{0,3}.)")
 
 
-@dataclass(frozen=True)
-class Sheet:
-    title: str
-    is_visible: bool
-    _cells: Any
-
-    def lines(self, most: int | None = None) -> Iterator[Line]:
-        """A cell that is merged down a column counts in each of its rows."""
-        rows = self._cells.to_python(skip_empty_area=False, nrows=most)
-        for (top, left), (bottom, right) in getattr(self._cells, "merged_cell_ranges", None) or ():
-            if left == right and top < len(rows) and left < len(rows[top]):
-                for row in rows[top + 1 : bottom + 1]:
-                    row[left] = rows[top][left]
-        return enumerate(rows, 1)
-
-
-def sheets(name: str, data: bytes) -> Iterator[Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
+def sheets(name: str, data: bytes) -> Iterator[tuple[str, bool, list[list[Any]]]]:
+    """Each sheet's title, whether it is visible, and its rows. A cell merged down a column counts in each row."""
+    parts: list[bytes] = []
     try:
-        if data.startswith(MARKS[0]):
-            _require_small(name, data)
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for about in workbook.sheets_metadata:
-            if about.typ == SheetTypeEnum.WorkSheet and (cells := workbook.get_sheet_by_name(about.name)).height:
-                yield Sheet(about.name, about.visible == SheetVisibleEnum.Visible, cells)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError, RuntimeError, ValueError) as error:
-        if isinstance(error, BadInput):
-            raise
-        raise BadInput(f"{name} is damaged, has a password, or is not a workbook ({error}).") from None
+        parts = _measured(name, data) if data.startswith(MARKS[0]) else []
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for about in (about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet):
+            rows = (sheet := book.get_sheet_by_name(about.name)).to_python(skip_empty_area=False)
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+                for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else ():
+                    row[left] = rows[top][left]
+            yield about.name, about.visible == SheetVisibleEnum.Visible, rows
+    except (BadInput, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:  # A panic of the reader is no Exception.
+        if not re.search("TimeDelta|days=|out of range", str(error)):
+            raise BadInput(f"{name} is damaged, has a password, or is not a workbook ({error}).") from None
+        numbers = re.findall(_CELL + rb"(?:<f>[^<]*</f>)?<v>(-?[\d.]+(?:[eE][-+]?\d+)?)<", b"".join(parts))
+        column, line, _ = max(numbers, key=lambda cell: abs(float(cell[2])), default=(b"", b"", b""))
+        cell = f"cell {(column + line).decode()}" if line else "a cell"
+        raise BadInput(f"{name}: {cell} holds a date far out of range. Correct it, or format it as a number.") from None
 
 
-def _require_small(name: str, data: bytes) -> None:
+def _measured(name: str, data: bytes) -> list[bytes]:
+    """The parts that hold cells, unless they are too large."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        limit = min(_MOST_UNZIPPED, max(_ALWAYS_UNZIPPED, _MOST_COMPRESSION * len(data)))
-        if sum(part.file_size for part in archive.infolist()) > limit:
-            raise BadInput(f"{name} unpacks to more than the limit of {limit:,} bytes. Save the log as CSV.")
-        parts = {part.lower(): part for part in archive.namelist()}
-        shared = archive.read(parts["xl/sharedstrings.xml"]) if "xl/sharedstrings.xml" in parts else b""
-        lengths = [len(text) for text in re.split(rb"<(?:\w+:)?si\b", shared)[1:]]
-        if "xl/sharedstrings.bin" in parts:
-            records = _records(archive.read(parts["xl/sharedstrings.bin"]))
-            lengths = [len(body) // 2 for kind, body in records if kind == _SHARED_ITEM]
-        for key, part in parts.items():
-            if key.endswith(".xml") or re.search(r"sheets/[^/]*\.bin$", key):
-                extent = _xlsb_extent if key.endswith(".bin") else _xlsx_extent
-                with archive.open(part) as file:
-                    rows, columns, text = _ods_extent(file) if key == "content.xml" else extent(file, lengths)
-                if rows * columns > MOST_CELLS:
-                    raise BadInput(
-                        f"{name} has cells as far as row {rows:,} and column {_letters(columns)}, which is past the "
-                        f"limit of {MOST_CELLS:,} cells. If one is a stray, delete it: Ctrl+End goes there."
-                    )
-                if text > MOST_BYTES:
-                    raise BadInput(f"{name} holds more than the limit of {MOST_BYTES:,} bytes of text.")
-
-
-def _xlsx_extent(file: IO[bytes], lengths: list[int]) -> tuple[int, int, int]:
-    """The last row and column that hold anything, and the size of the shared texts once each cell has its copy."""
-    rows = columns = text = 0
-    rest = b""
-    while chunk := file.read(_CHUNK):
-        chunk = rest + chunk
-        rest = chunk[-200:]
-        if found := _FILLED_CELL.findall(chunk):
-            rows = max(rows, *map(int, {row for _, row in found}))
-            columns = max(columns, *map(_column_number, {letters for letters, _ in found}))
-        text += sum(lengths[index] for index in map(int, _SHARED_TEXT.findall(chunk)) if index < len(lengths))
-    return rows, columns, text
-
-
-def _xlsb_extent(file: IO[bytes], lengths: list[int]) -> tuple[int, int, int]:
-    """The same for a binary sheet. A row's record begins with its number, and a cell's with its column's."""
-    rows = columns = text = row = 0
-    for kind, body in _records(file.read()):
-        number = int.from_bytes(body[:4], "little") + 1
-        if kind == _ROW:
-            row = number
-        elif kind in _FILLED_CELLS:
-            rows, columns = max(rows, row), max(columns, number)
-            if kind == _SHARED_CELL and (index := int.from_bytes(body[8:12], "little")) < len(lengths):
-                text += lengths[index]
-    return rows, columns, text
-
-
-def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
-    at = 0
-    while head := _RECORD_HEAD.match(data, at):
-        kind, size = (sum((byte & 127) << 7 * place for place, byte in enumerate(part)) for part in head.groups())
-        at = head.end() + size
-        yield kind, data[head.end() : at]
-
-
-def _ods_extent(file: IO[bytes]) -> tuple[int, int, int]:
-    """The same for all sheets, one below the other. A row or a cell may stand for many that are alike."""
-    rows = columns = text = above = row = column = row_count = copies = 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal rows, columns, text, above, row, column, row_count, copies
-        if tag == "table:table":
-            above, row = rows, 0
-        elif tag == "table:table-row":
-            row_count = int(attributes.get("table:number-rows-repeated", 1))
-            row, column = row + row_count, 0
-        elif tag in ("table:table-cell", "table:covered-table-cell"):
-            count = int(attributes.get("table:number-columns-repeated", 1))
-            column, copies = column + count, count * row_count
-            if any(key.startswith("office:") or key == "table:formula" for key in attributes):
-                rows, columns = above + row, max(columns, column)
-                text += copies * len(attributes.get("office:string-value", ""))
-
-    def characters(data: str) -> None:
-        nonlocal text
-        text += copies * len(data.strip())
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.CharacterDataHandler = start, characters
-    parser.ParseFile(file)
-    return rows, columns, text
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+        if sum(part.file_size for part in archive.infolist()) > min(3 * MOST_BYTES, max(3e7, 100 * len(data))):
+            raise BadInput(f"{name} unpacks to more than a workbook of its size may. Save the log as CSV.")
+        parts = {p: archive.read(p) for p in archive.namelist() if re.search(r"sheets/[^/]+$|^content.xml", p)}
+        shared = b"".join(archive.read(p) for p in archive.namelist() if p.lower() == "xl/sharedstrings.xml")
+    # Each cell gets its own copy of a shared text.
+    sizes = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:])))
+    if (
+        sum(sizes.get(int(n), 0) for p in parts.values() for n in re.findall(rb't="s"[^>]*><v>(\d{1,9})', p))
+        > MOST_BYTES
+    ):
+        raise BadInput(f"{name} holds more than the limit of {MOST_BYTES:,} bytes of text.")
+    for part, content in parts.items():
+        cells = _xlsb_cells if part.endswith(".bin") else _ods_cells if part == "content.xml" else _xlsx_cells
+        rows, columns = map(max, zip((0, 0), *cells(content), strict=True))
+        if rows * columns > MOST_CELLS:
+            raise BadInput(
+                f"{name} has cells as far as row {rows:,} and column {_letters(columns)}, which is past the limit of "
+                f"{MOST_CELLS:,} cells. If one is a stray, delete it: Ctrl+End goes there."
+            )
+    return list(parts.values())
 
 
 def _letters(column: int) -> str:
     return _letters((column - 1) // 26) + chr(65 + (column - 1) % 26) if column else ""
+
+
+def _xlsx_cells(content: bytes) -> Iterator[tuple[int, int]]:
+    """The row and the column of each filled cell that may lie farthest. So do the next two."""
+    last_rows = {cell[1]: cell[2] for cell in re.finditer(_CELL, content)}
+    for letters, row in last_rows.items():
+        yield int(row), sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _xlsb_cells(content: bytes) -> Iterator[tuple[int, int]]:
+    at = row = 0
+    while head := _RECORD.match(content, at):
+        kind, size = (sum((byte & 127) << 7 * place for place, byte in enumerate(part)) for part in head.groups())
+        at, number = head.end() + size, int.from_bytes(content[head.end() : head.end() + 4], "little") + 1
+        row = number if kind == 0 else row
+        if 2 <= kind < 12:
+            yield row, number
+
+
+def _ods_cells(content: bytes) -> Iterator[tuple[int, int]]:
+    row = column = 0
+    for tag in re.finditer(rb"<table:(?:covered-)?table(-row|-cell|)(?=[\s/>])([^>]*)>", content):
+        count = int(found[1]) if (found := re.search(rb"-repeated=.(\d+)", tag[2])) else 1
+        row, column = {b"": (0, 0), b"-row": (row + count, 0), b"-cell": (row, column + count)}[tag[1]]
+        if b"office:value" in tag[2]:
+            yield row, column

@@ -31,39 +31,14 @@ def test_a_clean_log_gets_no_notice(model):
     assert model.report["notices"] == []
 
 
-def with_replies(log):
-    return log.assign(bid=np.random.default_rng(1).choice(["accept", "counter", "reject"], len(log)))
-
-
-@pytest.mark.parametrize(
-    "log",
-    [
-        tenders().assign(later=lambda rows: rows.bid.round(-1)),
-        tenders().assign(later=lambda rows: (1.19 * rows.bid).round(2)),
-        tenders().assign(later=lambda rows: rows.bid.where(rows.index % 3 == 0, 0)),
-        tenders().assign(later=lambda rows: "They offered us " + rows.bid.astype(str)),
-        with_replies(tenders()).assign(later=lambda rows: rows.bid.str[0]),
-        with_replies(tenders()).assign(later=lambda rows: rows.bid.map({"accept": 1, "counter": 2, "reject": 3})),
-    ],
-    ids=["rounded", "with tax", "if won", "in a note", "a code", "a number code"],
-)
-def test_a_leak_is_named_with_a_row(log):
-    (notice,) = learn(log, **COLUMNS).report["notices"]
-    assert "row 0" in notice and "--ignore later" in notice
-
-
 def test_an_action_that_never_changes_points_to_a_trait():
     log = tenders().assign(bid=lambda rows: rows.name.map({"Anna Berg": "hawk"}).fillna("dove"))
     assert "--trait bid" in learn(log, **COLUMNS).report["notices"][0]
 
 
-def test_a_test_log_that_was_learned_from_is_pointed_out():
-    assert "not unseen" in learn(tenders(), test=tenders()[18:], **COLUMNS).report["notices"][0]
-
-
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"cost": None}, "cost is empty"), ({"name": "Anna Burg"}, "is it 'Anna Berg'"), ({"week": 1}, "new episode")],
+    [({"cost": None}, "cost is empty"), ({"name": "Anna Burg"}, "is it 'Anna Berg'")],
 )
 def test_less_information_gives_a_notice_and_a_wider_interval(model, change, cause):
     row = {"week": 13, "name": "Anna Berg", "cost": 1000}

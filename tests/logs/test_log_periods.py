@@ -2,6 +2,7 @@ import datetime as dt
 import random
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -121,9 +122,9 @@ def test_periods_are_put_in_order(periods):
         (("22:00", "23:00", "00:00", "01:00"), "may lie in another day"),
         ([float(f"{date.year}.{date.month}") for date in MONTHS], "the first period of its year or the tenth"),
         (("1.1", "1.2", "1.10"), "row 2: week is '1.10', but another row has '1.1'"),
-        (("13/01/2024", "01/14/2024"), "row 1: week is '01/14/2024', but earlier rows"),
-        (("Dec-23", "Jan-24"), "a number may be the year or the day"),
-        (("30 Dec 2023", "31 Dec 2023", "1 January"), "lacks the year"),
+        (("13/01/2024", "01/14/2024"), "row 1: week is '01/14/2024', but the other rows"),
+        (("Dec-23", "Jan-24"), 'Dec 2023 (--date-format "%b-%y") or 23 Dec (--date-format "%b-%d")'),
+        (("30 Dec 2023", "31 Dec 2023", "1 January"), "row 2: week is '1 January', but the other rows"),
         (("2024-01-01 09:00 IST", "2024-01-01 09:00 UTC"), "whose time zone is not certain"),
         (("2024-01-01 09:00", "2024-01-01 09:00+02:00"), "whose time zone is not certain"),
         (("2024-01-01", "2024-01-02", "2024-02-30"), "row 2: week is '2024-02-30', which is not a date"),
@@ -145,12 +146,11 @@ def test_labels_with_a_year_and_months_in_a_row_count_in_their_order(caplog):
     assert "in the order of their first rows" in caplog.text
 
 
-def test_one_sparse_episode_among_many_does_not_refuse_the_log(caplog):
+def test_one_sparse_episode_among_many_does_not_refuse_the_log():
     days = {"a": (1, 2, 30), "b": (3, 9, 20), "c": (5, 14, 22)}
     rows = [{"game": game, "day": day, "shop": "A", "price": day} for game in days for day in days[game]]
     log = read_log(rows, columns_named("shop", "price", "game", "day"), kind=None, ignore=(), decimal=None)
     assert log.moves.round.tolist() == [row["day"] for row in rows]
-    assert "row 0: day is '1', which may lie in another month" in caplog.text
 
 
 def test_the_year_may_have_a_column_of_its_own():
@@ -185,3 +185,53 @@ def test_a_forecast_is_the_same_from_a_spreadsheets_months():
 
     assert forecast("%b-%y") == forecast("%Y-%m")
     assert forecast("%b-%y")[0]["forecast"] == 160
+
+
+def dated(periods, **options):
+    rows = [{"when": period, "shop": "North", "price": index} for index, period in enumerate(periods)]
+    columns = columns_named("shop", "price", None, "when", **options)
+    return read_log(rows, columns, kind=None, ignore=(), decimal=None)
+
+
+def test_two_orders_are_both_named_and_a_format_settles_them():
+    periods = ("01/02/2024", "02/01/2024 14:00")
+    with pytest.raises(BadInput, match=r'row 0.*1 Feb 2024 \(--date-format "%d/%m/%Y"\) or 2 Jan 2024 .*"%m/%d/%Y"'):
+        dated(periods)
+    assert np.diff(dated(periods, date_format="%d/%m/%Y").moves.round) < 0
+    assert np.diff(dated(periods, date_format="%m/%d/%Y").moves.round) > 0
+    assert dated(["day 032 of 2024"], date_format="day %j of %Y").moves.round == seconds([dt.datetime(2024, 2, 1)])
+    with pytest.raises(BadInput, match="row 1: when is '13/13/2024', which is not of the form %d/%m/%Y"):
+        dated(["01/02/2024", "13/13/2024"], date_format="%d/%m/%Y")
+
+
+def test_weeks_may_pass_new_year_between_episodes():
+    rows = [{"week": int(f"{d:%V}"), "year": f"{d:%G}", "shop": "A", "price": 1} for d in WEEKS]
+    assert len(read_log(rows, columns_named("shop", "price", "year", "week"), kind=None, ignore=(), decimal=None).moves)
+
+
+@pytest.mark.parametrize("typo", ["2042-01-01", "2014-01-01"])
+def test_a_row_dated_far_from_the_others_is_refused(typo):
+    with pytest.raises(BadInput, match=f"row 24: when is '{typo}', which lies far from all other rows"):
+        dated([*WEEKS, typo])
+    assert len(dated([*WEEKS, *(week + dt.timedelta(weeks=300) for week in WEEKS[:3])]).moves) == 27
+
+
+def test_times_seconds_apart_are_one_period():
+    rng = random.Random(0)
+    start = dt.datetime(2024, 1, 1, 23, 59, 30)
+    rows = [
+        {"time": str(start + dt.timedelta(day, rng.randrange(60))), "shop": shop, "price": rng.random()}
+        for day in range(20)
+        for shop in "ABC"
+    ]
+    log = read_log(rows[:-3], columns_named("shop", "price", None, "time"), kind=None, ignore=(), decimal=None)
+    assert len(set(log.moves.round)) == 19
+    assert (log.columns["step"], log.columns["cycle"]) == (pytest.approx(86_400, abs=10), 7)
+    assert len(set(read_for(rows[-3:], log.columns, Needs({}, True), decimal=None, actions=False).moves.round)) == 1
+
+
+def test_turns_taken_at_any_time_stay_apart():
+    times = np.random.default_rng(0).exponential(3600, 90).cumsum().round()
+    rows = [{"time": pd.Timestamp(1.7e9 + t, unit="s"), "shop": "ABC"[n % 3], "price": n} for n, t in enumerate(times)]
+    log = read_log(rows, columns_named("shop", "price", None, "time"), kind=None, ignore=(), decimal=None)
+    assert log.moves.round.tolist() == (1.7e9 + times).tolist()

@@ -134,7 +134,6 @@ def test_otrees_export_of_all_apps(named):
 
 def test_otrees_strangers_share_their_session():
     assert set(read(otree(regroup=True), "participant", "take", None)[0].moves.episode) == {"s0", "s1"}
-    assert "groups change" in read(otree(regroup=True), "participant", "take", None, "group")[1]
 
 
 def test_an_otree_field_of_two_apps_needs_its_app():
@@ -161,7 +160,7 @@ def test_ztrees_sessions_and_treatments(tmp_path):
     log, _ = read(path, "Subject", "Gift", None)
     assert log.moves.action.tolist() == [11, 12, 21, 22] * 3
     assert (len(set(log.moves.episode)), len(set(log.moves.player))) == (3, 4)
-    assert (list(log.moves.variables), log.table.rows[:3]) == (["period"], [4, 5, 9])
+    assert (list(log.moves.variables), list(log.table.rows[:3])) == (["period"], [4, 5, 9])
     with pytest.raises(BadInput, match=r"export of z-Tree.*--actor subject and --action profit or gift or age"):
         read(path, "Subject", "Offer", None)
 
@@ -202,14 +201,12 @@ def with_totals(label, how, **cells):
 def test_totals_are_left_out(table, round):
     log, notices = read(table, round=round)
     assert actions(log) == EXPECTED
-    assert "rows 3, 7, 11 and 9 more: left out, as they hold totals" in notices
+    assert "rows 3, 7, 11 and 9 more: left out as totals" in notices
 
 
 def test_a_total_is_told_by_its_sums_and_not_by_its_name():
-    log, notices = read(LONG.replace("Cora", "Total"))
-    assert len(log.moves) == 36
-    assert "rows 2, 5, 8 and 9 more: 'Total' counts as an actor" in notices
-    assert "rows 3, 7, 11 and 9 more: the price of 'Branch' is the sum" in read(with_totals("Branch", sum))[1]
+    assert len(read(LONG.replace("Cora", "Total"))[0].moves) == 36
+    assert actions(read(with_totals("Branch", sum))[0]) == EXPECTED
 
 
 @pytest.mark.parametrize("round", ["week", None])
@@ -220,25 +217,39 @@ def test_duplicates_are_left_out(rows, round):
     assert re.search(r"as duplicates \(row (1 repeats row 0|36 repeats row 30)\)", notices)
 
 
-def test_equal_rows_without_a_period_are_kept():
-    log, notices = read(pd.concat([LONG, LONG]).drop(columns="week"), round=None)
-    assert len(log.moves) == 72
-    assert "may be duplicates (row 36 repeats row 0)" in notices
-    assert read(pd.DataFrame({"shop": SHOPS * 30, "price": RANDOM.choice(["up", "down"], 90)}), round=None)[1] == ""
+@pytest.mark.parametrize("rows", [np.arange(36).repeat(2), [*range(36)] * 3, [*range(36), *range(24, 36)]])
+def test_duplicates_are_left_out_with_no_date_too(rows):
+    assert actions(read(LONG.iloc[rows][["shop", "price"]], round=None)[0]) == EXPECTED
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_that_are_equal_by_chance_stay(seed):
+    rng = np.random.default_rng(seed)
+    standing = rng.normal(10, 1, 30).round(2).repeat(rng.integers(1, 6, 30))
+    for prices in (rng.choice(["up", "down"], 90), standing, rng.normal(0, 0.05, 90).cumsum().round(2)):
+        log, notices = read(pd.DataFrame({"shop": "Aldo", "price": prices}), round=None)
+        assert (len(log.moves), notices) == (len(prices), "")
 
 
 @pytest.mark.parametrize("weeks", [LONG["week"], np.arange(36) // 3, [f"Week {n // 3 + 1}" for n in range(36)]])
-def test_rows_out_of_order_are_pointed_out(weeks):
+def test_rows_are_put_in_order_with_no_round_named(weeks):
     table = LONG.assign(week=weeks)
     assert read(table, round=None)[1] == read(table.sort_values("shop", kind="stable"), round=None)[1] == ""
-    assert re.search("row 3: week goes back .* newest first.* Add --round week", read(table[::-1], round=None)[1])
-    assert "out of order" in read(table.sort_values("price"), round=None)[1]
+    for shuffled in (table[::-1], table.sort_values("price")):
+        log, notices = read(shuffled, round=None)
+        assert actions(log) == EXPECTED
+        assert "week goes back, so the rows are put in its order" in notices
+
+
+def test_another_date_does_not_reorder_the_rows():
+    table = LONG.drop(columns="week").assign(delivery=RANDOM.permutation(LONG["week"]))
+    assert actions(read(table, round=None)[0]) == EXPECTED
 
 
 def test_the_report_holds_the_notices():
     notices = learn(with_totals("Total", sum)[::-1], actor="shop", action="price").report["notices"]
-    assert "they hold totals" in notices[0]
-    assert "newest first" in notices[1]
+    assert "left out as totals" in notices[0]
+    assert "goes back" in notices[1]
 
 
 def workbook(folder, change):
@@ -268,7 +279,10 @@ def test_a_small_workbook_that_would_take_gigabytes_is_refused(tmp_path):
     row = f'<table:table-row table:number-rows-repeated="900000">{cell}</table:table-row>'
     for parts, message in [
         ({"content.xml": f"<table:table>{row}</table:table>"}, "row 900,000 and column AHP"),
-        ({"xl/sharedStrings.xml": "<si>" + "a" * 30_000, "s.xml": '<c t="s"><v>0</v></c>' * 9000}, "bytes of text"),
+        (
+            {"xl/sharedStrings.xml": "<si>" + "a" * 30_000, "xl/worksheets/s.xml": '<c t="s"><v>0</v></c>' * 9000},
+            "bytes of text",
+        ),
         ({"s.xml": " " * 40_000_000}, "unpacks to more than"),
     ]:
         with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
@@ -277,6 +291,14 @@ def test_a_small_workbook_that_would_take_gigabytes_is_refused(tmp_path):
         (tmp_path / "log").write_bytes(data.getvalue())
         with pytest.raises(BadInput, match=message):
             read(tmp_path / "log")
+
+
+def test_a_date_far_out_of_range_names_its_cell(tmp_path):
+    def change(book):
+        book.active["A5"], book.active["A5"].number_format = -1e20, "yyyy-mm-dd"
+
+    with pytest.raises(BadInput, match="cell A5 holds a date far out of range"):
+        read(workbook(tmp_path, change))
 
 
 def binary_workbook(path, rows):

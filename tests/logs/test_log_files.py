@@ -21,9 +21,9 @@ FRAME = pd.DataFrame([line.split(",") for line in LINES], columns=HEADER.split("
 )
 
 
-def read(source, decimal=None, **columns):
+def read(source, decimal=None, encoding=None, **columns):
     named = columns_named(**COLUMNS | columns)
-    return read_log(source, named, kind=None, ignore=(), decimal=decimal).moves
+    return read_log(source, named, kind=None, ignore=(), decimal=decimal, encoding=encoding).moves
 
 
 def saved(folder, content):
@@ -91,7 +91,7 @@ def test_workbooks_frames_and_dicts_read_the_same(tmp_path):
         (HEADER, "has no rows below its header"),
         ("", "is empty"),
         (b"PK\x03\x04 cut short", "is damaged"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\r", "is not a CSV, TSV, Excel or JSON Lines file"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\r", "is not a text file"),
     ],
     ids=range(15),
 )
@@ -113,29 +113,7 @@ def test_a_number_with_two_readings_needs_the_decimal_mark(tmp_path):
 )
 def test_an_amount_survives_every_way_of_writing_it(cents, marks, form):
     text = form.format(f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks)))
-    assert set(read_numeral(text).values.values()) == {cents / 100}
-
-
-@pytest.mark.parametrize(
-    "rounds",
-    [
-        ("2024-02-01", "2024-01-31"),
-        ("01.02.2024", "02.01.2024"),
-        ("02/01/2024", "01/31/2024"),
-        ("1 Feb 2024", "31 Jan 2024"),
-        ("2024-01-01T09:00:00-05:00", "2024-01-01T10:00:00Z"),
-        ("Week 10", "Week 9"),
-        ("Q1 2024", "Q4 2023"),
-    ],
-)
-def test_rounds_are_ordered_in_time(rounds):
-    later, earlier = read([{"game": 1, "round": round, "player": "A", "bid": 1} for round in rounds]).round
-    assert earlier < later
-
-
-def test_dates_whose_order_is_in_doubt_are_refused():
-    with pytest.raises(BadInput, match="the day or the month may come first"):
-        read([{"game": 1, "round": date, "player": "A", "bid": 1} for date in ("01/02/2024", "02/01/2024")])
+    assert {value for value in read_numeral(text)[:2] if value == value} == {cents / 100}
 
 
 def test_empty_cells_are_named_and_the_rest_is_used(tmp_path, caplog):
@@ -178,3 +156,28 @@ def test_any_cells_are_read_or_refused(tmp_path_factory, cells):
         except BadInput:
             continue
         assert np.isfinite(moves.round).all()
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Dvořák", "cp1250"), ("Yıldız", "cp1254"), ("Bērziņš", "cp1257")])  # noqa: RUF001
+def test_a_name_in_an_old_encoding_is_never_garbled(tmp_path, name, encoding):
+    path = saved(tmp_path, CLEAN.replace("Zoë", name).encode(encoding))
+    assert read(path, encoding=encoding).player[0] == name.casefold()
+    try:
+        assert read(path).player[0] == name.casefold()
+    except BadInput as error:
+        assert "--encoding" in str(error)
+
+
+def test_parquet_stata_and_r_files_read_the_same(tmp_path):
+    pytest.importorskip("pyarrow")
+    rdata = pytest.importorskip("rdata")
+    frame = FRAME.astype({"player": "category"})
+    frame.to_parquet(tmp_path / "log.parquet")
+    frame.to_stata(tmp_path / "log.dta", write_index=False, version=118)
+    rdata.write_rds(tmp_path / "log.rds", frame)
+    rdata.write_rda(tmp_path / "log.RData", {"notes": pd.DataFrame({"text": [1]}), "bids": frame})
+    for path in sorted(tmp_path.iterdir()):
+        assert_clean(read(path))
+        path.write_bytes(path.read_bytes()[:60])
+        with pytest.raises(BadInput, match="is damaged"):
+            read(path)

@@ -1,0 +1,67 @@
+"""What a model keeps of its log for the page: the end of each actor's history, and the dates that follow it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from som_agents.games.spaces import show
+from som_agents.logs.dates import DAY
+from som_agents.logs.log import Log
+from som_agents.opponents.learned.learned import Columns
+
+Timeline = dict[str, Any]
+
+MOST_TIMELINES, _ROWS_KEPT = 1000, 60
+
+
+def timelines(log: Log, forecasts: Mapping[int, list[Any]]) -> list[Timeline]:
+    """One for each actor in each product, or in its latest game. `forecasts` are those of the rows held out."""
+    moves, columns, order = log.moves, log.columns, log.in_order()
+    rows = pd.DataFrame({"episode": moves.episode, "actor": moves.player, "round": moves.round}).iloc[order]
+    rows["period"] = rows.groupby("episode")["round"].rank(method="dense")
+    seats, ends = rows.groupby(["episode", "actor"], sort=False).indices, rows.groupby("episode").period.max()
+    if not side_by_side(columns, len(ends)):
+        seats = {
+            seat: seats[seat] for seat in {seat[1]: seat for seat in sorted(seats, key=lambda s: seats[s][-1])}.values()
+        }
+    found = []
+    for (episode, actor), places in sorted(sorted(seats.items(), key=lambda seat: seat[1][-1])[-MOST_TIMELINES:]):
+        periods, own = rows.period.to_numpy()[places], order[places[-_ROWS_KEPT:]].tolist()
+        written = log.table.columns[columns["round"]] if columns["round"] else moves.round
+        found.append(
+            {
+                "actor": log.spellings[actor],
+                "episode": episode and show(log.table.columns[columns["episode"] or ""][own[0]]).strip(),
+                "rounds": [show(written[row]).removesuffix(" 00:00:00")[:30] for row in own],
+                "actions": [log.option_spellings.get(action, action) for action in moves.action[own].tolist()],
+                "forecasts": [forecasts.get(row, []) for row in own],
+                "last": float(moves.round[own[-1]]),
+                # It has been silent for far longer than ever before.
+                "left": bool(columns["round"] and ends[episode] - periods[-1] > 2 * np.diff(periods).max(initial=1)),
+            }
+        )
+    return found
+
+
+def side_by_side(columns: Columns, episodes: int) -> bool:
+    """Whether episodes run at the same time, as products do, and not one after another, as games do."""
+    return columns.get("calendar", False) or episodes < 5
+
+
+def periods_after(columns: Columns, last: float | None, count: int) -> list[str]:
+    """The names of the next periods: their dates or numbers, if they are regular."""
+    if last is None or not (step := columns.get("step")) or not (name := columns["round"]):
+        return [f"period {number + 1}" for number in range(count)]
+    if "Y" not in columns.get("periods", ""):
+        return [f"{name} {last + (number + 1) * step:.10g}" for number in range(count)]
+    months, start = step / DAY / 30.44, pd.Timestamp(last, unit="s")
+    is_monthly = abs(months - round(months)) < 0.04 * months
+    gap = (
+        pd.DateOffset(months=round(months))
+        if is_monthly
+        else pd.Timedelta(seconds=step).round("min" if step > 600 else "s")
+    )
+    form = "%b %Y" if is_monthly else "%d %b %Y" if step > 0.9 * DAY else "%d %b %H:%M"
+    return [(start + gap * (number + 1)).strftime(form).lstrip("0") for number in range(count)]
