@@ -6,12 +6,14 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from som_agents.games.spaces import Space
+from som_agents.llm.conclusions import conclusions
 from som_agents.llm.spelling import NUMBER, Spelling, Unreadable, normalize, spelling_of
 
 __all__ = ["Unreadable", "read_marked", "read_prose", "revised"]
 
 _MOST_COMMITMENTS, _CLAUSE_CHARS = 50, 500
 
+_EMOJI = re.compile("[\u2700-\u27bf\ufe0f\U0001f300-\U0001faff]")
 _CHANGED = "it changes its answer, and does not end with a clear one"
 
 _NOUN = (
@@ -52,14 +54,15 @@ _COMMITMENT = (
     rf"(?: it| that| my {_NOUN})?(?: from \S+)? (?:to|at)\b"
     rf"|{_SPEAKER}(?:{_FIRM_VERB}|(?P<loose>{_LOOSE_VERB}))\b"
     rf"|(?:\bi am|\bi'm|\bi(?:'ll| will) be|^|(?<=[.!] )) ?{_ADVERBS}{_DOING}\b"
-    r"(?![^.\n]{0,200}\b(?:would|could|might|is|was)\b)"
+    r"(?![^.\n]{0,200}\b(?:would|could|might|is|was|gives|means|risks|loses)\b)"
     r"|\bi(?: have|'ve) (?:chosen|picked|selected|decided on)\b|(?:^|(?<=[.,!:] )|let's )make (?:it|that)\b"
     rf"|(?:\bmy|\bour|^the|(?P<named>^\w+'s)) {_KIND}{_NOUN}{_OCCASION} ?(?:\bis\b|will be|would be|:)"
     rf"|(?:^|(?<=[.!] )){_KIND}{_NOUN} ?[:=]"
 )
 _HEDGE = re.compile(
     r"\b(?:if|unless|suppose|supposing|assuming|whether|when|should|last round|yesterday|previously)\b[^.,;:!?\n]*$"
-    r"|\b(?:last (?:round|time)|yesterday|previously|earlier|normally|ordinarily|otherwise),? ?$"
+    r"|(?:^|[.,;:!?\n] ?|\b(?:and|but|so) )(?:last (?:round|time)|yesterday|previously|earlier),? ?$"
+    r"|\b(?:normally|ordinarily|otherwise),? ?$"
     r"|\b(?:they|he|she|others?|\w+\d) (?:\w+ )?(?:thinks?|expects?|believes?|assumes?|says?)(?: that)? $",
     re.I,
 )
@@ -67,12 +70,12 @@ _CONDITION = re.compile(r"\b(?:if|unless|suppose|supposing|assuming)\b[^.!?\n]*$
 _LATER = re.compile(r"\b(?:tomorrow|later|in (?:the )?future|afterwards|next (?:round|time|day|turn))\b", re.I)
 _REVISION = re.compile(
     r"\b(?:actually|wait|hm+\b|on (?:reflection|second thoughts?)|revis|reconsider|scratch that|correction|no,"
-    r"|chang\w+ my|make (?:it|that)|instead(?! of))",
+    r"|or rather|chang\w+ my|make (?:it|that)|instead(?! of))",
     re.I,
 )
 _FILLER = (
     r"(?:[\s:=\"'`<>]|\b(?:a|an|the|number|value|bid|of|for|with|on|to|at|in|my|is|be|cell|position|square"
-    r"|column|option|move|mark|exactly|about|around|approximately|total|amount|just|\w+ly|all[ -]in|all"
+    r"|column|option|move|mark|usd|eur|exactly|about|around|approximately|total|amount|just|\w+ly|all[ -]in|all"
     r"|\w+(?= (?:bid|amount|offer) of)|(?:entire |whole |full |remaining )?(?:balance|budget|money))\b,?)*?"
 )
 _CONNECTIVE = (
@@ -140,7 +143,8 @@ def revised(value: Any, afterwards: str, space: Space) -> Any:
 
 def read_prose(reply: str, space: Space) -> Any:
     """The value of the reply's last commitment, or of a last or first line that holds nothing else."""
-    spelling, text = spelling_of(space, reply), normalize(reply)
+    spelling = spelling_of(space, reply)
+    text = normalize(reply if _EMOJI.search(spelling.pattern) else _EMOJI.sub("", reply))
     lines = [line for line in text.splitlines() if line.strip()]
     alone = rf"[\s\"'\[(<$]*?({spelling.pattern})(?: dollars)?[\s\"'\])>$.!]*"
     bare = [re.fullmatch(alone, line, re.I) if len(line) < _CLAUSE_CHARS else None for line in lines]
@@ -158,6 +162,10 @@ def read_prose(reply: str, space: Space) -> Any:
     closing = rf"(?:^|[.,;!] )({spelling.pattern}) (?:is my {_KIND}{_NOUN}|it is)\b"
     if found := list(re.finditer(closing, text, re.M | re.I)):
         return _final((spelling.value(found[-1][1]), found[-1].end()), text, spelling)
+    found_later = [(_leading(clause, spelling), place) for clause, place in conclusions(text, spelling.pattern)]
+    favoured = [(value, place) for value, place in found_later if value is not None]
+    if favoured and all(value == favoured[0][0] for value, _ in favoured):
+        return _final(favoured[-1], text, spelling)
     raise Unreadable("it gives no clear answer")
 
 

@@ -14,8 +14,10 @@ from som_agents.llm.thinking import visible
 __all__ = ["before_json", "convert", "declines", "read", "reply_fields", "visible"]
 
 _MOST_FALSE_STARTS = 200
+_OTHER_KEYS = ("move", "action", "choice", "guess", "pick", "decision")
 _MARK = re.compile(
-    r"(?:\banswer\b[*_\"']*[ \t]*(?:is\b[ \t]*:?|[:：=])|<answer>|(?=\\boxed\{))[*_]*\s*(?=(?P<rest>[^\n]{0,5000}))",  # noqa: RUF001
+    r"(?:\banswer\b[*_\"']*[ \t]*(?:is\b[ \t]*:?|[:：=])|<answer>|(?=\\boxed\{))"  # noqa: RUF001
+    r"[*_]*\s*(?:```\w*\n)?(?=(?P<rest>[^\n]{0,5000}))",
     re.I,
 )
 _SOMEONE_ELSES = re.compile(r"(?:\b(?:their|his|her|if (?:the|my)|naive|previous|last|wrong)|\d's) \Z", re.I)
@@ -98,6 +100,9 @@ def read(reply: str, space: Space, *, reasoned: bool = False) -> Any:
 
 def convert(value: Any, space: Space) -> Any:
     """A JSON value as a legal one. It may spell a number or an option as text."""
+    if isinstance(space, Number | Choice) and isinstance(value, list | dict) and not space.allows(value):
+        parts = value if isinstance(value, list) else [value[key] for key in value if key in ("value", space.name)]
+        value = parts[0] if len(value) == len(parts) == 1 else value
     if isinstance(space, Record) and isinstance(value, Mapping):
         lowered = _lower_keys(value)
         given = {name: value.get(name, lowered.get(name.lower())) for name in space["fields"]}
@@ -145,7 +150,7 @@ def _cell_in(value: Any, space: Space) -> list[Any] | None:
 def _answer_in(value: Any, space: Space) -> tuple[Any] | None:
     """The part of a JSON value that is the answer, in a tuple since it may be null, or None if no part is."""
     fields = _lower_keys(value) if isinstance(value, dict) else {}
-    key = next((key for key in ("answer", space.name.lower(), "move", "action") if key in fields), None)
+    key = next((key for key in ("answer", space.name.lower(), *_OTHER_KEYS) if key in fields), None)
     if isinstance(space, Record) and fields and key != "answer":
         return (fields[key] if key and key not in space["fields"] and isinstance(fields[key], dict) else value,)
     if key:
@@ -167,7 +172,7 @@ def _marks(text: str, space: Space) -> list[re.Match[str]]:
         return [mark for mark in marks if not _SOMEONE_ELSES.search(text[max(0, mark.start() - 20) : mark.start()])]
     label = rf"(?:my |the )?(?:final )?(?:answer|{re.escape(space.name)})"
     mark = (
-        rf"""(?:(?:^|(?<=[.!?,{{]))[ \t*_#"']{{0,9}}(?:so,? )?{label}"""
+        rf"""(?:(?:^|(?<=[.!?,{{]))[ \t*_#"']{{0,9}}(?:so,? |here(?:['’]s| is) )?{label}"""
         r"""[*_"']*[ \t]*(?:(?:is ?)?[:：]|is (?=["“]))|<answer>)"""  # noqa: RUF001
         r"[*_]*\s*(?=(?P<rest>[^\n]{0,5000}))"
     )

@@ -27,12 +27,20 @@ def move(reply, space, **how):
 
 
 @pytest.mark.parametrize(
-    "case", [*cases("replies.jsonl"), *cases("hard_replies.jsonl")], ids=lambda case: case["reply"][:30]
+    "case",
+    [*cases("replies.jsonl"), *cases("hard_replies.jsonl"), *cases("ordinary_replies.jsonl")],
+    ids=lambda case: case["reply"][:30],
 )
 def test_model_labelled_replies(case):
     legal = case["legal"]
     listed = legal.get("options") or legal.get("cells")
-    space = Choice(listed) if listed else Text(legal["text"]) if "text" in legal else Number(**legal)
+    space = (
+        Choice(listed)
+        if listed
+        else Text(legal["text"], name=legal.get("name", "text"))
+        if "text" in legal
+        else Number(**legal)
+    )
     assert move(case["reply"], space) == case["move"]
 
 
