@@ -27,6 +27,7 @@ _MARKS = {"P1": "X", "P2": "O"}
 class BoardGame(Game):
     """`board` is the position to start from. `starter` decides who moves if the marks do not."""
 
+    variables_retell_history = True
     rows: ClassVar[int]
     columns: ClassVar[int]
     in_a_row: ClassVar[int]

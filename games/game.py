@@ -64,6 +64,8 @@ class Game(ABC):
 
     name: ClassVar[str]
     secrets: ClassVar[bool] = False
+    variables_retell_history: ClassVar[bool] = False
+    """Whether the variables say only what the moves and their results do. If not, prompts show the past ones."""
     _key: ClassVar[str]
     seats: int = 2
 

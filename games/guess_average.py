@@ -42,6 +42,7 @@ class GuessAverage(Game):
     """
 
     name = "guess-average"
+    variables_retell_history = True
     seats: Seats = 5
     rounds: Rounds = 10
     low: Bound = 1

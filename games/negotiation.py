@@ -68,6 +68,7 @@ class Negotiation(Game):
     """
 
     name = "negotiation"
+    variables_retell_history = True
     secrets = True
     seats: Annotated[int, Field(ge=2, le=2)] = 2
     rounds: Rounds = 8

@@ -39,6 +39,7 @@ class Undercover(Game):
     """
 
     name = "undercover"
+    variables_retell_history = True
     secrets = True
     seats: Annotated[int, Field(ge=3, le=20)] = 3
     rounds: Rounds = 2

@@ -32,6 +32,7 @@ class OpenSpiel(OutsideGame):
     """
 
     name = "openspiel"
+    variables_retell_history = True
     game: str = "kuhn_poker"
     rounds: Rounds | None = None
     about: str = ""

@@ -41,6 +41,7 @@ class TextArena(OutsideGame):
     """
 
     name = "textarena"
+    variables_retell_history = True
     game: str = "KuhnPoker-v0"
     rounds: Rounds | None = None
     settings: dict[str, Any] | None = None

@@ -5,7 +5,6 @@ import random
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from som_agents.core.concurrency import pause
 from som_agents.llm.faults import CallFailed, Fault, ModelUnusable
 from som_agents.llm.profiles.base import Profile
 
@@ -63,4 +62,4 @@ def retrying(profile: Profile, first_wait: float | None) -> AsyncRetrying:
         log.warning(notice, name, last, seconds, len(setbacks) + 1, last.tries, extra={RETRY: True})
         return seconds
 
-    return AsyncRetrying(retry=retry_if_exception_type(Setback), after=note, wait=wait, sleep=pause)
+    return AsyncRetrying(retry=retry_if_exception_type(Setback), after=note, wait=wait)

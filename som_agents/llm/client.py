@@ -107,7 +107,7 @@ class ModelClient:
 
     def archive(self, view: View, past: Past) -> list[list[str]]:
         """Add a finished game to the earlier ones, and forget those that no prompt could show."""
-        games = [*map(list, past), transcript.round_lines(view.history)]
+        games = [*map(list, past), transcript.history_lines(view)]
         sizes = [transcript.estimate_tokens(line) for game in games for line in game]
         excess = transcript.fit(sizes, self.history_tokens)
         while games and len(games[0]) <= excess:

@@ -3,10 +3,9 @@
 import asyncio
 import weakref
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 
-from som_agents.core.concurrency import in_thread, is_blocking, on_own_thread
+from som_agents.core.concurrency import in_thread, is_blocking
 from som_agents.llm.profiles.base import Messages, Profile, Settings
 
 _first_loops: dict[int, "weakref.ref[asyncio.AbstractEventLoop] | None"] = {}
@@ -15,46 +14,28 @@ _first_loops: dict[int, "weakref.ref[asyncio.AbstractEventLoop] | None"] = {}
 
 async def invoke(profile: Profile, messages: Messages, settings: Settings) -> AIMessage:
     model, prompt, keywords = profile.call(messages, settings)
-    seconds = profile.timeout
-
-    def request() -> AIMessage:
-        return model.invoke(prompt, **keywords)
-
     if limiter := profile.model.rate_limiter:
-        await (on_own_thread(limiter.acquire) if is_blocking() else limiter.aacquire())
+        await limiter.aacquire()
     try:
-        if is_blocking():
-            return await on_own_thread(request if seconds is None else lambda: in_thread(request).result(seconds))
-        async with asyncio.timeout(seconds):
-            if profile.local or _may_use_this_loop(profile):
+        async with asyncio.timeout(seconds := profile.timeout):
+            if profile.local or (not is_blocking() and _may_use_this_loop(profile)):
                 try:
                     return await model.ainvoke(prompt, **keywords)
                 except Exception as error:
-                    if not _is_closed_loop(error):
+                    # Its owner may have used it on an earlier loop.
+                    if "Event loop is closed" not in f"{error} {error.__cause__}":
                         raise
-                    _set_loop(profile.model, None)
-            return await asyncio.wrap_future(in_thread(request))
+                    _first_loops[id(profile.model)] = None
+            return await asyncio.wrap_future(in_thread(lambda: model.invoke(prompt, **keywords)))
     except TimeoutError as error:
         raise error if str(error) or not seconds else TimeoutError(f"no whole reply in {seconds:g} s") from None
 
 
 def _may_use_this_loop(profile: Profile) -> bool:
-    """An asynchronous client works only on the loop that first used it. The blocking one works anywhere."""
+    """A provider's asynchronous client works only on the loop that first used it. Its blocking one works anywhere."""
     loop, key = asyncio.get_running_loop(), id(profile.model)
     if key not in _first_loops:
-        if profile.provider:
-            _set_loop(profile.model, weakref.ref(loop))
-        return True
+        _first_loops[key] = weakref.ref(loop)
+        weakref.finalize(profile.model, _first_loops.pop, key, None)
     first = _first_loops[key]
-    return first is not None and first() is loop
-
-
-def _set_loop(model: BaseChatModel, loop: "weakref.ref[asyncio.AbstractEventLoop] | None") -> None:
-    if id(model) not in _first_loops:
-        weakref.finalize(model, _first_loops.pop, id(model), None)
-    _first_loops[id(model)] = loop
-
-
-def _is_closed_loop(error: BaseException) -> bool:
-    """For a model that its owner has used on an earlier loop."""
-    return any("Event loop is closed" in str(cause) for cause in (error, error.__cause__))
+    return first is not None and (first() is loop or not profile.provider)

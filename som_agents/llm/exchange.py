@@ -18,6 +18,7 @@ from som_agents.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Messages
 from som_agents.llm.prose import Unreadable
 from som_agents.llm.quirks import SYSTEM, Quirks
 from som_agents.llm.schema import conforms, json_schema, types_only
+from som_agents.llm.thinking import opens_unseen
 from som_agents.llm.token_limit import MOST_GROWTH, TokenLimit
 from som_agents.llm.transcript import estimate_tokens
 
@@ -93,6 +94,11 @@ class Exchange:
             self._quirks.learn(self._suspect, self._unexplained, wanted, self._before_suspect)
             self._suspect = None
         completion = Completion(message)
+        if not completion.text.lstrip().startswith(("{", "```")):
+            if (opens := opens_unseen(completion.text)) is not None:
+                self._quirks.opens_thinking = opens
+            elif self._quirks.opens_thinking and completion.output_tokens:
+                completion.text = f"<think>{completion.text}"
         # Some servers report every reply as finished.
         is_at_limit = completion.output_tokens == self._limit.value and not self.profile.local
         completion.ran_out = is_at_limit and not self._is_whole(completion)

@@ -39,6 +39,8 @@ class Quirks:
         """In tokens, of those that ended well."""
         self.schema_works = False
         """Whether any reply has kept to a schema that was sent."""
+        self.opens_thinking = False
+        """Whether the server's chat template does, so that a reply holds only the closing tag, or none."""
         self.unexplained: deque[str] = deque(maxlen=_PROMPTS_REMEMBERED)
         """Errors that leaving settings out did not cure."""
         self.endless: deque[Messages] = deque(maxlen=_PROMPTS_REMEMBERED)

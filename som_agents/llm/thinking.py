@@ -38,6 +38,22 @@ def visible(reply: str) -> str:
     return _SPECIAL.sub("", own_turn).strip()[-_LONGEST_REPLY:]
 
 
+def is_markup(token: str) -> bool:
+    return bool(_MARKUP.fullmatch(token) or re.fullmatch(r"<\|(channel|message)\|>", token))
+
+
+def left_open(prompt: str) -> str:
+    """The tag with which a chat template has begun the reply's thinking, or nothing."""
+    found = re.search(rf"(<{_NAME}>|\[think\]|◁think▷)\s*\Z", prompt[-80:], re.I)
+    return found[1] if found else ""
+
+
+def opens_unseen(reply: str) -> bool | None:
+    """Whether the reply closes thinking that its server's chat template opened. None if it has no markup."""
+    first = _MARKUP.search(reply)
+    return first and bool(re.fullmatch(r"</(\w+:)?think>", first[0]))
+
+
 def _outside_blocks(text: str) -> str:
     kept: list[str] = []
     depth = start = 0

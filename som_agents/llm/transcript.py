@@ -5,11 +5,12 @@ import re
 import threading
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby, islice
 from typing import Any, NamedTuple
 
+from som_agents.games.game import game_of
 from som_agents.games.spaces import show
 from som_agents.games.view import Event, View
 
@@ -45,23 +46,35 @@ def show_variables(variables: Mapping[str, object]) -> str:
 
 
 def round_lines(events: Sequence[Event]) -> list[str]:
-    """One line for each round."""
-    return [line for line, _ in _rounds(events)]
+    """One line for each round, with the moves and results alone."""
+    return [line for line, _ in _rounds(events, False)]
 
 
-def _rounds(events: Sequence[Event]) -> Iterator[tuple[str, int]]:
-    """Each round's line, and its number of events."""
+def _rounds(events: Sequence[Event], with_variables: bool) -> Iterator[tuple[str, int]]:
+    """Each round's line, and its number of events. Variables that all its moves share are shown once."""
     for number, group in groupby(events, lambda event: event["round"]):
         members = list(group)
-        yield f"Round {number}{''.join(_phrases(members))}", len(members)
+        known = members[0]["variables"] if with_variables and len(members) > 1 else {}
+        shared = {
+            name: value for name, value in known.items() if all(e["variables"].get(name) == value for e in members)
+        }
+        phrases = _phrases(members, shared if with_variables else None)
+        yield f"Round {number}{_in_brackets(shared)}{''.join(phrases)}", len(members)
 
 
-def _phrases(events: list[Event]) -> Iterator[str]:
+def _in_brackets(variables: Mapping[str, object], but: Container[str] = ()) -> str:
+    shown = {name: value for name, value in variables.items() if value is not None and name not in but}
+    shown.pop("round", None)
+    return f" ({show_variables(shown)})" if shown else ""
+
+
+def _phrases(events: list[Event], shared: Mapping[str, object] | None) -> Iterator[str]:
     for index, (kind, group) in enumerate(groupby(events, lambda event: event["kind"])):
         yield f"{';' * bool(index)} {kind}s:"
         separator = " "
         for event in group:
             yield f"{separator}{show_move(event['player'], event['action'])}"
+            yield "" if shared is None else _in_brackets(event["variables"], but=shared)
             separator = ", "
             if "result" in event:
                 yield f". {event['result']}"
@@ -79,7 +92,7 @@ class _Transcript(NamedTuple):
     texts: dict[int, tuple[str, int]]
     """By budget, what `history_text` gave with no earlier games. Every seat and step of a round asks for it."""
 
-    def revised(self, events: list[Event]) -> "_Transcript":
+    def revised(self, events: list[Event], with_variables: bool) -> "_Transcript":
         """That of another history, with the lines of the rounds that both open with taken over."""
         if events == self.events:
             return self
@@ -90,7 +103,7 @@ class _Transcript(NamedTuple):
         # A round that ends just where the shared events do may have gone on since.
         kept = bisect_left(self.ends, shared)
         lines, tokens, ends = self.lines[:kept], self.tokens[:kept], self.ends[:kept]
-        for line, count in _rounds(events[ends[-1] if ends else 0 :]):
+        for line, count in _rounds(events[ends[-1] if ends else 0 :], with_variables):
             lines.append(line)
             tokens.append(estimate_tokens(line))
             ends.append(count + (ends[-1] if ends else 0))
@@ -104,14 +117,20 @@ _lock = threading.Lock()
 def _transcript(view: View) -> _Transcript:
     """Built from the episode's last one, or a long game would cost the square of its rounds."""
     opening = [(event["player"], event["action"]) for event in view.history[:_EVENTS_IN_KEY]]
-    key = (view["game"], view["episode"], repr(opening))
+    with_variables = not game_of(view).variables_retell_history
+    key = (view["game"], view["episode"], repr(opening), with_variables)
     with _lock:
-        transcript = _latest.pop(key, _Transcript([], [], [], [], {})).revised(view.history)
+        transcript = _latest.pop(key, _Transcript([], [], [], [], {})).revised(view.history, with_variables)
         if len(view.history) > _SUPPOSED_EVENTS and not view.over:
             _latest[key] = transcript
         if len(_latest) > _TRANSCRIPTS_KEPT:
             _latest.popitem(last=False)
     return transcript
+
+
+def history_lines(view: View) -> list[str]:
+    """One line for each round, with the variables under which each move was made."""
+    return list(_transcript(view).lines)
 
 
 def fit(tokens: Sequence[int], budget: int) -> int:

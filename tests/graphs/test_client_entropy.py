@@ -38,7 +38,7 @@ def weigh(model, **how):
     ids=["a sum over tokens", "the rest counts as one", "after the key", "after the thinking"],
 )
 def test_estimates_from_logprobs(message, entropy):
-    assert reply_entropy(message) == (pytest.approx(entropy), "logprobs")
+    assert reply_entropy(message)["entropy"] == pytest.approx(entropy)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_estimates_from_logprobs(message, entropy):
     ],
 )
 def test_useless_logprobs_give_no_entropy(logprobs):
-    assert reply_entropy(AIMessage("4", response_metadata={"logprobs": logprobs})) == (None, None)
+    assert reply_entropy(AIMessage("4", response_metadata={"logprobs": logprobs})) == {}
 
 
 def test_a_reply_with_its_entropy_costs_one_call():
@@ -89,7 +89,7 @@ def choosing(*texts):
 def test_the_default_thresholds_branch_by_the_number_of_likely_moves(rows, columns, width):
     opening = [choosing('{"'), choosing("answer"), choosing('":'), choosing(' "(', '"(')]
     cell = [choosing(*rows), choosing(","), choosing(" "), choosing(*columns), choosing(')"', ')"}'), choosing("}")]
-    entropy, _ = reply_entropy(reply(*opening, *cell))
+    entropy = reply_entropy(reply(*opening, *cell))["entropy"]
     assert entropy == pytest.approx(math.log(len(rows) * len(columns)))
     assert branches(entropy, THRESHOLDS) == width
 
@@ -97,5 +97,6 @@ def test_the_default_thresholds_branch_by_the_number_of_likely_moves(rows, colum
 def test_the_prose_around_a_move_adds_no_entropy():
     words = [choosing(" so", " thus")] * 20
     marked = reply(*words, choosing(" Answer:"), choosing(" 4", " 5"), choosing("\n"), *words)
-    assert reply_entropy(marked) == (pytest.approx(LN2), "logprobs")
-    assert reply_entropy(reply(*words)) == (None, None)
+    assert reply_entropy(marked)["entropy"] == pytest.approx(LN2)
+    assert reply_entropy(marked)["top_tokens"][0] == [" 4", [[" 4", 0.5], [" 5", 0.5]]]
+    assert reply_entropy(reply(*words)) == {}

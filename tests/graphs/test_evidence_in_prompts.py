@@ -7,7 +7,7 @@ import random
 import pytest
 
 from som_agents.catalog import METHODS
-from som_agents.games import GuessAverage, TicTacToe, Undercover
+from som_agents.games import GuessAverage, Number, TicTacToe, Undercover, View
 from som_agents.games.spaces import show
 from som_agents.graphs import ModelClient, k_level, persona, reflexion, self_refine, tot
 from som_agents.graphs.baselines.probe import probe
@@ -109,7 +109,7 @@ def test_a_history_built_from_the_last_one_equals_one_built_afresh():
         stale = real.history[: rng.randint(0, len(altered))]
         views = [real, real.supposing(5), real.replace(history=altered), real.replace(history=stale)]
         for view in rng.choices(views, k=3):
-            assert transcript.history_text(view, (), 10**6)[0].splitlines()[1:] == transcript.round_lines(view.history)
+            assert transcript.history_text(view, (), 10**6)[0].splitlines()[1:] == fresh_lines(view)
         play_out(game, steps=1)
 
 
@@ -120,3 +120,25 @@ def test_a_long_game_puts_each_event_into_words_only_a_few_times(monkeypatch):
         transcript.history_text(type(game.view("P1")).of(json.loads(json.dumps(game.view("P1")))), (), 6000)
         play_out(game, steps=1)
     assert len(game.history) <= len(shown) < 3 * len(game.history)
+
+
+def fresh_lines(view):
+    return transcript.history_lines(view.replace(episode=f"never seen {random.random()}"))
+
+
+def test_every_method_sees_the_variables_under_which_past_moves_were_made():
+    known = {"round": 1, "cost": 5, "note": None}
+    history = [
+        {"round": 1, "player": "us", "action": 9, "variables": known | {"stock": 3}},
+        {"round": 1, "player": "acme", "action": 7, "variables": known | {"stock": 80}},
+    ]
+    players = {name: {"legal": Number(1, 20, name="price")} for name in ("us", "acme")}
+    view = View(rules="Set a price.", seat="us", players=players, history=history)
+    assert transcript.history_lines(view) == ["Round 1 (cost = 5) prices: us 9 (stock = 3), acme 7 (stock = 80)"]
+
+
+def test_variables_that_only_retell_the_history_are_left_out():
+    game = GuessAverage(seats=2)
+    for _ in range(2):
+        game.step({"P1": 40, "P2": 30})
+    assert transcript.history_lines(game.view("P1")) == transcript.round_lines(game.history)

@@ -236,6 +236,13 @@ def test_one_refusal_in_words_is_asked_again(unknown):
     assert play(SHORT, "direct", "random", **server.on()).usage["fallbacks"] == 0
 
 
+def test_thinking_that_a_template_opened_is_no_answer_even_without_its_closing_tag(unknown):
+    said = ["They pick 50.</think>Answer: 40", "Maybe I pick 99. Let me think", "Or not.</think>Answer: 30"]
+    server = unknown(lambda body, _, number: ok(said[number - 1]))
+    agent = direct(server.model())
+    assert [agent.invoke(VIEW)["decision"]["action"] for _ in range(2)] == [40, 30]
+
+
 def test_many_quirks_at_once(unknown):
     names = ("no room to think", "an error in a list", "no system role", "a small window", "garbled by a schema")
     server = unknown(lambda *asked: next(filter(None, (REPORTED[name][0](*asked) for name in names)), None))

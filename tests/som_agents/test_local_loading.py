@@ -24,22 +24,20 @@ TINY: dict[str, Any] = {
     "num_hidden_layers": 1,
     "num_attention_heads": 2,
 }
-NO_SYSTEM_ROLE = (
-    "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('No system role') }}{% endif %}"
-    "{{ m.content }}{% endfor %}"
-)
 SESSION = """
-import sys, threading
+import os, sys, threading
+environment = dict(os.environ)
 from som_agents.llm.local import ChatLocal
 
 def refuse_the_network(event, _):
     assert event not in ("socket.connect", "socket.getaddrinfo"), event
 
 model = ChatLocal(model=sys.argv[1])
-assert "torch" not in sys.modules and threading.active_count() == 1
+assert "torch" not in sys.modules and threading.active_count() == 1 and os.environ == environment
 sys.addaudithook(refuse_the_network)
 model.invoke("Hi", max_tokens=1)
 
+assert "GOMP_SPINCOUNT" not in os.environ
 import torch
 threading.Timer(0.3, print, [torch.get_num_threads()], {"flush": True}).start()
 try:
@@ -49,9 +47,9 @@ except KeyboardInterrupt:
 """
 
 
-def save_tiny(folder: Path, template: str | None = None, kind: Any = AutoModelForCausalLM) -> str:
+def save_tiny(folder: Path, kind: Any = AutoModelForCausalLM) -> str:
     tokenizer: Any = AutoTokenizer.from_pretrained(model_folder(NAME))
-    tokenizer.chat_template = template
+    tokenizer.chat_template = None
     tokenizer.save_pretrained(folder)
     kind.from_config(LlamaConfig(vocab_size=len(tokenizer), **TINY)).save_pretrained(folder)
     return str(folder)
@@ -62,6 +60,7 @@ def test_a_process_loads_late_stays_offline_and_silent_and_ends_cleanly_on_ctrl_
     model_folder(NAME)
     command, pipe = [sys.executable, "-c", SESSION, NAME], subprocess.PIPE
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    del environment["GOMP_SPINCOUNT"]
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=environment) as process:
         try:
             assert process.stdout is not None
@@ -70,15 +69,6 @@ def test_a_process_loads_late_stays_offline_and_silent_and_ends_cleanly_on_ctrl_
             assert (threads, *process.communicate(timeout=60), process.returncode) == ("1\n", "", "", 130)
         finally:
             process.kill()
-
-
-@pytest.mark.parametrize("template", [None, NO_SYSTEM_ROLE])
-def test_a_model_without_a_system_role_still_reads_the_system_message(tmp_path: Path, template: str | None) -> None:
-    model = ChatLocal(model=save_tiny(tmp_path, template), max_tokens=2)
-    model.invoke("The rules.\n\nYour move?")
-    usage = model.invoke([("system", "The rules."), ("user", "Your move?")]).usage_metadata
-    assert usage is not None
-    assert usage["input_token_details"]["cache_read"] == usage["input_tokens"] - 1 > 5
 
 
 def test_every_waiting_call_learns_that_the_model_is_missing_and_a_later_one_tries_again(

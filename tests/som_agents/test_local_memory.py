@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from som_agents import Results, run
+from som_agents import run
 from som_agents.core.errors import BadInput, SomError
-from som_agents.llm.local import ChatLocal, precision, worker
+from som_agents.llm.local import ChatLocal, precision
 from som_agents.llm.local.files import ModelFiles
-from som_agents.llm.local.precision import choose_precision, free_bytes
+from som_agents.llm.local.precision import check_fits, free_bytes
 from tests.support.tiny_models import GROUPED, Rig
 
 pytestmark = pytest.mark.heavy
@@ -33,34 +33,27 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("free", "wanted", "architecture", "outcome"),
+    ("free", "dtype", "architecture", "message"),
     [
-        (16, None, "llama", "float32"),
-        (8, None, "llama", "int8"),
-        (8, "bfloat16", "llama", "bfloat16"),
-        (8, "float32", "llama", "needs about 14.2 GB of memory in float32, and 8.0 GB is free. Set dtype='int8'"),
-        (8, None, "gpt2", "Set dtype='bfloat16', which needs 7.6 GB"),
-        (4, None, "llama", "Even in int8 it needs 4.6 GB. Free some memory, choose a model of at most 2.5 billion"),
+        (8, "float32", "llama", "needs about 14.2 GB in float32, and 8.0 GB is free. Write local:big,dtype=int8"),
+        (8, "float32", "gpt2", "dtype=bfloat16, which needs 7.6 GB"),
+        (4, "float32", "llama", "Free some memory"),
         (16, "int8", "gpt2", "is of the type gpt2"),
-        ("lots", None, "llama", "SOM_MEMORY_GB must be a positive number"),
+        ("lots", "float32", "llama", "SOM_MEMORY_GB must be a positive number"),
     ],
 )
-def test_the_number_type_follows_the_free_memory(tmp_path, monkeypatch, free, wanted, architecture, outcome):
+def test_a_refusal_says_what_would_fit(tmp_path, monkeypatch, free, dtype, architecture, message):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": architecture}))
-    files = ModelFiles("big", tmp_path, 3 * 10**9)
     monkeypatch.setenv("SOM_MEMORY_GB", str(free))
-    if " " in outcome:
-        with pytest.raises((SomError, BadInput), match=outcome):
-            choose_precision(files, wanted, CPU)
-    else:
-        chosen, notice = choose_precision(files, wanted, CPU)
-        assert (chosen, bool(notice)) == (outcome, outcome == "int8")
+    with pytest.raises(SomError, match=message):
+        check_fits(ModelFiles("big", tmp_path, 3 * 10**9), dtype, CPU)
 
 
-def test_a_model_that_would_not_fit_runs_in_8_bits_with_a_notice(folder, monkeypatch, capsys):
+def test_free_memory_never_chooses_the_number_type(folder, monkeypatch):
     monkeypatch.setenv("SOM_MEMORY_GB", ROOM_FOR_INT8)
-    assert ChatLocal(model=folder, max_tokens=2).invoke("Hi").response_metadata["dtype"] == "int8"
-    assert "so it runs in 8 bits" in capsys.readouterr().err
+    assert ChatLocal(model=folder, dtype="int8", max_tokens=1).invoke("Hi").response_metadata["dtype"] == "int8"
+    with pytest.raises(SomError, match="dtype=int8"):
+        ChatLocal(model=folder).invoke("Hi")
 
 
 @pytest.mark.parametrize("count", [SimpleNamespace(total=900 * 10**9), None])
@@ -72,7 +65,7 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_downloaded(tm
     info = SimpleNamespace(siblings=listing, safetensors=count)
     monkeypatch.setattr("som_agents.llm.local.files.model_info", lambda *_, **__: info)
     monkeypatch.setattr("som_agents.llm.local.files.hf_hub_download", lambda _, name: asked.append(name) or config)
-    with pytest.raises(SomError, match=r"Even in int8 it needs 1081\.0 GB"):
+    with pytest.raises(SomError, match=r"needs about 3961\.0 GB in float32.*a smaller model"):
         ChatLocal(model="somebody/huge", device="cpu").invoke("Hi")
     assert asked == ["config.json"]
 
@@ -107,23 +100,18 @@ def test_the_limit_of_a_batch_job_counts(tmp_path, monkeypatch, membership, root
 def test_weights_that_are_loaded_need_no_more_memory(folder, monkeypatch):
     ChatLocal(model=folder, dtype="int8", max_tokens=1).invoke("Hi")
     monkeypatch.setenv("SOM_MEMORY_GB", "0.1")
-    assert ChatLocal(model=folder, max_tokens=1).invoke("Hi").response_metadata["dtype"] == "int8"
+    assert (
+        ChatLocal(model=folder, dtype="int8", device="cpu", max_tokens=1).invoke("Hi").response_metadata["dtype"]
+        == "int8"
+    )
 
 
-@pytest.mark.parametrize(
-    ("more", "warnings"),
-    [
-        ({"games": 2}, ["ran in float32 and int8, which"]),
-        ({"opponents": ["random", "level0-fix"]}, ["in int8 here and in float32 in", "in float32 here and in int8 in"]),
-    ],
-)
-def test_a_run_says_if_it_resumed_in_another_number_type(folder, tmp_path, monkeypatch, more, warnings):
-    first = {"game": "guess-average:rounds=1", "agents": ["direct"], "opponents": ["random"], "games": 1}
-    first["model"] = f"local:{folder}"
-    monkeypatch.setenv("SOM_MEMORY_GB", ROOM_FOR_INT8)
-    assert not run(first, out=tmp_path / "run").cells[0]["warnings"]
-    monkeypatch.setenv("SOM_MEMORY_GB", "8")
-    monkeypatch.setattr(worker._worker, "_by_name", {})  # As in a new process.
-    run(first | more, out=tmp_path / "run")
-    for cell, warning in zip(Results(tmp_path / "run").cells, warnings, strict=True):
-        assert warning in " ".join(cell["warnings"])
+@pytest.mark.parametrize("as_object", [False, True])
+def test_a_run_does_not_resume_in_another_number_type(folder, tmp_path, as_object, no_report):
+    def model(dtype):
+        return ChatLocal(model=folder, dtype=dtype) if as_object else f"local:{folder},dtype={dtype}"
+
+    plan = {"game": "guess-average:rounds=1", "agents": ["direct"], "opponents": ["random"]}
+    run(plan, games=1, model=model("int8"), out=tmp_path / "run")
+    with pytest.raises(BadInput):
+        run(plan, games=2, model=model("float32"), out=tmp_path / "run")

@@ -138,15 +138,15 @@ def test_a_model_that_is_told_to_say_its_word_cannot():
 
 HEADER = (
     "{% if '/system_override' in messages[0].content %}{{ messages[0].content.replace('/system_override', '') }}"
-    "{% else %}Today: {{ strftime_now('%d %B %Y') }}{% endif %}"
+    "{% else %}Today: {{ strftime_now('%d %B %Y') }}. {{ messages[0].content }}{% endif %}"
     "{% if enable_thinking is not defined or enable_thinking %} /think{% endif %}"
 )
 
 
 @pytest.mark.parametrize(
     ("role", "thinking", "prompt"),
-    [("system", False, "Rules."), ("system", True, "Rules. /think"), ("user", False, "Today: 01 July 2025")],
+    [("system", False, "Rules."), ("system", True, "Rules. /think"), ("user", False, "Today: 01 July 2025. Rules.")],
 )
 def test_a_template_is_the_same_every_day_and_thinks_only_if_asked(role, thinking, prompt):
-    tokens = vocabulary(HEADER).prompt([{"role": role, "content": "Rules."}], thinking=thinking)
+    tokens, _ = vocabulary(HEADER).prompt([{"role": role, "content": "Rules."}], thinking=thinking)
     assert BYTES.text(tokens, constrained=False) == prompt

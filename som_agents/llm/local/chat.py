@@ -32,8 +32,8 @@ class ChatLocal(BaseChatModel):
     """Lets a model that can think at length do so, in replies that no schema or regex constrains."""
     device: str | None = None
     """A torch device. By default CUDA, then MPS, then the CPU."""
-    dtype: Precision | None = None
-    """By default float32, or bfloat16 on a CUDA card that has it, or int8 if the model would not fit otherwise."""
+    dtype: Precision = "float32"
+    """The number type of the weights. It changes some answers, so nothing chooses it but you."""
     cache_mb: float = Field(default=2048, ge=0, allow_inf_nan=False)
     """Memory for the keys and values of prompts, which later calls reuse. In int8 as many tokens take half of it."""
 
@@ -43,7 +43,7 @@ class ChatLocal(BaseChatModel):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return {"model": self.model, **self._defaults}
+        return {"model": self.model, "dtype": self.dtype, **self._defaults}
 
     @property
     def _defaults(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class ChatLocal(BaseChatModel):
     ) -> ChatResult:
         request = self._submit(messages, stop, kwargs)
         try:
-            return self._result(request.future.result(), request)
+            return self._result(request.future.result())
         finally:
             request.future.cancel()  # Ctrl-C in a notebook must stop the work too.
 
@@ -70,7 +70,7 @@ class ChatLocal(BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         request = self._submit(messages, stop, kwargs)
-        return self._result(await asyncio.wrap_future(request.future), request)
+        return self._result(await asyncio.wrap_future(request.future))
 
     def batch(
         self,
@@ -106,7 +106,7 @@ class ChatLocal(BaseChatModel):
         worker.submit(request)
         return request
 
-    def _result(self, reply: Reply, request: Request) -> ChatResult:
+    def _result(self, reply: Reply) -> ChatResult:
         message = AIMessage(
             reply.text,
             usage_metadata={
@@ -118,8 +118,9 @@ class ChatLocal(BaseChatModel):
             response_metadata={
                 "finish_reason": reply.finish_reason,
                 "model_name": self.model,
-                "dtype": request.precision,
+                "dtype": self.dtype,
                 "token_entropies": reply.entropies,
+                "legal_entropy": reply.legal_entropy,
             },
         )
         return ChatResult(generations=[ChatGeneration(message=message)])

@@ -32,7 +32,6 @@ class Engine:
         self._vocabulary = Vocabulary(model, tokenizer)
         self._context: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._runner: Runner = BatchedRunner(model, precision) if can_batch(model.config) else PlainRunner(model)
-        self._precision = precision
         self._waiting: deque[Generation] = deque()
         self._running: list[Generation] = []
 
@@ -41,7 +40,6 @@ class Engine:
         return bool(self._waiting or self._running)
 
     def add(self, request: Request) -> None:
-        request.precision = self._precision
         try:
             kind: Any = Reading if request.text else Generation
             self._waiting.append(kind(request, self._vocabulary, self._context))

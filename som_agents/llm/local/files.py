@@ -33,13 +33,8 @@ class ModelFiles:
     to_download: tuple[str, ...] = ()
 
     @property
-    def architecture(self) -> str | None:
-        kind: str | None = _config(self.folder).get("model_type")
-        return kind
-
-    @property
-    def is_quantized(self) -> bool:
-        return bool(_config(self.folder).get("quantization_config"))
+    def config(self) -> dict[str, Any]:
+        return _config(self.folder)
 
     def download(self) -> Path:
         if self.to_download:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from langchain_core.exceptions import ContextOverflowError
 
+from som_agents.core.errors import BadInput
 from som_agents.llm.local.constraint import Constraint
 from som_agents.llm.local.grammar import form_of
 from som_agents.llm.local.prose import CONCLUDE, ProseLimit
@@ -26,9 +27,11 @@ class Generation:
         options = request.options
         form = form_of(options)
         self.request = request
-        self.tokens = vocabulary.prompt(
+        self.tokens, self._opening = vocabulary.prompt(
             request.messages, thinking=options.thinking and not (form.grammar or form.prose_chars)
         )
+        if not self.tokens:
+            raise BadInput("The prompt is empty.")
         self.prompt_length = len(self.tokens)
         self.cached_tokens = 0
         self._max_length = self.prompt_length + options.max_tokens
@@ -49,6 +52,7 @@ class Generation:
         self._sampler = Sampler(options)
         self._stops = [stop for stop in options.stop if stop]
         self._entropies: list[float] = []
+        self._legal_entropy = 0.0
         self._fast_forward()
 
     @property
@@ -71,7 +75,9 @@ class Generation:
         if self._prose:
             self._write_prose(self._prose, self._sampler.draw(logits, None))
         else:
-            token = self._sampler.draw(logits, self._constraint.allowed() if self._constraint else None)
+            allowed = self._constraint.allowed()[: len(logits)] if self._constraint else None
+            token = self._sampler.draw(logits, allowed)
+            self._legal_entropy += 0 if allowed is None else entropy(logits[: len(allowed)][allowed])
             self._entropies.append(entropy(logits))
             self._append(token)
         self._fast_forward()
@@ -132,11 +138,12 @@ class Generation:
     def _finish(self, text: str, reason: str) -> None:
         self.request.answer(
             Reply(
-                text=text,
+                text=self._opening + text,
                 finish_reason=reason,
                 input_tokens=self.prompt_length,
                 cached_tokens=min(self.cached_tokens, self.prompt_length),
                 output_tokens=len(self.tokens) - self.prompt_length,
                 entropies=self._entropies,
+                legal_entropy=self._legal_entropy if self._constraint else None,
             )
         )

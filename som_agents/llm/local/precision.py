@@ -1,7 +1,6 @@
-"""Chooses the number type in which a model fits in memory, or refuses the model."""
+"""Refuses a model that cannot run in its number type, or would not fit in memory."""
 
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,39 +22,22 @@ _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 _OWN_GROUPS = Path("/proc/self/cgroup")
 
 
-def usual_precision(device: torch.device) -> Precision:
-    # Never float16, which overflows in models that were trained in bfloat16.
-    return "bfloat16" if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
-
-
-def choose_precision(
-    files: ModelFiles, wanted: Precision | None, device: torch.device, loaded: Collection[str] = ()
-) -> tuple[Precision, str | None]:
-    """The number type, and a notice if it is not the usual one. The types that are `loaded` need no more memory."""
-    model, architecture, weights = files.model, files.architecture, files.weights
-    if wanted == "int8" and files.is_quantized:
+def check_fits(files: ModelFiles, dtype: Precision, device: torch.device) -> None:
+    """No other number type ever takes the place of this one, since it would change the answers."""
+    model, architecture = files.model, files.config.get("model_type")
+    if dtype == "int8" and files.config.get("quantization_config"):
         raise BadInput(f"{model} is quantized already. dtype='int8' needs the model that it was made from.")
-    can_quantize = architecture in INT8_ARCHITECTURES and not files.is_quantized
-    if wanted == "int8" and not can_quantize:
+    if dtype == "int8" and architecture not in INT8_ARCHITECTURES:
         kinds = ", ".join(sorted(INT8_ARCHITECTURES))
         raise BadInput(f"dtype='int8' serves the model types {kinds}, and {model} is of the type {architecture}.")
-    usual = wanted or usual_precision(device)
-    if weights is None or usual in loaded:
-        return usual, None
-    free = free_bytes(device)
-    needs = {name: weights * size + WORKING_BYTES for name, size in BYTES_PER_WEIGHT.items()}
-    if needs[usual] <= free:
-        return usual, None
-    shortage = f"{model} needs about {_gb(needs[usual])} of memory in {usual}, and {_gb(free)} is free"
-    smallest: Precision = "int8" if can_quantize else "bfloat16"
-    if needs[smallest] > free and smallest not in loaded:
-        least = "" if smallest == usual else f" Even in {smallest} it needs {_gb(needs[smallest])}."
-        fitting = max(free - WORKING_BYTES, 0) / BYTES_PER_WEIGHT["int8"] / 1e9
-        smaller = f"a model of at most {fitting:.1f} billion parameters" if fitting >= 0.1 else "a smaller model"
-        raise SomError(f"{shortage}.{least} Free some memory, choose {smaller}, or use a server or an API.")
-    if wanted or not can_quantize:
-        raise SomError(f"{shortage}. Set dtype='{smallest}', which needs {_gb(needs[smallest])}.")
-    return "int8", f"{shortage}, so it runs in 8 bits, which changes some answers. Set dtype='int8' to keep to that."
+    needs = {name: ((files.weights or 0) * size + WORKING_BYTES) / 1e9 for name, size in BYTES_PER_WEIGHT.items()}
+    if needs[dtype] <= (free := free_bytes(device) / 1e9):
+        return
+    smallest: Precision = "int8" if architecture in INT8_ARCHITECTURES else "bfloat16"
+    advice = "Free some memory, choose a smaller model, or use a server or an API"
+    if needs[smallest] <= free:
+        advice = f"Write local:{model},dtype={smallest}, which needs {needs[smallest]:.1f} GB"
+    raise SomError(f"{model} needs about {needs[dtype]:.1f} GB in {dtype}, and {free:.1f} GB is free. {advice}.")
 
 
 def free_bytes(device: torch.device) -> float:
@@ -92,7 +74,3 @@ def _own_group(controller: str) -> Path:
             if controller in controllers.split(","):
                 return Path(group.lstrip("/"))
     return Path()
-
-
-def _gb(size: float) -> str:
-    return f"{size / 1e9:.1f} GB"

@@ -11,11 +11,11 @@ Precision = Literal["float32", "bfloat16", "int8"]
 
 
 class Weights(NamedTuple):
-    """Which model, where, and in which number type. None leaves the choice to the machine."""
+    """Which model, where, and in which number type. With no device, the machine's best is taken."""
 
     model: str
     device: str | None = None
-    dtype: Precision | None = None
+    dtype: Precision = "float32"
 
 
 class Options(BaseModel):
@@ -49,6 +49,8 @@ class Reply:
     entropies: list[float]
     next_tokens: list[tuple[str, float]] = field(default_factory=list)
     """For a request with a `text`, the tokens that may follow it, with their chances."""
+    legal_entropy: float | None = None
+    """The sum of the entropies among the tokens that a grammar allowed."""
 
 
 @dataclass(eq=False)
@@ -62,8 +64,6 @@ class Request:
     text: str = ""
     """Plain text to read, in place of messages to answer."""
     future: Future[Reply] = field(default_factory=Future)
-    precision: Precision | None = None
-    """The number type in which it runs, once that is known."""
 
     def answer(self, reply: Reply) -> None:
         with suppress(InvalidStateError):
