@@ -2,6 +2,7 @@
 
 from som_agents.graphs.agent import build_agent, decide, unseen, view_of
 from som_agents.graphs.application import Consultant, TooLate
+from som_agents.graphs.application.middleware import NegotiationMiddleware
 from som_agents.graphs.baselines.mixed import mixed
 from som_agents.graphs.baselines.prompting import cot, direct, pcot, persona
 from som_agents.graphs.baselines.reflexion import reflexion
@@ -16,15 +17,18 @@ from som_agents.llm import ModelClient
 from som_agents.opponents.check import check_forecaster
 from som_agents.opponents.contract import Forecast, Forecaster
 from som_agents.opponents.next_token import NextToken
+from som_agents.planning.bargaining.reading import aread_moves, read_moves
 
 __all__ = [
     "Consultant",
     "Forecast",
     "Forecaster",
     "ModelClient",
+    "NegotiationMiddleware",
     "NextToken",
     "OpponentModel",
     "TooLate",
+    "aread_moves",
     "build_agent",
     "check_forecaster",
     "cot",
@@ -37,6 +41,7 @@ __all__ = [
     "next_token",
     "pcot",
     "persona",
+    "read_moves",
     "reflexion",
     "self_refine",
     "single_cot",

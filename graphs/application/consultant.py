@@ -98,6 +98,10 @@ class Consultant:
         bound._bound = self._bound | values
         return bound
 
+    def fill(self, template: str) -> str:
+        """The text with each "{name}" filled as in the namespace."""
+        return labels.filled(template, self._bound)
+
     def consult(self, view: ViewLike, task: Task | None = None) -> Decision:
         """Learn from the view's new events, then predict, then act. `task` may stop it earlier."""
         return self._blocking("consult", lambda: run_blocking(self.aconsult(view, task)))
@@ -233,7 +237,7 @@ class Consultant:
             return opponent
 
         async def answer(opponent: str) -> str:
-            allowed = [labels.filled(str(template), self._bound) for template in templates]
+            allowed = [self.fill(str(template)) for template in templates]
             if opponent not in allowed:
                 return json.dumps({"error": f"You may ask only about {', '.join(allowed) or 'nobody'}."})
             return json.dumps(await self.aprofile(opponent), ensure_ascii=False)

@@ -18,8 +18,8 @@ class Unreadable(ValueError):
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _UNITS = {word: n for n, word in enumerate(f"{_SMALL} sixteen seventeen eighteen nineteen".split())}
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = _UNITS | {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
-_WORD = rf"(?:{'|'.join(_WORDS)}|hundred|thousand)\b"
+NUMBER_WORDS = _UNITS | {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
+_WORD = rf"(?:{'|'.join(NUMBER_WORDS)}|hundred|thousand)\b"
 NUMBER = (
     r"(?:-|minus |negative )?[$€£]? ?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)(?![\w%^]|[.,]\d)"
     rf"(?! (?:hundred|thousand|million|percent)\b)"
@@ -144,8 +144,8 @@ def _number(written: str) -> float:
             total, group = total + max(group, 1) * 1000, 0
         elif word == "hundred":
             group = max(group, 1) * 100
-        elif group % 10 or (group % 100 and _WORDS[word] >= 10):
+        elif group % 10 or (group % 100 and NUMBER_WORDS[word] >= 10):
             raise Unreadable("it gives more than one answer")
         else:
-            group += _WORDS[word]
+            group += NUMBER_WORDS[word]
     return sign * (total + group)
