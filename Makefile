@@ -29,7 +29,6 @@ docs: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
 	$(BIN)/python -m benchmarks.scaling $(if $(BASELINE),--baseline $(BASELINE))
-	GOMP_SPINCOUNT=10000 $(BIN)/python -m benchmarks.local_model
 	$(BIN)/python -m benchmarks.int8
 
 studio: .venv/.studio

@@ -1,17 +1,20 @@
-"""A model in 8 bits beside itself in float32 and beside llama.cpp: memory, loading, speed and answers.
+"""The 8-bit engine beside transformers, llama.cpp and itself in float32: speed, memory, loading and answers.
 
 python -m benchmarks.int8 [--model ID] [--rounds N]
 
-The model plays `k-level` against `direct` in 8 bits. Each backend, in a fresh process, then answers those calls, taking
-together those that the match made together. Replies differ between number types, so llama.cpp writes as many tokens as
-the 8-bit path did, and float32's time is scaled to that count. float32 needs about 19 GB for the default model.
+The model plays `k-level` against `direct` in 8 bits. Each backend, in a fresh process, then answers those calls, and
+each reuses the prefix that a prompt shares with earlier ones. Replies differ between number types, so the peers write
+as many tokens as the 8-bit engine did, with no grammar to pay for, and float32's time is scaled to that count.
+For HuggingFaceTB/SmolLM3-3B, float32 needs about 19 GB.
 """
 
 import argparse
+import os
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from multiprocessing import get_context
 from types import SimpleNamespace
 from typing import Any
@@ -33,10 +36,6 @@ def measure_ours(model: str, dtype: Any, stages: list[list[Call]], others: list[
     chat = ChatLocal(model=model, dtype=dtype, device="cpu", max_tokens=1024, **SAMPLING)
     chat.invoke("Hi", max_tokens=1)
     found = SimpleNamespace(load=time.time() - started, seconds=[], lengths=[])
-    if dtype == "float32":  # The baseline is the plain path, one token a pass.
-        from som_agents.llm.local import batched
-
-        batched.FREE_ROWS = 1
 
     def ask(calls: list[Call], constrained: bool, **how: Any) -> list[Any]:
         asking = (
@@ -59,22 +58,51 @@ def measure_ours(model: str, dtype: Any, stages: list[list[Call]], others: list[
     return found
 
 
-def measure_llama_cpp(
-    model: str, stages: list[list[Call]], lengths: list[list[int]], slots: int, drafts: bool
-) -> float:
+def tokenized(model: str, stages: list[list[Call]]) -> list[list[list[int]]]:
+    """The tokens that our engine reads."""
     from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
-    from benchmarks.llama_cpp import LlamaCpp
     from som_agents.llm.local.vocabulary import Vocabulary
 
     described = SimpleNamespace(config=AutoConfig.from_pretrained(model), generation_config=GenerationConfig())
-    vocabulary, peer = Vocabulary(described, AutoTokenizer.from_pretrained(model)), LlamaCpp(model, slots, drafts)
-    question = vocabulary.prompt([{"role": "user", "content": "What is the capital of France?"}], thinking=False)
-    if "Paris" not in peer.write([question], [12], temperature=0)[0]:
+    vocabulary = Vocabulary(described, AutoTokenizer.from_pretrained(model))
+    return [[vocabulary.prompt(call["messages"], thinking=False)[0] for call in calls] for calls in stages]
+
+
+def measure_transformers(model: str, stages: list[list[Call]], lengths: list[list[int]]) -> tuple[float, float]:
+    """The seconds in float32, with one cache that is cut back to each prompt's shared prefix, and the share reused."""
+    import torch
+    from transformers import AutoModelForCausalLM, DynamicCache
+
+    peer = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    prompts, cache, held, reused = list(chain(*tokenized(model, stages))), DynamicCache(), [], 0
+    with torch.inference_mode():
+        peer(torch.tensor([[1]]))  # The weights are read from disk at the first pass.
+        start = time.perf_counter()
+        for prompt, length in zip(prompts, chain(*lengths), strict=True):
+            shared = len(os.path.commonprefix([held, prompt[:-1]]))  # noqa: RUF071
+            if shared < len(held):
+                cache.crop(shared - len(held))
+            held, new, reused = prompt[:shared], prompt[shared:], reused + shared
+            for _ in range(length):
+                logits = peer(torch.tensor([new]), cache=cache, use_cache=True, logits_to_keep=1).logits
+                held, new = held + new, [int(logits[0, -1].argmax())]
+    return time.perf_counter() - start, reused / sum(map(len, prompts))
+
+
+def measure_llama_cpp(
+    model: str, stages: list[list[Call]], lengths: list[list[int]], slots: int, drafts: bool
+) -> float:
+    from benchmarks.llama_cpp import LlamaCpp
+
+    question = {"messages": [{"role": "user", "content": "What is the capital of France?"}]}
+    check, *prompts = tokenized(model, [[question], *stages])
+    peer = LlamaCpp(model, slots, drafts)
+    if "Paris" not in peer.write(check, [12], temperature=0)[0]:
         raise SystemExit("The weights were converted wrongly for llama.cpp.")
     start = time.perf_counter()
-    for calls, counts in zip(stages, lengths, strict=True):
-        peer.write([vocabulary.prompt(call["messages"], thinking=False) for call in calls], counts, **SAMPLING)
+    for together_sent, counts in zip(prompts, lengths, strict=True):
+        peer.write(together_sent, counts, **SAMPLING)
     return time.perf_counter() - start
 
 
@@ -95,8 +123,8 @@ def show_agreement(what: str, target: str, ours: list[str], theirs: list[str]) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--rounds", type=int, default=5)
     model, rounds = vars(parser.parse_args()).values()
 
     stages = in_stages(calls_of(model, "int8", f"guess-average:rounds={rounds}"))
@@ -108,6 +136,9 @@ def main() -> None:
     show("Peak memory in GB", max(game_peak, ours.peak), "under 6", f"{game_peak:.2f} in the game")
     show("Seconds from the start to the first token", ours.load, "under 30", "")
 
+    taken, reused = in_fresh_process(measure_transformers, model, stages, ours.lengths)
+    detail = f"{taken:.0f} s in float32, with {reused:.0%} of the prompts' tokens reused"
+    show("transformers' time ÷ ours", taken / seconds, "at least 1", detail)
     for slots, drafts in ((1, False), (4, True)):
         taken = in_fresh_process(measure_llama_cpp, model, stages, ours.lengths, slots, drafts)
         detail = f"{taken:.0f} s; {slots} slots{', with its n-gram drafts' * drafts}"
@@ -117,7 +148,7 @@ def main() -> None:
     by_stage = zip(floats.seconds, floats.lengths, ours.lengths, strict=True)
     taken = sum(spent * sum(wanted) / sum(written) for spent, written, wanted in by_stage)
     detail = f"{taken:.0f} s; it loads in {floats.load:.0f} s, and peaks at {floats.peak:.1f} GB"
-    show("float32's time ÷ ours", taken / seconds, "at least 2", detail)
+    show("Our engine's time in float32 ÷ in 8 bits", taken / seconds, "", detail)
     show_agreement("The same greedy first token as float32", "at least 0.9", ours.first_tokens, floats.first_tokens)
     show_agreement("The same greedy move, without reasoning", "", ours.moves, floats.moves)
 
