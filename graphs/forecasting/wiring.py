@@ -17,7 +17,8 @@ from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import Futures, with_our_move
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.next_token.forecaster import TABLE_CHARS, NextToken, Rows, TableChars
-from som_agents.planning import lookahead
+from som_agents.planning.best_response import has_payoff
+from som_agents.planning.lookahead import Planner
 
 _MOST_REPLIES = 12
 
@@ -79,8 +80,8 @@ def forecasting_agent(forecaster: Forecaster, client: ModelClient | None = None)
         if client is None:
             raise BadInput(f"The forecaster {forecaster.name!r} cannot move. Use strategist(forecasters=[…]).")
         ensemble = stored.ensemble_in(state["memory"], [forecaster])
-        if lookahead.can_plan(view) and len(made := ensemble.forecasts(view)) == len(view.rivals):
-            plan = lookahead.plan(view, ensemble, made, horizon=1)
+        if has_payoff(view) and len(made := ensemble.forecasts(view)) == len(view.rivals):
+            plan = Planner(view, ensemble, made, horizon=1).best()
             return decide(state, action=plan.action, reasoning="Computed: the best response to the forecasts.")
         prompt = move_prompt(client, view, past_of(state), expectation(predictions))
         answer = await client.ask(view, "move", prompt, view.legal, reason=True)

@@ -1,68 +1,99 @@
-"""The forecasters that cost model calls. Any agent that predicts is one, as K-Level and SOM are.
+"""The forecasters that cost model calls: the model's reflection, and any agent that predicts, as K-Level and SOM do.
 
-They run as subgraphs, side by side.
+Those that are asked run side by side, in the subgraph "think".
 """
 
 from collections.abc import Mapping, Sequence
-from operator import or_
-from typing import Annotated, Any
+from typing import Any
 
-from langgraph.graph import END, START, StateGraph
-from typing_extensions import TypedDict
+from langgraph.graph import START, StateGraph
 
-from som_agents.core.concurrency import Step, off_loop, together
+from som_agents.core.concurrency import Step, call, subgraph_step
+from som_agents.games.spaces import Record, Space, Text
 from som_agents.games.view import Player, View
-from som_agents.graphs.agent import EPISODE_STATE, Agent, AgentInput, Decision, Update, view_of
+from som_agents.graphs.agent import EPISODE_STATE, Agent, Decision, Update, past_of, view_of
+from som_agents.graphs.state import Progress
 from som_agents.graphs.strategist import memory as stored
+from som_agents.graphs.strategist import prompts
+from som_agents.graphs.strategist.state import Answer, Answers, Question, ThinkingState
+from som_agents.llm import ModelClient
 from som_agents.opponents import guarded
 from som_agents.opponents.contract import Forecast, Forecaster, Forecasts, State
+from som_agents.opponents.fields import legal_of
+from som_agents.opponents.rules.forecaster import spaces_of
+from som_agents.opponents.rules.proposed import LANGUAGE, ProposedRules
+from som_agents.planning.best_response import has_payoff
 
 _SPECTATOR = "(spectator)"
 _OF_THE_EPISODE = ("episode", "seen", EPISODE_STATE)
+_MOST_REFLECTED_ON, _RULE_CHARS = 6, 600
 
 
-class Advice(TypedDict):
-    forecasts: dict[str, dict[str, list[Any]]]
-    """By opponent, then by hypothesis: the values, their chances and the note."""
-    memory: dict[str, Any]
-    trace: dict[str, Any]
+class Reflection(Forecaster):
+    """One call, in which the model gives a rule and a forecast for each opponent, and advice on our move."""
 
+    prior, cost = 4.0, 1.0
 
-class _Request(TypedDict):
-    view: dict[str, Any]
-    memory: dict[str, Any]
-    learned_to: int
-    asking: dict[str, str]
+    def __init__(self, client: ModelClient) -> None:
+        self.client, self.rules = client, ProposedRules()
 
-
-class _Answers(TypedDict):
-    advice: Annotated[dict[str, Advice], or_]
-
-
-class _Panel(_Request, _Answers):
-    pass
-
-
-class _Consultation(_Panel, AgentInput):  # type: ignore[misc]
-    decision: Decision
+    async def answer(self, state: Question) -> Answer:
+        """Its trace has the reply, with each rule as its opponent, its field and its text."""
+        view, doubts = view_of(state), state["decision"]["trace"]["thinking"]
+        ensemble = stored.ensemble_in(state["memory"], [self.rules])
+        opponents = sorted(view.rivals, key=lambda name: -doubts[name]["entropy"])[:_MOST_REFLECTED_ON]
+        legal = {name: legal_of(view, name) for name in opponents}
+        ruled = {
+            f"{n}.{field}" if "fields" in legal[n] else n: (n, field) for n in legal for field in spaces_of(legal[n])
+        }
+        rule = Text(min(_RULE_CHARS, self.client.reasoning_chars), name="formula")
+        parts: dict[str, Space] = {"rule": Record(dict.fromkeys(ruled, rule), optional=ruled)} if ruled else {}
+        parts["forecast"] = Record(legal, optional=legal)
+        if view.seat in view.to_move and has_payoff(view):
+            parts["advice"] = view.legal
+        evidence = [
+            prompts.EVIDENCE.format(opponent=name, inputs=self.rules.inputs(view, name), feedback=feedback).strip()
+            for name in opponents
+            for feedback in [self.rules.feedback(ensemble.state(name, self.rules))]
+        ]
+        prompt = prompts.REFLECT.format(
+            brief=self.client.brief(view, past_of(state)),
+            opponents=", ".join(opponents),
+            advice=prompts.ADVICE.format(action=view.legal.name) if "advice" in parts else "",
+            language=LANGUAGE,
+            evidence="\n".join(evidence),
+        )
+        reply = await self.client.try_ask(view, "advise", prompt, Record(parts, optional=parts), reason=True)
+        said = {part: value for part, value in reply.value.items() if value is not None} if reply else {}
+        points = {name: point for name, point in said.get("forecast", {}).items() if point is not None}
+        rules = [[*ruled[key], text] for key, text in said.get("rule", {}).items() if text]
+        trace = {"reasoning": reply.reasoning if reply else "", "rules": rules, "forecasts": points}
+        forecasts = {name: {self.name: [[point], [1.0], ""]} for name, point in points.items()}
+        return Answer(forecasts=forecasts, memory={}, trace=trace | {"advice": said.get("advice")})
 
 
 class AgentForecaster(Forecaster):
     """An agent's predictions as forecasts. The agent learns from its own memory, so `update` has nothing to do."""
 
     # One that knows the rules would otherwise count for no more than one of twenty variations on the history.
-    prior, cost = 4.0, 2.0
+    prior = 4.0
     shared: tuple[str, ...] = ()
     """The keys of its memory that stand at the top of the strategist's."""
 
-    def __init__(self, agent: Agent) -> None:
-        self.agent, self.name = agent, agent.get_name()
+    def __init__(self, agent: Agent, cost: float = 2.0) -> None:
+        self.agent, self.name, self.cost = agent, agent.get_name(), cost
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
         decision = self.agent.invoke(self.question(view, state.memory, view.last_event))["decision"]
-        return {
-            name: Forecast([points[opponent]]) for name, points in self.points(decision).items() if opponent in points
-        }
+        return {name: Forecast([each[opponent]]) for name, each in self.points(decision).items() if opponent in each}
+
+    async def answer(self, state: Question) -> Answer:
+        result = await call(self.agent, self.question(view_of(state), state["memory"], state["learned_to"]))
+        forecasts: dict[str, dict[str, list[Any]]] = {}
+        for name, points in self.points(result["decision"]).items():
+            for opponent, point in points.items():
+                forecasts.setdefault(opponent, {})[name] = [[point], [1.0], ""]
+        return Answer(forecasts=forecasts, memory=result["memory"], trace=result["decision"].get("trace", {}))
 
     def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
         """The agent's input. `learned_to` is the last event that the strategist had seen before this view."""
@@ -107,72 +138,49 @@ class KLevelForecaster(AgentForecaster):
 
 
 class SomForecaster(AgentForecaster):
-    cost, shared = 4.0, ("som",)
+    shared = ("som",)
 
     def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
-        question = super().question(view, memory, learned_to)
-        if "seen" in question["memory"]:
-            # A reflection costs calls, so it skips the rounds that it sat out.
-            question["memory"]["seen"] = learned_to
-        return question
+        # A reflection costs calls, so it skips the rounds that it sat out.
+        is_first = self.name not in stored.parts(memory)[1].get("advisers", {})
+        within = Progress(learned_to=learned_to, new_game=is_first, archived=True)
+        return super().question(view, memory, learned_to) | {"within": within}
 
 
-def panel(advisers: Sequence[Forecaster]) -> Agent:
-    """A subgraph that runs the advisers named in "asking", and puts what they say in "advice"."""
+def calls(adviser: Forecaster, opponents: int) -> float:
+    """What asking it costs for each of so many opponents. They share a reflection, and K-Level's model of us."""
+    if isinstance(adviser, KLevelForecaster):
+        return adviser.cost * (1 + 1 / opponents) / 2
+    return adviser.cost / (opponents if isinstance(adviser, Reflection) else 1)
 
-    async def asked(state: _Request) -> list[str]:
-        return [f"ask-{name}" for name in state["asking"]] or [END]
 
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(_Panel, input_schema=_Request, output_schema=_Answers)
+def think(advisers: Sequence[Forecaster]) -> Agent:
+    """A subgraph that runs the advisers named in "asking", and puts what they say in "answers"."""
+
+    async def asked(state: Question) -> list[str]:
+        return [f"ask-{name}" for name in state["asking"]]
+
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(ThinkingState, input_schema=Question, output_schema=Answers)
     for adviser in advisers:
-        graph.add_node(
-            f"ask-{adviser.name}", _graph(adviser) if isinstance(adviser, AgentForecaster) else _step(adviser)
-        )
-    graph.add_conditional_edges(START, Step(asked), [*(f"ask-{adviser.name}" for adviser in advisers), END])
-    return graph.compile(name="consult")
+        graph.add_node(f"ask-{adviser.name}", _step(adviser))
+    graph.add_conditional_edges(START, Step(asked), [f"ask-{adviser.name}" for adviser in advisers])
+    return graph.compile(name="think")
 
 
-def by_opponent(advice: Mapping[str, Advice]) -> dict[str, dict[str, Forecasts]]:
-    found: dict[str, dict[str, Forecasts]] = {}
-    for adviser, given in advice.items():
-        for opponent, named in given["forecasts"].items():
-            forecasts = {name: Forecast(values, chances, note=note) for name, (values, chances, note) in named.items()}
-            found.setdefault(opponent, {})[adviser] = forecasts
-    return found
+def by_opponent(answers: Mapping[str, Answer], opponents: Sequence[str]) -> dict[str, dict[str, Forecasts]]:
+    def unpacked(named: Mapping[str, list[Any]]) -> Forecasts:
+        return {name: Forecast(values, chances, note=note) for name, (values, chances, note) in named.items()}
+
+    return {o: {name: unpacked(answers[name]["forecasts"].get(o, {})) for name in answers} for o in opponents}
 
 
-def _graph(adviser: AgentForecaster) -> Agent:
-    """The agent gets a view, a memory and a decision of its own, and only its advice comes back."""
+def _step(adviser: Forecaster) -> Any:
+    async def ask(state: Question) -> Update:
+        if isinstance(adviser, Reflection | AgentForecaster):
+            return {"answers": {adviser.name: await adviser.answer(state)}}
+        made = await stored.ensemble_in(state["memory"], [adviser]).consult(view_of(state))
+        named = {opponent: guarded.by_name(adviser, each[adviser.name]) for opponent, each in made.items()}
+        forecasts = {o: {name: [f.values, f.chances, f.note] for name, f in named[o].items()} for o in named}
+        return {"answers": {adviser.name: Answer(forecasts=forecasts, memory={}, trace={})}}
 
-    async def pose(state: _Consultation) -> Update:
-        return adviser.question(view_of(state), state["memory"], state["learned_to"])
-
-    async def read(state: _Consultation) -> Update:
-        forecasts: dict[str, dict[str, list[Any]]] = {}
-        for name, points in adviser.points(state["decision"]).items():
-            for opponent, point in points.items():
-                forecasts.setdefault(opponent, {})[name] = [[point], [1.0], ""]
-        advice = Advice(forecasts=forecasts, memory=state["memory"], trace=state["decision"].get("trace", {}))
-        return {"advice": {adviser.name: advice}}
-
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(_Consultation, input_schema=_Request, output_schema=_Answers)
-    graph.add_sequence([("pose", Step(pose)), (adviser.name, adviser.agent), ("read", Step(read))])
-    return graph.add_edge(START, "pose").compile(name=f"ask-{adviser.name}")
-
-
-def _step(adviser: Forecaster) -> Step:
-    """A plain forecaster may block while it waits for its answer, so each opponent's gets a thread."""
-
-    async def ask(state: _Request) -> Update:
-        view, ensemble = view_of(state), stored.ensemble_in(state["memory"], [adviser])
-
-        def one(opponent: str, own: State) -> dict[str, list[Any]]:
-            made = guarded.call(adviser, adviser.forecast, view, opponent, own)
-            return {name: [f.values, f.chances, f.note] for name, f in guarded.by_name(adviser, made).items()}
-
-        made = await together(off_loop(one, name, ensemble.state(name, adviser)) for name in view.rivals)
-        return {
-            "advice": {adviser.name: Advice(forecasts=dict(zip(view.rivals, made, strict=True)), memory={}, trace={})}
-        }
-
-    return Step(ask)
+    return subgraph_step(ask, adviser.agent) if isinstance(adviser, AgentForecaster) else Step(ask)

@@ -9,7 +9,8 @@ from som_agents.games.view import View
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import with_our_move
 from som_agents.opponents.mixture import Mixture
-from som_agents.planning import lookahead
+from som_agents.planning.best_response import has_payoff
+from som_agents.planning.lookahead import Planner
 
 MOST_MOVES = 1000
 _MOST_REPLIES = 12
@@ -34,21 +35,18 @@ def legal_moves(view: View, moves: Any) -> list[Any]:
 
 def outlooks(view: View, ensemble: Ensemble, moves: Sequence[Any], horizon: int) -> list[dict[str, Any]]:
     """For each move. Without a payoff its value is None."""
-    if moves and lookahead.can_plan(view) and len(ensemble.forecasts(view)) == len(view.rivals):
-        return [
-            _outlook(plan.action, plan.forecasts) | {"value": plan.value, "payoff": plan.payoff, "line": plan.line}
-            for plan in lookahead.evaluate(view, ensemble, moves, horizon=horizon)
-        ]
-    return [_outlook(move, ensemble.forecasts(with_our_move(view, move))) for move in moves]
+    if not (moves and has_payoff(view) and len(made := ensemble.forecasts(view)) == len(view.rivals)):
+        return [outlook(move, ensemble.forecasts(with_our_move(view, move))) for move in moves]
+    return [
+        outlook(plan.action, plan.forecasts) | {"value": plan.value, "payoff": plan.payoff, "line": plan.line}
+        for plan in map(Planner(view, ensemble, made, horizon).plan_of, moves)
+    ]
 
 
-def _outlook(move: Any, forecasts: Mapping[str, Mixture]) -> dict[str, Any]:
-    return {
-        "action": move,
-        "value": None,
-        "replies": {opponent: _replies(made) for opponent, made in forecasts.items()},
-        "forecasts": {opponent: made.summary() for opponent, made in forecasts.items()},
-    }
+def outlook(move: Any, forecasts: Mapping[str, Mixture]) -> dict[str, Any]:
+    replies = {opponent: _replies(made) for opponent, made in forecasts.items()}
+    summaries = {opponent: made.summary() for opponent, made in forecasts.items()}
+    return {"action": move, "value": None, "replies": replies, "forecasts": summaries}
 
 
 def _replies(forecast: Mixture) -> list[dict[str, Any]]:

@@ -83,12 +83,13 @@ class Continuer:
         self._transport, profile = client.transport, client.transport.profile
         self._completions = transport_to(_Completions.of(profile.model)) if profile.is_unknown_server else None
         self._has_answered = False
+        self.is_local = bool(profile.local and hasattr(profile.model, "read"))
 
     async def chances(self, text: str, spelling: Spelling, step: str) -> tuple[Chances, Way]:
         """Values with their chances, and how they were found. A text that is too long raises ContextOverflowError."""
         step = f"{step}/{zlib.crc32(text.encode()):08X}"
         form = Record({"answer": spelling.legal})
-        if self._transport.profile.local:
+        if self.is_local:
             return await self._from_vocabulary(text, spelling, form, step), "vocabulary"
         if self._completions and (found := await self._from_completions(text, spelling, form, step)) is not None:
             return found, "completions"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from som_agents.games.game import game_of
-from som_agents.games.spaces import Choice, Number
+from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import View
 from som_agents.llm.context import step_rng
 from som_agents.opponents.ensemble import Ensemble
@@ -19,110 +19,108 @@ from som_agents.opponents.futures import already_played, rounds_left, with_our_m
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.track_record import Floats
 from som_agents.planning import graph_search, one_round, position_graph, rollouts
-from som_agents.planning.best_response import has_payoff, payoff_table
+from som_agents.planning.best_response import payoff_table
 from som_agents.planning.plan import Line, Plan
 
 HORIZON = 30
 
-_MOST_TRIED, _REFINEMENTS = 5, 3
+_MOST_TRIED, _REFINEMENTS = 5, 4
 _MOST_OPPONENTS = 20
 _NEGLIGIBLE = 0.01
 
 
-def can_plan(view: View) -> bool:
-    return has_payoff(view)
+class Planner:
+    """Values our moves in one view. `forecasts` are the ensemble's for that view."""
 
-
-def plan(view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], *, horizon: int = HORIZON) -> Plan:
-    """The best move. `forecasts` are the ensemble's for this view."""
-    planner = _Planner(view, ensemble, forecasts, horizon)
-    actions = one_round.candidates(view, forecasts)
-    if one_round.awaits_reply(view):
-        actions = one_round.answered_candidates(view, ensemble, actions)
-    payoffs = planner.payoffs(actions)
-    values = planner.values(actions, payoffs)
-    appeal = values + planner.novelty()
-    best = np.flatnonzero(appeal >= appeal.max() - 1e-9 * np.ptp(appeal[np.isfinite(appeal)])).tolist()
-    # A fixed pick among equal choices would be a habit for an opponent to learn.
-    is_choice = isinstance(view.legal, Choice)
-    pick = step_rng(view, "respond", view.last_event).choice(best) if is_choice else best[len(best) // 2]
-    return planner.plan_of(actions[pick], float(payoffs[pick]), float(values[pick]))
-
-
-def evaluate(view: View, ensemble: Ensemble, actions: Sequence[Any], *, horizon: int = HORIZON) -> list[Plan]:
-    """What each of these moves of ours would lead to."""
-    planner = _Planner(view, ensemble, ensemble.forecasts(view), horizon)
-    payoffs = planner.payoffs(actions)
-    values = planner.values(actions, payoffs, try_all=True)
-    return [planner.plan_of(*each) for each in zip(actions, payoffs.tolist(), values.tolist(), strict=True)]
-
-
-class _Planner:
     def __init__(self, view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], horizon: int) -> None:
         self.view, self.ensemble, self.forecasts = view, ensemble, forecasts
-        self.rounds, self.limit = min(horizon, rounds_left(view) or horizon), ""
+        self.rounds, self._limit = min(horizon, rounds_left(view) or horizon), ""
         self._positions: position_graph.Positions | None = None
         self._rollouts: rollouts.Rollouts | None = None
-        has_state = game_of(view).offers("transition")
+        self._later: dict[str, tuple[float, Line]] = {}
         if len(view.rivals) > _MOST_OPPONENTS and self.rounds > 1:
-            self.rounds, self.limit = 1, f"It looks ahead only with up to {_MOST_OPPONENTS} opponents."
-        if self.rounds == 1 or not (has_state or _replies_matter(view, forecasts)):
+            self.rounds, self._limit = 1, f"It looks ahead only with up to {_MOST_OPPONENTS} opponents."
+        if self.rounds == 1 or not (game_of(view).offers("transition") or _replies_matter(view, forecasts)):
             self.rounds = 1
             return
         self._positions = position_graph.explore(view, ensemble) if position_graph.fits(view) else None
         if self._positions:
             self._values, self._policy = graph_search.values(self._positions, self.rounds)
         elif (sampled := rollouts.Rollouts(view, ensemble, forecasts, self.rounds)).matter:
-            self.rounds, self._rollouts = sampled.rounds, sampled
+            self.rounds, self._rollouts, self._limit = sampled.rounds, sampled, "Later rounds were sampled."
         else:
             self.rounds = 1
 
-    def payoffs(self, actions: Sequence[Any]) -> Floats:
-        if not one_round.awaits_reply(self.view):
-            return one_round.expected_payoffs(self.view, actions, self.forecasts)
-        return np.array([one_round.answered_payoff(self.view, self.ensemble, action) for action in actions])
-
-    def values(self, actions: Sequence[Any], payoffs: Floats, *, try_all: bool = False) -> Floats:
+    def best(self) -> Plan:
+        view, actions = self.view, one_round.candidates(self.view, self.forecasts)
+        if one_round.awaits_reply(view):
+            actions = one_round.answered_candidates(view, self.ensemble, actions)
+        appeal = payoffs = self._payoffs(actions)
         if self._positions:
-            return self._values[[self._positions.ours.index(action) for action in actions]]
-        if not self._rollouts:
-            return payoffs
-        sampler, values, tried = self._rollouts, np.full(len(actions), -np.inf), set[int]()
+            novelty = graph_search.novelty(view, self._positions, self.rounds)
+            appeal = self._values[[self._positions.ours.index(action) for action in actions]] + novelty
+        elif self._rollouts:
+            appeal = self._searched(self._rollouts, actions, payoffs)
+        best = np.flatnonzero(appeal >= appeal.max() - 1e-9 * np.ptp(appeal[np.isfinite(appeal)])).tolist()
+        # A fixed pick among equal choices would be a habit for an opponent to learn.
+        is_choice = isinstance(view.legal, Choice)
+        pick = step_rng(view, "respond", view.last_event).choice(best) if is_choice else best[len(best) // 2]
+        return self.plan_of(actions[pick], float(payoffs[pick]))
 
-        def try_out(places: Iterable[int]) -> None:
-            for place in places:
-                if place not in tried:
-                    tried.add(place)
-                    later = sampler.later(actions[place], hurry=not try_all, behind=payoffs.max() - payoffs[place])
-                    values[place] = payoffs[place] + later[0] if later else -np.inf
-
-        if try_all or not isinstance(self.view.legal, Number):
-            try_out(np.argsort(-payoffs, kind="stable").tolist())
-        else:
-            spread = np.searchsorted(actions, rollouts.spread(self.view, _MOST_TRIED)).clip(max=len(actions) - 1)
-            try_out([int(payoffs.argmax()), *spread.tolist()])
-            for _ in range(_REFINEMENTS if values.argmax() != payoffs.argmax() else 0):
-                best = int(values.argmax())
-                below, above = [p for p in tried if p < best], [p for p in tried if p > best]
-                try_out([(best + max(below, default=best)) // 2, (best + min(above, default=best)) // 2])
-        self.limit = "Later rounds were sampled"
-        self.limit += f", for {len(tried)} of the {len(actions)} moves" if len(tried) < len(actions) else ""
-        self.limit += f", and cut short after {rollouts.SECONDS:g} s." if sampler.is_cut_short else "."
-        return values
-
-    def novelty(self) -> Floats | float:
-        return graph_search.novelty(self.view, self._positions, self.rounds) if self._positions else 0.0
-
-    def plan_of(self, action: Any, payoff: float, value: float) -> Plan:
-        view = self.view
+    def plan_of(self, action: Any, payoff: float | None = None) -> Plan:
+        """What this move of ours would lead to."""
+        view, value = self.view, (payoff := self._payoffs([action]).item() if payoff is None else payoff)
         forecasts = self.ensemble.forecasts(with_our_move(view, action)) if view.turn_based else self.forecasts
         line: Line = [{view.seat: action} | {opponent: made.point for opponent, made in forecasts.items()}]
         if self._positions:
             first, players = self._positions.ours.index(action), (view.seat, view.rivals[0])
             line = graph_search.expected_line(self._positions, first, self._policy, self.rounds, players)
-        elif self._rollouts and (later := self._rollouts.later(action, hurry=False)):
-            line = later[1]
-        return Plan(action, payoff, value, forecasts, self.rounds, line, self.limit, already_played(view))
+            value = float(self._values[first])
+        elif self._rollouts:
+            later, line = self._later.get(repr(action)) or self._rollouts.later(action)
+            value += later
+        return Plan(action, payoff, value, forecasts, self.rounds, line, self._limit, already_played(view))
+
+    def _payoffs(self, actions: Sequence[Any]) -> Floats:
+        if not one_round.awaits_reply(self.view):
+            return one_round.expected_payoffs(self.view, actions, self.forecasts)
+        return np.array([one_round.answered_payoff(self.view, self.ensemble, action) for action in actions])
+
+    def _searched(self, sampler: rollouts.Rollouts, actions: Sequence[Any], payoffs: Floats) -> Floats:
+        """The value of each move that the work allowed to be tried, and minus infinity for the rest."""
+        values, greedy = np.full(len(actions), -np.inf), int(payoffs.argmax())
+
+        def try_out(places: Iterable[int], *then: Any) -> None:
+            for place in places:
+                if (then or values[place] == -np.inf) and (sampler.work < rollouts.WORK or not self._later):
+                    later = sampler.later(actions[place], *then)
+                    if payoffs[place] + later[0] > values[place]:
+                        values[place], self._later[repr(actions[place])] = payoffs[place] + later[0], later
+
+        if isinstance(self.view.legal, Number):
+            matching = [made.point for made in self.forecasts.values() if is_number(made.point)][:1]
+            wanted = [*rollouts.spread(self.view, _MOST_TRIED), *([] if sampler.has_state else matching)]
+            try_out([greedy, *np.searchsorted(actions, wanted).clip(max=len(actions) - 1).tolist()])
+            for _ in range(_REFINEMENTS if values.argmax() != greedy else 0):
+                best, tried = int(values.argmax()), np.flatnonzero(values > -np.inf).tolist()
+                below, above = [p for p in tried if p < best], [p for p in tried if p > best]
+                try_out([(best + max(below, default=best)) // 2, (best + min(above, default=best)) // 2])
+        else:
+            try_out(np.argsort(-payoffs, kind="stable").tolist())
+        if values.argmax() != greedy and not sampler.has_state:
+            # A move that gives something up now may do as well a round later.
+            try_out([greedy], actions[int(values.argmax())])
+        self._limit = "Later rounds were sampled"
+        self._limit += f", for {len(self._later)} of the {len(actions)} moves" * (len(self._later) < len(actions))
+        self._limit += ", and cut short at the limit of work." if sampler.work >= rollouts.WORK else "."
+        return values
+
+
+def forecasts_matter(view: View, forecasts: Mapping[str, Mixture], horizon: int) -> bool:
+    """Whether better forecasts could change our move: for the coming round, or by showing how to steer later ones."""
+    gain, spread = one_round.worth_of_knowing(view, forecasts)
+    looks_ahead = min(horizon, rounds_left(view) or horizon) > 1
+    return gain > _NEGLIGIBLE * spread or ((looks_ahead or view.turn_based) and _replies_matter(view, forecasts))
 
 
 def _replies_matter(view: View, forecasts: Mapping[str, Mixture]) -> bool:

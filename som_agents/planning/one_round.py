@@ -20,10 +20,21 @@ _GRID = 16
 
 
 def expected_payoffs(view: View, actions: Sequence[Any], forecasts: Mapping[str, Mixture]) -> Floats:
+    table, chances = _scenarios(view, actions, forecasts)
+    return np.asarray(table @ chances)
+
+
+def worth_of_knowing(view: View, forecasts: Mapping[str, Mixture]) -> tuple[float, float]:
+    """What we would gain in the coming round by knowing the opponents' moves, and the range of its payoffs."""
+    table, chances = _scenarios(view, candidates(view, forecasts), forecasts)
+    return float(table.max(axis=0) @ chances - (table @ chances).max()), float(np.ptp(table))
+
+
+def _scenarios(view: View, actions: Sequence[Any], forecasts: Mapping[str, Mixture]) -> tuple[Floats, list[float]]:
     affordable = _MOST_SCENARIOS if computes_tables(view) else _MOST_SINGLE_PAYOFFS // len(actions)
     most = min(max(affordable, _FEWEST_SCENARIOS), _MOST_SCENARIOS)
     opponents, chances = scenarios(forecasts, most, step_rng(view, "scenarios", view.last_event))
-    return np.asarray(payoff_table(view, actions, opponents) @ chances)
+    return payoff_table(view, actions, opponents), chances
 
 
 def awaits_reply(view: View) -> bool:

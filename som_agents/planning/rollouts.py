@@ -1,21 +1,20 @@
 """Look-ahead by sampling, for numbers, several opponents, and games with state.
 
 Each sample draws one hypothesis for each opponent, by weight. A move of ours is followed in two ways: we hold it, or
-we answer each later round as well as we can. It is credited with the better of the two in that sample, since by then
-we would know more of which hypothesis is true.
+we answer each later round as well as we can. All samples are played side by side, and every later move of ours answers
+all of them at once, since we will have to choose it without knowing which is true.
 """
 
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from som_agents.games.game import game_of
-from som_agents.games.spaces import Number, Space
+from som_agents.games.spaces import Number, Space, is_number
 from som_agents.games.view import View
 from som_agents.llm.context import step_rng
 from som_agents.opponents.contract import Forecast
@@ -28,16 +27,16 @@ from som_agents.opponents.track_record import Floats
 from som_agents.planning.best_response import candidate_actions, payoff_table
 from som_agents.planning.plan import LINE_LENGTH, Line
 
-SAMPLES, SECONDS = 8, 2.0
+SAMPLES = 8
+WORK = 6000
+"""The supposed actions of opponents after which no further move is tried. A clock would not let a seed repeat."""
 
-# In a game with no state, play soon settles, and the rest is extrapolated.
-_STEPS, _STEPS_WITH_STATE = 6, 10
+# In a game with no state, play soon settles, and the rest is extrapolated. Few samples leave work for more steps.
+_STEPS, _STEPS_OF_FEW, _FEW, _STEPS_WITH_STATE = 6, 12, 2, 10
 _LATER_CANDIDATES = 24
-_STANDARD_ERRORS, _FIRST_SAMPLES = 2, 3
+_STANDARD_ERRORS = 2
 
-
-Outcome = tuple[float, Line]
-"""What the rounds after the coming one earn, and how they go."""
+Replies = dict[str, Any]
 
 
 @dataclass
@@ -46,130 +45,129 @@ class _Sample:
     shares: list[dict[str, float]]
     """For each round and opponent, where in its forecast the action falls."""
     count: int = 1
-    settled: Outcome | None = None
-    """Set if the opponents play the same whatever we do."""
+    settled: Sequence[Replies] = ()
+    """Each round's replies, if the opponents play the same whatever we do."""
 
 
 class Rollouts:
     def __init__(self, view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], rounds: int) -> None:
         self.view, self.ensemble, self.forecasts, self._futures = view, ensemble, forecasts, Futures(view)
-        self._has_state = game_of(view).offers("transition")
-        self.rounds = min(rounds, _STEPS_WITH_STATE) if self._has_state else rounds
-        self._steps = min(rounds, _STEPS_WITH_STATE if self._has_state else _STEPS)
-        self._end, self.is_cut_short = time.thread_time() + SECONDS, False
-        self._later: dict[str, Outcome] = {}
-        self._first: Floats | None = None
+        self.has_state = game_of(view).offers("transition")
+        self.rounds, self.work = min(rounds, _STEPS_WITH_STATE) if self.has_state else rounds, 0
         self._samples = self._draw()
-        if not self._has_state:
-            moves = spread(view, 3)
-            for sample in self._samples:
-                lines = [self._play(sample, move, hold=True, steps=min(3, self._steps))[1] for move in moves]
-                if len({repr([{**played, view.seat: None} for played in line]) for line in lines}) == 1:
-                    sample.settled = self._play(sample, moves[0], hold=False, steps=self._steps)
+        self._steps = _STEPS_WITH_STATE if self.has_state else _STEPS_OF_FEW if len(self._samples) <= _FEW else _STEPS
+        self._first: Floats | None = None
+        self._may_hold, self._said = True, dict[str, dict[str, Forecast]]()
+        self.matter = self.has_state or self._any_react()
 
-    @property
-    def matter(self) -> bool:
-        return any(sample.settled is None for sample in self._samples)
-
-    def later(self, action: Any, *, hurry: bool, behind: float = 0) -> Outcome | None:
-        """The mean after this move, with the line of the middle sample. In a `hurry`, None once time is up.
-
-        In a hurry it also drops a move that, on the first samples, does not make up for being `behind` the first one.
-        """
-        if repr(action) not in self._later:
-            if hurry and self._later and time.thread_time() > self._end:
-                self.is_cut_short = True
-                return None
-            found, may_hold = [], True
-            for sample in self._samples:
-                if sample.settled:
-                    value, line = sample.settled
-                    outcomes = [(value, [line[0] | {self.view.seat: action}, *line[1:]])]
-                else:
-                    outcomes = [self._play(sample, action, hold, self._steps) for hold in (False, True)[: 1 + may_hold]]
-                # With state each sample is dear, so holding is tried only for as long as it pays.
-                may_hold = not self._has_state or outcomes[-1][0] > outcomes[0][0]
-                found += [max(outcomes, key=itemgetter(0))] * sample.count
-                if hurry and len(found) == _FIRST_SAMPLES and self._trails(found, behind):
-                    return None
-            earned = np.array([one[0] for one in found])
-            self._first = earned if self._first is None else self._first
-            # With state, luck outweighs small differences, so only what exceeds it counts against the first move tried.
-            gains = earned - self._first
-            luck = _STANDARD_ERRORS * gains.std(ddof=1) / SAMPLES**0.5 if self._has_state else 0
-            gain = np.sign(gains.mean()) * max(0, abs(gains.mean()) - luck)
-            line = sorted(found, key=itemgetter(0))[SAMPLES // 2][1][:LINE_LENGTH]
-            self._later[repr(action)] = float(self._first.mean() + gain), line
-        return self._later[repr(action)]
-
-    def _trails(self, found: Sequence[Outcome], behind: float) -> bool:
-        if not self._has_state or self._first is None:
-            return False
-        return bool(np.mean([value for value, _ in found] - self._first[: len(found)]) <= behind)
+    def later(self, *opening: Any) -> tuple[float, Line]:
+        """What the rounds after the coming one earn if we open with these moves, and how the middle sample goes."""
+        outcomes = [self._play(opening, hold) for hold in (False, True)[: 1 + self._may_hold]]
+        earned, lines = max(outcomes, key=lambda outcome: outcome[0].mean())
+        # With state each sample is dear, so holding is tried only for as long as it pays.
+        self._may_hold = not self.has_state or earned is not outcomes[0][0]
+        self._first = earned if self._first is None else self._first
+        # With state, luck outweighs small differences, so only what exceeds it counts against the first move tried.
+        gains = earned - self._first
+        luck = _STANDARD_ERRORS * gains.std(ddof=1) / SAMPLES**0.5 if self.has_state else 0
+        gain = np.sign(gains.mean()) * max(0, abs(gains.mean()) - luck)
+        return float(self._first.mean() + gain), lines[np.argsort(earned, kind="stable")[SAMPLES // 2]][:LINE_LENGTH]
 
     def _draw(self) -> list[_Sample]:
         rng = step_rng(self.view, "rollouts", self.view.last_event)
         evenly, drawn = [(index + 0.5) / SAMPLES for index in range(SAMPLES)], {}
         for opponent, made in self.forecasts.items():
             places = np.searchsorted(np.cumsum(list(made.weights.values())), rng.sample(evenly, SAMPLES))
-            drawn[opponent] = [list(made.weights)[place] for place in places]
+            drawn[opponent] = [self._lasting(list(made.weights)[place], made) for place in places]
         picks = [tuple(drawn[opponent][index] for opponent in drawn) for index in range(SAMPLES)]
-        if not self._has_state:
+        if not self.has_state:
             # Nothing builds up, so each hypothesis plays its middle move, and equal samples are played once.
             return [_Sample(dict(zip(drawn, pick, strict=True)), [], count) for pick, count in Counter(picks).items()]
-        shares = [{opponent: rng.sample(evenly, SAMPLES) for opponent in drawn} for _ in range(self._steps)]
+        shares = [{opponent: rng.sample(evenly, SAMPLES) for opponent in drawn} for _ in range(_STEPS_WITH_STATE)]
         return [
             _Sample(dict(zip(drawn, pick, strict=True)), [{name: row[name][index] for name in drawn} for row in shares])
             for index, pick in enumerate(picks)
         ]
 
-    def _play(self, sample: _Sample, first: Any, hold: bool, steps: int) -> Outcome:
-        view, seat, payoffs, line = self.view, self.view.seat, [], list[dict[str, Any]]()
-        for step in range(steps):
-            move = _held(first, self.view.legal, view.legal)
-            replies = self._replies(with_our_move(view, move), sample, step)
-            if step and not hold:
-                actions = _later_candidates(view, replies)
-                move = actions[int(_payoffs(view, actions, replies).argmax())]
-                replies = self._replies(with_our_move(view, move), sample, step) if view.turn_based else replies
-            if step:
-                payoffs.append(float(_payoffs(view, [move], replies)[0]))
-            line.append({seat: move, **replies})
-            view = self._futures.after(view, line[-1])
-            if not view.players[seat]["legal"]:
-                return sum(payoffs), line
-            if not self._has_state and step > 1 and line[-1] == line[-2]:
-                break
-        return sum(payoffs) + (self.rounds - len(line)) * sum(payoffs[-2:]) / 2, line
+    def _looks_ahead(self, name: str) -> bool:
+        owner = self.ensemble.forecasters.get(name.partition("/")[0])
+        return bool(owner and owner.looks_ahead and not owner.cost)
 
-    def _replies(self, view: View, sample: _Sample, step: int) -> dict[str, Any]:
-        replies = {}
+    def _lasting(self, name: str, made: Mixture) -> str:
+        """A hypothesis that speaks only of the coming round gives way to the heaviest that agrees and can go on."""
+        if name not in made.members or self._looks_ahead(name):
+            return name
+        point = made.point_of(made.members[name])
+        agreeing = [
+            other for other, f in made.members.items() if self._looks_ahead(other) and made.point_of(f) == point
+        ]
+        return max(agreeing, key=made.weights.__getitem__, default=name)
+
+    def _any_react(self) -> bool:
+        """Whether our moves change the replies in any sample. The others are not forecast again."""
+        held = [self._play([move], hold=True)[1] for move in spread(self.view, 3)]
+        for sample, place in zip(self._samples, accumulate(each.count for each in self._samples), strict=True):
+            lines = [[{p: each[p] for p in each if p != self.view.seat} for each in of[place - 1]] for of in held]
+            sample.settled = lines[0] if lines.count(lines[0]) == len(lines) else ()
+        return not all(sample.settled for sample in self._samples)
+
+    def _play(self, opening: Sequence[Any], hold: bool) -> tuple[Floats, list[Line]]:
+        """For each of the `SAMPLES`, what the later rounds earn, and how they go."""
+        samples, seat = self._samples, self.view.seat
+        views, lines = dict.fromkeys(range(len(samples)), self.view), [Line() for _ in samples]
+        payoffs = np.zeros((len(samples), steps := min(self._steps + len(opening) - 1, self.rounds)))
+        for step in range(steps):
+            wanted = opening[min(step, len(opening) - 1)]
+            moves = {at: _held(wanted, self.view.legal, view.legal) for at, view in views.items()}
+            replies = {at: self._replies(views[at], moves[at], samples[at], lines[at]) for at in views}
+            if step >= len(opening) and (not hold or step == self.rounds - 1):
+                for at, view in views.items():
+                    moves[at] = self._best_reply(view, replies, at) if self.has_state or not at else moves[0]
+                if self.view.turn_based:
+                    replies = {at: self._replies(views[at], moves[at], samples[at], lines[at]) for at in views}
+            for at, view in list(views.items()):
+                payoffs[at, step] = step and payoff_table(view, [moves[at]], _columns([replies[at]])).item()
+                lines[at].append({seat: moves[at], **replies[at]})
+                views[at] = self._futures.after(view, lines[at][-1])
+                if not views[at].players[seat]["legal"]:
+                    del views[at]
+        earned = payoffs.sum(axis=1) + (self.rounds - steps) * payoffs[:, -2:].mean(axis=1)
+        places = [at for at, sample in enumerate(samples) for _ in range(sample.count)]
+        return earned[places], [lines[at] for at in places]
+
+    def _best_reply(self, view: View, replies: Mapping[int, Replies], own: int) -> Any:
+        """Against the replies of every sample. An opponent that is out in another sample plays as in this one."""
+        cases = [{name: each.get(name, move) for name, move in replies[own].items()} for each in replies.values()]
+        actions, counts = _later_candidates(view, cases), [self._samples[at].count for at in replies]
+        return actions[int((payoff_table(view, actions, _columns(cases)) * counts).sum(axis=1).argmax())]
+
+    def _replies(self, view: View, move: Any, sample: _Sample, line: Line) -> Replies:
+        if (step := len(line)) < len(sample.settled):
+            return sample.settled[step]
+        future, view, replies = repr((line, view.turn_based and move)), with_our_move(view, move), {}
         for opponent in view.rivals:
-            legal, name, share = (
-                legal_of(view, opponent),
-                sample.hypotheses.get(opponent, ""),
-                sample.shares[step][opponent] if sample.shares else 0.5,
-            )
-            owner, made = self.ensemble.forecasters.get(name.partition("/")[0]), None
-            if view is self.view or (owner and (owner.cost or not owner.looks_ahead)) or "fields" in legal:
-                made = self.forecasts[opponent].members.get(name, self.forecasts[opponent]) if owner else None
-            elif owner:
-                said = self.ensemble.opinions(view, opponent, only=[owner]).get(fields_of(legal)[0].key, {})
-                made = said.get(name, self.forecasts[opponent])
-            replies[opponent] = _drawn(made, legal, share)
+            legal, name, now = legal_of(view, opponent), sample.hypotheses.get(opponent, ""), self.forecasts[opponent]
+            owner = self.ensemble.forecasters.get(name.partition("/")[0])
+            made = now.members.get(name, now) if owner else None
+            if owner and view is not self.view and self._looks_ahead(name) and "fields" not in legal:
+                if (key := f"{future}{opponent}/{owner.name}") not in self._said:
+                    said = self.ensemble.opinions(view, opponent, only=[owner])
+                    self._said[key] = said.get(fields_of(legal)[0].key, {})
+                made = self._said[key].get(name, now)
+            replies[opponent] = _drawn(made, legal, sample.shares[step][opponent] if sample.shares else 0.5)
+        self.work += len(replies)
         return replies
 
 
-def _payoffs(view: View, actions: Sequence[Any], replies: Mapping[str, Any]) -> Floats:
-    return payoff_table(view, actions, {opponent: [move] for opponent, move in replies.items()})[:, 0]
+def _columns(cases: Sequence[Replies]) -> dict[str, list[Any]]:
+    return {opponent: [case[opponent] for case in cases] for opponent in cases[0]}
 
 
 def _drawn(forecast: Forecast | None, legal: Space, share: float) -> Any:
     """With no forecast, every legal action is as likely."""
     if isinstance(legal, Number):
-        return nearest(
-            forecast.quantile(share) if forecast else legal["min"] + share * (legal["max"] - legal["min"]), legal
-        )
+        evenly = legal["min"] + share * (legal["max"] - legal["min"])
+        return nearest(forecast.quantile(share) if forecast else evenly, legal)
     forecast = forecast or Forecast(list(legal.actions() or [None]))
     return forecast.values[min(int(np.searchsorted(np.cumsum(forecast.chances), share)), len(forecast.values) - 1)]
 
@@ -180,19 +178,20 @@ def _held(action: Any, before: Space, legal: Space) -> Any:
     return nearest(action, legal) if isinstance(legal, Number) else (legal.actions() or [action])[0]
 
 
-def _later_candidates(view: View, replies: Mapping[str, Any]) -> Sequence[Any]:
+def _later_candidates(view: View, cases: Sequence[Replies]) -> Sequence[Any]:
     """A coarse grid, and the numbers beside the opponents', where a best reply often lies."""
     legal = view.legal
     if not isinstance(legal, Number):
         return candidate_actions(view)
     step = 1 if legal["whole"] else (legal["max"] - legal["min"]) / 1000
-    beside = [move + side * step for move in replies.values() if isinstance(move, int | float) for side in (-1, 0, 1)]
-    return sorted({nearest(value, legal) for value in (*grid(legal, _LATER_CANDIDATES), *beside)})
+    theirs = list(dict.fromkeys(move for case in cases for move in case.values() if is_number(move)))
+    beside = [move + side * step for move in theirs[:_LATER_CANDIDATES] for side in (-1, 0, 1)]
+    return sorted({*grid(legal, _LATER_CANDIDATES), *(nearest(value, legal) for value in beside)})
 
 
 def grid(legal: Space, count: int) -> list[Any]:
-    low, high = legal["min"], legal["max"]
-    return sorted({nearest(low + (high - low) * index / (count - 1), legal) for index in range(count)})
+    numbers = np.linspace(legal["min"], legal["max"], count)
+    return sorted(set(map(int, numbers.round().tolist()) if legal["whole"] else numbers.tolist()))
 
 
 def spread(view: View, count: int) -> Sequence[Any]:

@@ -75,9 +75,9 @@ def test_it_never_sees_the_round_that_it_forecasts():
 def test_a_costly_one_is_asked_only_now_and_then():
     asked = []
     costly = forecaster(lambda view, state: asked.append(view.round) or Forecast([5]), cost=1)
-    decisions, _ = play(strategist(llm=False, forecasters=[costly]), GuessAverage(seats=2), lambda *_: 70)
-    assert asked == [1, 2, 10]
-    assert decisions[0]["trace"]["asked"] == {"mine": "opening"}
+    decisions, _ = play(strategist(llm=False, forecasters=[costly]), GuessAverage(seats=3), lambda *_: 70)
+    assert asked == [1, 1, 2, 2]
+    assert decisions[0]["trace"]["asked"] == {"mine": "unsure"}
 
 
 def test_any_agent_that_predicts_is_a_forecaster():

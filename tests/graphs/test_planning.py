@@ -103,8 +103,8 @@ def test_it_keeps_prices_up_against_one_who_matches_them():
     assert profit(CHEAP) > 2 * profit(strategist(llm=False, horizon=1))
 
 
-def test_a_search_that_runs_out_of_time_says_so(monkeypatch):
-    monkeypatch.setattr(rollouts, "SECONDS", -1)
+def test_a_search_that_reaches_its_limit_of_work_says_so(monkeypatch):
+    monkeypatch.setattr(rollouts, "WORK", 1)
     decision = CHEAP.invoke({"view": SurvivalAuction().view("P1")})["decision"]
     assert "cut short" in decision["trace"]["plan"]["limit"]
     assert decision["trace"]["plan"]["limit"] in decision["reasoning"]

@@ -10,9 +10,10 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from langgraph.checkpoint.memory import InMemorySaver
 
 from som_agents.core.errors import BadInput
-from som_agents.games import Choice, GuessAverage, Number, SurvivalAuction, Undercover, View, scripted
+from som_agents.games import Choice, GuessAverage, Matrix, Number, SurvivalAuction, Undercover, View, scripted
 from som_agents.graphs import OpponentModel, k_level, som, strategist
-from som_agents.graphs.strategist import spending
+from som_agents.graphs.strategist.advisers import KLevelForecaster
+from som_agents.opponents.contract import State
 from tests.support.data import DATA
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel
@@ -62,45 +63,49 @@ def heaviest(decision, rival):
 
 
 @pytest.mark.parametrize("noise", [0, 2])
-def test_it_finds_each_rivals_level_and_follows_a_switch(noise):
+def test_it_goes_deeper_when_reflection_fails_and_finds_each_rivals_level(noise):
     before, then = {"P2": 1, "P3": 2, "P4": 3}, {"P2": 3, "P3": 1, "P4": 2}
-    rival = of_level(thinker(noise, seed=1), lambda view: (before if view.round < 6 else then)[view.seat])
-    decisions, _ = play(strategist(thinker(noise), som=False), GuessAverage(seats=4, rounds=9), rival)
-    for decision, levels in ((decisions[4], before), (decisions[8], then)):
+    rival = of_level(thinker(noise, seed=1), lambda view: (before if view.round < 7 else then)[view.seat])
+    decisions, _ = play(strategist(thinker(noise), som=False), GuessAverage(seats=4, rounds=10), rival)
+    assert list(decisions[0]["trace"]["asked"]) == ["reflection"]
+    for decision, levels in ((decisions[5], before), (decisions[9], then)):
         assert {p: heaviest(decision, p) for p in levels} == {p: f"level-{k}" for p, k in levels.items()}
 
 
 def test_a_lone_rival_is_forecast_at_every_level():
-    decision = strategist(thinker(0), som=False).invoke({"view": GuessAverage(seats=2).view("P1")})["decision"]
-    points = decision["trace"]["forecasts"]["P2"]["points"]
-    assert points["level-1"] > points["level-2"] > points["level-3"]
+    adviser = KLevelForecaster(k_level(thinker(0), k=4))
+    made = adviser.forecast(GuessAverage(seats=2).view("P1"), "P2", State())
+    assert made["level-1"].values > made["level-2"].values > made["level-3"].values
 
 
-def test_it_pays_at_first_when_surprised_and_now_and_then():
-    def rival(view, seed):
-        return 17 if view.round < 6 else 71
-
-    decisions, _ = play(strategist(thinker(0), som=False, refresh=6), GuessAverage(seats=3, rounds=16), rival)
-    asked = {index + 1: d["trace"]["asked"]["k-level"] for index, d in enumerate(decisions) if d["trace"]["asked"]}
-    assert asked == {1: "opening", 2: "opening", 7: "surprised", 10: "unsure", 16: "refresh"}
-
-
-def test_against_noise_it_makes_under_half_of_soms_calls():
-    ours, theirs = ScriptedModel(), ScriptedModel()
-    decisions, memory = play(strategist(ours, embedder=EMBEDDER), GuessAverage(), scripted.random_move)
-    play(som(theirs, embedder=EMBEDDER), GuessAverage(), scripted.random_move)
-    assert len(ours.calls) <= len(theirs.calls) / 2
-    assert "unsure" in {reason for decision in decisions for reason in decision["trace"]["asked"].values()}
-    assert OpponentModel.from_memory(memory).data["graph"]["hidden"]
+def test_against_noise_every_adviser_is_tried_ever_more_rarely():
+    model = ScriptedModel()
+    agent, memory, calls, asked = strategist(model, embedder=EMBEDDER), {}, [], set()
+    game = GuessAverage(seats=3, rounds=40, high=10_000)
+    while game.to_move():
+        result = agent.invoke({"view": game.view("P1"), "memory": memory, "task": "predict"}, context={"seed": 0})
+        memory, asked = result["memory"], asked | set(result["decision"]["trace"]["asked"])
+        calls.append(len(model.calls))
+        game.step({player: Random(f"{player}{game.round}").randint(1, 10_000) for player in game.players})
+    assert asked == {"reflection", "next-token", "k-level", "som"}
+    assert calls[19] <= 1.5 * 2 * 20 and calls[39] - calls[19] < calls[19]
+    assert OpponentModel.from_memory(memory)
 
 
-def test_levels_share_their_calls_and_a_forecast_is_not_paid_for_twice():
+def test_a_forecast_is_not_paid_for_twice():
     model, view = ScriptedModel(), GuessAverage().view("P1")
-    agent = strategist(model, som=False)
+    agent = strategist(model)
     first = agent.invoke({"view": view, "task": "predict"})
     second = agent.invoke({"view": view, "memory": first["memory"]})
-    assert (first["decision"]["action"], len(model.calls)) == (None, 14)
+    assert (first["decision"]["action"], len(model.calls)) == (None, 1)
     assert second["decision"]["trace"]["forecasts"] == first["decision"]["trace"]["forecasts"]
+
+
+def test_it_does_not_think_where_no_forecast_could_change_its_move():
+    model = ScriptedModel()
+    decision = strategist(model).invoke({"view": Matrix(rounds=1).view("P1")})["decision"]
+    assert (decision["action"], model.calls) == ("D", [])
+    assert decision["trace"]["thinking"]["P2"]["why"] == "A better forecast would not change our move."
 
 
 @pytest.mark.parametrize("game", [Undercover(), Nim(), HighCard()], ids=["text", "turns", "choices"])
@@ -112,33 +117,36 @@ def test_without_a_payoff_the_model_gets_the_forecast_and_every_step_has_its_own
 
     model, steps = ScriptedModel(), []
     view = play_out(game, steps=len(game.players) if game.view("P1").turn_based else 1).view("P1")
-    agent = strategist(model, embedder=EMBEDDER)
+    own = [k_level(model), som(model, embedder=EMBEDDER)]
+    agent = strategist(model, levels=0, som=False, forecasters=own)
     decision = asyncio.run(agent.ainvoke({"view": view}, context={"journal": Journal()}))["decision"]
     assert view.legal.allows(decision["action"])
     assert "You forecast these moves by the others: P2 " in model.prompts[-1]
-    assert {"level-1", "level-2", "level-3", "som"} <= set(decision["trace"]["forecasts"]["P2"]["weights"])
+    assert set(decision["trace"]["advisers"]) == {"reflection", "k-level", "som"}
     assert len(set(steps)) == len(steps) == len(model.calls)
 
 
 def test_advisers_that_never_answer_cost_no_move():
     agent = strategist(ScriptedModel(script=lambda *_: "?"), embedder=EMBEDDER)
-    decisions, _ = play(agent, GuessAverage(seats=2, rounds=3), scripted.level0_fix())
-    assert decisions[-1]["predictions"] == {"P2": 40}
+    decisions, _ = play(agent, GuessAverage(seats=3, rounds=3), scripted.level0_fix())
+    assert decisions[-1]["predictions"] == {"P2": 40, "P3": 40}
 
 
-def test_the_drawing_nests_both_advisers():
-    nodes = set(strategist(ScriptedModel()).get_graph(xray=True).nodes)
-    assert {"score", "forecast", "respond", "consult:ask-som:som:reflect"} <= nodes
-    assert "consult:ask-k-level:k-level:level-3:answer-3" in nodes
+def test_the_drawing_shows_its_steps_and_the_agents_within():
+    assert list(CHEAP.get_graph().nodes)[2:-1] == ["weigh", "forecast", "plan", "act"]
+    drawing = strategist(ScriptedModel()).get_graph(xray=True)
+    assert {"think:ask-reflection", "think:ask-som:reflect", "revise"} <= set(drawing.nodes)
+    assert any(node.startswith("think:ask-k-level:level-3") for node in drawing.nodes)
+    assert ("forecast", "plan") in {edge[:2] for edge in drawing.edges}
 
 
 def test_a_thread_keeps_its_memory_and_no_stale_advice():
-    agent, game = strategist(ScriptedModel(), som=False).copy({"checkpointer": InMemorySaver()}), GuessAverage(seats=2)
-    for _ in range(4):
+    agent, game = strategist(ScriptedModel()).copy({"checkpointer": InMemorySaver()}), GuessAverage(seats=3)
+    for _ in range(5):
         decision = agent.invoke({"view": game.view("P1")}, {"configurable": {"thread_id": "t"}})["decision"]
-        game.step({"P1": decision["action"], "P2": 63})
-    assert (decision["predictions"], decision["trace"]["advisers"]) == ({"P2": 63}, {})
-    assert "level-1" not in decision["trace"]["forecasts"]["P2"]["weights"]
+        game.step({"P1": decision["action"], "P2": 63, "P3": 63})
+    assert (decision["predictions"], decision["trace"]["advisers"]) == ({"P2": 63, "P3": 63}, {})
+    assert "reflection" not in decision["trace"]["forecasts"]["P2"]["weights"] and "advice" not in decision["trace"]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +159,7 @@ def test_with_no_model_it_beats_simple_rivals(rival):
     assert decisions[-1]["reasoning"].startswith("Computed, not reasoned by a model")
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_with_no_model_it_outlasts_random_bidders_and_saves():
     games = [SurvivalAuction() for _ in range(2)]
     for seed, game in enumerate(games):
@@ -161,7 +169,7 @@ def test_with_no_model_it_outlasts_random_bidders_and_saves():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("own_name", [None, "guess-average", "test-undercut"])
+@pytest.mark.parametrize("own_name", [None, "guess-average", pytest.param("test-undercut", marks=pytest.mark.slow)])
 def test_a_huge_range_and_a_subclass_with_its_own_payoff(own_name):
     class Undercut(GuessAverage):
         if own_name:
@@ -203,8 +211,8 @@ def test_memory_of_the_first_format_still_works_and_a_later_one_is_refused():
     sample = json.loads((DATA / "strategist_memory_1.json").read_text(encoding="utf-8"))
     predictions = CHEAP.invoke({**sample, "task": "predict"})["decision"]["predictions"]
     assert predictions == {"shop": pytest.approx(75, abs=1), "bank": "no"}
-    sample["memory"]["strategist"]["version"] = 3
-    with pytest.raises(BadInput, match="format 3"):
+    sample["memory"]["strategist"]["version"] = 4
+    with pytest.raises(BadInput, match="format 4"):
         CHEAP.invoke({**sample, "task": "predict"})
 
 
@@ -213,23 +221,3 @@ def test_memory_of_the_second_format_keeps_its_rule_and_its_record():
     forecast = CHEAP.invoke({**sample, "task": "predict"})["decision"]["trace"]["forecasts"]["P2"]
     assert (forecast["median"], forecast["weights"]["rule"]) == (45, 0.878)
     assert forecast["notes"]["rule"] == "number = 0.5 * our_last_number + 10"
-
-
-def test_advisers_that_are_always_ahead_keep_to_the_allowance():
-    account, asked = spending.opened(), []
-    for _ in range(12):
-        account, reasons = spending.plan(
-            account, {}, {"k-level": {"P2": 20}, "som": {"P2": 50}}, {"k-level": 2, "som": 4}, refresh=100
-        )
-        asked.append(list(reasons))
-    assert sum(2 if name == "som" else 1 for names in asked[2:] for name in names) <= 10
-    assert sum("som" in names for names in asked[2:]) >= 3
-
-
-@pytest.mark.parametrize(("odds", "looks"), [(2, 5), (20, 10)])
-def test_only_a_clear_lead_earns_a_look_at_every_decision(odds, looks):
-    account, asked = spending.opened(), []
-    for _ in range(12):
-        account, reasons = spending.plan(account, {}, {"k-level": {"P2": odds}}, {"k-level": 2, "som": 4}, refresh=100)
-        asked.append(bool(reasons))
-    assert sum(asked[2:]) == looks

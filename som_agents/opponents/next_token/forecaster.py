@@ -57,7 +57,7 @@ class NextToken(Forecaster):
         self.client = ModelClient.to(model)
         self._continuer, self._rows, self._required = Continuer(self.client), rows, required
         self._room = min(table_chars, self.client.history_tokens)
-        self.is_local: bool = self.client.transport.profile.local
+        self.is_local = self._continuer.is_local
         self.cost = 1.0 if self.is_local else float(SAMPLES)
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:

@@ -1,12 +1,25 @@
-"""Forecasts and plans in words, for a decision's reasoning and for the model's prompt."""
+"""What the strategist asks of the model, and its forecasts and plans in words."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from som_agents.games.spaces import show
 from som_agents.llm.moves import show_moves
 from som_agents.llm.transcript import show_action
 from som_agents.opponents.mixture import Mixture
 from som_agents.planning.plan import Plan
+
+REFLECT = """{brief}
+
+Work out how {opponents} will play, and give your answer in these parts. Write null for any that you cannot give.
+"rule": for each opponent, a formula that gives its action in any round. Code will test it on the coming rounds.
+"forecast": each opponent's next action.{advice}
+
+{language}
+{evidence}"""
+ADVICE = '\n"advice": your own best {action} now, for the highest total payoff over the rest of the game.'
+EVIDENCE = "A rule for {opponent} may read: {inputs}. {feedback}"
+MOVE = "You forecast these moves by the others: {outlook}. Find your best response."
 
 _LIKELIEST_TOLD, _OPPONENTS_TOLD = 3, 20
 
@@ -24,10 +37,13 @@ def credits(forecasts: Mapping[str, Mixture]) -> str:
     return f" Carried by {', '.join(leaders)}." if leaders else ""
 
 
-def reasoning(plan: Plan) -> str:
+def reasoning(plan: Plan, advice: Mapping[str, Any] | None = None) -> str:
     against = outlook(plan.forecasts) or "no opponent"
     if plan.played:
         against = f"{show_moves(plan.played)} as played, and then {against}"
+    if advice and advice["followed"]:
+        own = f"Code alone would play {show_action(advice['planned'])}"
+        return f"The model's advice, at a weight of {advice['weight']:.0%}. {own}, against {against}."
     aim = f"best over {plan.rounds} rounds, against" if plan.rounds > 1 else "best response to"
     limit = f" {plan.limit}" if plan.limit else ""
     return f"Computed, not reasoned by a model: {aim} {against}.{credits(plan.forecasts)}{limit}"

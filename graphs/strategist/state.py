@@ -1,0 +1,41 @@
+"""What the strategist's steps hand each other."""
+
+from operator import or_
+from typing import Annotated, Any
+
+from typing_extensions import TypedDict
+
+from som_agents.graphs.agent import AgentState
+
+
+class Answer(TypedDict):
+    """What one adviser said."""
+
+    forecasts: dict[str, dict[str, list[Any]]]
+    """By opponent, then by hypothesis: the values, their chances and the note."""
+    memory: dict[str, Any]
+    trace: dict[str, Any]
+
+
+class StrategistState(AgentState):
+    asking: dict[str, str]
+    """The advisers to ask, each with the reason."""
+    answers: dict[str, Answer]
+    planned: dict[str, Any] | None
+    """The fields of the decision, if code could choose the move."""
+
+
+class Question(TypedDict):
+    view: dict[str, Any]
+    memory: dict[str, Any]
+    decision: dict[str, Any]
+    learned_to: int
+    asking: dict[str, str]
+
+
+class Answers(TypedDict):
+    answers: Annotated[dict[str, Answer], or_]
+
+
+class ThinkingState(Question, Answers):
+    pass
