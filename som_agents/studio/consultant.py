@@ -13,6 +13,7 @@ from langgraph.graph import START, StateGraph
 from pydantic import Field, create_model
 from typing_extensions import TypedDict
 
+from som_agents.core.concurrency import subgraph_step
 from som_agents.games import Negotiation, View
 from som_agents.games.negotiation_players import time_based
 from som_agents.graphs import Consultant, strategist
@@ -42,7 +43,8 @@ async def consultant(config: RunnableConfig) -> Agent:
 
 @cache
 def _build() -> Agent:
-    adviser, example = Consultant(strategist(llm=False), namespace=("som_agents", "studio")), _example()
+    agent, example = strategist(llm=False), _example()
+    adviser = Consultant(agent, namespace=("som_agents", "studio"))
 
     def view_of(state: _State) -> View:
         return View.of(state.get("view") or example)
@@ -67,7 +69,8 @@ def _build() -> Agent:
         moves=(list[Any], Field(_OFFERS[2:], description="Moves of ours to compare")),
     )
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(_State, input_schema=inputs, output_schema=_Output)
-    return graph.add_sequence([what_if, consult, profile]).add_edge(START, "what_if").compile(name="consultant")
+    steps: list[Any] = [what_if, ("consult", subgraph_step(consult, agent)), profile]
+    return graph.add_sequence(steps).add_edge(START, "what_if").compile(name="consultant")
 
 
 def _example() -> View:

@@ -94,6 +94,8 @@ def _settings_of(method: str) -> type[BaseModel]:
     fields: dict[str, Any] = {"seed": (int | None, Field(None, description="Makes a decision repeatable"))}
     for name, default in option_defaults(METHODS[method]).items():
         try:
+            if hints[name] is Any:  # A form gives a spec for it.
+                hints[name] = str | None
             TypeAdapter(hints[name]).json_schema()
             fields[name] = (hints[name], default)
         except PydanticUserError:
