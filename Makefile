@@ -2,19 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-fast test-slow check docs bench studio notebooks
+.PHONY: demo test test-all check docs bench studio notebooks
 
 demo: .venv/.base
 	$(BIN)/som-agents demo
 
-test: .venv/.dev browser firefox latex postgres
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" -n auto --maxprocesses 4 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-test-fast: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow and not heavy" -n auto --maxprocesses 4 --dist loadfile
+test: .venv/.dev browser
+	$(PYTEST) -m "not slow"
 
-test-slow: .venv/.dev
-	$(BIN)/pytest -m slow
+test-all: .venv/.dev browser firefox latex postgres
+	$(PYTEST)
 
 check: .venv/.dev
 	$(BIN)/ruff check .
@@ -25,7 +24,7 @@ check: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python docs/write_api.py
 
-# Run it on a quiet machine. docs/performance.md says what it needs, and how to add Inspect AI as a peer.
+# Run it on a quiet machine. docs/results.md says what it measures.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
 	$(BIN)/python -m benchmarks.scaling $(if $(BASELINE),--baseline $(BASELINE))
@@ -44,7 +43,7 @@ browser: .venv/.dev
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
 		|| $(BIN)/playwright install chromium
 
-# The report is tested in Firefox too, and its tables are compiled. Without these that is skipped, except in CI.
+# The report is tested in Firefox too, and its tables are compiled. Without these that is skipped.
 .PHONY: firefox latex
 firefox:
 	@command -v firefox-esr || command -v firefox \
@@ -56,7 +55,7 @@ latex:
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends texlive-latex-base; } \
 		|| echo "Install LaTeX to compile the report's tables."
 
-# The memory tests start a PostgreSQL server of their own. Without one they are skipped, except in CI.
+# The memory tests start a PostgreSQL server of their own. Without one they are skipped.
 .PHONY: postgres
 postgres:
 	@command -v initdb || ls /usr/lib/postgresql/*/bin/initdb 2>/dev/null \

@@ -6,15 +6,68 @@ Prints the statistics as JSON, and writes moves.csv and figure.svg.
 import argparse
 import csv
 import json
+import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import kendalltau, spearmanr
 
 from som_agents import chat_model
 from som_agents.core.errors import BadInput, SomError
-from som_agents.entropy_study import Observation, grouped, observe, summarize
+from som_agents.entropy_study import Observation, observe
+from som_agents.results.statistics import interval
+
+GROUPS = ("suboptimal", "moderate", "near-optimal")
+_RESAMPLES = 1000
+
+
+def summarize(rows: Sequence[Observation]) -> dict[str, Any]:
+    """Rank correlations, and the mean entropy of each group of moves."""
+    if not rows:
+        raise BadInput("The model gave no usable move on any board.")
+    return {
+        "boards": len(rows),
+        "entropy_sources": sorted({row["entropy_source"] for row in rows}),
+        "optimal_moves": _mean([float(row["percentile"] == 100) for row in rows if row["can_err"]], 1),
+        "all_boards": _correlations(rows),
+        "boards_with_a_wrong_move": _correlations([row for row in rows if row["can_err"]]),
+        "entropy": {name: _mean(entropies, math.inf) for name, entropies in grouped(rows).items()},
+    }
+
+
+def grouped(rows: Sequence[Observation]) -> dict[str, list[float]]:
+    """The entropies of the moves in each third of the percentile scale."""
+    thirds = [min(2, int(row["percentile"] * 3 / 100 + 1e-9)) for row in rows]
+    return {
+        name: [row["entropy"] for row, third in zip(rows, thirds, strict=True) if third == index]
+        for index, name in enumerate(GROUPS)
+    }
+
+
+def _mean(values: list[float], ceiling: float) -> dict[str, Any] | None:
+    if not values:
+        return None
+    low, high = interval(values, (0, ceiling))
+    return {"mean": fmean(values), "low": low, "high": high, "n": len(values)}
+
+
+def _correlations(rows: Sequence[Observation]) -> dict[str, Any] | None:
+    """With 95% bootstrap intervals. None if entropy or optimality never varies."""
+    pairs = np.array([[row["entropy"], row["percentile"]] for row in rows])
+    if len(rows) < 3 or not np.ptp(pairs, axis=0).all():
+        return None
+    draws = pairs[np.random.default_rng(0).integers(len(rows), size=(_RESAMPLES, len(rows)))]
+    found: dict[str, Any] = {"n": len(rows)}
+    for name, test in (("spearman", spearmanr), ("kendall", kendalltau)):
+        value, p = test(*pairs.T)
+        low, high = np.quantile([test(*draw.T)[0] for draw in draws if np.ptp(draw, axis=0).all()], [0.025, 0.975])
+        found[name] = {"value": float(value), "low": float(low), "high": float(high), "p_value": float(p)}
+    return found
 
 
 def draw(rows: list[Observation], path: Path) -> None:
@@ -38,6 +91,7 @@ def main() -> None:
     parser.add_argument("--boards", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--context", choices=["none", "fixed", "entropy"], default="none")
+    parser.add_argument("--entropy", choices=["vocabulary", "legal"], default="vocabulary")
     parser.add_argument("--out", type=Path, default=Path("runs/entropy-study"))
     given = parser.parse_args()
 
@@ -50,7 +104,7 @@ def main() -> None:
         print(f"\r{len(rows)} of {given.boards} boards answered", end="", file=sys.stderr)
 
     model = chat_model(given.model, base_url=given.base_url)
-    rows = observe(model, given.boards, given.seed, save, context=given.context)
+    rows = observe(model, given.boards, given.seed, save, context=given.context, entropy=given.entropy)
     print(f". See {given.out}", file=sys.stderr)
     print(json.dumps(summarize(rows), indent=2))
     draw(rows, given.out / "figure.svg")

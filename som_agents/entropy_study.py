@@ -1,11 +1,8 @@
 """Is a model less sure of its worse moves? Figure 1 of Entropy-Guided In-Context Learning."""
 
-import math
-from collections.abc import Callable, Sequence
-from statistics import fmean
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from langchain_core.language_models import BaseChatModel
 from typing_extensions import TypedDict
 
@@ -18,11 +15,8 @@ from som_agents.games.tic_tac_toe import TicTacToe, open_boards, open_views
 from som_agents.games.view import View
 from som_agents.graphs.entropy import entropy_cot
 from som_agents.llm import NoAnswer
-from som_agents.results.statistics import interval
 
-GROUPS = ("suboptimal", "moderate", "near-optimal")
-QUANTILES = (0.75, 0.9)
-_AT_A_TIME, _RESAMPLES = 16, 1000
+_AT_A_TIME = 16
 
 
 class Observation(TypedDict):
@@ -69,30 +63,6 @@ def observe(
     return rows
 
 
-def summarize(rows: Sequence[Observation]) -> dict[str, Any]:
-    """Rank correlations, the mean entropy of each group of moves, and thresholds that suit the model."""
-    if not rows:
-        raise BadInput("The model gave no usable move on any board.")
-    return {
-        "boards": len(rows),
-        "entropy_sources": sorted({row["entropy_source"] for row in rows}),
-        "optimal_moves": _mean([float(row["percentile"] == 100) for row in rows if row["can_err"]], 1),
-        "all_boards": _correlations(rows),
-        "boards_with_a_wrong_move": _correlations([row for row in rows if row["can_err"]]),
-        "entropy": {name: _mean(entropies, math.inf) for name, entropies in grouped(rows).items()},
-        "thresholds": np.quantile([row["entropy"] for row in rows], QUANTILES).round(3).tolist(),
-    }
-
-
-def grouped(rows: Sequence[Observation]) -> dict[str, list[float]]:
-    """The entropies of the moves in each third of the percentile scale."""
-    thirds = [min(2, int(row["percentile"] * 3 / 100 + 1e-9)) for row in rows]
-    return {
-        name: [row["entropy"] for row, third in zip(rows, thirds, strict=True) if third == index]
-        for index, name in enumerate(GROUPS)
-    }
-
-
 def _observation(view: View, step: dict[str, Any]) -> Observation:
     values = TicTacToe.move_values(view)
     own = values[view.legal["options"].index(step["action"])]
@@ -104,26 +74,3 @@ def _observation(view: View, step: dict[str, Any]) -> Observation:
         percentile=100 * (sum(value <= own for value in values) - 1) / (len(values) - 1),
         can_err=len(set(values)) > 1,
     )
-
-
-def _mean(values: list[float], ceiling: float) -> dict[str, Any] | None:
-    if not values:
-        return None
-    low, high = interval(values, (0, ceiling))
-    return {"mean": fmean(values), "low": low, "high": high, "n": len(values)}
-
-
-def _correlations(rows: Sequence[Observation]) -> dict[str, Any] | None:
-    """With 95% bootstrap intervals. None if entropy or optimality never varies."""
-    from scipy.stats import kendalltau, spearmanr
-
-    pairs = np.array([[row["entropy"], row["percentile"]] for row in rows])
-    if len(rows) < 3 or not np.ptp(pairs, axis=0).all():
-        return None
-    draws = pairs[np.random.default_rng(0).integers(len(rows), size=(_RESAMPLES, len(rows)))]
-    found: dict[str, Any] = {"n": len(rows)}
-    for name, test in (("spearman", spearmanr), ("kendall", kendalltau)):
-        value, p = test(*pairs.T)
-        low, high = np.quantile([test(*draw.T)[0] for draw in draws if np.ptp(draw, axis=0).all()], [0.025, 0.975])
-        found[name] = {"value": float(value), "low": float(low), "high": float(high), "p_value": float(p)}
-    return found

@@ -7,8 +7,9 @@ import pytest
 from langchain_core.messages import AIMessage
 
 import som_agents
+from benchmarks.entropy_study import summarize
 from som_agents.core.errors import BadInput
-from som_agents.entropy_study import observe, summarize
+from som_agents.entropy_study import observe
 from som_agents.games import GuessAverage
 from som_agents.games.board_players import minimax
 from som_agents.games.connect_four import ConnectFour
@@ -272,7 +273,7 @@ def test_branches_run_together_on_a_server_that_ignores_logprobs():
 
 
 def test_the_study_finds_a_link_where_there_is_one(monkeypatch):
-    monkeypatch.setattr("som_agents.entropy_study._RESAMPLES", 50)
+    monkeypatch.setattr("benchmarks.entropy_study._RESAMPLES", 50)
 
     def player(prompt, schema):
         view = view_of(board_in(prompt))
