@@ -5,6 +5,7 @@ They are read token by token from a local model, or from a server's /completions
 
 import json
 import math
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -148,7 +149,10 @@ class Continuer:
             request = Request(self._transport.name, [("system", _RULES), ("user", prompt)], form, seed, 1.0, not number)
             return await self._transport.send(request, context.get("journal"), f"{step}#{number}")
 
-        replies = [await sample(0), *await together(map(sample, range(1, SAMPLES)))]
+        first = await sample(0)
+        if first.top_tokens and (found := _variants(first.top_tokens, legal)):
+            return found, "logprobs"
+        replies = [first, *await together(map(sample, range(1, SAMPLES)))]
         found = [(value, 1.0) for reply in replies if (value := _value(reply.text, legal)) is not None]
         self._has_answered |= bool(found)
         if not self._has_answered:
@@ -157,6 +161,30 @@ class Continuer:
                 f"{legal.describe()}. It began {replies[0].text[:60]!r}. Use another model for next-token."
             )
         return found, "samples"
+
+
+def _variants(answer: list[Any], legal: Space) -> Chances:
+    """The answers that differ from the one drawn in a single token. A chat cannot be made to go on from any other."""
+    tokens, found, reached = [token for token, _ in answer], Chances(), 1.0
+    for at, (token, others) in enumerate(answer):
+        before, after = "".join(tokens[:at]), "".join(tokens[at + 1 :])
+        if not (before + token).strip(' :"'):
+            continue
+        for other, chance in others or ():
+            if other != token:
+                values = _meant(before + other, after, legal)
+                found += [(value, reached * chance / len(values)) for value in values]
+        reached *= dict(others or ()).get(token, 0 if others else 1)
+    return found + [(value, reached) for value in _meant("".join(tokens), "", legal)]
+
+
+def _meant(start: str, rest: str, legal: Space) -> list[Any]:
+    if legal["kind"] == "number":
+        number = re.match(r'[\s":]*(-?\d+(\.\d+)?)', start + rest)
+        return [value] if number and (value := _value(number[1], legal)) is not None else []
+    written, names = start.lstrip(" :"), [json.dumps(option, ensure_ascii=False) for option in legal["options"]]
+    pairs = zip(names, legal["options"], strict=True)
+    return [option for name, option in pairs if written and (name.startswith(written) or written.startswith(name))]
 
 
 def _value(text: str, legal: Space) -> Any:
@@ -189,7 +217,9 @@ class _Completions(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         asked = {"model": self.chat.model_name, "prompt": messages[-1].content, "max_tokens": 1, "logprobs": 20}
         try:
-            reply = self.chat.root_client.completions.create(**asked).to_dict(warnings=False)
+            reply = (
+                self.chat.root_client.with_options(max_retries=0).completions.create(**asked).to_dict(warnings=False)
+            )
         except Exception as error:
             if getattr(error, "status_code", None) in _NO_SUCH_ROUTE:
                 raise _NoLogprobs from None

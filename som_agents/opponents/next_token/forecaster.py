@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from langchain_core.exceptions import ContextOverflowError
 from pydantic import Field as Bounds
 
-from som_agents.core.concurrency import Step, together
+from som_agents.core.concurrency import run_blocking, together
 from som_agents.core.options import check_options
 from som_agents.games.spaces import Space, is_number
 from som_agents.games.view import Event, View
@@ -61,11 +61,7 @@ class NextToken(Forecaster):
         self.cost = 1.0 if self.is_local else float(SAMPLES)
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:
-        async def ask(_: None) -> Forecast | None:
-            return await self.aforecast(view, opponent, state)
-
-        made: Forecast | None = Step(ask).invoke(None)
-        return made
+        return run_blocking(self.aforecast(view, opponent, state))
 
     async def aforecast(self, view: View, opponent: str, state: State) -> Forecast | None:
         async def of_field(field: Field) -> Forecast | None:

@@ -16,7 +16,7 @@ _MOST_VARIABLES, _MOST_REMEMBERED, _MOST_READ = 12, 80, 512
 
 def remember(view: View, event: Event, state: State) -> None:
     """Keep the opponent's rows for later episodes."""
-    rows = state.episode.setdefault("earlier", state.opponent.get("rows", [])) and state.opponent["rows"]
+    state.episode.setdefault("earlier", rows := state.opponent.get("rows", []))
     ours = next((e["action"] for e in reversed(view.history) if e["player"] == view.seat), None)
     entry = {key: part for key, part in event.items() if key not in ("id", "result")}
     state.opponent["rows"] = [*rows, entry | {"ours": ours}][-_MOST_REMEMBERED:]
@@ -60,7 +60,8 @@ def _varying(entries: Sequence[Entry], variables: Mapping[str, Any]) -> list[str
     """A variable that has never changed for any player says no more than the player's name, and costs tokens."""
     given = [(entry["player"], entry["variables"]) for entry in entries]
     changes = {name: {(player, repr(known[name])) for player, known in given if name in known} for name in variables}
-    return [name for name, pairs in changes.items() if len(pairs) > len(dict(pairs))][:_MOST_VARIABLES]
+    varying = [name for name, pairs in changes.items() if len(pairs) > len(dict(pairs)) and name != "round"]
+    return varying[:_MOST_VARIABLES]
 
 
 def _table(entries: Sequence[Entry], field: Field, beside: str, names: Sequence[str]) -> list[list[Any]]:
