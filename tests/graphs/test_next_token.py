@@ -179,7 +179,7 @@ def test_a_server_is_asked_in_the_best_way_that_it_has(server, way, requests):
     with Server(server) as running:
         made = forecast(chat_model("openai:m", base_url=running.url), duel([110, 115]))
     assert way in made.note and len(running.requests) == requests
-    expected = {120: 1} if way == "samples" else {120: 0.75, 130: 0.25}
+    expected = {120: 1} if way == "samples" else {120: 0.7 / 0.9, 130: 0.2 / 0.9}
     assert dict(made.likeliest(9)) == pytest.approx(expected)
 
 

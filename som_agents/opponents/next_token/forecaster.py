@@ -29,7 +29,6 @@ TableChars = Annotated[int, Bounds(ge=100)]
 TABLE_CHARS = 3000
 
 _TITLE_CHARS = 400
-_UNSEEN_OPTIONS = 0.01
 
 
 class NextToken(Forecaster):
@@ -109,7 +108,9 @@ class NextToken(Forecaster):
                 self.client.transport.profile.notice("is left out of next-token forecasts", str(error).rstrip("."))
                 self._room = room = 0
             else:
-                return _forecast(found, legal, f"from {way}, after {len(shown)} rows") if found else None
+                if made := spelling.forecast(found) if found else None:
+                    made.note = f"from {way}, after {len(shown)} rows"
+                return made
         return None
 
     def _fitting(self, lines: list[str], rows: Sequence[Row], last: Row, room: int) -> list[str]:
@@ -131,15 +132,3 @@ def _start(values: Row) -> str:
 
 def _is_given(value: Any) -> bool:
     return value is not None
-
-
-def _forecast(found: Sequence[tuple[Any, float]], legal: Space, note: str) -> Forecast:
-    total = sum(chance for _, chance in found)
-    if legal["kind"] == "choice":
-        options = legal["options"]
-        chances = [sum(chance for value, chance in found if value == option) for option in options]
-        return Forecast(options, [chance + total * _UNSEEN_OPTIONS / len(options) for chance in chances], note=note)
-    merged: dict[Any, float] = {}
-    for value, chance in sorted(map(tuple, found)):
-        merged[value] = merged.get(value, 0) + chance
-    return Forecast(list(merged), list(merged.values()), note=note)

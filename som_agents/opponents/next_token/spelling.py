@@ -5,10 +5,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from som_agents.games.spaces import Space, is_number, show
+from som_agents.llm.continuation import Chances
+from som_agents.opponents.contract import Forecast
 from som_agents.opponents.fields import family_of
+from som_agents.opponents.numbers import nearest
 
 _MOST_CHARS, _MOST_DIGITS, _DIGITS_KEPT = 40, 15, 5
+_TRUST_IN_A_LEAP, _TAIL, _UNREAD = 0.1, 0.05, 0.01
 _NOT_PLAIN = re.compile(r"[^\w.+\-/:%$']+")
 
 
@@ -29,6 +35,7 @@ class Digits:
         # After a space, since a comma and a minus sign would be joined into one token.
         self._sign = " +" if min(seen) < 0 else ""
         self.shape = self._sign + "0" * width + ("." + "0" * self._decimals) * bool(self._decimals)
+        self._seen, self._room = sorted(set(map(self.write, seen))), 2 * largest
 
     def write(self, value: float) -> str:
         digits = f"{abs(value):0{len(self.shape) - len(self._sign)}.{self._decimals}f}"
@@ -40,9 +47,18 @@ class Digits:
         return text + "." * self.shape[len(text) :].startswith("."), len(text) == len(self.shape)
 
     def values(self, stem: str) -> list[Any]:
-        """The middle of the range that it leaves. What lies beyond a legal limit falls on it."""
-        number = float(stem + self.shape[len(stem) :].replace("0", "5", 1))
-        return [min(max(round(number) if self.legal["whole"] else number, self.legal["min"]), self.legal["max"])]
+        """Those seen in the range that it leaves, or else its middle. What lies beyond a legal limit falls on it."""
+        middle = stem + self.shape[len(stem) :].replace("0", "5", 1)
+        numbers = map(float, [text for text in self._seen if text.startswith(stem)] or [middle])
+        return [nearest(number, self.legal) for number in numbers]
+
+    def forecast(self, found: Chances) -> Forecast:
+        """A small model's tails are too heavy, so they are cut as in nucleus sampling."""
+        values, places = np.unique([value for value, _ in found], return_inverse=True)
+        chances = np.bincount(places, [chance for _, chance in found])
+        chances[np.abs(values) > self._room] *= _TRUST_IN_A_LEAP
+        kept = np.diff(np.clip(chances.cumsum() / chances.sum(), _TAIL, 1 - _TAIL), prepend=_TAIL)
+        return Forecast(values[kept > 0], kept[kept > 0].tolist())
 
 
 class Words:
@@ -63,6 +79,12 @@ class Words:
 
     def values(self, stem: str) -> list[Any]:
         return [option for name, option in self.options.items() if name.startswith(stem)]
+
+    def forecast(self, found: Chances) -> Forecast:
+        """No option is ruled out, since only the likeliest tokens are read."""
+        options = self.legal["options"]
+        least = _UNREAD * sum(chance for _, chance in found) / len(options)
+        return Forecast(options, [least + sum(p for value, p in found if value == option) for option in options])
 
 
 def spelling_of(legal: Space, seen: Sequence[Any]) -> Digits | Words | None:
