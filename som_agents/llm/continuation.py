@@ -82,7 +82,10 @@ class Continuer:
 
     def __init__(self, client: ModelClient) -> None:
         self._transport, profile = client.transport, client.transport.profile
-        self._completions = transport_to(_Completions.of(profile.model)) if profile.is_unknown_server else None
+        shared = {name: getattr(profile.model, name) for name in ("metadata", "rate_limiter")}
+        is_open = profile.is_unknown_server and hasattr(profile.model, "root_client")
+        route = _Completions(chat=profile.bare_model, name=profile.name, **shared) if is_open else None
+        self._completions = route and transport_to(route)
         self._has_answered = False
         self.is_local = bool(profile.local and hasattr(profile.model, "read"))
 
@@ -205,10 +208,8 @@ class _Completions(BaseChatModel):
     """
 
     chat: Any
-
-    @classmethod
-    def of(cls, chat: BaseChatModel) -> "_Completions":
-        return cls(chat=chat, name=chat.name, metadata=chat.metadata, rate_limiter=chat.rate_limiter)
+    max_tokens: int = 2
+    """What a lost request is charged for. It asks for 1, but a reply that reaches the limit counts as cut off."""
 
     @property
     def _llm_type(self) -> str:
@@ -217,9 +218,7 @@ class _Completions(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         asked = {"model": self.chat.model_name, "prompt": messages[-1].content, "max_tokens": 1, "logprobs": 20}
         try:
-            reply = (
-                self.chat.root_client.with_options(max_retries=0).completions.create(**asked).model_dump(warnings=False)
-            )
+            reply = self.chat.root_client.completions.create(**asked).model_dump(warnings=False)
         except Exception as error:
             if getattr(error, "status_code", None) in _NO_SUCH_ROUTE:
                 raise _NoLogprobs from None

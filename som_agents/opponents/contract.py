@@ -105,6 +105,8 @@ class Forecaster:
         cost: What a forecast costs, in model calls for each opponent. Above 0, it is asked only when worth that.
         looks_ahead: Whether the planner asks it about later rounds too. Turn that off if it is slow, or if it reads
             more of the history than `context` can sum up.
+        averaged: Whether its numbers are averaged with the others' mixture, and do not compete with them. That suits
+            one that is seldom exact and errs in other ways than they do.
 
     Example:
         >>> class AllIn(Forecaster):
@@ -118,6 +120,7 @@ class Forecaster:
     prior: float = 1.0
     cost: float = 0.0
     looks_ahead: bool = True
+    averaged: bool = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

@@ -9,9 +9,9 @@ from som_agents.games.spaces import Space, is_number
 from som_agents.games.view import Event, View
 from som_agents.opponents import guarded
 from som_agents.opponents.contract import Forecast, Forecaster, State
-from som_agents.opponents.fields import Field, fields_of, legal_of
+from som_agents.opponents.fields import Field, family_of, fields_of, legal_of
 from som_agents.opponents.guarded import Opinions, copied
-from som_agents.opponents.mixing import Mixer, NumberMixer, mixer_for
+from som_agents.opponents.mixing import ChoiceMixer, Mixer, NumberMixer, SimilarityMixer
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.positions import positions
 
@@ -114,9 +114,14 @@ class Ensemble:
 
     def mixer(self, opponent: str, field: Field, opinions: Opinions) -> Mixer | None:
         (lasting, episode), members = self._entries(opponent), opinions.get(field.key, {})
-        priors = {name: self.forecasters[name.partition("/")[0]].prior for name in members}
-        record, recent = lasting["weights"].get(field.key, {}), episode["recent"].get(field.key, ())
-        return mixer_for(field.legal, members, priors, record, recent, episode["misses"].get(field.key, ()))
+        owners = {name: self.forecasters[name.partition("/")[0]] for name in members}
+        priors, record = {name: owners[name].prior for name in members}, lasting["weights"].get(field.key, {})
+        if (family := family_of(field.legal)) == "number":
+            recent, misses = (episode[part].get(field.key, ()) for part in ("recent", "misses"))
+            averaged = [name for name in members if owners[name].averaged]
+            return NumberMixer(field.legal, members, priors, record, recent, misses, averaged)
+        kind = ChoiceMixer if family == "choice" else SimilarityMixer
+        return kind(field.legal, members, priors, record) if members else None
 
     def standings(self, view: View, opponent: str) -> dict[str, float]:
         """The weight of every hypothesis that has been scored on such an action, whether or not it speaks now."""

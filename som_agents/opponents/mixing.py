@@ -6,18 +6,17 @@ precise it is.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import Space, is_number
+from som_agents.games.spaces import Space
 from som_agents.opponents.contract import Forecast
-from som_agents.opponents.fields import family_of
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.similarity import similarity
-from som_agents.opponents.track_record import Floats, TrackRecord, scored, weights_of
+from som_agents.opponents.track_record import Floats, TrackRecord, reweighed, scored, weights_of
 
 ANYTHING = "/anything"
 """The hypothesis that every legal number is as likely."""
@@ -29,6 +28,8 @@ _WIDTHS = np.array([0, 0.006, 0.015, 0.035, 0.08, 0.2])
 # Where misses are small beside that size, the widths shrink by these powers. The widest stays, to allow for a jump.
 _SHRINKING = np.array([1, 1, 1, 1, 0.3, 0])
 _SIZE_IN_MISSES, _FEWEST_MISSES, _MOST_SHRUNK = 40, 3, 1e-6
+# How far the mixture may move toward an averaged forecast.
+_PULLS = np.linspace(0, 1, 5)
 _DRAWS = 512
 _PICKS = (np.arange(_DRAWS) + 0.5) / _DRAWS
 # Steps of the golden ratio cover the interval evenly in any stretch, so a forecast needs no seed.
@@ -55,20 +56,21 @@ class Mixer(ABC):
     def scored(self, action: Any) -> TrackRecord:
         return scored(self.record, self.priors, self.likelihoods(action), self.share)
 
-    def mixture(self) -> Mixture:
-        weights = self.weights()
-        shares = dict(zip(self.priors, weights.sum(axis=1).tolist(), strict=True))
-        return Mixture(*self.distribution(weights), shares, self.members, ordered=isinstance(self, NumberMixer))
-
     @abstractmethod
     def likelihoods(self, action: Any) -> Floats: ...
 
     @abstractmethod
-    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]: ...
+    def mixture(self) -> Mixture: ...
+
+    def _shares(self, weights: Floats) -> dict[str, float]:
+        return dict(zip(self.priors, weights.sum(axis=1).tolist(), strict=True))
 
 
 class NumberMixer(Mixer):
-    """Logistic curves around each forecast number, cut off at the legal range, beside `ANYTHING`."""
+    """Logistic curves around each forecast number, cut off at the legal range, beside `ANYTHING`.
+
+    The quantiles of that mixture are then moved toward those of each `averaged` forecast, as far as has paid so far.
+    """
 
     degrees = len(_WIDTHS)
 
@@ -80,8 +82,12 @@ class NumberMixer(Mixer):
         record: TrackRecord,
         recent: Sequence[float],
         misses: Sequence[float],
+        averaged: Collection[str],
     ) -> None:
-        super().__init__(legal, members, {**priors, ANYTHING: 1.0}, record)
+        """The opponent's `recent` numbers and our `misses` of them set the blur's scale."""
+        self.averaged = {name: members[name] for name in averaged}
+        members = {name: member for name, member in members.items() if name not in averaged}
+        super().__init__(legal, members, {name: priors[name] for name in members} | {ANYTHING: 1.0}, record)
         self.low, self.high = float(legal["min"]), float(legal["max"])
         span = self.high - self.low
         # A legal range can be far wider than the numbers that anyone plays.
@@ -95,6 +101,33 @@ class NumberMixer(Mixer):
         for member in members.values():
             self.low, self.high = min(self.low, *member.values), max(self.high, *member.values)
         self.widths = np.maximum(_WIDTHS * size * shrunk**_SHRINKING, self.half_step / 4)
+
+    def scored(self, action: Any) -> TrackRecord:
+        record = dict(super().scored(action))
+        middle = float(np.median(self._draws(self.weights()))) if self.averaged else 0.0
+        for name, forecast in self.averaged.items():
+            gap, even = forecast.quantile(0.5) - middle, np.ones(len(_PULLS))
+            errors = np.abs(middle + _PULLS * gap - action)
+            likelihoods = np.exp(-errors / (errors.mean() or 1))
+            record[name] = reweighed(np.array(self.record.get(name, even)), likelihoods, even, self.share).tolist()
+            middle += self._pull(name) * gap
+        return record
+
+    def mixture(self) -> Mixture:
+        weights = self.weights()
+        draws, shares = np.sort(self._draws(weights)), self._shares(weights)
+        for name, forecast in self.averaged.items():
+            pull = self._pull(name)
+            draws = (1 - pull) * draws + pull * np.array(forecast.quantiles(_PICKS.tolist()))
+            shares = {other: share * (1 - pull) for other, share in shares.items()} | {name: pull}
+        found, counts = np.unique(draws.round() if self.legal["whole"] else draws, return_counts=True)
+        values = list(map(int, found.tolist())) if self.legal["whole"] else found.tolist()
+        return Mixture(values, (counts / _DRAWS).tolist(), shares, {**self.members, **self.averaged}, ordered=True)
+
+    def _pull(self, name: str) -> float:
+        """The median by weight, so that it comes to be exactly nothing where the mixture is always right."""
+        weights = np.cumsum(self.record.get(name, np.ones(len(_PULLS))))
+        return float(_PULLS[np.searchsorted(weights, weights[-1] / 2)]) if self.members else 1.0
 
     def miss(self, action: float) -> float | None:
         """How far the leading hypothesis was from the action. None for a hit, which says nothing of a miss's size."""
@@ -120,7 +153,7 @@ class NumberMixer(Mixer):
         found[-1] = 2 * self.half_step / (high - low + 2 * self.half_step)
         return found
 
-    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]:
+    def _draws(self, weights: Floats) -> Floats:
         values, chances, owners = self._atoms()
         masses = np.vstack([weights[owners] * chances[:, None], weights[-1]])
         atom, width = np.divmod(np.searchsorted(masses.cumsum(), _PICKS), self.degrees)
@@ -128,9 +161,7 @@ class NumberMixer(Mixer):
         margin = 0.5 * self.legal["whole"]
         even = self.low - margin + _SPREAD * (self.high - self.low + 2 * margin)
         draws = np.where(atom == len(values), even, centres[atom, width] + _NOISE * self.widths[width])
-        draws = np.clip(draws.round() if self.legal["whole"] else draws, self.low, self.high)
-        found, counts = np.unique(draws, return_counts=True)
-        return list(map(int, found.tolist())) if self.legal["whole"] else found.tolist(), (counts / _DRAWS).tolist()
+        return np.asarray(np.clip(draws.round() if self.legal["whole"] else draws, self.low, self.high))
 
     def _centres(self, values: Floats, chances: Floats, owners: Any) -> Floats:
         """Where each number's curve lies at each degree.
@@ -164,9 +195,10 @@ class ChoiceMixer(Mixer):
         chances = self.table()[:, options.index(action)] if action in options else np.zeros(len(self.members))
         return np.asarray((chances[:, None] * TRUST + (1 - TRUST) / len(options)) ** self.emphasis)
 
-    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]:
-        chances = (weights @ TRUST) @ self.table()
-        return self.legal["options"], (chances + (1 - chances.sum()) / len(chances)).tolist()
+    def mixture(self) -> Mixture:
+        chances = ((weights := self.weights()) @ TRUST) @ self.table()
+        chances += (1 - chances.sum()) / len(chances)
+        return Mixture(self.legal["options"], chances.tolist(), self._shares(weights), self.members)
 
     def table(self) -> Floats:
         """Each hypothesis's chance of each option."""
@@ -185,13 +217,13 @@ class SimilarityMixer(Mixer):
         ]
         return np.array([[math.exp(4 * nearness)] for nearness in near])
 
-    def distribution(self, weights: Floats) -> tuple[list[Any], list[float]]:
-        values, chances = {}, dict[str, float]()
-        for member, weight in zip(self.members.values(), weights[:, 0].tolist(), strict=True):
+    def mixture(self) -> Mixture:
+        values, chances, shares = {}, dict[str, float](), self._shares(self.weights())
+        for member, weight in zip(self.members.values(), shares.values(), strict=True):
             for value, chance in zip(member.values, member.chances, strict=True):
                 values[repr(value)] = value
                 chances[repr(value)] = chances.get(repr(value), 0) + weight * chance
-        return list(values.values()), list(chances.values())
+        return Mixture(list(values.values()), list(chances.values()), shares, self.members)
 
 
 def chances_of(forecast: Forecast, options: list[Any]) -> list[float]:
@@ -201,18 +233,3 @@ def chances_of(forecast: Forecast, options: list[Any]) -> list[float]:
     for place, value in enumerate(forecast.values):
         chances[options.index(value)] += forecast.chances[place]
     return chances
-
-
-def mixer_for(
-    legal: Space,
-    members: Mapping[str, Forecast],
-    priors: Mapping[str, float],
-    record: TrackRecord,
-    recent: Sequence[float],
-    misses: Sequence[float],
-) -> Mixer | None:
-    """None if nothing can be said. The opponent's `recent` numbers and our `misses` of them set the blur's scale."""
-    family = family_of(legal)
-    if family == "number":
-        return NumberMixer(legal, members, priors, record, [number for number in recent if is_number(number)], misses)
-    return (ChoiceMixer if family == "choice" else SimilarityMixer)(legal, members, priors, record) if members else None

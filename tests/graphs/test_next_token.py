@@ -13,7 +13,9 @@ from som_agents.games import Choice, GuessAverage, Number, Offer, Text, View
 from som_agents.graphs import NextToken, check_forecaster, next_token
 from som_agents.llm.continuation import MOST_STEMS, SAMPLES, walk
 from som_agents.opponents.contract import State
+from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.next_token.spelling import Words, spelling_of
+from som_agents.opponents.numbers import NumberPatterns
 from tests.support.models import TINY_MODEL, ScriptedModel, replying
 from tests.support.server import FakeServer
 
@@ -129,6 +131,19 @@ def test_a_model_that_gives_nothing_usable_is_named(caplog):
     optional = NextToken(model := replying("I like trains."), required=False)
     assert [optional.forecast(duel([100]), "them", State()) for _ in range(3)] == [None] * 3
     assert len(model.calls) == SAMPLES and "left out" in caplog.text
+
+
+def test_the_ensemble_averages_it_with_the_others_for_as_long_as_that_pays():
+    def point(prices, said):
+        ensemble = Ensemble([NumberPatterns(), NextToken(replying({"answer": said}))], {}, {}, {})
+        for length in range(1, len(prices) + 1):
+            ensemble.learn(view := duel(prices[:length]), view.history[-2:])
+            made = ensemble.expect(view, asyncio.run(ensemble.consult(view)))["them"]
+        return made.point, made.weights["next-token/next-token"]
+
+    assert point([200], 300)[1] == 0.5
+    assert point([200] * 4, 300) == (200, 0)
+    assert point([150, 190, 120, 260, 200], 200)[1] >= 0.5
 
 
 def test_bad_options_are_refused():

@@ -47,7 +47,7 @@ class NextToken(Forecaster):
         'next-token'
     """
 
-    prior, looks_ahead = 4.0, False
+    prior, looks_ahead, averaged = 4.0, False, True
 
     def __init__(
         self, model: Model, *, table_chars: TableChars = TABLE_CHARS, rows: Rows = "recent", required: bool = True
