@@ -218,7 +218,7 @@ class _Completions(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         asked = {"model": self.chat.model_name, "prompt": messages[-1].content, "max_tokens": 1, "logprobs": 20}
         try:
-            reply = self.chat.root_client.completions.create(**asked).model_dump(warnings=False)
+            reply = self.chat.root_client.post("/completions", body=asked, cast_to=object)
         except Exception as error:
             if getattr(error, "status_code", None) in _NO_SUCH_ROUTE:
                 raise _NoLogprobs from None
