@@ -56,13 +56,23 @@ class LearnedModel(OpponentModel):
         super().__init__(data, source=source)
         if "learned" not in self.data:
             raise BadInput(f"{source} was not learned from a log. Make one with: som-agents learn")
+        if isinstance(old := self.data["learned"].get("timelines"), dict):
+            self.data["learned"]["timelines"] = [{"actor": actor, **timeline} for actor, timeline in old.items()]
 
     @property
     def report(self) -> dict[str, Any]:
         """What `som-agents learn --json` prints."""
         return self.data["learned"]["report"]
 
-    def forecast(self, rows: Source, *, coverage: float = COVERAGE, decimal: Mark | None = None) -> "DataFrame":
+    def forecast(
+        self,
+        rows: Source,
+        *,
+        coverage: float = COVERAGE,
+        decimal: Mark | None = None,
+        date_format: str | None = None,
+        encoding: str | None = None,
+    ) -> "DataFrame":
         """A forecast for each row, from its observations and the earlier rounds. Its own action may be empty.
 
         A number has an interval from `low` to `high`, and a choice or a trait its `chance` and the `likely` options.

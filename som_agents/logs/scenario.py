@@ -61,6 +61,7 @@ class Scenario:
     episode: str
     actors: dict[str, Outlook]
     notices: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def to_frame(self) -> "DataFrame":
         """One row for each actor and period."""
@@ -127,7 +128,7 @@ def scenario_of(
             raise BadInput(f"{player} took no part in the last rounds of the log, so it has no next period.")
     words = {names[name]: _in_words(usual.input(name), changed.input(name), change) for name, change in changes.items()}
     words |= {name_key(name): str(value) for name, value in settings.items() if name_key(name) in unused}
-    return Scenario(words, periods, episode, actors, notices)
+    return Scenario(words, periods, episode, actors, notices, dict(settings))
 
 
 def _episode(learned: Learned, player: str | None, episode: str | None) -> str:

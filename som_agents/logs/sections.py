@@ -1,25 +1,20 @@
-"""A learned model's report and scenario as sentences and tables, which the terminal and the page both show."""
+"""A learned model's report as sentences and tables, which the terminal and the page both show."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from som_agents.games.spaces import show
-from som_agents.logs.scenario import Outlook, Scenario
 from som_agents.opponents.learned.learned import Learned
 
-_ROWS_OF_A_TRAIT = 12
 
-
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     title: str
     headings: list[str]
     rows: list[list[str]]
+    """A row may be shorter than the headings."""
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     text: str
     style: str = ""
     """"bold", "dim", "yellow" for a caution, or none."""
@@ -28,177 +23,151 @@ class Line:
 Section = Iterator[Grid | Line]
 
 
-def amount(value: float | None, sign: str = "") -> str:
-    """With three digits that matter, and cents on all but large amounts."""
+def amount(value: float | None, digits: int = 2, sign: str = "", *, exact: bool = False) -> str:
+    """With the log's `digits`. Unless it is to be `exact`, a small value has enough more for two that count."""
     if value is None:
         return "–"
-    return (
-        f"{value:{sign},.0f}"
-        if abs(value) >= 1000
-        else f"{value:{sign}z.2f}"
-        if abs(value) >= 0.1 or not value
-        else f"{value:{sign}#.2g}"
-    )
+    if not exact and abs(value) > 1e-9:
+        digits = max(digits, min(digits + 2, 1 - math.floor(math.log10(abs(value)))))
+    return f"{value:{sign * bool(round(value, digits))}z,.{digits}f}"
+
+
+def listing(names: Sequence[str]) -> str:
+    names = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else names
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def headline(learned: Learned) -> str:
     report, units = learned["report"], {"rows": "row", "players": "actor", "episodes": "episode"}
-    counts = (f"{report[key]:,} {unit}{'s' * (report[key] != 1)}" for key, unit in units.items())
+    counts = (f"{report[key]:,} {unit}{'s' * (report[key] != 1)}" for key, unit in units.items() if key in report)
     return f"Learned {learned['columns']['action']} from {', '.join(counts)}."
 
 
-def measure(report: Mapping[str, Any]) -> str:
-    return "mean absolute error" if report["kind"] == "number" else "miss rate"
+def _error(learned: Learned, value: float | None) -> str:
+    is_share = learned["report"]["kind"] != "number" and value is not None
+    return f"{value:.0%}" if is_share else amount(value, learned["columns"].get("digits", 2))
 
 
-def accuracy(report: Mapping[str, Any]) -> Section:
-    test = report["test"]
-    names = {"error": "this model", "rule_error": "the rules alone", "last_value_error": "same as last time"}
-    names |= {"first_item_error": "this model, for the first item only", "commonest_error": "the most common value"}
-    rows = [
-        [title, _figure(test[key], test[f"{key}_interval"])]
-        for key, title in names.items()
-        if test.get(key) is not None
-    ]
-    yield Grid(
-        f"On {test['held_out']}: {test['rows']:,} unseen rows", ["forecast", f"{measure(report)} [95% interval]"], rows
-    )
-    if "trait" in report:
-        parts = (test[f"{key}_by_row"] for key in ("actors", "error", "confidence"))
-        rows = [
-            [str(row), f"{actors:,}", _figure(error, ends), f"{sure:.0%}"]
-            for row, (actors, error, sure, ends) in enumerate(
-                zip(*parts, test["error_by_row_interval"], strict=True), 1
-            )
-        ]
-        headings = ["rows of the actor seen", "actors", "miss rate", "mean confidence"]
-        yield Grid("The belief, row by row", headings, rows[:_ROWS_OF_A_TRAIT])
-    elif test["last_value_error"] is None:
-        yield Line('No actor there acts twice in an episode, so there is no "same as last time".', "yellow")
-    elif test["error"] >= test["last_value_error"]:
-        yield Line('On these rows it is no better than "same as last time".', "yellow")
-    if test.get("coverage") is not None:
-        yield Line(f"80% intervals held {test['coverage']:.0%} of the actions, and were {amount(test['width'])} wide.")
+def _baseline(test: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The best simple forecast."""
+    for key, name in (("commonest_error", "the most common value"), ("last_value_error", "same as last time")):
+        if "baseline" not in test and test.get(key) is not None:
+            return {"name": name, "error": test[key], "error_interval": test[f"{key}_interval"]}
+    return test.get("baseline")
 
 
-def rule(report: Mapping[str, Any], actor: str, *, with_effects: bool = True) -> Section:
-    if not (found := report["rules"].get(actor)):
-        yield Line("No rule found.")
+def verdict(learned: Learned) -> Line:
+    """How far to rely on the model."""
+    test = learned["report"]["test"]
+    if "brier" in test:
+        return Line(
+            f"On {test['offers']:,} unseen offers, its Brier score for acceptance was {test['brier']:.3f}, where "
+            f"the base rate has {test['brier_base_rate']:.3f}. It missed the next offer by {amount(test['next_error'])}"
+            f", where “split the difference” misses by {amount(test['next_error_split'])}."
+        )
+    miss = "missed by {} on average" if learned["report"]["kind"] == "number" else "was wrong {} of the time"
+    text = f"On rows that it had not seen, the model {miss.format(_error(learned, test['error']))}"
+    if not (simple := _baseline(test)):
+        return Line(f"{text}. No actor there acts twice, so there is no simple forecast to compare it with.", "yellow")
+    text += f", and the best simple forecast (“{simple['name']}”) {_error(learned, simple['error'])}."
+    is_better = test["error"] < 0.98 * simple["error"]
+    return Line(text + " So it is no better than that." * (not is_better), "" if is_better else "yellow")
+
+
+def accuracy(learned: Learned) -> Section:
+    report, test = learned["report"], learned["report"]["test"]
+    if "error" not in test:
         return
-    has_effects = any(each["effect"] is not None for each in found["inputs"])
-    yield from (Line(sentence, "bold") for sentence in found["words"][: -1 if has_effects else None])
-    if has_effects and with_effects:
-        yield Line(found["words"][-1])
+
+    def figure(value: float, ends: Sequence[float] | None) -> str:
+        return _error(learned, value) + (f" [{_error(learned, ends[0])}, {_error(learned, ends[1])}]" if ends else "")
+
+    found = {"this model": figure(test["error"], test["error_interval"])}
+    if simple := _baseline(test):
+        found[simple["name"]] = figure(simple["error"], simple["error_interval"])
+    names = {
+        "last_value_error": "same as last time",
+        "rule_error": "the rules alone",
+        "first_item_error": "this model, first item only",
+    }
+    found |= {
+        name: figure(test[key], test[f"{key}_interval"]) for key, name in names.items() if test.get(key) is not None
+    }
+    measure = "mean absolute error" if report["kind"] == "number" else "miss rate"
+    title = f"On {test['held_out']}: {test['rows']:,} unseen rows"
+    yield Grid(title, ["forecast", f"{measure} [95% interval]"], [[*row] for row in found.items()])
+    if test.get("coverage") is not None:
+        yield Line(
+            f"80% intervals held {test['coverage']:.0%} of the actions, and were {_error(learned, test['width'])} wide."
+        )
+    if "baseline_log_loss" in test:
+        yield Line(
+            f"Log loss: {test['log_loss']:.3f}, and {test['baseline_log_loss']:.3f} for the best simple forecast."
+        )
+    if "trait" in report:
+        parts = zip(*(test[f"{key}_by_row"] for key in ("actors", "error", "confidence")), strict=True)
+        rows = [
+            [str(n), f"{count:,}", f"{error:.0%}", f"{sure:.0%}"] for n, (count, error, sure) in enumerate(parts, 1)
+        ]
+        yield Grid("The belief, row by row", ["rows seen", "actors", "miss rate", "mean confidence"], rows[:12])
+
+
+def traits(learned: Learned) -> Iterator[Grid]:
+    """The last belief about each actor that was held out."""
+    columns = learned["columns"]
+    rows = [
+        [
+            f"{a['actor']} in {a['episode']}" if a["episode"] else a["actor"],
+            a["forecast"],
+            f"{a['chance']:.0%}",
+            a["actual"],
+        ]
+        for a in learned["report"].get("actors", ())
+    ]
+    if rows:
+        yield Grid(
+            f"Each unseen {columns['actor']}",
+            [columns["actor"], f"inferred {columns['action']}", "chance", "in the log"],
+            rows,
+        )
+
+
+def rule(learned: Learned, actor: str) -> Section:
+    if not (found := learned["report"].get("rules", {}).get(actor)):
+        yield Line("No short rule explains it.", "dim")
+        return
+    yield from (Line(sentence, "dim" if place else "bold") for place, sentence in enumerate(found["words"]))
     if found["changed_strategy"]:
         yield Line(f"It changed its strategy. This rule holds for its last {found['fitted_on']:,} rows.", "yellow")
     if found["rows"]:
-        errors = f"{amount(found['error'])} for the rule, and {amount(found['model_error'])} for the best model"
-        yield Line(f"On its {found['rows']:,} unseen rows, the {measure(report)} was {errors}.", "dim")
+        errors = f"{_error(learned, found['error'])}, and the whole model's {_error(learned, found['model_error'])}"
+        yield Line(f"On its {found['rows']:,} unseen rows, the rule's error was {errors}.", "dim")
 
 
-def effects(report: Mapping[str, Any], actor: str, action: str) -> Section:
-    rows = [
-        [
-            each["name"],
-            _delay(each["periods_back"]),
-            amount(each["effect"], "+"),
-            " to ".join(map(amount, each["range"])),
-        ]
-        for each in report["rules"].get(actor, {}).get("inputs", [])
-        if each["effect"] is not None
-    ]
-    if rows:
-        yield Grid("Effects", ["input", "acts", f"change in {action} for one more unit", "range seen"], rows)
-
-
-def evidence(report: Mapping[str, Any], action: str) -> Section:
-    if rows := [
-        [title, ", ".join(f"“{name}”" for name in names)] for title, names in report.get("evidence", {}).items()
-    ]:
-        yield Grid("What mattered most", ["speaks for", "in an actor's own rows"], rows)
+def evidence(learned: Learned) -> Section:
+    report, action = learned["report"], learned["columns"]["action"]
+    types = [[kind, f"{share:.0%}"] for kind, share in report.get("types", {}).items() if report["players"] > 5]
+    cues = [[title, ", ".join(f"“{name}”" for name in names)] for title, names in report.get("evidence", {}).items()]
     phrases = [
-        [p["column"], f"“{p['phrase']}”", _delay(p["periods_later"]), _phrase_effect(p), f"{p['rows']:,}"]
-        for p in report.get("phrases", [])
+        [
+            f"“{p['phrase']}” in {p['column']}",
+            str(p["periods_later"]),
+            f"{p['effect']:+.0%} for {p['option']}" if "option" in p else amount(p["effect"], sign="+"),
+            f"{p['rows']:,}",
+        ]
+        for p in report.get("phrases", ())
     ]
-    if phrases:
-        yield Grid("Phrases that mattered", ["column", "phrase", "acts", f"change in {action}", "rows"], phrases)
-    if shares := [[node, f"{share:z.0%}"] for node, share in report.get("effects", {}).items()]:
-        yield Grid("Permutation importance: predictive evidence, not proof of cause", ["input", "importance"], shares)
+    shares = [[node, f"{share:.0%}"] for node, share in report.get("effects", {}).items() if share >= 0.005]
+    grids = (
+        Grid("Types of rule", ["rule", "share of the actors"], types[:12]),
+        Grid("What mattered most", ["speaks for", "in an actor's own rows"], cues),
+        Grid("Phrases that mattered", ["phrase", "periods later", f"change in {action}", "rows"], phrases),
+        Grid("What the forecasts rest on, which is no proof of cause", ["input", "importance"], shares),
+    )
+    yield from (grid for grid in grids if grid.rows)
     if members := "; ".join(f"{share:.0%} {name}" for name, share in report.get("members", {}).items()):
-        yield Line(f"Beside the rules, the model is: {members}.", "dim")
-    if report["unused"]:
-        yield Line(f"Not used, being constant, empty or of no help: {', '.join(report['unused'])}.", "dim")
+        yield Line(f"The model is a mix of: {members}.", "dim")
+    if unused := report.get("unused"):
+        yield Line(f"Not used, being constant, empty or of no help: {', '.join(unused)}.", "dim")
     if found := report.get("model"):
         yield Line(f"Hidden variables named by {found['name']}: {', '.join(found['hidden']) or 'none'}.")
-        if found["rows"]:
-            yield Line(
-                f"On {found['rows']} sampled rows its own {measure(report)} was {amount(found['error'])}, "
-                f"and the equation's {amount(found['equation_error'])}. The figures above are the equation's."
-            )
-
-
-def reactions(scenario: Scenario, action: str) -> Section:
-    """Each actor's change against the baseline, or the baseline itself if nothing is set."""
-    periods = [f"period {number + 1}" for number in range(scenario.periods)]
-    if not scenario.set:
-        rows = [[_named(actor, found), *_levels(found)] for actor, found in scenario.actors.items()]
-        yield Grid(f"The next {action}, if the inputs stay as they are [80% interval]", ["actor", *periods], rows)
-        return
-    rows = [
-        [_named(actor, found), found.verdict, *map(_change, found.change, found.change_high)]
-        for actor, found in scenario.actors.items()
-    ]
-    changes = ", ".join(f"{name} {change}" for name, change in scenario.set.items())
-    yield Grid(f"Change in {action} with {changes}, held from period 1", ["actor", "reaction", *periods], rows)
-    for cause in dict.fromkeys(found.cause for found in scenario.actors.values() if found.cause):
-        actors = [actor for actor, found in scenario.actors.items() if found.cause == cause]
-        yield Line(f"The log cannot answer for {', '.join(actors[:10])}: {cause}.", "yellow")
-    yield Line(
-        "Changes are against a baseline in which the inputs stay as they are. ± is a 95% margin. They show what "
-        "followed such changes in the log, which may have had other causes.",
-        "dim",
-    )
-
-
-def next_periods(outlook: Outlook) -> Section:
-    rows = [["baseline", *map(amount, outlook.baseline)]]
-    if outlook.verdict in ("reacts", "is set"):
-        rows.append(["scenario", *map(amount, outlook.scenario)])
-    if None not in outlook.low:
-        rows.append(
-            ["80% interval", *(f"{amount(a)} to {amount(b)}" for a, b in zip(outlook.low, outlook.high, strict=True))]
-        )
-    title = (
-        f"Chance of {outlook.option} in the next periods"
-        if outlook.option
-        else "Next periods, if the other inputs stay as they are"
-    )
-    yield Grid(title, ["", *(f"period {number + 1}" for number in range(len(outlook.baseline)))], rows)
-
-
-def _named(actor: str, found: Outlook) -> str:
-    return f"{actor} (chance of {show(found.option)})" if found.option else actor
-
-
-def _levels(found: Outlook) -> list[str]:
-    return [
-        _figure(value, None if low is None else [low, high])
-        for value, low, high in zip(found.baseline, found.low, found.high, strict=True)
-    ]
-
-
-def _change(change: float | None, high: float | None) -> str:
-    margin = f" ± {high - change:.2g}" if change is not None and high is not None and high > change else ""
-    return ("0" if change == 0 else amount(change, "+")) + margin
-
-
-def _figure(value: float | None, ends: list[Any] | None) -> str:
-    return amount(value) + (f" [{amount(ends[0])}, {amount(ends[1])}]" if ends else "")
-
-
-def _delay(periods: int) -> str:
-    return f"{periods} period{'s' * (periods > 1)} later" if periods else "at once"
-
-
-def _phrase_effect(phrase: Mapping[str, Any]) -> str:
-    return f"{phrase['effect']:+.0%} for {phrase['option']}" if "option" in phrase else amount(phrase["effect"], "+")

@@ -1,12 +1,11 @@
 """Puts what was learned from a log into the form of SOM's memory."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import Choice, Number, Space, show
+from som_agents.games.spaces import Choice, Number, Space
 from som_agents.graphs.som.equations import last_actions
 from som_agents.graphs.som.knowledge import (
     A_LOG,
@@ -19,16 +18,16 @@ from som_agents.graphs.som.knowledge import (
 )
 from som_agents.graphs.som.storage import SavedModel
 from som_agents.logs.log import Log
+from som_agents.logs.timelines import timelines
 from som_agents.opponents.learned.equation import variable_kinds
 from som_agents.opponents.learned.features import history_kept
-from som_agents.opponents.learned.format import Equation, Row, Timeline
+from som_agents.opponents.learned.format import Equation, Row
 from som_agents.opponents.learned.history import Indices, codes
 from som_agents.opponents.learned.learned import Columns, Learned
 from som_agents.opponents.learned.training import Trained
 from som_agents.opponents.learned.traits import trait_kinds
 
 _MOST_PLAYERS, _MOST_ROWS = 500, 20_000
-_PLAYERS_CHARTED, _ROWS_CHARTED = 12, 60
 _RULES = (
     'This is a log of players\' past decisions. Each decision is a "{action}", made after seeing some observations.'
 )
@@ -67,32 +66,12 @@ def knowledge_of(
     known = saved_model(Learned(columns=columns, report=report, equation=equation, recent=recent))
     known["learned"]["rules"] = {log.spellings[key]: rule.to_json() for key, rule in trained.readable.rules.items()}
     known["learned"]["responses"] = trained.readable.responses
-    known["learned"]["timelines"] = dict(_timelines(log, columns, order, forecasts))
+    known["learned"]["timelines"] = timelines(log, forecasts)
     known["graph"]["effects"] = effects
     legal, episodes = legal_of(log, columns, equation), by_episode(recent)
     for row in (row_of(log, equation, index) for index in latest):
         known["rivals"][row["player"]] = rival_at(known, row, episodes.get(row["episode"], []), legal)
     return known
-
-
-def _timelines(
-    log: Log, columns: Columns, order: Indices, forecasts: Mapping[int, list[Any]]
-) -> Iterator[tuple[str, Timeline]]:
-    """The end of the latest episode of each of the most active players."""
-    moves = log.moves
-    for player in sorted(name for name, _ in Counter(moves.player[order].tolist()).most_common(_PLAYERS_CHARTED)):
-        own = order[moves.player[order] == player]
-        rows = own[moves.episode[own] == moves.episode[own[-1]]][-_ROWS_CHARTED:].tolist()
-        written = log.table.columns[columns["round"]] if columns["round"] else moves.round
-        yield (
-            log.spellings[player],
-            Timeline(
-                episode=moves.episode[rows[0]],
-                rounds=[show(written[row]).removesuffix(" 00:00:00")[:30] for row in rows],
-                actions=[_action(log, row) for row in rows],
-                forecasts=[forecasts.get(row, []) for row in rows],
-            ),
-        )
 
 
 def _action(log: Log, index: int) -> Any:

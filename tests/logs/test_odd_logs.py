@@ -44,7 +44,7 @@ def test_whatever_is_learned_can_be_saved_and_asked(seed, tmp_path):
     scenario = model.scenario(setting, periods=2)
     assert all(len(outlook.change) == 2 for outlook in scenario.actors.values())
     json.dumps([asdict(scenario), model.report, asdict(model.explain())], allow_nan=False)
-    assert seed % 3 or "<h2>Ann" in model.to_html(scenario)
+    assert seed % 3 or "<h3>Ann" in model.to_html(scenario)
 
 
 def test_a_scenario_shifts_the_chances_of_a_choice():

@@ -136,27 +136,3 @@ def test_the_command_gives_the_same_figures_as_python(model, tmp_path):
     printed = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
     assert printed["actors"]["Quick"]["change"] == model.scenario({"our_price": "-10%"}).actors["Quick"].change
     assert "does not react" in CliRunner().invoke(app, command).stdout
-
-
-def test_the_page_works_offline_and_keeps_names_as_text(tmp_path):
-    import shutil
-
-    from playwright.sync_api import sync_playwright
-
-    name, log, page = "<img src=x onerror=alert(1)>", tmp_path / "log.csv", tmp_path / "page.html"
-    market({name: [0.8], "Deaf": []}, weeks=40).to_csv(log, index=False)
-    flags = [part for flag, column in COLUMNS.items() for part in (f"--{flag}", column)]
-    result = CliRunner().invoke(app, ["learn", str(log), *flags, "--set", "our_price=-5%", "--report", str(page)])
-    assert result.exit_code == 0
-    with sync_playwright() as playwright:
-        found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-        tab, troubles = playwright.chromium.launch(executable_path=found).new_page(), []
-        tab.on("console", lambda message: troubles.append(message.text))
-        tab.on("request", lambda request: request.url.startswith("http") and troubles.append(request.url))
-        tab.set_viewport_size({"width": 390, "height": 800})
-        tab.goto(page.as_uri())
-        assert name in tab.locator("h2").all_inner_texts()
-        assert "does not react" in tab.inner_text("main")
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 390
-    assert not troubles

@@ -1,13 +1,14 @@
 """The commands that learn and question opponent models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from som_agents.cli.commands.flags import BaseUrl, Decimal, Json
-from som_agents.cli.console import reporting_errors
+from som_agents.cli.commands.flags import After, BaseUrl, Before, DateFormat, Decimal, Encoding, Json
+from som_agents.cli.console import reporting_errors, say, stderr
+from som_agents.core.errors import BadInput
 
 app = typer.Typer()
 
@@ -33,15 +34,41 @@ def explain(
 ) -> None:
     """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
     with reporting_errors():
-        from som_agents.cli.explaining import show_explanation
-        from som_agents.cli.learning import Wanted
+        from som_agents import LearnedModel, chat_model
+        from som_agents.cli import explaining, learning
+        from som_agents.graphs import OpponentModel
+        from som_agents.logs.notices import collecting
+        from som_agents.logs.scenario import PERIODS, relative_change
 
-        show_explanation(file, player, episode, model, base_url, Wanted(set_ or [], periods, report, as_json))
+        fixed, opponents = learning.settings_in(set_), OpponentModel.load(file)
+        learning.require_new_file("--report", report, file)
+        is_lasting = periods is not None or any(relative_change(value) is not None for value in fixed.values())
+        if "learned" in opponents.data or report or episode or periods is not None:
+            opponents = LearnedModel(opponents.data, source=str(file))
+        if isinstance(opponents, LearnedModel) and not (is_lasting or fixed) and _has_no_action(opponents.report):
+            learning.show_model(opponents, None, as_json)
+            return learning.write_page(opponents, None, report)
+        if isinstance(opponents, LearnedModel) and (is_lasting or report or episode):
+            if model or base_url:
+                raise BadInput("A scenario is computed without an LLM. Leave out --model.")
+            count = PERIODS if periods is None else periods
+            scenario = opponents.scenario(fixed, periods=count, player=player, episode=episode)
+            learning.show_scenario(opponents, scenario, as_json, only_asked=bool(player or episode))
+            return learning.write_page(opponents, scenario, report)
+        is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
+        chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
+        with stderr.status("Inferring"), collecting() as notices:
+            found = opponents.explain(chat, player=player, set=fixed)
+        return explaining.show_explanation(opponents, found, notices, as_json)
+
+
+def _has_no_action(report: dict[str, Any]) -> bool:
+    return "trait" in report or report.get("kind") == "deals"
 
 
 @app.command(short_help="Learn an opponent model from a log of past actions.")
 def learn(
-    log: Annotated[Path, Argument(metavar="LOG", help="CSV, Excel, JSON Lines; oTree, z-Tree, Axelrod.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="CSV, Excel, JSON, Parquet, Stata, R; oTree, z-Tree, Axelrod.")],
     actor: Annotated[str, Option(metavar="COL", help="Who acted; in a wide table, their columns: A,B,C.")],
     action: Annotated[str | None, Option(metavar="COL", help="The column to predict: a number or a choice.")] = None,
     trait: Annotated[str | None, Option(metavar="COL", help="In place of --action: what is hidden and fixed.")] = None,
@@ -50,11 +77,15 @@ def learn(
         str | None, Option("--round", metavar="COL", help="A number or a date. Default: the rows' order.")
     ] = None,
     test: Annotated[Path | None, Option(metavar="LOG", help="Score on this. Default: LOG's last fifth.")] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="COL", help="Not known before the action. Repeat it.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. Repeat it.")] = None,
+    after: After = None,
+    before: Before = None,
     kind: Annotated[str | None, Option(metavar="number|choice", help="Default: what the column looks like.")] = None,
     decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
     model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="Names hidden variables. Default: no model at all.")
+        str | None, Option("--model", metavar="MODEL", help="An LLM that forecasts too. Default: none.")
     ] = None,
     base_url: BaseUrl = None,
     embedder: Annotated[str | None, Option(metavar="NAME", help="Reads free text too. Default: words only.")] = None,
@@ -66,17 +97,31 @@ def learn(
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
     with reporting_errors():
-        from som_agents.cli.learning import Wanted, show_learning
+        from som_agents import chat_model, learn
+        from som_agents.cli import learning
+        from som_agents.logs.scenario import PERIODS
 
-        columns = {"actor": actor, "action": action, "trait": trait, "episode": episode, "round": round_}
-        settings = columns | {
-            "test": test,
-            "ignore": ignore or [],
-            "kind": kind,
-            "decimal": decimal,
-            "embedder": embedder,
-        }
-        show_learning(log, settings, model, base_url, Wanted(set_ or [], periods, report, as_json, out))
+        learning.require_new_file("--out", out, log, test)
+        learning.require_new_file("--report", report, log, test, out)
+        fixed = learning.settings_in(set_)
+        if base_url and not model:
+            raise BadInput("--base-url needs --model.")
+        if trait and (fixed or periods is not None):
+            raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
+        given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "episode": episode, "round": round_}
+        given |= {"ignore": ignore or (), "after": after or (), "before": before or (), "kind": kind, "test": test}
+        given |= {"decimal": decimal, "date_format": date_format, "encoding": encoding, "embedder": embedder}
+        chat = chat_model(model, base_url=base_url) if model else None
+        with stderr.status("Learning"):
+            learned = learn(log, model=chat, **given)
+        if out:
+            learned.save(out)
+        count = PERIODS if periods is None else periods
+        scenario = learned.scenario(fixed, periods=count) if fixed or periods is not None else None
+        learning.write_page(learned, scenario, report)
+        learning.show_model(learned, scenario, as_json)
+        command = f"forecast {out} ROWS" if trait else f"explain {out}"
+        say(f"Saved. Next: som-agents {command}" if out else "Not saved. To keep it, add: --out model.json", "dim")
 
 
 @app.command(short_help="Forecast new rows with a learned opponent model.")
@@ -85,10 +130,14 @@ def forecast(
     rows: Annotated[Path, Argument(metavar="LOG", help="Rows like the log's. Their action may be empty.")],
     coverage: Annotated[float, Option(metavar="SHARE", help="How often an interval should hold the action.")] = 0.8,
     decimal: Decimal = None,
+    date_format: DateFormat = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
     with reporting_errors():
+        from som_agents import LearnedModel
         from som_agents.cli.learning import show_forecasts
 
-        show_forecasts(file, rows, coverage, decimal, as_json=as_json)
+        reading: dict[str, Any] = {"decimal": decimal, "date_format": date_format, "encoding": encoding}
+        show_forecasts(LearnedModel.load(file).forecast(rows, coverage=coverage, **reading), coverage, as_json)

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, cast
 from typing_extensions import TypedDict
 
 from som_agents.opponents.learned import equation_faults, traits
-from som_agents.opponents.learned.format import Equation, Response, Row, Timeline, Trait
+from som_agents.opponents.learned.format import Equation, Response, Row, Trait
 from som_agents.opponents.learned.named_inputs import LAGS
 
 KEY = "learned"
@@ -51,7 +51,7 @@ class Learned(TypedDict):
     rules: NotRequired[dict[str, dict[str, Any]]]
     """Each actor's `Rule`, with its evidence."""
     responses: NotRequired[dict[str, Response]]
-    timelines: NotRequired[dict[str, Timeline]]
+    timelines: NotRequired[Any]
     trait: NotRequired[Trait]
     """In place of an equation."""
 
@@ -83,7 +83,4 @@ def fault(learned: Learned) -> str | None:
         and "rules" in learned["equation"]
     ):
         return "it has reactions, but not the rules, rows and report that go with them"
-    for actor, timeline in learned.get("timelines", {}).items():
-        if not 0 < len(timeline["rounds"]) == len(timeline["actions"]) == len(timeline["forecasts"]):
-            return f"the lists in the timeline of {actor!r} differ in length"
     return equation_faults.fault(learned["equation"])

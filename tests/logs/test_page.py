@@ -1,0 +1,85 @@
+"""The analyst's page, and the same answer in the terminal."""
+
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from som_agents import learn
+from som_agents.cli.commands import app
+from som_agents.logs.sections import amount
+from som_agents.logs.timelines import periods_after
+
+pytestmark = pytest.mark.heavy
+
+FOLLOWER = "<img src=x onerror=alert(1)>"
+SHOPS = [FOLLOWER, "Gone", *(f"Shop {number}" for number in range(12))]
+
+
+@pytest.fixture(scope="module")
+def model():
+    """One shop follows our price a week later, one leaves in May, and the others are noise."""
+    rng, rows = np.random.default_rng(0), []
+    for product, level in (("Diesel", 1.6), ("LPG", 0.9)):
+        ours = (level * rng.normal(1, 0.05, 31)).round(3)
+        for week, date in enumerate(pd.date_range("2024-01-01", periods=30, freq="7D"), 1):
+            for shop in (shop for shop in SHOPS if shop != "Gone" or week < 20):
+                price = (ours[week - 1] if shop == FOLLOWER else level) + rng.normal(0, 0.003)
+                rows.append([f"{date:%Y-%m-%d}", product, shop, ours[week], round(price, 3)])
+    log = pd.DataFrame(rows, columns=["date", "product", "shop", "our_price", "price"])
+    return learn(log, actor="shop", action="price", round="date", episode="product")
+
+
+def test_the_terminal_opens_with_the_answer_for_each_product(model, tmp_path):
+    model.save(path := tmp_path / "model.json")
+    command = ["explain", str(path), "--set", "our_price=-10%"]
+    text = " ".join(CliRunner().invoke(app, command).stdout.split())
+    answer = rf"Product (\w+): If our_price .*? by 19 Aug 2024 expect [^:]*?{re.escape(FOLLOWER)} to cut its"
+    assert text.startswith("Product Diesel: If")
+    assert re.findall(answer + r" price by 0\.\d{3}\b", text) == ["Diesel", "LPG"]
+    assert text.count("left after 2024-05-06") == 2
+    assert "Diesel" not in CliRunner().invoke(app, [*command, "--episode", "lpg"]).stdout
+
+
+def test_a_chart_goes_on_from_the_log_with_dates(model):
+    axes = model.plot("shop 3", model.scenario(episode="Diesel")).axes[0]
+    assert axes.get_xticklabels()[0].get_text() == "19 Aug 2024"
+    assert np.concatenate([line.get_ydata() for line in axes.lines]) == pytest.approx(1.6, abs=0.03)
+
+
+def test_on_a_phone_the_page_shows_all_actors_as_text_and_needs_no_network(model, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    (page := tmp_path / "page.html").write_text(model.to_html(model.scenario({"our_price": "-10%"})), encoding="utf-8")
+    with sync_playwright() as playwright:
+        found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        tab, troubles = playwright.chromium.launch(executable_path=found).new_page(), []
+        tab.on("console", lambda message: troubles.append(message.text))
+        tab.on("request", lambda request: request.url.startswith("http") and troubles.append(request.url))
+        tab.set_viewport_size({"width": 360, "height": 800})
+        tab.goto(page.as_uri())
+        assert tab.locator("h3").all_inner_texts() == sorted(SHOPS)
+        assert tab.locator("svg").count() == 2 * len(SHOPS)
+        assert "best simple forecast" in tab.inner_text(".answer")
+        assert tab.locator("tr.left th").all_inner_texts() == ["Gone", "Gone"]
+        assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+    assert not troubles
+
+
+@pytest.mark.parametrize(
+    ("value", "digits", "text"), [(1.6789, 3, "1.679"), (204.2, 0, "204"), (0.0421, 2, "0.042"), (1e-14, 2, "0.00")]
+)
+def test_amounts_have_the_logs_digits(value, digits, text):
+    assert amount(value, digits) == text
+
+
+@pytest.mark.parametrize(
+    ("days", "names"),
+    [(30.4, ["Feb 2024", "Mar 2024"]), (28, ["29 Jan 2024", "26 Feb 2024"]), (0, ["period 1", "period 2"])],
+)
+def test_the_next_periods_have_their_dates(days, names):
+    columns = {"round": "date", "periods": "Y", "step": 86_400 * days}
+    assert periods_after(columns, pd.Timestamp("2024-01-01").timestamp(), 2) == names
