@@ -8,7 +8,7 @@ from som_agents.core.options import checks_options
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, unseen, view_of
 from som_agents.graphs.strategist import memory as stored
-from som_agents.graphs.strategist.what_if import legal_moves
+from som_agents.graphs.strategist.what_if import legal_moves, outlook
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model, expectation, move_prompt
 from som_agents.opponents import guarded
@@ -19,8 +19,6 @@ from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.next_token.forecaster import TABLE_CHARS, NextToken, Rows, TableChars
 from som_agents.planning.best_response import has_payoff
 from som_agents.planning.lookahead import Planner
-
-_MOST_REPLIES = 12
 
 
 @checks_options
@@ -56,7 +54,7 @@ def forecasting_agent(forecaster: Forecaster, client: ModelClient | None = None)
         view, ensemble = view_of(state), stored.ensemble_in(state["memory"], [forecaster])
         made = await _forecasts(view, ensemble)
         points = {name: own.point for name, own in made.items()}
-        trace: dict[str, Any] = {"forecasts": {name: _summary(own) for name, own in made.items()}}
+        trace: dict[str, Any] = {"forecasts": {name: own.summary() for name, own in made.items()}}
         if state["supposed"] is not None:
             moves = legal_moves(view, state["supposed"])
             trace["what_if"] = await together(suppose(state, move, points) for move in moves)
@@ -67,13 +65,7 @@ def forecasting_agent(forecaster: Forecaster, client: ModelClient | None = None)
         """The opponents' first actions once they have seen this move. Where all move at once, that is a round later."""
         view = view_of(state)
         seen = with_our_move(view, move) if view.turn_based else Futures(view).after(view, {view.seat: move, **points})
-        made = await _forecasts(seen, stored.ensemble_in(state["memory"], [forecaster]))
-        replies = {
-            name: [{"action": action, "chance": round(chance, 4)} for action, chance in own.likeliest(_MOST_REPLIES)]
-            for name, own in made.items()
-        }
-        summaries = {name: _summary(own) for name, own in made.items()}
-        return {"action": move, "value": None, "replies": replies, "forecasts": summaries}
+        return outlook(move, await _forecasts(seen, stored.ensemble_in(state["memory"], [forecaster])))
 
     async def respond(state: AgentState) -> Update:
         view, predictions = view_of(state), state["decision"]["predictions"]
@@ -106,11 +98,3 @@ def _unmixed(mixture: Mixture) -> Mixture | None:
     name = max(mixture.members, key=mixture.weights.__getitem__)
     leader = mixture.members[name]
     return Mixture(leader.values, leader.chances, {name: 1.0}, {name: leader}, ordered=mixture.ordered)
-
-
-def _summary(forecast: Mixture) -> dict[str, Any]:
-    """A lone number makes no claim about an interval."""
-    if forecast.parts:
-        return {"fields": {field: _summary(part) for field, part in forecast.parts.items()}}
-    unclaimed = ("low", "high", "quantiles") if len(forecast.values) == 1 else ()
-    return {key: value for key, value in forecast.summary().items() if key not in unclaimed}

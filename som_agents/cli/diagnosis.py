@@ -6,14 +6,14 @@ from typing import Any
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.experiment import default_model
 from som_agents.cli.console import print_json, say, stdout
+from som_agents.cli.doctor import destination, examine
 from som_agents.core.errors import BadInput
 from som_agents.core.validation import validate
-from som_agents.llm.doctor import destination, examine
 from som_agents.llm.factory import build_model
 from som_agents.llm.settings import ModelSettings
 from som_agents.results.tables import dollars, plain, table
 
-_TITLES = {"best_response": "answers a prediction", "rule": "continues a rule"}
+_TITLES = {"next_token": "next-token", "best_response": "answers a prediction", "rule": "continues a rule"}
 _STYLES = {"yes": "green", "no": "red", "partly": "yellow", "unknown": "dim"}
 
 

@@ -3,13 +3,16 @@
 They are read token by token from a local model, or from a server's /completions. Any other model is asked in chat.
 """
 
+import asyncio
 import json
 import math
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any, Literal, Protocol
+from weakref import WeakValueDictionary
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
@@ -86,12 +89,17 @@ class Continuer:
         is_open = profile.is_unknown_server and hasattr(profile.model, "root_client")
         route = _Completions(chat=profile.bare_model, name=profile.name, **shared) if is_open else None
         self._completions = route and transport_to(route)
-        self._has_answered = False
+        self._has_answered, self._asking = False, WeakValueDictionary[tuple[int, str], asyncio.Lock]()
         self.is_local = bool(profile.local and hasattr(profile.model, "read"))
 
     async def chances(self, text: str, spelling: Spelling, step: str) -> tuple[Chances, Way]:
         """Values with their chances, and how they were found. A text that is too long raises ContextOverflowError."""
-        step = f"{step}/{zlib.crc32(text.encode()):08X}"
+        step, journal = f"{step}/{zlib.crc32(text.encode()):08X}", current_context().get("journal")
+        # A journal holds each step once, so a table that is asked twice at once waits, and is then replayed.
+        async with self._asking.setdefault((id(journal), step), asyncio.Lock()) if journal else nullcontext():
+            return await self._chances(text, spelling, step)
+
+    async def _chances(self, text: str, spelling: Spelling, step: str) -> tuple[Chances, Way]:
         form = Record({"answer": spelling.legal})
         if self.is_local:
             return await self._from_vocabulary(text, spelling, form, step), "vocabulary"

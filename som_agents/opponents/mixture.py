@@ -68,6 +68,8 @@ class Mixture(Forecast):
             summary["notes"] = notes
         if self.parts:
             summary["fields"] = {field: part.summary(always) for field, part in self.parts.items()}
+        if self.ordered and len(self.values) == len(self.weights) == 1:  # A lone number claims no interval.
+            return summary | {"median": self.point}
         if self.ordered:
             steps = self.quantiles([step / 20 for step in range(1, 20)])
             return summary | {"low": steps[1], "median": steps[9], "high": steps[17], "quantiles": steps}

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from som_agents.cli.commands import app
-from som_agents.llm.abilities import best_response_case, rule_case
+from som_agents.cli.doctor_cases import best_response_case, rule_case
 from tests.support import wires
 from tests.support.wire_server import KEY
 from tests.support.wires import Rejected
@@ -19,7 +19,7 @@ def doctor(server, *flags):
 
 def statuses(server):
     report = json.loads(doctor(server, "--json").stdout)
-    assert report["usage"]["calls"] == len(server.served) <= 17
+    assert report["usage"]["calls"] == len(server.served) <= 22
     return {name: found["status"] for name, found in report["checks"].items()}
 
 
@@ -52,7 +52,7 @@ def test_a_model_that_always_says_50_on_a_server_that_ignores_all_it_can(serve):
         said.text += " " * number
 
     found = statuses(serve(wires.VLLM("m"), script))
-    assert found == dict.fromkeys(found, "no") | {"settings": "yes"}
+    assert found == dict.fromkeys(found, "no") | {"settings": "yes", "next_token": "partly"}
 
 
 def test_it_says_where_the_calls_go_and_what_to_set(serve, monkeypatch):

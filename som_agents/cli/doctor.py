@@ -1,27 +1,27 @@
-"""Tries a model in about a dozen calls, to say what works there and what to set."""
+"""Tries a model in about twenty short calls, to say what works there and what to set."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
-from langgraph.graph import START, StateGraph
-from typing_extensions import TypedDict
+from langgraph.func import entrypoint
 
+from som_agents.cli.doctor_cases import Case, best_response_case, rule_case
 from som_agents.core.concurrency import together
 from som_agents.core.secrets import scrub
 from som_agents.core.seeds import derive_rng, derive_seed
 from som_agents.games.spaces import Choice, Number, Record, Several, Space
 from som_agents.llm import ModelClient
-from som_agents.llm.abilities import Case, best_response_case, rule_case
 from som_agents.llm.calls import Reply, Request
-from som_agents.llm.context import ArenaContext
+from som_agents.llm.continuation import MOST_STEMS, SAMPLES, CannotForecast
 from som_agents.llm.faults import CallFailed
 from som_agents.llm.prices import PriceList
 from som_agents.llm.profiles import profile_of
 from som_agents.llm.profiles.base import ANY_JSON, SAMPLING, SCHEMA
 from som_agents.llm.providers import key_variable, split_provider
 from som_agents.llm.settings import ModelSettings
+from som_agents.opponents.next_token import NextToken
 
 Status = Literal["yes", "no", "partly", "unknown"]
 
@@ -30,6 +30,16 @@ _CODES = ["qz-17", "vx-42"]
 _ROUNDS_TO_CACHE = 220
 _CASES_AT_ONCE = 8
 _ABLE, _PARTLY_ABLE = 0.75, 0.5
+_ABILITIES = {
+    "best_response": (best_response_case, "Told the others' moves, it won", "k-level:respond=exact, som:respond=exact"),
+    "rule": (rule_case, "Shown seven rounds, it named the next move in", "next-token, som:rules=true"),
+}
+_WAYS = {
+    "vocabulary": "Forecasts are read from the whole vocabulary, in one call each.",
+    "completions": f"Forecasts are read from the logprobs of /completions, in up to {MOST_STEMS} one-token calls each.",
+    "logprobs": "Forecasts are read from the top logprobs of one chat reply each.",
+    "samples": f"It gives no probabilities, so each forecast takes {SAMPLES} samples.",
+}
 
 
 @dataclass(frozen=True)
@@ -38,10 +48,6 @@ class Finding:
     detail: str
     advice: str | None = None
     data: dict[str, Any] = field(default_factory=dict)
-
-
-class _State(TypedDict, total=False):
-    checks: dict[str, Finding]
 
 
 def destination(settings: ModelSettings, model: BaseChatModel) -> dict[str, Any]:
@@ -59,10 +65,7 @@ async def examine(settings: ModelSettings, model: BaseChatModel, *, cases: int =
     """The findings as plain data. A model that answers nothing raises, as it would in a run."""
     doctor = _Doctor(settings, model, cases, seed)
     # The client finds its seed and its journal in a graph's context.
-    graph = (
-        StateGraph(_State, context_schema=ArenaContext).add_node("examine", doctor.examine).add_edge(START, "examine")
-    )
-    checks = (await graph.compile().ainvoke({}, context={"seed": seed, "journal": doctor}))["checks"]
+    checks = await entrypoint()(doctor.examine).ainvoke({}, context={"seed": seed, "journal": doctor})
     plain = {name: asdict(finding) for name, finding in checks.items()}
     return destination(settings, model) | {
         "checks": {name: {**found.pop("data"), **found} for name, found in plain.items()},
@@ -82,19 +85,19 @@ class _Doctor:
         self._replies.append(reply := await send())
         return reply
 
-    async def examine(self, state: _State) -> _State:
+    async def examine(self, _: object) -> dict[str, Finding]:
         # Alone and first, so that a bad key costs one request and the server's quirks are learned once.
         first = await self._ask("Pick any number.", Number(1, 9), entropy=True)
-        best_response = await _guarded(self._best_response())
-        rule = await _guarded(self._rule())
-        checks = {
+        abilities = {name: await _guarded(self._score(name, *test)) for name, test in _ABILITIES.items()}
+        return {
             "settings": self._accepted(first),
             "schemas": await _guarded(self._schemas(first)),
             "logprobs": _logprobs(first),
+            "next_token": await _guarded(self._next_token()),
             "seeds": await _guarded(self._seeds(first)),
             "caching": await _guarded(self._caching()),
-        }
-        return {"checks": checks | {"prices": self._price(), "best_response": best_response, "rule": rule}}
+            "prices": self._price(),
+        } | abilities
 
     def usage(self) -> dict[str, Any]:
         costs = [self._prices.cost(reply) for reply in self._replies]
@@ -178,44 +181,40 @@ class _Doctor:
             return Finding("no", "No price is listed for this model here.", advice)
         return Finding("yes", f"${prices[0] * 1000:g} for a million tokens in, and ${prices[1] * 1000:g} out.")
 
-    async def _best_response(self) -> Finding:
-        cases = [best_response_case(number, self._seed) for number in range(self._cases)]
-        advice = "Let code answer the predictions: k-level:respond=exact, som:respond=exact or the strategist."
-        return await self._score("best-response", cases, "Told the others' moves, it won", advice)
+    async def _next_token(self) -> Finding:
+        rows = [[1, 80], [2, 70], [3, 60], [4, 50]]
+        try:
+            made = await NextToken(self._client).complete(["round", "bid"], rows, [5], Number(1, 99), step="table")
+        except CannotForecast as error:
+            return Finding("no", str(error))
+        if not made:
+            return Finding("no", "After a table of numbers it would write something else, so next-token abstains.")
+        way = next(way for way in _WAYS if way in made.note)
+        detail = f"{_WAYS[way]} After 80, 70, 60, 50 it expects {made.quantile(0.5)}."
+        return Finding("partly" if way == "samples" else "yes", detail, None, {"way": way})
 
-    async def _rule(self) -> Finding:
-        cases = [rule_case(number, self._seed) for number in range(self._cases)]
-        advice = "Let code find the opponents' rules: som:rules=true or the strategist."
-        return await self._score("rule", cases, "Shown seven rounds, it named the next move in", advice)
-
-    async def _score(self, step: str, cases: Sequence[Case], what: str, advice: str) -> Finding:
+    async def _score(self, step: str, make: Callable[[int, int], Case], what: str, helpers: str) -> Finding:
         from scipy.stats import binomtest
 
         async def attempt(number: int) -> dict[str, Any]:
-            case, client = cases[number], self._client
-            answer = await client.try_ask(
+            case, client = make(number, self._seed), self._client
+            said = await client.try_ask(
                 case.view, f"{step}/{number}", case.prompt(client), case.view.legal, reason=True
             )
-            value, reasoning = (answer.value, answer.reasoning) if answer else (None, "")
-            right = [case.right[0], case.right[-1]]
-            return {
-                "case": case.about,
-                "right": right,
-                "answer": value,
-                "passed": value in case.right,
-                "reasoning": reasoning,
-            }
+            value, reasoning = (said.value, said.reasoning) if said else (None, "")
+            asked = {"case": case.about, "right": [case.right[0], case.right[-1]]}
+            return asked | {"answer": value, "passed": value in case.right, "reasoning": reasoning}
 
-        tried, numbers = [], range(len(cases))
-        for start in numbers[::_CASES_AT_ONCE]:
-            tried += await together(map(attempt, numbers[start : start + _CASES_AT_ONCE]))
+        tried, cases = [], range(self._cases)
+        for start in cases[::_CASES_AT_ONCE]:
+            tried += await together(map(attempt, cases[start : start + _CASES_AT_ONCE]))
         passed = sum(case["passed"] for case in tried)
         low, high = map(float, binomtest(passed, len(cases)).proportion_ci(method="wilson"))
         share = passed / len(cases)
         status: Status = "yes" if share >= _ABLE else "partly" if share >= _PARTLY_ABLE else "no"
         data = {"passed": passed, "n": len(cases), "low": low, "high": high, "cases": tried}
         detail = f"{what} {passed} of {len(cases)} cases (95% interval {low:.0%} to {high:.0%})."
-        return Finding(status, detail, None if status == "yes" else advice, data)
+        return Finding(status, detail, None if status == "yes" else f"Use {helpers} or the strategist.", data)
 
 
 def _logprobs(first: Reply) -> Finding:
