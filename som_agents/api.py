@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langgraph.types import Checkpointer
 
 from som_agents.arena import dry_run
 from som_agents.arena.background_loop import await_in_background, run_in_background
@@ -55,12 +56,13 @@ def chat_model(model: str | None = None, **settings: Any) -> BaseChatModel:
     return built
 
 
-def make_agent(spec: str, model: str | BaseChatModel | None = None) -> Agent:
+def make_agent(spec: str, model: str | BaseChatModel | None = None, *, checkpointer: Checkpointer = None) -> Agent:
     """A method's compiled graph.
 
     Args:
         spec: The method and its options, such as "k-level:k=3". A `label` becomes the graph's name.
         model: A chat model, or its name. By default that of `chat_model()`.
+        checkpointer: Keeps the memory of each thread.
 
     Example:
         >>> make_agent("strategist:llm=false,label=Ours").name
@@ -76,7 +78,7 @@ def make_agent(spec: str, model: str | BaseChatModel | None = None) -> Agent:
     agent: Agent = player.build(chosen if player.uses_model else None)  # type: ignore[assignment]
     if label:
         agent.name = label
-    return agent
+    return agent if checkpointer is None else agent.copy({"checkpointer": checkpointer})
 
 
 def play(game: str | Game, agent: Player, vs: Player | Sequence[Player], **settings: Any) -> Results:
@@ -176,7 +178,7 @@ async def arun(
 def estimate(
     experiment: Source = None, *, out: str | Path | None = None, allow_changes: bool = False, **settings: Any
 ) -> dict[str, Any]:
-    """The calls, tokens and dollars that `run` would need, with sample `prompts` and `warnings`. It calls no model.
+    """The most calls that `run` would make, their tokens and dollars, `prompts` and `warnings`. It calls no model.
 
     Args:
         experiment: As for `run`.

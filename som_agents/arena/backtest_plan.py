@@ -31,12 +31,10 @@ class BacktestExperiment(Experiment):
 @dataclass(frozen=True)
 class Backtest:
     recordings: list[Recording]
-    unit: str
-    notes: list[str]
-    identity: dict[str, Any]
-    """What decides the rows that are scored."""
+    about: dict[str, Any]
+    """Its `unit`, its `notes`, and as `identity` what decides the rows that are scored."""
     arguments: list[str] | None
-    """Those of the command that reads the same rows, if there is one."""
+    """Those of the command that repeats it, if there is one."""
 
 
 class BacktestPlan(Plan):
@@ -49,13 +47,13 @@ class BacktestPlan(Plan):
         return sorted((match for chain in chains for match in chain), key=lambda match: match.number)
 
     def settings(self) -> dict[str, Any]:
-        settings, backtest = super().settings(), self.backtest
+        settings = super().settings()
         for stored, cell in zip(settings["cells"], self.cells, strict=True):
             assert isinstance(cell.game, Recording)
-            spaces = cell.game.episodes[0].steps[0].legal.values()
-            stored |= {"episodes": len(cell.game.episodes), "choices": any(isinstance(s, Choice) for s in spaces)}
-        about = {"unit": backtest.unit, "notes": backtest.notes, "identity": backtest.identity}
-        return settings | {"backtest": about, "experiment": self._arguments(settings["experiment"])}
+            steps = [step for episode in cell.game.episodes for step in episode.steps]
+            stored["choices"] = any(isinstance(space, Choice) for space in steps[0].legal.values())
+            stored |= {"episodes": len(cell.game.episodes), "rows": sum(len(step.previous) for step in steps)}
+        return settings | {"backtest": self.backtest.about, "experiment": self.backtest.arguments}
 
     def units(self) -> int:
         steps = (step for recording in self.backtest.recordings for e in recording.episodes for step in e.steps)
@@ -78,20 +76,9 @@ class BacktestPlan(Plan):
             seed = derive_seed(self.experiment.seed, 1, False, number)
             yield Match(f"{cell.id}.{number}", cell, 1, number, False, seed, after, evaluating=False)
 
-    def _arguments(self, experiment: dict[str, Any] | None) -> list[str] | None:
-        if experiment is None or self.backtest.arguments is None or experiment.get("models"):
-            return None
-        flags = [("--agent", agent) for agent in experiment["agents"]]
-        flags += [("--model", model) for model in experiment.get("model", [])]
-        flags += [
-            (f"--{key.replace('_', '-')}", experiment.get(key)) for key in ("base_url", "api_key_env", "memory", "seed")
-        ]
-        given = [str(word) for flag, value in flags if value not in (None, 0, "fresh") for word in (flag, value)]
-        return [*self.backtest.arguments, *given] if all(isinstance(a, str) for a in experiment["agents"]) else None
-
 
 def _predictor(entry: Any) -> Contender:
-    contender = contender_of(entry, _parse)
+    contender = contender_of(entry, parse_predictor)
     source = contender.source
     if isinstance(source, PlayerSpec):
         if source.teacher:
@@ -106,5 +93,5 @@ def _predictor(entry: Any) -> Contender:
     return contender
 
 
-def _parse(spec: str) -> Forecaster | PlayerSpec:
+def parse_predictor(spec: str) -> Forecaster | PlayerSpec:
     return plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)

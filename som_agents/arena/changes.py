@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from som_agents.arena.digests import PREFIX, digest
-from som_agents.arena.fingerprint import RELEASE, Parts
+from som_agents.arena.digests import METHODS_PART, PREFIX, RELEASE, digest
+from som_agents.arena.fingerprint import Parts
 from som_agents.arena.plan import Plan
 from som_agents.core.errors import BadInput
 from som_agents.results.store import Store
@@ -16,7 +16,6 @@ _FIXED = ("seed", "warmup", "memory", "probe")
 _MAY_GROW = ("games", "chains")
 _MAY_GAIN = ("game", "agents", "opponents", "model")
 _MOST_NAMED = 6
-_METHODS = f"{RELEASE} for the methods"
 
 
 def check_continues(
@@ -36,10 +35,9 @@ def check_continues(
     records: Records = {}
     found = {}
     for cell, parts in now.items():
-        record: dict[str, Any] = {"digest": digest(parts).removeprefix(PREFIX), "parts": parts, "mixed": []}
-        record["methods"] = next((value for name, value in parts.items() if name.startswith(_METHODS)), None)
-        if cell in played:
-            old = known.get(cell) or _of_format_1(stored, new, parts)
+        whole = digest(parts).removeprefix(PREFIX)
+        record: dict[str, Any] = {"digest": whole, "parts": parts, "mixed": [], "methods": parts.get(METHODS_PART)}
+        if cell in played and (old := known.get(cell)):
             # After an upgrade, a finished cell is still what it says it is.
             if changes := list(_changes(old["parts"], parts, upgrades_count=cell in unfinished)):
                 found[cell] = changes
@@ -97,14 +95,3 @@ def _in_words(name: str, old: Any, new: Any) -> str:
         return f"{name} is that of another release"
     is_digest = any(isinstance(value, str) and value.startswith(PREFIX) for value in (old, new))
     return f"{name} changed" if is_digest else f"{name} was {old!r} and is now {new!r}"
-
-
-def _of_format_1(stored: Mapping[str, Any], new: Mapping[str, Any], parts: Parts) -> dict[str, Any]:
-    """That format kept only the models' settings. Its methods had other prompts, and its scripts play as ours do."""
-    old: Parts = {name: PREFIX for name in parts if name.startswith(_METHODS)}
-    methods = "format 1" if old else None
-    for model, settings in stored["models"].items():
-        for key, value in settings.items():
-            if new["models"].get(model, {}).get(key, value) != value:
-                old[f"{key} of the model {model}"] = PREFIX if isinstance(value, str | dict) else value
-    return {"digest": None, "parts": old, "mixed": [], "methods": methods}

@@ -41,9 +41,9 @@ def decision_of(result: Any, *, needs_action: bool = True) -> dict[str, Any]:
     return dict(decision)
 
 
-def check_action(action: Any, view: View) -> None:
+def checked_action(action: Any, view: View) -> Any:
     try:
-        view.legal.check(action)
+        return view.legal.check(action)
     except IllegalMove as error:
         raise BadInput(f"Its action must be legal, and {error}.") from None
 

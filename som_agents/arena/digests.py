@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from hashlib import blake2b
+from importlib import import_module
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,21 +14,24 @@ import numpy as np
 from som_agents.core.secrets import is_secret_name
 
 PREFIX = "#"
+RELEASE = "som-agents' own code"
+METHODS_PART = f"{RELEASE} for the methods and their prompts"
 
 _MOST_LEVELS, _MOST_FILES = 30, 1000
 _WHOLE_UP_TO, _SAMPLES, _SAMPLE_BYTES = 64_000_000, 64, 65_536
-_METHODS = (
-    "som_agents.graphs",
-    "som_agents.planning",
-    "som_agents.opponents",
-    "som_agents.llm",
-    "som_agents.retrieval",
-)
+_METHODS = ("graphs", "planning", "opponents", "llm", "retrieval")
 
 
 def digest(value: Any) -> str:
     """Of an object that is not plain data, only its class counts."""
     return _of_bytes(_spell(value, ()).encode(errors="backslashreplace"))
+
+
+def as_part(value: Any) -> Any:
+    """A number or a short word stands for itself, so that a message can say how it changed."""
+    if isinstance(value, str) and len(value) <= 60 and value.isidentifier():
+        return value
+    return (value if value == value else "nan") if isinstance(value, bool | int | float | None) else digest(value)
 
 
 def _of_bytes(data: bytes) -> str:
@@ -76,17 +80,17 @@ def file_digest(path: Path, *, folders: bool) -> str | None:
 
 @cache
 def release_digest(module: str) -> tuple[str, str] | None:
-    """What one of our modules is part of, in words, and the digest of that part's source."""
-    if module.startswith(_METHODS):
-        return "the methods and their prompts", _methods_digest()
+    """The name and the digest of the part of our source to which a module belongs, if that decides play."""
+    if module.split(".")[1] in _METHODS:
+        return METHODS_PART, _methods_digest()
     file = sys.modules[module].__file__
     if module.startswith("som_agents.games") and file:
-        return module.rpartition(".")[2], file_digest(Path(file), folders=False) or ""
+        return f"{RELEASE} for {module.rpartition('.')[2]}", file_digest(Path(file), folders=False) or ""
     return None
 
 
 @cache
 def _methods_digest() -> str:
-    folders = [Path(sys.modules[package].__path__[0]) for package in _METHODS]
+    folders = [Path(import_module(f"som_agents.{package}").__path__[0]) for package in _METHODS]
     files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
     return digest({file_digest(file, folders=False) for file in files if file.parent.name != "application"})

@@ -20,11 +20,12 @@ from langchain_core.embeddings import Embeddings
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
-from som_agents.arena.digests import digest, file_digest, release_digest
+from som_agents.arena.backtest_plan import parse_predictor
+from som_agents.arena.digests import as_part, digest, file_digest, release_digest
 from som_agents.arena.names import Contender
 from som_agents.arena.plan import Cell, Plan
 from som_agents.arena.recording import Recording
-from som_agents.catalog import CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec
+from som_agents.catalog import BASE, CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec
 from som_agents.core.options import how_built, option_defaults
 from som_agents.core.secrets import is_secret_name, may_carry_secrets, redact
 from som_agents.games import Game
@@ -32,8 +33,6 @@ from som_agents.llm.settings import ModelSettings
 from som_agents.llm.transport import Transport
 
 Parts = dict[str, Any]
-
-RELEASE = "som-agents' own code"
 
 _MOST_LEVELS, _MOST_PARTS, _MOST_ITEMS = 40, 3000, 50
 _PLAIN = (type(None), bool, int, float)
@@ -84,6 +83,8 @@ class _Walk:
             self._options(option_defaults(builder) | thing.options | client)
             # A graph that is already compiled is named by its path.
             self._root(builder() if hasattr(getattr(builder, "__self__", None), "path") else builder)
+            if thing.name in METHODS and isinstance(base := thing.options.get(BASE), str):
+                self._parts |= _Walk(f"the base of {self._owner}").of(parse_predictor(base))
         elif isinstance(thing, Game):
             self._options(thing.options)
             self._root(type(thing))
@@ -109,8 +110,8 @@ class _Walk:
 
     def _options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():
-            if isinstance(value, str) and len(value) <= 60 and not is_secret_name(name) and value.isidentifier():
-                self._put(name, value)
+            if isinstance(value, str) and not is_secret_name(name):
+                self._put(name, as_part(value))
             else:
                 self._add(name, value)
             self._file(value, is_option=True)
@@ -122,7 +123,7 @@ class _Walk:
 
     def _add(self, name: str, value: Any) -> None:
         if isinstance(value, _PLAIN):
-            self._put(name, value if value == value else "nan")
+            self._put(name, as_part(value))
         elif isinstance(value, str | bytes | PurePath):
             if not is_secret_name(name.rpartition(".")[2]):
                 self._put(name, digest(value))
@@ -244,7 +245,7 @@ class _Walk:
 
     def _release(self, thing: Any) -> None:
         if _is_ours(thing) and (found := release_digest(thing.__module__)):
-            self._parts[f"{RELEASE} for {found[0]}"] = found[1]
+            self._parts[found[0]] = found[1]
 
     def _is_own(self, thing: Any) -> bool:
         name = thing.__name__ if isinstance(thing, ModuleType) else str(thing.__module__)

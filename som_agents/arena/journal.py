@@ -3,24 +3,33 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from som_agents.arena.roster import Roster
 from som_agents.core.concurrency import on_loop
 from som_agents.core.errors import SomError
+from som_agents.core.secrets import scrub
 from som_agents.llm.calls import HUMAN, Reply, Request
 from som_agents.llm.faults import ModelUnusable
 from som_agents.llm.token_limit import GROWTH
+from som_agents.llm.transcript import estimate_tokens
 from som_agents.results.database import StorageFailed
-from som_agents.results.records import CallKey
+from som_agents.results.records import CallKey, CallStatus
 from som_agents.results.store import Store
 
 Send = Callable[[], Awaitable[Reply]]
 
+_TOKENS_OF_A_MESSAGE = 4
+
 
 class RunHalted(SomError):
     """No further call may be made in this run."""
+
+
+def prompt_tokens(request: Request) -> int:
+    """On the high side."""
+    return sum(estimate_tokens(content) + _TOKENS_OF_A_MESSAGE for _, content in request.messages)
 
 
 class CallJournal:
@@ -30,13 +39,12 @@ class CallJournal:
         self._slots = asyncio.Semaphore(concurrency)
         self._settled = asyncio.Condition()
         self._in_flight = 0
-        self._dearest: dict[str, float] = {}
+        self._dearest = store.dearest_calls()
         self.spent = store.spent()
         self.calls = 0
-        """The paid requests of this process."""
-        self.answered = 0
-        """Those of them whose reply was used."""
-        self.replayed = 0
+        """The requests of this process that were answered."""
+        self.used = 0
+        """Those of them whose reply was not discarded."""
         self.halted: SomError | None = None
         self.aborted = asyncio.Event()
         """Set when the calls in flight are not worth waiting for."""
@@ -46,61 +54,73 @@ class CallJournal:
         self.aborted.set()
 
     async def reply(self, key: CallKey, request: Request, send: Send) -> Reply:
+        asked = json.dumps(vars(request), ensure_ascii=False)
         try:
-            return await self._reply(key, request, send)
+            if recorded := self._store.replay(key):
+                if recorded[0] != asked:
+                    raise self._halt(
+                        f"The request for step {key.step} of {key.match} differs from the recorded one, so the "
+                        "prompts or inputs have changed. Resume with the version that began it, or use another --out."
+                    )
+                return Reply(**recorded[1])
+            if request.model == HUMAN:
+                self._store.put_call(key, HUMAN, asked, vars(reply := await send()), 0, "answered")
+                return reply
+            async with self._slots:
+                await self._admit(request.model)
+                self._in_flight += 1
+                try:
+                    return await self._send(key, request, asked, send)
+                finally:
+                    self._in_flight -= 1
+                    async with self._settled:
+                        self._settled.notify_all()
         except (ModelUnusable, StorageFailed) as error:
             self.abort(error)
             raise RunHalted(str(error)) from None
 
-    async def _reply(self, key: CallKey, request: Request, send: Send) -> Reply:
-        asked = json.dumps(vars(request), ensure_ascii=False)
-        if recorded := self._store.call(key):
-            if recorded[0] != asked:
-                self.halted = self.halted or RunHalted(
-                    f"The request for step {key.step} of {key.match} differs from the recorded one, so the "
-                    "prompts or inputs have changed. Resume with the version that began it, or use another --out."
-                )
-                raise RunHalted(str(self.halted))
-            self.replayed += request.model != HUMAN
-            return Reply(**recorded[1])
-        if request.model == HUMAN:
-            self._store.add_call(key, HUMAN, asked, vars(reply := await send()), 0)
-            return reply
-        async with self._slots:
-            await self._admit(request.model)
-            self._in_flight += 1
-            try:
-                reply = await send()
-                cost = self._roster.cost(request.model, reply)
-                self._store.add_call(key, request.model, asked, vars(reply), cost)
-                self.calls += 1
-                self.answered += not reply.discarded
-                self._pay(request.model, reply, cost)
-            finally:
-                self._in_flight -= 1
-                if self._budget is not None:
-                    async with self._settled:
-                        self._settled.notify_all()
-        return reply
+    async def _send(self, key: CallKey, request: Request, asked: str, send: Send) -> Reply:
+        """A request is charged before it is sent, since a signal or a crash may leave no chance to do so afterwards."""
+        model, charged = request.model, 0.0
+        is_free = self._roster.cost(model, Reply("", input_tokens=1)) == 0
 
-    def _pay(self, model: str, reply: Reply, cost: float | None) -> None:
-        self.spent += cost or 0
-        # A reply that was cut off is asked for again with more room.
-        growth = GROWTH if reply.discarded and reply.cut_off else 1
-        if cost or not reply.discarded:
-            self._dearest[model] = max(self._dearest.get(model, 0), growth * (cost or 0))
-        lacks_counts = not reply.input_tokens and (reply.cut_off or not reply.discarded)
+        def record(reply: Reply, status: CallStatus) -> float | None:
+            nonlocal charged
+            cost = 0.0 if status == "failed" else self._roster.cost(model, reply)
+            if cost is not None and status in ("sent", "unanswered"):
+                cost = max(cost, self._dearest.get(model, 0))
+            self._store.put_call(key, model, asked, vars(reply), cost, status)
+            self.spent, charged = self.spent + (cost or 0) - charged, cost or 0
+            return cost
+
+        lost = Reply("", model=model, input_tokens=prompt_tokens(request), discarded="no reply had come")
+        if not is_free:
+            record(lost, "sent")
+        try:
+            reply = await send()
+        except SomError as error:
+            record(replace(lost, discarded=scrub(str(error))), "failed")
+            raise
+        cost = record(reply, "unanswered" if reply.estimated else "answered")
+        if not reply.estimated:
+            self.calls += 1
+            self.used += not reply.discarded
+            # A reply that was cut off is asked for again with more room.
+            growth = GROWTH if reply.discarded and reply.cut_off else 1
+            if cost or not reply.discarded:
+                self._dearest[model] = max(self._dearest.get(model, 0), growth * (cost or 0))
+        lacks_counts = not (is_free or reply.input_tokens) and (reply.cut_off or not reply.discarded)
         if self._budget is not None and (cost is None or lacks_counts):
             lack = "has no known price" if cost is None else "reports no token counts"
-            self.halted = self.halted or RunHalted(f"The budget cannot be kept, because {model} {lack}.")
+            self._halt(f"The budget cannot be kept, because {model} {lack}.")
+        return reply
 
     async def _admit(self, model: str) -> None:
         """Wait until the budget covers this call and all those in flight, at the dearest price so far."""
         if (budget := self._budget) is not None:
 
             def covered() -> bool:
-                reserve = (self._in_flight + 1) * max(self._dearest.values(), default=0)
-                return self.spent < budget and self.spent + reserve <= budget
+                return self.spent < budget and self.spent + max(self._dearest.values(), default=0) <= budget
 
             async with self._settled:
                 # A model's first call goes alone, to learn what one costs.
@@ -108,11 +128,15 @@ class CallJournal:
                     lambda: bool(self.halted) or not self._in_flight or (model in self._dearest and covered())
                 )
             if not covered():
-                self.halted = self.halted or RunHalted(
+                self._halt(
                     f"The budget of ${budget:g} covers no more calls (${self.spent:.4f} spent). Raise it to go on."
                 )
         if self.halted:
             raise RunHalted(str(self.halted))
+
+    def _halt(self, cause: str) -> RunHalted:
+        self.halted = self.halted or RunHalted(cause)
+        return RunHalted(str(self.halted))
 
 
 class _CallJournal(Protocol):

@@ -61,6 +61,8 @@ async def play_match(
                 predictions[player][before] = decision["predictions"]
                 if places[player]:  # The stored moves do not tell whether it had seen those just before its own.
                     decision = {**decision, "decided_at": before}
+            if choice.action != event["action"]:  # The game's noise made it another.
+                decision = {**(decision or {}), "intended": choice.action}
             moves.append(Move.of(match.id, event, places[player], seats[player].label, choice.fallback, decision))
         on_moves(moves)
     reviews = await review_game(game, seats)

@@ -24,6 +24,10 @@ class Step:
     """The players to score, each with its latest earlier action."""
     unit: int = 0
     """Steps of one unit count as one observation."""
+    period: str = ""
+    """How the log names its round."""
+    intended: dict[str, Any] = field(default_factory=dict)
+    """The actions that players chose, where a game's noise made them others."""
 
 
 @dataclass
@@ -50,6 +54,8 @@ class Recording:
     """Whether an agent keeps what it learned from each episode to the next."""
     guessed_limits: tuple[str, ...] = ("min", "max")
     """With no game, the ends of a number's range that nobody gave."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    """How the log writes the columns, episodes and words that views hold in lower case."""
 
     @property
     def options(self) -> dict[str, Any]:
@@ -64,7 +70,7 @@ class Recording:
         for step in episode.steps:
             yield game.view(game.players[0]), step
             try:
-                game.step({event["player"]: event["action"] for event in step.events})
+                game.step({event["player"]: event["action"] for event in step.events} | step.intended)
             except IllegalMove as error:
                 raise BadInput(f"{self.name} no longer plays as it did in game {episode.name}: {error}") from None
         yield game.view(game.players[0]), None

@@ -10,7 +10,6 @@ from som_agents.arena.plan import Match
 from som_agents.arena.recording import Recording, Step
 from som_agents.arena.scoring import action_scores, mean_errors, step_scores
 from som_agents.arena.seat import Choice, Seat
-from som_agents.core.errors import BadInput
 from som_agents.games import View
 from som_agents.games.spaces import Number, Space, is_number
 from som_agents.results.records import Move, Outcome
@@ -27,21 +26,28 @@ async def replay_episode(
     places: dict[str, int] = {}
     scores: list[dict[str, Any]] = []
     review = None
+
+    def spelled(value: Any) -> Any:
+        return recording.spellings.get(value, value) if isinstance(value, str) else value
+
     for view, step in recording.views(episode):
         if step is None:
             review = await seat.review(view, next(events)) if recording.carries_memory else None
         elif step.previous:
             choice = await _predict(seat, view, step, number := next(events))
-            found = [{"episode": episode.name, **score} for score in _scores(recording, view, step, choice)]
-            scores += found
+            place = {"episode": spelled(episode.name), "round": view.round, "period": step.period, "unit": step.unit}
+            scores += (found := [place | score for score in _scores(recording, view, step, choice)])
             predicted = {score["player"]: score["predicted"] for score in found if "player" in score}
             if missing := [score["player"] for score in found if "player" in score and score["fallback"]]:
                 choice.fallback = choice.fallback or f"It gave no prediction of {', '.join(missing)}."
             own = {"id": number, "round": view.round, "player": view.seat, "kind": "prediction", "variables": {}}
-            moves = [Move.of(match.id, own | {"action": predicted}, 0, seat.label, choice.fallback, choice.decision)]
+            decision = {**(choice.decision or {}), "scores": found}
+            moves = [Move.of(match.id, own | {"action": predicted}, 0, seat.label, choice.fallback, decision)]
             for event in step.events:
-                place = places.setdefault(event["player"], len(places) + 1)
-                moves.append(Move.of(match.id, {**event, "id": next(events)}, place, event["player"], None, None))
+                known = {spelled(name): spelled(value) for name, value in event["variables"].items()}
+                shown = {**event, "id": next(events), "kind": spelled(event["kind"]), "variables": known}
+                index = places.setdefault(event["player"], len(places) + 1)
+                moves.append(Move.of(match.id, shown, index, event["player"], None, None))
             on_moves(moves)
     values: dict[str, list[float]] = defaultdict(list, prediction_error=[])
     for score in scores:
@@ -55,10 +61,7 @@ async def replay_episode(
 async def _predict(seat: Seat, view: View, step: Step, event: int) -> Choice:
     if seat.player is CONTROL:
         return Choice(None, {"predictions": step.previous})
-    try:
-        return await seat.predict(view, event)
-    except BadInput as error:
-        raise BadInput(f"{seat.label} cannot predict round {view.round} of {view['episode']!r}. {error}") from None
+    return await seat.predict(view, event)
 
 
 def _scores(recording: Recording, view: View, step: Step, choice: Choice) -> Iterator[dict[str, Any]]:
@@ -76,14 +79,13 @@ def _scores(recording: Recording, view: View, step: Step, choice: Choice) -> Ite
         metrics = action_scores(predicted, event["action"], legal, forecast)
         row = {"player": player, "actual": event["action"], "predicted": predicted, "fallback": is_missing}
         rows.append((row | {end: forecast[end] for end in ("low", "high") if end in forecast}, metrics, legal))
-    place = {"round": view.round, "unit": step.unit}
     for row, metrics, _ in rows:
         name = "action_error" if recording.game else "prediction_error"
-        yield place | row | {"metrics": {name: metrics.pop("error"), **metrics}}
+        yield row | {"metrics": {name: metrics.pop("error"), **metrics}}
     if recording.game:
         guesses, actions = ([row[key] for row, _, _ in rows] for key in ("predicted", "actual"))
         metrics = step_scores(recording.game, guesses, actions, all(isinstance(legal, Number) for *_, legal in rows))
-        yield place | {"fallback": any(row["fallback"] for row, _, _ in rows), "metrics": metrics}
+        yield {"fallback": any(row["fallback"] for row, _, _ in rows), "metrics": metrics}
 
 
 def _is_usable(prediction: Any, legal: Space) -> bool:

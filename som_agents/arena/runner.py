@@ -3,23 +3,24 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from som_agents.arena.changes import check_continues, without_state
 from som_agents.arena.cluster.bundle import check_portable
-from som_agents.arena.dry_run import check_pairings
 from som_agents.arena.fingerprint import fingerprints
 from som_agents.arena.journal import CallJournal, DecisionJournal, RunHalted
 from som_agents.arena.match import play_match
+from som_agents.arena.pairings import check_pairings
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import BadInput, SomError, import_extra
 from som_agents.core.secrets import scrub
 from som_agents.llm.calls import Reply
+from som_agents.llm.faults import ModelUnusable
 from som_agents.llm.settings import ModelSettings
 from som_agents.report import write_report
 from som_agents.results import Results
@@ -40,11 +41,17 @@ _GRACE_SECONDS = 2
 class Watcher:
     """Follows a run as it happens. Its methods are called on the run's thread."""
 
+    results: Results | None = None
+    """Set when the run ends, in whatever way."""
+
     def started(self, matches: int, finished: int) -> None: ...
 
     def moved(self, match: Match, moves: list[Move], calls: int, spent: float) -> None: ...
 
     def finished(self, match: Match) -> None: ...
+
+    def ended(self, results: Results) -> None:
+        self.results = results
 
 
 class RunIncomplete(SomError):
@@ -95,14 +102,11 @@ async def run_plan(
             store.restart_unfinished(changed)
             store.save_settings(plan.settings(), records)
             journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
-            journal.replayed = store.calls_in_finished_matches()
             watcher.started(len(matches), len(matches) - len(pending))
-            # A person plays one game at a time.
-            at_once = 1 if plan.has_human else min(plan.experiment.concurrency, len(pending))
             ending: tuple[str, str | None] = ("stopped", "It was interrupted, by Ctrl-C or another signal.")
             try:
-                async with _on_ray(plan, roster, journal, at_once) if ray else _here(roster, journal) as play:
-                    await (run := _Run(store, play, journal, watcher, pending)).play(at_once, _last_wave(plan, budget))
+                with _place_to_play(plan, roster, journal, len(pending), ray) as play:
+                    await (run := _Run(store, play, journal, watcher, pending)).play(_at_once(plan, budget))
                 ending = _ending(journal, run.failures, len(matches))
             except Exception as error:
                 ending = ("failed", _cause(error))
@@ -111,7 +115,7 @@ async def run_plan(
                 with suppress(StorageFailed):  # The run has stopped for that very cause.
                     store.save_status(*ending)
                     store.save_meta(fingerprints=without_state(records, parts, fingerprints(plan)))
-                results = Results(folder, calls=journal.calls, replayed=journal.replayed)
+                watcher.ended(results := Results(folder, calls=journal.calls))
                 try:
                     write_exports(store)
                     write_report(results)
@@ -122,14 +126,14 @@ async def run_plan(
     return results
 
 
-def _last_wave(plan: Plan, budget: float | None) -> int:
-    """How many of a run's last matches begin without waiting for a place.
+def _at_once(plan: Plan, budget: float | None) -> int:
+    """How many matches are played at a time.
 
-    Begun late, they would end alone, with most of the calls' slots idle. But a budget should buy whole games, and a
-    local model gains from more matches only while its cache holds their prompts.
+    Against an API there are more than calls, or the last ones would end alone with most slots idle. But a budget
+    should buy whole games, and a local model gains from more matches only while its cache holds their prompts.
     """
     is_served = plan.models and all(isinstance(m, ModelSettings) and not m.is_local for m in plan.models.values())
-    return plan.experiment.concurrency - 1 if is_served and budget is None and not plan.has_human else 0
+    return 1 if plan.has_human else plan.experiment.concurrency * (2 if is_served and budget is None else 1)
 
 
 def _ending(journal: CallJournal, failures: list[str], matches: int) -> tuple[str, str | None]:
@@ -140,7 +144,9 @@ def _ending(journal: CallJournal, failures: list[str], matches: int) -> tuple[st
 
 
 def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
+    """With the notes, which say where in its game it arose."""
+    words = str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
+    return " ".join([words, *getattr(error, "__notes__", ())])
 
 
 def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None]:
@@ -153,18 +159,16 @@ def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None
     return connected(ray if isinstance(ray, str) else None)
 
 
-@asynccontextmanager
-async def _here(roster: Roster, journal: CallJournal) -> AsyncIterator[Play]:
-    yield lambda match, memories, moved: play_match(
-        match, roster, partial(DecisionJournal, journal, match.id), memories, moved
-    )
-
-
-@asynccontextmanager
-async def _on_ray(plan: Plan, roster: Roster, journal: CallJournal, most_workers: int) -> AsyncIterator[Play]:
+@contextmanager
+def _place_to_play(plan: Plan, roster: Roster, journal: CallJournal, matches: int, ray: bool | str) -> Iterator[Play]:
+    if not ray:
+        yield lambda match, memories, moved: play_match(
+            match, roster, partial(DecisionJournal, journal, match.id), memories, moved
+        )
+        return
     from som_agents.arena.cluster.pool import Pool
 
-    async with Pool.open(plan, roster, journal, most_workers) as pool:
+    with Pool(plan, roster, journal, min(matches, plan.experiment.concurrency)) as pool:
         yield pool.play
 
 
@@ -185,15 +189,13 @@ class _Run:
     def __init__(self, store: Store, play: Play, journal: CallJournal, watcher: Watcher, pending: list[Match]) -> None:
         self._store, self._play_match, self._journal, self._watcher = store, play, journal, watcher
         self._queue = deque(pending)
-        self._nears_end = asyncio.Event()
         needed = {match.after for match in pending}
         self._ended = {match.id: asyncio.Event() for match in pending if match.id in needed}
         self._failed_at: list[int] = []
         self.failures: list[str] = []
 
-    async def play(self, concurrency: int, last_wave: int) -> None:
-        waiting = [False] * concurrency + [True] * min(last_wave, len(self._queue) - concurrency)
-        tasks = [asyncio.create_task(self._work(last_wave, waits)) for waits in waiting]
+    async def play(self, at_once: int) -> None:
+        tasks = [asyncio.create_task(self._work()) for _ in range(at_once)]
         workers: asyncio.Future[Any] = asyncio.gather(*tasks)
         aborted = asyncio.ensure_future(self._journal.aborted.wait())
         try:
@@ -207,21 +209,16 @@ class _Run:
                 task.cancel()
             await asyncio.gather(workers, *tasks, return_exceptions=True)
 
-    async def _work(self, last_wave: int, waits_for_it: bool) -> None:
-        if waits_for_it:
-            await self._nears_end.wait()
+    async def _work(self) -> None:
         while self._queue:
             match = self._queue.popleft()
-            if len(self._queue) <= last_wave:
-                self._nears_end.set()
             try:
                 if match.after in self._ended:
                     await self._ended[match.after].wait()
                 if self._journal.halted:
-                    self._nears_end.set()
                     return
                 await self._play(match)
-            except StorageFailed as error:
+            except (ModelUnusable, StorageFailed) as error:
                 self._journal.abort(error)
             finally:
                 if match.id in self._ended:
@@ -239,7 +236,7 @@ class _Run:
             self._store.finish_match(match.id, outcome)
         except RunHalted:
             return
-        except StorageFailed:
+        except (ModelUnusable, StorageFailed):
             raise
         except Exception as error:  # One failed match must not lose the others.
             self._fail(match, error)
@@ -256,6 +253,6 @@ class _Run:
         self._store.fail_match(match.id, cause)
         self.failures.append(cause)
         # Failures with no reply from any model between them mean that the rest would fail too.
-        self._failed_at.append(self._journal.answered)
-        if isinstance(error, SomError) and self._failed_at.count(self._journal.answered) >= _FAILURES_THAT_STOP_A_RUN:
+        self._failed_at.append(self._journal.used)
+        if isinstance(error, SomError) and self._failed_at.count(self._journal.used) >= _FAILURES_THAT_STOP_A_RUN:
             self._journal.abort(RunHalted(cause))

@@ -3,7 +3,8 @@
 This is the only place where a failed answer becomes a fallback move.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,20 +48,18 @@ class Seat:
 
     async def choose(self, view: View, event: int) -> Choice:
         try:
-            if self.is_graph:
-                decision = await self._decide(view, event, "act")
-                choice = Choice(decision["action"], decision)
-            else:
-                choice = Choice(self.player(view, self.seed))
-            contract.check_action(choice.action, view)
-            return choice
+            with self._noting_place(view, f"in round {view.round}"):
+                decision = await self._decide(view, event, "act") if self.is_graph else None
+                action = decision["action"] if decision else self.player(view, self.seed)
+                return Choice(contract.checked_action(action, view), decision)
         except NoAnswer as error:
             return Choice(random_move(view, self.seed), fallback=str(error))
 
     async def predict(self, view: View, event: int) -> Choice:
         """A decision with no action."""
         try:
-            return Choice(None, await self._decide(view, event, "predict"))
+            with self._noting_place(view, f"in round {view.round}"):
+                return Choice(None, await self._decide(view, event, "predict"))
         except NoAnswer as error:
             return Choice(None, fallback=str(error))
 
@@ -69,12 +68,22 @@ class Seat:
         if not (self.is_graph and contract.takes_task(self.player)):
             return None
         try:
-            result = await self._invoke(self.player, view, event, "learn")
+            with self._noting_place(view, "after the last round"):
+                result = await self._invoke(self.player, view, event, "learn")
         except NoAnswer:
             return None
         self.memory = result.get("memory") or {}
         decision: dict[str, Any] | None = result.get("decision")
         return decision
+
+    @contextmanager
+    def _noting_place(self, view: View, when: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # In place of LangGraph's notes, which hold only the ids of its tasks.
+            error.__notes__ = [f"(That was {self.label} as {view.seat}, {when}.)"]
+            raise
 
     async def _decide(self, view: View, event: int, task: str) -> dict[str, Any]:
         result = await self._invoke(self.player, view, event, task)
@@ -102,7 +111,8 @@ async def play_turn(game: Game, seats: Mapping[str, Seat]) -> list[tuple[Event, 
         try:
             return await seats[player].choose(game.view(player), len(game.history))
         except BadInput as error:
-            raise BadInput(f"{seats[player].label} cannot play {game.name}. {error}") from None
+            error.args = (f"{seats[player].label} cannot play {game.name}. {error}",)
+            raise
 
     # A script never waits, so it needs no task, which would cost more than its move.
     choices = {player: await choose(player) for player in movers if not seats[player].is_graph}

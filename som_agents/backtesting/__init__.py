@@ -1,4 +1,4 @@
-"""Scores methods and forecasters on recorded actions (docs/backtest.md)."""
+"""Scores methods and forecasters on recorded actions."""
 
 from som_agents.backtesting.api import backtest
 

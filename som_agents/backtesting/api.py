@@ -1,6 +1,6 @@
 """`backtest`, and the plan that it and the command make from a log or a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -8,12 +8,12 @@ from som_agents.api import estimate_plan, run_to_the_end
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.backtest_plan import Backtest, BacktestExperiment, BacktestPlan
 from som_agents.arena.experiment import load_experiment
+from som_agents.arena.repeatable import as_data
 from som_agents.backtesting.from_log import LogOptions, record_log
 from som_agents.backtesting.from_run import record_run
 from som_agents.backtesting.rows import choose_rows
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.validation import validate
-from som_agents.games import Game
 from som_agents.logs.notices import collecting
 from som_agents.logs.tables import Source
 from som_agents.results import Results
@@ -45,15 +45,16 @@ def backtest(
     Args:
         source: A log (a file, a DataFrame or a list of rows), or a stored run (its folder or its `Results`).
         agents: One or a list of specs, compiled graphs, builders or `Forecaster` objects.
-        dry_run: Call no model, and return the calls, tokens and dollars that it would take, as `estimate` does.
+        dry_run: Call no model, and return the most calls that it would make, as `estimate` does.
         sample: Score only about this many rows, in whole rounds drawn by the seed. Agents still see all earlier rows.
         out: The folder in which it is kept, and resumes.
         budget: The most dollars that it may cost.
         ray: As for `run`.
         allow_changes: As for `run`.
-        **settings: For a log, its columns `actor`, `action`, `episode` and `round`; `ignore`, `kind` and `decimal` as
-            for `learn`; the `rules` in words; and a number's `min` and `max`, each a number or a column. For a run of
-            your own game, that `game`. For both, `model`, `models`, `base_url`, `seed`, `concurrency` and `memory`.
+        **settings: For a log, its columns `actor`, `action`, `episode` and `round`; `ignore`, `after`, `before`,
+            `kind`, `decimal`, `date_format` and `encoding` as for `learn`; the `rules` in words; and a number's `min`
+            and `max`, each a number or a column. For a run of your own game, that `game`. For both, `model`, `models`,
+            `base_url`, `seed`, `concurrency` and `memory`.
 
     Example:
         >>> log = [{"week": week, "shop": "Ada", "price": 200 - 3 * week} for week in range(1, 41)]
@@ -88,8 +89,11 @@ def plan_backtest(
             recordings = [record_log(source, validate(LogOptions, given), carry=carry)]
     unit, notes = choose_rows(recordings, sample, experiment.seed)
     identity = {"sample": sample, "the recorded data": recordings[0].identity["the recorded data"]}
-    arguments = _arguments(source, given | {"sample": sample})
-    return BacktestPlan(experiment, Backtest(recordings, unit, [*notices, *notes], identity, arguments))
+    about = {"unit": unit, "notes": [*notices, *notes], "identity": identity}
+    arguments = _arguments(
+        folder or source, given | {"sample": sample}, as_data(experiment, uses_default=bool(experiment.model))
+    )
+    return BacktestPlan(experiment, Backtest(recordings, about, arguments))
 
 
 def _run_folder(source: object) -> Path | None:
@@ -99,12 +103,15 @@ def _run_folder(source: object) -> Path | None:
     return path.parent if path.name == "run.db" else path if path.is_dir() else None
 
 
-def _arguments(source: object, given: Mapping[str, Any]) -> list[str] | None:
-    source = source.folder if isinstance(source, Results) else source
-    if not isinstance(source, str | Path) or isinstance(given.get("game"), Game):
+def _arguments(source: object, given: dict[str, Any], experiment: dict[str, Any] | None) -> list[str] | None:
+    """None if the data, an agent or a model is an object or a table, which no flag can name."""
+    if experiment is None or "models" in experiment or not isinstance(source, str | Path):
         return None
-    words = [str(source)]
-    for key, value in given.items():
-        values = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
-        words += [word for one in values if one is not None for word in (f"--{key}", str(one))]
-    return words
+    flags = given | {"agent": experiment["agents"]}
+    flags |= {key: experiment.get(key) or None for key in ("model", "base_url", "api_key_env", "memory", "seed")}
+    pairs = [
+        (key, one) for key, value in flags.items() for one in (value if isinstance(value, list | tuple) else [value])
+    ]
+    if not all(isinstance(value, str | int | float | None) for _, value in pairs):
+        return None
+    return [str(source), *(f"--{key.replace('_', '-')}={value}" for key, value in pairs if value is not None)]

@@ -1,7 +1,7 @@
 """A log as a recording: rounds of actions, with legal ranges that give away nothing of what came later."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any, Literal
@@ -13,6 +13,7 @@ from som_agents.arena.recording import Episode, Recording, Step
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Choice, Number, Space, is_number
 from som_agents.games.view import Event
+from som_agents.logs.cells import Cells
 from som_agents.logs.log import Log, columns_named, read_log, report_gaps
 from som_agents.logs.notices import notice
 from som_agents.logs.tables import Source
@@ -34,48 +35,71 @@ class LogOptions(BaseModel):
     round: str | None = None
     rules: str | None = None
     ignore: list[str] = []
+    after: list[str] = []
+    before: list[str] = []
+    date_format: str | None = None
+    encoding: str | None = None
     kind: Literal["number", "choice"] | None = None
     decimal: Literal[".", ","] | None = None
     min: float | str | None = None
     max: float | str | None = None
 
-    @field_validator("ignore", mode="before")
+    @field_validator("ignore", "after", "before", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
 
 def record_log(source: Source, options: LogOptions, *, carry: bool) -> Recording:
-    columns = columns_named(options.actor, options.action, options.episode, options.round)
+    parts = (options.actor, options.action, options.episode, options.round)
+    columns = columns_named(*parts, options.after, options.before, options.date_format)
     ignore = [name_key(name) for name in options.ignore]
-    log = read_log(source, columns, kind=options.kind, ignore=ignore, decimal=options.decimal)
+    log = read_log(
+        source, columns, kind=options.kind, ignore=ignore, decimal=options.decimal, encoding=options.encoding
+    )
     columns = log.columns
     report_gaps(log, columns["action"])
     if len(log.moves) > MOST_ROWS:
         raise BadInput(f"{log.table.name} has {len(log.moves):,} rows, and a backtest takes at most {MOST_ROWS:,}.")
-    episodes = list(_episodes(log, columns["action"], has_rounds=columns["round"] is not None, carry=carry))
+    cells = Cells(log.table, options.decimal)
+    periods = [cells.text(columns["round"], row) for row in range(len(log.moves))] if columns["round"] else None
+    episodes = list(_episodes(log, columns["action"], periods, carry=carry))
     data = digest(repr([(episode.name, [step.events for step in episode.steps]) for episode in episodes]))
-    _withhold_giveaways(episodes)
+    _withhold_giveaways(episodes, columns["before"])
     limits = [_limit(log, limit) for limit in (options.min, options.max)]
     set_legal(episodes, *limits, carry=carry)
     rules = options.rules or f"In each round, each player chooses its {columns['action']}. Nothing else is known."
     identity = {"the recorded data": data, "rules": rules, "min": options.min, "max": options.max}
     guessed = tuple(end for end in ("min", "max") if identity[end] is None)
-    return Recording(columns["action"], columns["actor"], episodes, identity, None, rules, carry, guessed)
+    spellings = dict(log.table.titles)
+    for name in filter(None, [columns["episode"], *(n for n, c in log.moves.variables.items() if c.dtype == object)]):
+        spellings |= cells.labels(name)[1]
+    action, actor = (log.table.title(columns[part]) for part in ("action", "actor"))
+    return Recording(action, actor, episodes, identity, None, rules, carry, guessed, spellings)
 
 
-def _episodes(log: Log, kind: str, *, has_rounds: bool, carry: bool) -> Iterator[Episode]:
+def _episodes(log: Log, kind: str, periods: list[str] | None, *, carry: bool) -> Iterator[Episode]:
     moves = log.moves
     players, actions, times = moves.player.tolist(), moves.action.tolist(), moves.round.tolist()
     variables = {name: column.tolist() for name, column in moves.variables.items()}
+    latest: dict[str, dict[str, Any]] = {}
+
+    def known(row: int) -> dict[str, Any]:
+        """Of a column that is known only after the action, the value in its actor's row before."""
+        values = {key: _plain(column[row]) for key, column in variables.items() if _is_given(column[row])}
+        later = {f"last_{key}": values.pop(key) for key in log.columns["after"] if key in values}
+        values, latest[players[row]] = values | latest.get(players[row], {}), later
+        return values
+
     ended = -math.inf
     for group, (name, found) in enumerate(groupby(log.in_order().tolist(), moves.episode.__getitem__)):
         rows, steps, count = list(found), [], 0
-        if carry and has_rounds and _LEAST_DATE < times[rows[0]] <= ended:
+        if carry and periods and _LEAST_DATE < times[rows[0]] <= ended:
             raise BadInput(f"The episode {name} begins before another ends, so carried memory would see the future.")
         ended = max(ended, times[rows[-1]])
+        latest.clear()
         rounds = [list(same) for _, same in groupby(rows, times.__getitem__)]
-        for number, together in enumerate(rounds if has_rounds else _in_file_order(rounds, players), 1):
+        for number, together in enumerate(rounds if periods else _in_file_order(rounds, players), 1):
             events = [
                 Event(
                     id=count + index,
@@ -83,11 +107,11 @@ def _episodes(log: Log, kind: str, *, has_rounds: bool, carry: bool) -> Iterator
                     player=log.spellings[players[row]],
                     action=log.option_spellings.get(actions[row]) or _plain(actions[row]),
                     kind=kind,
-                    variables={key: _plain(column[row]) for key, column in variables.items() if _is_given(column[row])},
+                    variables=known(row),
                 )
                 for index, row in enumerate(together)
             ]
-            steps.append(Step(events))
+            steps.append(Step(events, period=periods[together[0]] if periods else ""))
             count += len(events)
         yield Episode(str(name) or 1, steps, group=group)
 
@@ -113,40 +137,29 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
-def _withhold_giveaways(episodes: list[Episode]) -> None:
+def _withhold_giveaways(episodes: list[Episode], known_before: list[str]) -> None:
     """A view shows every actor's observations, and one actor's may be another's action in that very round."""
     steps = [step for episode in episodes for step in episode.steps]
-    given, own, others = Counter[str](), Counter[str](), Counter[str]()
-    informative, seen = Counter[str](), dict[str, set[str]]()
+    informative, copies, seen = Counter[str](), Counter[str](), defaultdict[str, set[str]](set)
     for before, step in zip([Step([]), *steps], steps, strict=False):
-        now, earlier = ({_text(event["action"]) for event in part.events} for part in (step, before))
-        for event in step.events:
-            for name, text in ((name, _text(value)) for name, value in event["variables"].items()):
-                given[name] += 1
-                seen.setdefault(name, set()).add(text)
-                own[name] += text == _text(event["action"])
-                # A value that the round before also had proves nothing: the column may hold that round's action.
-                if text != _text(event["action"]) and text not in earlier:
-                    informative[name] += 1
-                    others[name] += text in now
-    for name in (name for name in given if len(seen[name]) > 1):
-        if others[name] >= max(_FEWEST_COPIES, _SHARE_OF_A_COPY * informative[name]):
-            notice(f"The column {name} is left out, as it holds another actor's action of the same round.")
+        now, earlier = ({str(event["action"]).casefold() for event in part.events} for part in (step, before))
+        for name, text in ((n, str(v).casefold()) for event in step.events for n, v in event["variables"].items()):
+            seen[name].add(text)
+            # A value that the round before also had proves nothing: the column may hold that round's action.
+            informative[name] += text not in earlier
+            copies[name] += text not in earlier and text in now
+    for name in (name for name in seen if len(seen[name]) > 1 and name not in known_before):
+        if copies[name] >= max(_FEWEST_COPIES, _SHARE_OF_A_COPY * informative[name]):
+            notice(f"The column {name} is left out, as it holds an action of the same round.")
             for event in (event for step in steps for event in step.events):
                 event["variables"].pop(name, None)
-        elif own[name] >= max(_FEWEST_COPIES, _SHARE_OF_A_COPY * given[name]):
-            notice(f"{name} all but gives the action away. If it is known only afterwards, use --ignore {name}.")
-
-
-def _text(value: Any) -> str:
-    return str(value).casefold()
 
 
 def _limit(log: Log, limit: float | str | None) -> float | str | None:
     """A number, or the name of a column."""
     if not isinstance(limit, str):
         return limit
-    if name_key(limit) in log.moves.variables:
+    if name_key(limit) in log.moves.variables.keys() - log.columns["after"]:
         return name_key(limit)
     try:
         if math.isfinite(number := float(limit)):

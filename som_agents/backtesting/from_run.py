@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from som_agents import plugins
 from som_agents.arena.digests import digest
@@ -34,6 +34,8 @@ def record_run(folder: Path, game: str | Game | None, rules: str | None, *, carr
     met = Counter((cell["game"], cell["opponent"]) for cell in cells)
     data = digest(repr([[move[:8] for _, _, moves in played[cell["id"]] for move in moves] for cell in cells]))
     recordings = []
+    for cell in (cell for cell in settings["cells"] if cell["id"] not in played):
+        notice(f"{cell['agent']} against {cell['opponent']} in {cell['game']} is left out, as no game has finished.")
     for cell in cells:
         faced = f"{cell['agent']} on {cell['model']}" if len(settings["model"]) > 1 and cell["model"] else cell["agent"]
         opponent = cell["opponent"] + f" (facing {faced})" * (met[cell["game"], cell["opponent"]] > 1)
@@ -79,20 +81,19 @@ def _steps(game: Game, moves: list[Move]) -> list[Step]:
     while (done := len(game.history)) < len(moves):
         together = moves[done : done + len(game.to_move())]
         legal = {player: game.legal(player) for player in game.to_move()} if game.legal(seat) else {}
-        events = game.step({move.player: move.action for move in together})
-        if digest([event["variables"] for event in events]) != digest([move.variables for move in together]):
+        intended = {
+            move.player: move.decision["intended"] for move in together if move.decision and "intended" in move.decision
+        }
+        events = game.step({move.player: move.action for move in together} | intended)
+        if digest([(e["action"], e["variables"]) for e in events]) != digest(
+            [(m.action, m.variables) for m in together]
+        ):
             raise BadInput(f"It no longer plays as it did in {together[0].match}.")
-        steps.append(Step(events, {player: space for player, space in legal.items() if space and player != seat}))
+        others = {player: space for player, space in legal.items() if space and player != seat}
+        steps.append(Step(events, others, intended=intended))
     return steps
 
 
 def _event(move: Move) -> Event:
-    event = Event(
-        id=move.event,
-        round=move.round,
-        player=move.player,
-        action=move.action,
-        kind=move.kind,
-        variables=move.variables,
-    )
-    return {**event, "result": move.result} if move.result else event
+    kept = ("round", "player", "action", "kind", "variables", *["result"] * bool(move.result))
+    return cast(Event, {"id": move.event} | {key: getattr(move, key) for key in kept})

@@ -19,7 +19,6 @@ from som_agents.cli.live import LiveView
 from som_agents.cli.recap import Recap
 from som_agents.cli.reporting import show_results
 from som_agents.results import Results
-from som_agents.results.store import Store
 from som_agents.results.tables import dollars, plain, table
 
 
@@ -72,12 +71,11 @@ def execute_plan(
             running = run_plan(plan, folder, budget=budget, watcher=live, ray=ray, allow_changes=allow_changes)
             results = run_in_background(running)
     except (RunIncomplete, KeyboardInterrupt) as error:
-        if Store.exists(folder):
-            results = error.results if isinstance(error, RunIncomplete) else Results(folder)
+        if so_far := live.results:
             if as_json:
-                print_json(results.to_dict() | {"error": str(error) or "Stopped by the user."})
-            elif any(cell["games"] for cell in results.cells):
-                show_results(results, folder)
+                print_json(so_far.to_dict() | {"error": str(error) or "Stopped by the user."})
+            elif so_far.usage["recorded"] or so_far.usage["unanswered"] or any(c["metrics"] for c in so_far.cells):
+                show_results(so_far, folder)
             say(f"To go on from here, run the same command with --out {folder}")
         raise
     if as_json:
@@ -88,7 +86,7 @@ def execute_plan(
 
 
 def show_estimate(plan: Plan, out: Path | None, *, as_json: bool, show_prompts: bool, allow_changes: bool) -> None:
-    say("Playing each pairing with random answers. No model is called.", "dim")
+    say("Playing each pairing with stand-in answers. No model is called.", "dim")
     estimate = api.estimate_plan(plan, out, allow_changes=allow_changes)
     for warning in estimate["warnings"]:
         say(warning, "yellow")
@@ -107,12 +105,13 @@ def show_estimate(plan: Plan, out: Path | None, *, as_json: bool, show_prompts: 
         + [dollars(cell["usage"]["cost"])]
         for cell in estimate["cells"]
     ]
-    headings = ["game", "agent", "opponent", "model", "games", "calls", "tokens in", "tokens out", "cost"]
+    headings = ["game", "agent", "opponent", "model", "games", "most calls", "tokens in", "tokens out", "cost"]
     stdout.print(table("Estimate", headings, rows))
     total = estimate["usage"]
     stdout.print(
         plain(
-            f"About {total['calls']:,} calls, {total['input_tokens']:,} tokens in and {total['output_tokens']:,} out; "
-            f"cost {dollars(total['cost'])}. Retries, hidden reasoning tokens and cache discounts are not counted."
+            f"At most {total['calls']:,} calls, if every reply can be used. That many take about "
+            f"{total['input_tokens']:,} tokens in and {total['output_tokens']:,} out, "
+            f"and cost {dollars(total['cost'])} before hidden reasoning tokens and cache discounts."
         )
     )

@@ -12,9 +12,15 @@ from som_agents.core.text_files import read_text
 
 MOST_BYTES, MOST_LEVELS = 1_000_000, 20
 
+_KEY_PART = r"""(?:[\w-]+|"[^"\n]*"|'[^'\n]*')"""
+# The parser's memory grows with the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]{{0,9}}(?:{_KEY_PART}[ \t]*\.[ \t]*){{{10 * MOST_LEVELS}}}", re.MULTILINE)
+
 
 def read_toml(path: str | Path) -> dict[str, Any]:
     text = read_text(path, max_bytes=MOST_BYTES)
+    if _DEEP_KEY.search(text):
+        raise BadInput(f"{path} nests tables past the limit of {MOST_LEVELS} levels.")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -27,16 +27,16 @@ class Matrix:
     """What holds for every cell, such as how to read the intervals."""
 
     @classmethod
-    def of(cls, cells: list[Cell], names: dict[str, str], metric: str, notes: list[str]) -> "Matrix":
+    def of(cls, cells: list[Cell], metric: str, notes: list[str]) -> "Matrix":
         opponents = list(dict.fromkeys(cell["opponent"] for cell in cells))
-        places = {(names[cell["id"]], cell["opponent"]): cell for cell in cells}
+        places = {(cell["name"], cell["opponent"]): cell for cell in cells}
         rows = {agent: [places.get((agent, opponent)) for opponent in opponents] for agent, _ in places}
         sources = dict.fromkeys(f"Paper: {c['paper'][metric]['source']}." for c in cells if metric in c["paper"])
         return cls(cells[0]["game"], metric, opponents, rows, [*notes, *sources])
 
     @property
     def caption(self) -> str:
-        if not any(cell["games"] for row in self.rows.values() for cell in row if cell):
+        if not any(cell["metrics"] for row in self.rows.values() for cell in row if cell):
             return "No game has finished."
         return f"{self.metric}: {way} is better." if (way := better(self.metric)) else f"Mean {self.metric}."
 

@@ -24,13 +24,13 @@ from som_agents.report.matrix import Matrix
 from som_agents.report.replay import replay
 from som_agents.report.templating import environment
 from som_agents.results import Results
-from som_agents.results.caveats import agent_names, caveats, counted
+from som_agents.results.caveats import caveats, counted
 from som_agents.results.charts import Chart, Charts
 from som_agents.results.store import Store
-from som_agents.results.summary import planned_games, read_cells
+from som_agents.results.summary import read_cells
 
 MOST_PACKED_BYTES = 18_000_000
-MOST_ROUNDS, MOST_ROUNDS_OF_A_GAME = 6000, 100
+MOST_ROUNDS = 6000
 MOST_GAMES_LISTED = 10_000
 
 _WHOLE = re.compile(r'<meta name="whole-games" content="([^"]*)">')
@@ -51,7 +51,6 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
         ranked = by_priority(cells.values(), whole)[: max(MOST_GAMES_LISTED, len(whole))]
         packed, cut = _pack(store, results, ranked, whole)
         sections, versions = list(_sections(results, store)), store.meta("versions") or []
-    stored = {info["id"]: info for info in results.settings["cells"]}
     verdicts = defaultdict(list)
     for comparison in results.comparisons:
         for cell in comparison["cells"]:
@@ -66,11 +65,9 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
                 is_backtest=is_backtest,
                 unit="episode" if is_backtest else "game",
                 sections=sections,
-                names=agent_names(results.cells),
                 cells=cells,
                 design=_design(results.settings),
-                specs={cell: info.get("specs", {}) for cell, info in stored.items()},
-                planned={cell: planned_games(info, results.settings) for cell, info in stored.items()},
+                specs={info["id"]: info.get("specs", {}) for info in results.settings["cells"]},
                 versions=versions,
                 verdicts=verdicts,
                 listed={game["id"] for game in ranked},
@@ -111,7 +108,7 @@ def _design(settings: dict[str, Any]) -> list[str]:
 
 
 def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
-    data, names, taken = read_cells(store), agent_names(results.cells), Counter[str]()
+    data, taken = read_cells(store), Counter[str]()
 
     def file_name(*parts: str) -> str:
         stem = "-".join(re.sub(r"\W+", "-", part).strip("-")[:60] for part in parts).lower()
@@ -130,7 +127,7 @@ def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
                 doubts[caveat].append(cell)
         yield {
             "game": game,
-            "matrices": {file_name(game, name): Matrix.of(cells, names, name, notes) for name in metrics},
+            "matrices": {file_name(game, name): Matrix.of(cells, name, notes) for name in metrics},
             "charts": {file_name(game, chart.title): _drawn(chart) | {"lacks": _lacking(chart)} for chart in charts},
             "caveats": doubts,
             "comparisons": [comparison for comparison in results.comparisons if comparison["game"] == game],
@@ -159,7 +156,7 @@ def _pack(store: Store, results: Results, ranked: list[Game], whole: Collection[
         is_whole = game["id"] in whole
         if not is_whole and (size >= MOST_PACKED_BYTES or rounds >= MOST_ROUNDS):
             break
-        found = replay(store, game, cells[game["cell"]], None if is_whole else MOST_ROUNDS_OF_A_GAME)
+        found = replay(store, game, cells[game["cell"]], is_whole=is_whole)
         text = b64encode(gzip.compress(json.dumps(found).encode(), compresslevel=5, mtime=0)).decode()
         size, rounds = size + len(text), rounds + max(1, len(found["pages"]))
         if is_whole or size <= MOST_PACKED_BYTES:

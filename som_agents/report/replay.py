@@ -4,20 +4,24 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
 from markupsafe import Markup
 
+from som_agents.core.safe_text import printable
 from som_agents.games.spaces import is_number
 from som_agents.report.listing import Game
-from som_agents.report.templating import environment
+from som_agents.report.templating import environment, with_line_breaks
 from som_agents.results.caveats import Cell
 from som_agents.results.growth import Frame, growth, som_trace
 from som_agents.results.records import Move
 from som_agents.results.store import Store
 
+MOST_ROUNDS_OF_A_GAME, MOST_CHARS_OF_A_GAME = 1000, 5_000_000
+
+_ENDINGS = {True: "After the game", False: "Unfinished move"}
 _BOARD = re.compile(r"[^/\s]{2,12}(?:/[^/\s]{2,12}){1,11}")
 _MOST_LATE_FAULTS = 20
 
@@ -32,13 +36,22 @@ class Turn:
     decision: dict[str, Any]
     move: Move | None = None
     frame: Frame | None = None
-    call_rows: list[int] = field(default_factory=list)
+    calls: list[Any] = field(default_factory=list)
+    """The ids of their rows, until the turn is shown."""
     decided_at: int | None = None
     """The number of events that the seat had seen, where that is known."""
     predicted: dict[str, Any] = field(default_factory=dict)
     """What each other player had predicted of this move."""
-    calls: list[dict[str, Any]] = field(default_factory=list)
-    """Read from `call_rows`, only for a turn that is shown."""
+    actual: dict[str, Any] = field(default_factory=dict)
+    """What each player that it predicted then did."""
+
+    @property
+    def reasoning(self) -> str:
+        """A decision holds it on one line, and the reply that it came from may have had several."""
+        flat = str(self.decision.get("reasoning") or "")
+        texts = [text for call in self.calls if "\n" in (text := with_line_breaks(call["reply"]["text"]))]
+        found = texts and re.search(r"\s+".join(map(re.escape, flat.split())), "\0".join(texts))
+        return found[0] if found else flat
 
 
 def board_rows(value: Any) -> list[str]:
@@ -46,38 +59,52 @@ def board_rows(value: Any) -> list[str]:
     return value.split("/") if isinstance(value, str) and _BOARD.fullmatch(value) else []
 
 
-def replay(store: Store, game: Game, cell: Cell, most_rounds: int | None) -> dict[str, Any]:
+def replay(store: Store, game: Game, cell: Cell, *, is_whole: bool) -> dict[str, Any]:
     """The game's `heading` and its `pages`, as HTML, and the number of rounds that are `left_out`.
 
-    Past `most_rounds` it keeps only the last round, and the first few that have a fallback.
+    Once a game has used up its room, it keeps only the last round, and the first few that have a fallback.
     """
     is_backtest, is_finished = "rows" in cell, game["status"]["state"] == "finished"
     turns = list(_turns(store, game, cell))
     _place_predictions(turns, is_backtest)
-    rounds = {n: list(group) for n, group in groupby(turns, lambda t: t.move and t.move.round) if n is not None}
-    numbers = list(rounds)
-    early, faulty = set(numbers[:most_rounds]), {fallback["round"] for fallback in game["fallbacks"]}
-    kept = early | {*sorted(faulty - early)[:_MOST_LATE_FAULTS], *numbers[-1:]}
-    pages = [(str(n), f"Round {n}{' ⚠' * (n in faulty)}", rounds[n]) for n in numbers if n in kept]
-    if last := [turn for turn in turns if turn.move is None]:
-        pages.append(("end", "After the game" if is_finished else "Unfinished move", last))
-    for turn in (turn for _, _, own in pages for turn in own):
-        turn.calls = [_call(store, row) for row in turn.call_rows]
+    rounds = {n: list(group) for n, group in groupby(turns, lambda t: t.move and t.move.round)}
     values = [v for turn in turns if turn.move for v in (turn.move.action, *turn.predicted.values()) if is_number(v)]
     context: dict[str, Any] = {"game": game, "cell": cell, "is_backtest": is_backtest, "is_finished": is_finished}
     context |= {"board_rows": board_rows, "som_trace": som_trace, "svg": Markup, "is_number": is_number}
-    context["scale"] = max(map(abs, values), default=0) or 1
+    context["axis"] = (min(0, *values, 0), max(0, *values, 0))
     heading, page = (environment().get_template(name) for name in ("game.html", "round.html"))
-    return {
-        "heading": heading.render(kept=kept, has_moves=bool(rounds), **context),
-        "pages": [{"key": key, "label": label, "html": page.render(turns=own, **context)} for key, label, own in pages],
-        "left_out": len(set(numbers) - kept),
-    }
+    numbers, faulty = [n for n in rounds if n is not None], {fallback["round"] for fallback in game["fallbacks"]}
+    pages: list[dict[str, str]] = []
+    size = late = 0
+    for number, own in rounds.items():
+        if not is_whole and (size > MOST_CHARS_OF_A_GAME or len(pages) >= MOST_ROUNDS_OF_A_GAME):
+            late += number in faulty
+            if number not in (None, *numbers[-1:]) and not (number in faulty and late <= _MOST_LATE_FAULTS):
+                continue
+        html = page.render(turns=[replace(t, calls=[_call(store, row) for row in t.calls]) for t in own], **context)
+        label = f"{_round_name(own[0])}{' ⚠' * (number in faulty)}" if number is not None else _ENDINGS[is_finished]
+        pages.append({"key": "end" if number is None else str(number), "label": label, "html": html})
+        size += len(html)
+    kept = set(numbers).intersection(int(page["key"]) for page in pages if page["key"] != "end")
+    context["thought_in"] = [n for n in numbers if any(_thought(turn) for turn in rounds[n] if turn.seat == 0)]
+    top = heading.render(kept=kept, has_moves=bool(numbers), is_in_mid_move=None in rounds, **context)
+    return {"heading": top, "pages": pages, "left_out": len(numbers) - len(kept)}
+
+
+def _thought(turn: Turn) -> bool:
+    thinking = (turn.decision.get("trace") or {}).get("thinking")
+    return isinstance(thinking, dict) and any(isinstance(f, dict) and f.get("thought") for f in thinking.values())
+
+
+def _round_name(first: Turn) -> str:
+    """In a backtest of a log, as the log names it."""
+    period = (first.decision.get("scores") or [{}])[0].get("period") or str(first.move and first.move.round)
+    return f"Round {period}" if period.isdigit() else printable(period)
 
 
 def _call(store: Store, rowid: int) -> dict[str, Any]:
-    (row,) = store.rows("SELECT step, request, reply FROM calls WHERE rowid = ?", rowid)
-    return {"step": row["step"], "request": store.decode(row["request"]), "reply": store.decode(row["reply"])}
+    (row,) = store.rows("SELECT step, status, request, reply FROM calls WHERE rowid = ?", rowid)
+    return dict(row) | {part: store.decode(row[part]) for part in ("request", "reply")}
 
 
 def _turns(store: Store, game: Game, cell: Cell) -> Iterator[Turn]:
@@ -111,11 +138,11 @@ def _place_predictions(turns: list[Turn], is_backtest: bool) -> None:
     by_player = defaultdict(list)
     for turn, move in played:
         if not (is_backtest and turn.seat == 0):
-            by_player[turn.player].append((move.event, turn))
+            by_player[turn.player].append((move.event, turn, move.action))
     for turn, move in played:
         # A backtest stores as its move what was scored, which is the control's prediction where the agent gave none.
         predictions = move.action if is_backtest and turn.seat == 0 else turn.decision.get("predictions")
         for player, action in predictions.items() if predictions and turn.decided_at is not None else ():
             theirs = by_player[player]
             if (place := bisect_left(theirs, turn.decided_at or 0, key=lambda entry: entry[0])) < len(theirs):
-                theirs[place][1].predicted[turn.player] = action
+                theirs[place][1].predicted[turn.player], turn.actual[player] = action, theirs[place][2]

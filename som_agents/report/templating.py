@@ -1,6 +1,8 @@
 """The templates' environment. Everything is escaped unless the code that made it marks it as markup."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,7 +13,7 @@ from som_agents.core.safe_text import printable
 from som_agents.games.spaces import show
 from som_agents.results.caveats import caveats, counted, status_in_words
 from som_agents.results.metrics import better
-from som_agents.results.tables import dollars, figure, number, numbers
+from som_agents.results.tables import cost_in_words, dollars, figure, number, numbers
 
 _DICT_METHODS = frozenset(dir(dict))
 
@@ -45,6 +47,22 @@ def _action(value: Any) -> str:
     return f"{words} “{show(message)}”".strip() if message else words
 
 
+def _in_natural_order(names: Iterable[str]) -> list[str]:
+    """P2 before P10."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+
+
+def with_line_breaks(reply: str) -> str:
+    """A reply in JSON spells each of its line breaks as two characters."""
+    return re.sub(r"\\.", lambda pair: "\n" if pair[0] == r"\n" else pair[0], reply) if reply.startswith("{") else reply
+
+
+def _histogram(values: Iterable[float], low: float, high: float) -> list[tuple[int, int]]:
+    """Each bar's place along the axis and its height, in per cent."""
+    counts = Counter(5 * round(20 * (value - low) / (high - low)) for value in values)
+    return [(place, 100 * count // max(counts.values())) for place, count in counts.items()]
+
+
 def _percent(share: float) -> str:
     """A small share does not become nothing, nor a large one everything."""
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
@@ -62,5 +80,6 @@ def environment() -> Environment:
     )
     templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure, "counted": counted}
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
-    templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better}
+    templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better, "cost": cost_in_words}
+    templates.filters |= {"natural": _in_natural_order, "with_line_breaks": with_line_breaks, "histogram": _histogram}
     return templates

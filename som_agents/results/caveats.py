@@ -1,16 +1,10 @@
-"""What must go with a cell's figures wherever they are shown: its agent's name, and the reasons for doubt."""
+"""What must go with a cell's figures wherever they are shown: the reasons for doubt."""
 
 from typing import Any
 
 Cell = dict[str, Any]
 
 _STATES = {"running": "Still running.", "stopped": "Stopped early.", "failed": "Failed."}
-
-
-def agent_names(cells: list[Cell]) -> dict[str, str]:
-    """Each cell's agent by cell id, with its model where the run crosses several."""
-    several = len({cell["model"] for cell in cells} - {None}) > 1
-    return {c["id"]: f"{c['agent']} on {c['model']}" if several and c["model"] else c["agent"] for c in cells}
 
 
 def counted(number: int, noun: str) -> str:

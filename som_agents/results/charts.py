@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.figures import chart_style
 from som_agents.core.safe_text import printable
-from som_agents.results.caveats import Cell, agent_names, caveats, counted
+from som_agents.results.caveats import Cell, caveats, counted
 from som_agents.results.statistics import estimate
 from som_agents.results.summary import CellData, Played
 
@@ -93,7 +93,7 @@ class Charts:
                 raise unknown("opponent", opponent, self._opponents)
             self._opponents = [opponent]
         own = {cell["id"]: cell for cell in cells if cell["game"] == game and cell["opponent"] in self._opponents}
-        names = agent_names(cells)
+        names = {cell["id"]: cell["name"] for cell in cells}
         self._settings, self._unit = settings, "episode" if "backtest" in settings else "game"
         self._styles = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
         self._metrics = list(dict.fromkeys(name for cell in own.values() for name in cell["metrics"]))
@@ -172,7 +172,7 @@ class Charts:
 
 def _against_cost(cells: list[CellData], metric: str) -> Points:
     calls, quality = (cells[0].estimate(name, *cells[1:]) for name in ("calls_per_game", metric))
-    return {} if quality["mean"] is None else {calls["mean"]: quality}
+    return {} if None in (calls["mean"], quality["mean"]) else {calls["mean"]: quality}
 
 
 def _along(cells: list[CellData], metric: str, values_of: Callable[[Played], dict[Any, Any]]) -> Points:

@@ -9,6 +9,7 @@ from som_agents.results.caveats import counted
 from som_agents.results.metrics import better
 from som_agents.results.statistics import ALPHA, by_unit, estimate, fewest_pairs, holm, paired_p_value, pairs_needed
 from som_agents.results.summary import CellData
+from som_agents.results.tables import figure
 
 
 def comparable(cells: Sequence[dict[str, Any]]) -> Iterator[tuple[int, int]]:
@@ -21,14 +22,16 @@ def comparable(cells: Sequence[dict[str, Any]]) -> Iterator[tuple[int, int]]:
 
 
 def compare(cells: list[CellData], unit: str = "game") -> list[dict[str, Any]]:
-    """On each game's main metric, with Holm's correction over all the comparisons of the run."""
+    """On each game's main metric, and on a backtest's log loss, with Holm's correction over all the comparisons."""
     pairs = [(cells[a], cells[b]) for a, b in comparable([cell.info for cell in cells])]
-    found = [(pair, differences) for pair in pairs if (differences := _differences(*pair))]
+    asked = [(a, b, a.main_metric or "") for a, b in pairs]
+    asked += [(a, b, "log_loss") for a, b in pairs if "log_loss" in a.scored_by_row]
+    found = [(question, differences) for question in asked if (differences := _differences(*question))]
     every_game = holm([paired_p_value(differences) for _, differences in found])
-    clean_games = holm([paired_p_value(_differences(*pair, clean=True)) for pair, _ in found])
+    clean_games = holm([paired_p_value(_differences(*question, clean=True)) for question, _ in found])
     return [
-        _verdict(*pair, differences, p, clean_p, unit, len(found))
-        for (pair, differences), p, clean_p in zip(found, every_game, clean_games, strict=True)
+        _verdict(*question, differences, p, clean_p, unit, len(found))
+        for (question, differences), p, clean_p in zip(found, every_game, clean_games, strict=True)
     ]
 
 
@@ -41,9 +44,8 @@ def too_few_to_decide(units: int, comparisons: int, unit: str) -> str | None:
     return f"With {size}, no difference between agents can be supported{among}. It takes at least {fewest}."
 
 
-def _differences(first: CellData, second: CellData, *, clean: bool = False) -> list[float]:
+def _differences(first: CellData, second: CellData, metric: str, *, clean: bool = False) -> list[float]:
     """One for each unit. `clean` leaves out each pair that has a fallback."""
-    metric = first.main_metric or ""
     others = {key: (value, fell_back) for key, _, value, fell_back in second.observations(metric)}
     differences = []
     for key, unit, ours, fell_back in first.observations(metric):
@@ -54,25 +56,30 @@ def _differences(first: CellData, second: CellData, *, clean: bool = False) -> l
 
 
 def _verdict(
-    first: CellData, second: CellData, differences: list[float], p: float, clean_p: float, unit: str, comparisons: int
+    first: CellData,
+    second: CellData,
+    metric: str,
+    differences: list[float],
+    p: float,
+    clean_p: float,
+    unit: str,
+    among: int,
 ) -> dict[str, Any]:
     difference = estimate(list(enumerate(differences)))
-    names = [cell.info["agent"] for cell in (first, second)]
-    if len({cell.info["model"] for cell in (first, second)} - {None}) > 1:
-        names = [f"{cell.info['agent']} on {cell.info['model']}" for cell in (first, second)]
-    metric, opponent, supported = first.main_metric or "", first.info["opponent"], p < ALPHA
+    names, opponent, supported = [first.info["name"], second.info["name"]], first.info["opponent"], p < ALPHA
     evidence = f"{counted(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
-    needed = None if supported else pairs_needed(differences, comparisons)
+    needed = None if supported else pairs_needed(differences, among)
     if supported:
         ahead, behind = names if (difference["mean"] > 0) != (better(metric) == "lower") else names[::-1]
-        gap = f"{size:.2f}" if (size := abs(difference["mean"])) >= 0.01 else f"{size:.2g}"
+        gap = figure(difference if difference["mean"] > 0 else estimate(list(enumerate(-d for d in differences))))
         relation = "ahead of" if better(metric) else "higher than"
         words = f"{ahead} is {relation} {behind} by {gap} in {metric}: supported ({evidence})."
         if clean_p >= ALPHA:
             words += " Fallbacks could explain it: it is not supported without the pairs that had any."
     else:
         words = f"A difference between {names[0]} and {names[1]} in {metric} is not supported ({evidence}). "
-        words += _outlook(differences, needed, fewest_pairs(comparisons), unit)
+        words += f"The first minus the second is {figure(difference)}. "
+        words += _outlook(differences, needed, fewest_pairs(among), unit)
     return {
         "game": first.info["game"],
         "opponent": opponent,

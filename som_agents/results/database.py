@@ -1,4 +1,4 @@
-"""Opens run.db: its schema and migration, its lock, read-only folders, and errors in words."""
+"""Opens run.db: its schema, its lock, read-only folders, and errors in words."""
 
 import json
 import shutil
@@ -7,15 +7,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.text_files import remove_drafts
+from som_agents.results.migrations import migrate
 
-FORMAT_VERSION = 2
-ADDED_IN_FORMAT_2 = ("seats", "scores")
-"""Columns of `matches`."""
+FORMAT_VERSION = 3
 
 _APPLICATION_ID = 0x534F4D41  # "SOMA"
 _SCHEMA = f"""
@@ -35,7 +35,7 @@ CREATE TABLE moves (
 CREATE TABLE calls (
     match TEXT NOT NULL, seat INTEGER NOT NULL, event INTEGER NOT NULL, step TEXT NOT NULL,
     model TEXT NOT NULL, input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL,
-    retries INTEGER NOT NULL, cost REAL, reply TEXT NOT NULL, request TEXT NOT NULL,
+    retries INTEGER NOT NULL, cost REAL, reply TEXT NOT NULL, request TEXT NOT NULL, status TEXT NOT NULL,
     PRIMARY KEY (match, seat, event, step)
 );
 PRAGMA application_id = {_APPLICATION_ID};
@@ -91,7 +91,11 @@ def connected(folder: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
     with ExitStack() as stack:
         with explained(folder, write=write):
             db = _connect(folder / "run.db", stack) if write else _connect_to_read(folder / "run.db", stack)
-            _check(db, folder / "run.db", write)
+            if (version := _checked_version(db, folder / "run.db", write)) < FORMAT_VERSION:
+                if not write:  # Reading leaves a file as it is.
+                    db.backup(temporary := stack.enter_context(closing(sqlite3.connect(""))))
+                    db = temporary
+                migrate(db, version)
         db.row_factory = sqlite3.Row
         try:
             yield db
@@ -99,14 +103,8 @@ def connected(folder: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
             if write:
                 # Without its write-ahead log the run is one file, which opens from any kind of folder.
                 with suppress(sqlite3.Error):
+                    db.rollback()
                     db.executescript("PRAGMA busy_timeout = 200; PRAGMA journal_mode = DELETE;")
-
-
-def migrate(db: sqlite3.Connection) -> None:
-    """Bring a run of format 1 to this format, whole or not at all."""
-    if db.execute("PRAGMA user_version").fetchone()[0] == 1:
-        columns = "".join(f"ALTER TABLE matches ADD COLUMN {name} TEXT;" for name in ADDED_IN_FORMAT_2)
-        db.executescript(f"BEGIN; {columns} PRAGMA user_version = 2; COMMIT;")
 
 
 def _connect(path: Path, stack: ExitStack, query: str = "") -> sqlite3.Connection:
@@ -133,8 +131,8 @@ def _connect_to_read(path: Path, stack: ExitStack) -> sqlite3.Connection:
     return _connect(scratch / path.name, stack)
 
 
-def _check(db: sqlite3.Connection, path: Path, write: bool) -> None:
-    def one(sql: str) -> object:
+def _checked_version(db: sqlite3.Connection, path: Path, write: bool) -> int:
+    def one(sql: str) -> Any:
         return db.execute(sql).fetchall()[0][0]
 
     is_new = not one("SELECT count(*) FROM sqlite_master")
@@ -150,6 +148,7 @@ def _check(db: sqlite3.Connection, path: Path, write: bool) -> None:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
     if is_new:
         db.executescript(_SCHEMA)
+    return FORMAT_VERSION if is_new else int(found)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ MOVE_COLUMNS = (
 )
 PREDICTION_COLUMNS = (
     *("agent", "model", "opponent", "match", "episode", "round", "player", "actual", "predicted"),
-    *("low", "high", "error", "log_loss", "fallback", "unit"),
+    *("low", "high", "error", "log_loss", "fallback", "unit", "period"),
 )
 
 
@@ -42,7 +42,7 @@ def prediction_rows(store: Store) -> Iterator[dict[str, Any]]:
     cells = {cell["id"]: cell for cell in store.settings()["cells"]}
     for match in store.matches():
         cell = {key: cells[match["cell"]][key] for key in ("agent", "model", "opponent")}
-        for score in store.decode(match["scores"]) or []:
+        for score in store.scores(match):
             if "player" in score:
                 error = score["metrics"].get("action_error", score["metrics"].get("prediction_error"))
                 row = score | score["metrics"] | cell | {"match": match["id"], "error": error}

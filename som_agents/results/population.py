@@ -34,6 +34,7 @@ def populations(cells: Iterable[CellData]) -> list[dict[str, Any]]:
         }
         entries.append(
             {"game": game, "agent": agent, "model": model, "opponents": len(group), "games": len(units)}
+            | {"name": group[0].info["name"], "cells": [cell.info["id"] for cell in group]}
             | {"worst_opponent": group[worst].info["opponent"], "metrics": metrics}
         )
     return entries

@@ -2,7 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+CallStatus = Literal["answered", "unanswered", "sent", "failed"]
+"""A request that timed out is `unanswered`, and one that was in flight when its run stopped stays `sent`. Both are
+charged at an estimate. One that `failed` was turned away, and costs nothing."""
 
 
 class CallKey(NamedTuple):

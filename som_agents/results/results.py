@@ -1,6 +1,6 @@
 """The results of a run, read from its folder."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,14 +30,15 @@ class Results:
     Args:
         folder: The run's folder. It may be read-only.
         calls: The model calls that the command which returned this has made.
-        replayed: The recorded calls that it reused. By default, all.
+        replayed: The recorded calls that it reused. By default, all the others.
 
     Attributes:
         cells: For each agent and opponent, its `metrics` with intervals, its `seats`, `status`, `fingerprint` and
             `warnings`.
         comparisons: For each two agents, the paired `difference`, whether it is `supported`, and if not how many
             games are `more_needed`.
-        usage: Calls made and replayed by this command, and the whole run's tokens, cost and fallbacks.
+        usage: Calls made and replayed by this command, and the whole run's tokens, fallbacks and `cost`. That is
+            the `reported_cost`, and the `estimated_cost` of the requests that were sent and stayed `unanswered`.
         status: Its `state` (finished, running, stopped or failed), with the `cause`.
         repeat: The `command` that plays the run again.
         notes: How to read the intervals.
@@ -63,10 +64,9 @@ class Results:
         self.cells = [summarize_cell(cell, self.settings, self.status) for cell in self._data]
         self.comparisons = compare(self._data, unit_of(self.settings))
         self.populations = populations(self._data)
-        total = usage(sum((cell.tally for cell in self._data), Counter[str]()))
-        recorded = total["calls"]
-        reused = recorded if replayed is None else replayed
-        self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": recorded}
+        total = usage(self._data)
+        reused = total["calls"] - calls if replayed is None else replayed
+        self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": total["calls"]}
         self.repeat = how_to_repeat(self.settings, self.folder)
         self.notes = _notes(self.settings, self.cells)
         if len(releases) > 1:

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import Any
 
 ALPHA = 0.05
@@ -12,14 +12,7 @@ Bounds = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
 
 _MOST_FOR_EXACT_TEST = 12
-_Z = 1.959963984540054
-# Student's quantiles for a 95% interval, from 1 degree of freedom on. They spare a short run the import of SciPy.
-_T = (
-    *(12.706204736174694, 4.302652729749462, 3.1824463052837078, 2.7764451051977934, 2.5705818356363146),
-    *(2.4469118511449786, 2.364624251592784, 2.306004135204166, 2.262157162798205, 2.228138851986274),
-    *(2.200985160091639, 2.1788128296672284, 2.1603686564627913, 2.144786687917804, 2.131449545559776),
-    *(2.1199052992212546, 2.1098155778333156, 2.1009220402410382, 2.0930240544083087, 2.085963447265864),
-)
+_Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 _POWER = 0.8
 _MOST_PAIRS = 100_000
 
@@ -76,20 +69,12 @@ def _wilson(share: float, n: int) -> Bounds:
 
 def _skewed_t(values: Sequence[float]) -> Bounds:
     """Student's interval, stretched on the side of a long tail by Johnson's (1978) correction for skew."""
-    n, mean, sd = len(values), fmean(values), _stdev(values)
-    t = t_quantile(n - 1)
-    stretch = fmean(((value - mean) / sd) ** 3 for value in values) * (1 + 2 * _Z**2) / (6 * math.sqrt(n))
-    error = sd / math.sqrt(n)
-    return mean - (t - min(0, stretch)) * error, mean + (t + max(0, stretch)) * error
-
-
-def t_quantile(degrees: int) -> float:
-    """The half-width of a 95% interval, in standard errors."""
-    if degrees <= len(_T):
-        return _T[degrees - 1]
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees, 1 - ALPHA / 2))
+    n, mean, sd = len(values), fmean(values), _stdev(values)
+    t, error = float(stdtrit(n - 1, 1 - ALPHA / 2)), sd / math.sqrt(n)
+    stretch = fmean(((value - mean) / sd) ** 3 for value in values) * (1 + 2 * _Z**2) / (6 * math.sqrt(n))
+    return mean - (t - min(0, stretch)) * error, mean + (t + max(0, stretch)) * error
 
 
 def _stdev(values: Sequence[float]) -> float:
@@ -99,15 +84,14 @@ def _stdev(values: Sequence[float]) -> float:
 
 def paired_p_value(differences: Sequence[float]) -> float:
     """Two-sided, by the paired t-test. On a few lumpy values that errs too often, so an exact test has a veto."""
-    from scipy.special import stdtr
+    from scipy.stats import t
 
     n, changed = len(differences), [d for d in differences if abs(d) > 1e-12]
     if n < 2 or not changed:
         return 1.0
     error = _stdev(differences) / math.sqrt(n)
-    p = 2 * float(stdtr(n - 1, -abs(fmean(differences)) / error)) if error else 0.0
-    p = max(p, _least_p_value(len(changed)))
-    return exact if (exact := _sign_flip_p_value(changed)) >= ALPHA > p else p
+    p = max(2 * float(t.sf(abs(fmean(differences)) / error, n - 1)) if error else 0.0, _least_p_value(len(changed)))
+    return exact if p < ALPHA and (exact := _sign_flip_p_value(changed)) >= ALPHA else p
 
 
 def _least_p_value(pairs: int) -> float:
@@ -121,17 +105,13 @@ def _least_p_value(pairs: int) -> float:
 
 def _sign_flip_p_value(changed: Sequence[float]) -> float:
     """Exact, or 0 where the pairs are too many to need it."""
-    from scipy.special import bdtr
+    from scipy.stats import binomtest, permutation_test
 
     if len({round(abs(d), 12) for d in changed}) == 1:
-        rarer = min(sum(d > 0 for d in changed), sum(d < 0 for d in changed))
-        return min(1.0, 2 * float(bdtr(rarer, len(changed), 0.5)))
+        return float(binomtest(sum(d > 0 for d in changed), len(changed)).pvalue)
     if len(changed) > _MOST_FOR_EXACT_TEST:
         return 0.0
-    totals = [0.0]
-    for size in changed:
-        totals = [total + sign * size for total in totals for sign in (1, -1)]
-    return fmean(abs(total) >= abs(sum(changed)) - 1e-9 for total in totals)
+    return float(permutation_test([changed], lambda d, axis: d.sum(axis), permutation_type="samples").pvalue)
 
 
 def fewest_pairs(comparisons: int) -> int:

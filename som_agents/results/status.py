@@ -12,11 +12,9 @@ FINISHED: Status = {"state": "finished", "cause": None}
 
 
 def run_status(store: Store, is_complete: bool) -> Status:
-    stored: Status | None = store.meta("status")
+    stored: Status = store.meta("status")
     if is_complete:
         return dict(FINISHED)
-    if stored is None:
-        return {"state": "stopped", "cause": "The release that made this run did not record why it stopped."}
     if stored["state"] != "running" or (alive := is_locked(store.folder)):
         return stored
     doubt = ", or it is still running where this folder is not read-only" * (alive is None)

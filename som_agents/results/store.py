@@ -1,4 +1,4 @@
-"""A run is one SQLite file: its settings, matches, moves and model calls. docs/runs.md has the format."""
+"""A run is one SQLite file: its settings, matches, moves and model calls. docs/experiments.md has the format."""
 
 import json
 import platform
@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from som_agents.core.errors import BadInput
-from som_agents.core.secrets import redact, scrub
-from som_agents.results.database import ADDED_IN_FORMAT_2, connected, explained, migrate
-from som_agents.results.records import CallKey, Move, Outcome
+from som_agents.core.secrets import scrub
+from som_agents.results.database import connected, explained
+from som_agents.results.records import CallKey, CallStatus, Move, Outcome
 
 _PACKAGES = ("som-agents", "langgraph", "langchain-core", "langchain-openai", "transformers", "torch")
 _JSON_FIELDS = ("action", "variables", "decision")
+# A call that was paid for stays in the run's cost, even if its game is played again. Seat -1 takes it out of the way.
+_SET_ASIDE = "UPDATE calls SET step = rowid || '/' || seat || '/' || step, seat = -1"
 
 
 class Store:
@@ -62,18 +64,10 @@ class Store:
         self._write("REPLACE INTO meta VALUES (?, ?)", *((key, _json(value)) for key, value in values.items()))
 
     def settings(self) -> dict[str, Any]:
-        settings = dict(self.meta("settings") or {})
-        # Format 1 stored a model's options as they were given.
-        for model in settings.get("models", {}).values():
-            if "options" in model:
-                model["options"] = redact(model["options"])
-        return settings
+        return dict(self.meta("settings") or {})
 
     def save_settings(self, settings: dict[str, Any], fingerprints: dict[str, Any]) -> None:
         """Begin or resume: keep the latest settings, and each set of versions that has worked on the run."""
-        with self._explained():
-            self._db.execute("PRAGMA secure_delete = ON")
-            migrate(self._db)
         before = {cell["id"]: cell["seats"] for cell in self.settings().get("cells", [])}
         relabelled = [
             (seat["agent"], index, cell["id"])
@@ -94,15 +88,14 @@ class Store:
 
     def games_played(self) -> dict[str, int]:
         """The number of finished games in each cell that has any, or that has recorded a call."""
-        has_calls = "EXISTS (SELECT 1 FROM calls WHERE match = id)"
+        has_calls = "EXISTS (SELECT 1 FROM calls WHERE match = id AND calls.status = 'answered')"
         sql = f"SELECT cell, sum(status = 'done') FROM matches WHERE status = 'done' OR {has_calls} GROUP BY cell"
         return {row[0]: row[1] for row in self.rows(sql)}
 
     def restart_unfinished(self, cells: Collection[str]) -> None:
-        """Let these cells' unfinished games begin again. Their calls were paid for, so they stay, under seat -1."""
+        """Let these cells' unfinished games begin again."""
         unfinished = "match IN (SELECT id FROM matches WHERE cell = ? AND status != 'done')"
-        aside = "step = rowid || '/' || seat || '/' || step, seat = -1"
-        self._write(f"UPDATE calls SET {aside} WHERE seat >= 0 AND {unfinished}", *((cell,) for cell in cells))
+        self._write(f"{_SET_ASIDE} WHERE seat >= 0 AND {unfinished}", *((cell,) for cell in cells))
         self._write(f"DELETE FROM moves WHERE {unfinished}", *((cell,) for cell in cells))
 
     def finished(self) -> set[str]:
@@ -139,30 +132,39 @@ class Store:
     def matches(self) -> list[sqlite3.Row]:
         """In the order of the experiment, not that in which they happened to be played."""
         order = {cell["id"]: index for index, cell in enumerate(self.settings().get("cells", []))}
-        is_old = self._one("PRAGMA user_version") == 1
-        columns = "id, cell, chain, number, warmup, status, error, metrics, error_by_round"
-        added = ", ".join(f"NULL AS {name}" if is_old else name for name in ADDED_IN_FORMAT_2)
+        columns = "id, cell, chain, number, warmup, status, error, metrics, error_by_round, seats, scores"
         # A run may have gained cells since its settings were read.
-        rows = [row for row in self.rows(f"SELECT {columns}, {added} FROM matches") if row["cell"] in order]
+        rows = [row for row in self.rows(f"SELECT {columns} FROM matches") if row["cell"] in order]
         return sorted(rows, key=lambda m: (order[m["cell"]], m["chain"], not m["warmup"], m["number"]))
 
-    def call(self, key: CallKey) -> tuple[str, dict[str, Any]] | None:
-        """The recorded request, as JSON text, and its reply."""
-        sql = "SELECT request, reply FROM calls WHERE (match, seat, event, step) = (?, ?, ?, ?)"
-        found = list(self.rows(sql, *key))
-        return (found[0]["request"], self.decode(found[0]["reply"])) if found else None
+    def scores(self, match: sqlite3.Row) -> list[dict[str, Any]]:
+        """The rows that an episode of a backtest has scored. Until it ends, they stand with its predictions."""
+        if match["status"] == "done":
+            return list(self.decode(match["scores"]) or [])
+        return [score for move in self.moves(match["id"]) for score in (move.decision or {}).get("scores", [])]
 
-    def add_call(self, key: CallKey, model: str, request: str, reply: dict[str, Any], cost: float | None) -> None:
+    def replay(self, key: CallKey) -> tuple[str, dict[str, Any]] | None:
+        """The recorded request, as JSON text, and its reply. One that never got to its end makes way for a new try."""
+        where = "WHERE (match, seat, event, step) = (?, ?, ?, ?)"
+        for request, reply, status in list(self.rows(f"SELECT request, reply, status FROM calls {where}", *key)):
+            if status in ("answered", "unanswered"):
+                return request, self.decode(reply)
+            self._write(f"{_SET_ASIDE} {where}", key)
+        return None
+
+    def put_call(
+        self, key: CallKey, model: str, request: str, reply: dict[str, Any], cost: float | None, status: CallStatus
+    ) -> None:
         counts = (reply["input_tokens"], reply["output_tokens"], reply["retries"])
-        row = (*key, model, *counts, cost, _json(reply), request)
-        self._write(f"INSERT INTO calls VALUES ({', '.join('?' * len(row))})", row)
+        row = (*key, model, *counts, cost, _json(reply), request, status)
+        self._write(f"REPLACE INTO calls VALUES ({', '.join('?' * len(row))})", row)
 
     def spent(self) -> float:
         return float(self._one("SELECT total(cost) FROM calls"))
 
-    def calls_in_finished_matches(self) -> int:
-        joined = "calls JOIN matches ON id = match"
-        return int(self._one(f"SELECT count(*) FROM {joined} WHERE status = 'done' AND model != 'human'"))
+    def dearest_calls(self) -> dict[str, float]:
+        sql = "SELECT model, max(cost) FROM calls WHERE status = 'answered' AND cost > 0 GROUP BY model"
+        return {row[0]: row[1] for row in self.rows(sql)}
 
 
 def _json(value: object) -> str:

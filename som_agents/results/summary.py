@@ -1,26 +1,24 @@
 """Reduces a stored run to its cells: metrics with intervals for every seat, usage, and what to be wary of."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from som_agents.results.caveats import counted, status_in_words
 from som_agents.results.metrics import metric_bounds
-from som_agents.results.number_types import mixed_number_types
 from som_agents.results.statistics import Bounds, estimate
 from som_agents.results.status import FINISHED, Status, unfinished
 from som_agents.results.store import Store
 
 WORRYING_FALLBACK_SHARE = 0.05
 
-_USAGE = ("calls", "input_tokens", "output_tokens", "retries", "fallbacks")
+_USAGE = ("calls", "input_tokens", "output_tokens", "retries", "unanswered", "fallbacks")
 _CALLS = """
-SELECT match, count(*) AS calls, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
-    sum(retries) AS retries, total(cost) AS cost, sum(cost IS NULL) AS unpriced,
-    sum(seat = 0 AND step NOT LIKE 'probe#%') AS agent_calls, sum(seat = 0 AND step LIKE 'probe#%') AS probe_calls
-FROM calls WHERE model != 'human' GROUP BY match
+SELECT match, status, seat = 0 AS is_own, step LIKE 'probe#%' AS is_probe, count(*) AS calls, sum(retries) AS retries,
+    sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens, total(cost) AS cost, count(cost) AS priced
+FROM calls WHERE model != 'human' AND status != 'failed' GROUP BY 1, 2, 3, 4
 """
 _MOVES = "SELECT match, seat, count(*), count(fallback) FROM moves GROUP BY match, seat"
 
@@ -38,7 +36,7 @@ class Played:
     error_by_round: dict[str, float]
     tally: Counter[str]
     seats: list[dict[str, Any]]
-    """Each seat's `player`, `role` and `metrics`. Format 1 has none."""
+    """Each seat's `player`, `role` and `metrics`, where the run kept them."""
     scores: list[dict[str, Any]]
     """In a backtest, each scored prediction with its `unit` and `metrics`."""
 
@@ -49,20 +47,25 @@ class CellData:
     games: list[Played] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
     errors: list[str] = field(default_factory=list)
-    model_warnings: list[str] = field(default_factory=list)
+    begun: list[Played] = field(default_factory=list)
+    """A backtest's unfinished episodes, with the rows that they have scored so far."""
 
     @property
     def main_metric(self) -> str | None:
-        return next(iter(self.games[0].metrics)) if self.games else None
+        return next(iter(self.games[0].metrics)) if self.games else "prediction_error" if self.begun else None
 
     @cached_property
-    def scored_by_row(self) -> set[str]:
+    def scores(self) -> list[dict[str, Any]]:
+        return [score for game in (*self.games, *self.begun) for score in game.scores]
+
+    @cached_property
+    def scored_by_row(self) -> list[str]:
         """The metrics that a backtest has for each prediction. Their mean is over rows, and not over games."""
-        return {name for game in self.games for score in game.scores for name in score["metrics"]}
+        return list(dict.fromkeys(name for score in self.scores for name in score["metrics"]))
 
     def observations(self, metric: str) -> Iterator[tuple[tuple[int, int], int, float | None, bool]]:
         """Each value of a metric: what pairs it with another cell's, its unit, it, and whether it had a fallback."""
-        for game in self.games:
+        for game in (*self.games, *self.begun) if metric in self.scored_by_row else self.games:
             if metric not in self.scored_by_row:
                 yield (game.chain, game.number), game.unit, game.metrics.get(metric), bool(game.tally["fallbacks"])
                 continue
@@ -91,44 +94,71 @@ def planned_games(info: dict[str, Any], settings: dict[str, Any]) -> int:
 
 
 def read_cells(store: Store) -> list[CellData]:
-    settings, fingerprints = store.settings(), store.meta("fingerprints") or {}
-    cells = {}
+    settings, fingerprints, tallies = store.settings(), store.meta("fingerprints") or {}, _tallies(store)
+    has_several_models = len({info["model"] for info in settings["cells"]} - {None}) > 1
+    cells, is_backtest = {}, "backtest" in settings
     for info in settings["cells"]:
         known = fingerprints.get(info["id"], {})
-        cells[info["id"]] = CellData(info | {"fingerprint": known.get("digest"), "mixed": known.get("mixed", [])})
-    for name, warning in mixed_number_types(store):
-        cells[name].model_warnings.append(warning)
-    tallies: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in store.rows(_CALLS):
-        tallies[row["match"]].update({key: value for key, value in dict(row).items() if key != "match"})
-    for name, seat, moves, fallbacks in store.rows(_MOVES):
-        tallies[name].update({"fallbacks": fallbacks, f"moves of {seat}": moves, f"fallbacks of {seat}": fallbacks})
-    by_chain = unit_of(settings) == "chain" and "backtest" not in settings
+        name = f"{info['agent']} on {info['model']}" if has_several_models and info["model"] else info["agent"]
+        more = {"name": name, "fingerprint": known.get("digest"), "mixed": known.get("mixed", [])}
+        cells[info["id"]] = CellData(info | more)
     for match in store.matches():
         cell, tally = cells[match["cell"]], tallies[match["id"]]
         cell.tally.update(tally)
         if match["status"] == "failed":
             cell.errors.append(match["error"])
-        elif match["status"] == "done" and not match["warmup"]:
-            metrics = store.decode(match["metrics"]) | {"calls_per_game": tally["agent_calls"]}
-            place = (match["id"], match["chain"], match["number"], match["chain" if by_chain else "number"])
-            seats, scores = (store.decode(match[name]) or [] for name in ("seats", "scores"))
-            cell.games.append(Played(*place, metrics, store.decode(match["error_by_round"]), tally, seats, scores))
+        place = (
+            match["id"],
+            match["chain"],
+            match["number"],
+            match["chain" if unit_of(settings) == "chain" else "number"],
+        )
+        scores = store.scores(match) if is_backtest else []
+        if match["status"] == "done" and not match["warmup"]:
+            # In a backtest the probe is how a method predicts, so its calls are that method's own.
+            calls = tally["agent_calls"] + tally["probe_calls"] * is_backtest
+            metrics, by_round = (store.decode(match[name]) for name in ("metrics", "error_by_round"))
+            seats = store.decode(match["seats"]) or []
+            cell.games.append(Played(*place, metrics | {"calls_per_game": calls}, by_round, tally, seats, scores))
+        elif scores:
+            cell.begun.append(Played(*place, {}, {}, tally, [], scores))
     return list(cells.values())
 
 
-def usage(tally: Counter[str]) -> dict[str, Any]:
-    return {name: tally[name] for name in _USAGE} | {"cost": None if tally["unpriced"] else float(tally["cost"])}
+def _tallies(store: Store) -> dict[str, Counter[str]]:
+    """The calls, dollars and moves of each match."""
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in store.rows(_CALLS):
+        tally, calls = tallies[row["match"]], row["calls"]
+        tally.update(retries=row["retries"], unpriced=calls - row["priced"])
+        if row["status"] == "answered":
+            tally.update({name: row[name] for name in ("calls", "input_tokens", "output_tokens", "cost")})
+            tally["probe_calls" if row["is_probe"] else "agent_calls"] += calls * row["is_own"]
+        else:
+            tally.update(unanswered=calls, estimated_cost=row["cost"], retries=calls * (row["status"] == "unanswered"))
+    for name, seat, moves, fallbacks in store.rows(_MOVES):
+        tallies[name].update({"fallbacks": fallbacks, f"moves of {seat}": moves, f"fallbacks of {seat}": fallbacks})
+    return tallies
+
+
+def usage(cells: Iterable[CellData]) -> dict[str, Any]:
+    """`cost` is the sum of what the provider reported and of our estimate for the requests that it never answered."""
+    tally = sum((cell.tally for cell in cells), Counter[str]())
+    reported, estimated = float(tally["cost"]), float(tally["estimated_cost"])
+    costs = {"cost": reported + estimated, "reported_cost": reported, "estimated_cost": estimated}
+    return {name: tally[name] for name in _USAGE} | (dict.fromkeys(costs) if tally["unpriced"] else costs)
 
 
 def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dict[str, Any]:
     games, info = cell.games, cell.info
-    metrics = {name: cell.estimate(name) for name in dict.fromkeys(name for game in games for name in game.metrics)}
+    names = dict.fromkeys([*(name for game in games for name in game.metrics), *cell.scored_by_row])
+    metrics = {name: cell.estimate(name) for name in names}
     defined = {name: found for name, found in metrics.items() if found["n"]}
     seats = _seats(cell, defined)
     summary = {
-        **{key: info[key] for key in ("id", "game", "agent", "opponent", "model", "fingerprint", "mixed")},
+        **{key: info[key] for key in ("id", "game", "agent", "opponent", "model", "name", "fingerprint", "mixed")},
         "games": len(games),
+        "planned_games": planned_games(info, settings),
         "status": _status(cell, settings, run),
         "main_metric": cell.main_metric,
         "metrics": defined,
@@ -136,23 +166,18 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
         "prediction_error_by_round": _error_by_round(games, cell.bounds("prediction_error")),
         "seats": seats,
         "paper": _paper_figures(info, settings),
-        "usage": usage(cell.tally),
+        "usage": usage([cell]),
         "fallback_share": {"agent": _fallback_share(seats[:1]), "opponents": _fallback_share(seats[1:])},
     }
     if "backtest" in settings:
-        missed = [score["fallback"] for game in games for score in game.scores if "player" in score]
-        summary |= {"rows": len(missed), "probed": bool(cell.tally["probe_calls"])}
+        missed = [score["fallback"] for score in cell.scores if "player" in score]
+        summary |= {"rows": len(missed), "planned_rows": info.get("rows"), "probed": bool(cell.tally["probe_calls"])}
         summary["fallback_share"]["agent"] = sum(missed) / max(1, len(missed))
     if settings["memory"] == "carry":
+        stages = {number: [g for g in games if g.number == number] for number in sorted({g.number for g in games})}
         summary["by_game"] = {
-            str(number): {
-                name: estimate(
-                    [(g.chain, g.metrics.get(name)) for g in games if g.number == number],
-                    cell.bounds(name),
-                )
-                for name in defined
-            }
-            for number in sorted({game.number for game in games})
+            str(number): {m: estimate([(g.chain, g.metrics.get(m)) for g in stage], cell.bounds(m)) for m in defined}
+            for number, stage in stages.items()
         }
     return summary | {"warnings": list(_warnings(cell, summary, settings, run))}
 
@@ -184,7 +209,7 @@ def _seats(cell: CellData, own_metrics: dict[str, Any]) -> list[dict[str, Any]]:
                 **seat,
                 "roles": dict(Counter(found["role"] for _, found in played if found["role"])),
                 "metrics": {name: found for name, found in metrics.items() if found["n"]} if index else own_metrics,
-                **{kind: sum(g.tally[f"{kind} of {index}"] for g in cell.games) for kind in ("moves", "fallbacks")},
+                **{kind: cell.tally[f"{kind} of {index}"] for kind in ("moves", "fallbacks")},
             }
         )
     return seats
@@ -212,9 +237,8 @@ def _paper_figures(info: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
 
 def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any], run: Status) -> Iterator[str]:
     for mix in summary["mixed"]:
-        games = f"{mix['after_games']} game{'s' * (mix['after_games'] != 1)}"
+        games = counted(mix["after_games"], "game")
         yield f"It mixes two versions, as --allow-changes permitted. After {games}, {'; '.join(mix['changes'])}."
-    yield from cell.model_warnings
     for side, share in summary["fallback_share"].items():
         if share >= WORRYING_FALLBACK_SHARE and "backtest" in settings:
             yield f'It gave no prediction for {share:.0%} of the rows, which count as "same as last time".'
@@ -224,10 +248,13 @@ def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any],
         if share := seat["metrics"].get("forfeits", {}).get("mean"):
             who = f"{seat['agent']} in seat {seat['seat']}"
             yield f"{who} forfeited {share:.0%} of the games by invalid moves, which could explain the result."
-    planned = planned_games(cell.info, settings)
-    if len(cell.games) < planned:
+    if len(cell.games) < (planned := summary["planned_games"]) and summary.get("planned_rows"):
+        rows = f"{summary['rows']:,} of {summary['planned_rows']:,} rows"
+        yield f"Only {rows} have been scored, so compare it with others by the paired differences alone."
+    elif len(cell.games) < planned:
         yield f"Only {len(cell.games)} of {planned} games have finished."
     if failed := len(cell.errors):
-        yield f"{counted(failed, 'game')} failed and {'is' if failed == 1 else 'are'} left out. {cell.errors[0]}"
+        left_out = f" and {'is' if failed == 1 else 'are'} left out" * ("backtest" not in settings)
+        yield f"{counted(failed, 'episode' if 'backtest' in settings else 'game')} failed{left_out}. {cell.errors[0]}"
         if len(cell.games) + failed < planned and run["state"] in ("running", "stopped"):
             yield status_in_words(run)

@@ -2,9 +2,7 @@
 
 import io
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -13,12 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from som_agents.core.safe_text import printable
+from som_agents.results.caveats import Cell, caveats, counted
 from som_agents.results.population import POPULATION_METRICS
 
 if TYPE_CHECKING:
     from som_agents.results.results import Results
-
-Cell = dict[str, Any]
 
 _MOST_VERDICTS, _MOST_COLUMNS, _MOST_ROUNDS = 12, 8, 20
 _STATES = {"running": "is still going", "stopped": "stopped early", "failed": "failed"}
@@ -67,6 +64,14 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
 
 
+def cost_in_words(usage: dict[str, Any]) -> str:
+    """With the reported and the estimated part apart, where there are both."""
+    if not usage["estimated_cost"]:
+        return dollars(usage["cost"])
+    estimated = f"{dollars(usage['estimated_cost'])} estimated for {counted(usage['unanswered'], 'unanswered request')}"
+    return f"{dollars(usage['cost'])} ({dollars(usage['reported_cost'])} reported, and {estimated})"
+
+
 def figure(found: dict[str, Any] | None, separator: str = " ") -> str:
     """A mean, with its interval if more than one observation lies behind it."""
     if not found or found["mean"] is None:
@@ -77,37 +82,33 @@ def figure(found: dict[str, Any] | None, separator: str = " ") -> str:
 
 
 def render(results: "Results") -> Iterator[RenderableType]:
-    groups = defaultdict(list)
-    for cell in results.cells:
-        groups[cell["game"]].append(cell)
-    for game, cells in groups.items():
-        models = list(dict.fromkeys(cell["model"] for cell in cells if cell["model"]))
-        title = f"{game}{f' on {models[0]}' if len(models) == 1 else ''}"
-        if "backtest" in results.settings:
-            yield from _backtest_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
-        else:
-            yield from _game_tables(title, cells, results.settings["show"], name_models=len(models) > 1)
+    tables = _backtest_tables if "backtest" in results.settings else _game_tables
+    for game in results.settings["game"]:
+        cells = [cell for cell in results.cells if cell["game"] == game]
+        models = {cell["model"] for cell in cells} - {None}
+        yield from tables(f"{game} on {models.pop()}" if len(models) == 1 else game, cells, results.settings["show"])
     if set(POPULATION_METRICS) & set(results.settings["show"]) and results.populations:
-        rows = (
-            [p["agent"], p["games"], *(figure(p["metrics"][m]) for m in POPULATION_METRICS), p["worst_opponent"]]
-            for p in results.populations
-        )
+        doubted = {cell["id"] for cell in results.cells if caveats(cell)}
+        rows = []
+        for row in results.populations:
+            name = row["name"] + " ⚠" * bool(doubted.intersection(row["cells"]))
+            rows.append([name, row["games"], *map(figure, row["metrics"].values()), row["worst_opponent"]])
         yield table("Against all opponents", ["agent", "games each", *POPULATION_METRICS, "by"], rows)
     yield from _verdicts(results.comparisons)
     for cell in results.cells:
         for warning in cell["warnings"]:
             if len(results.cells) <= _MOST_VERDICTS or not warning.startswith("Only"):
-                yield plain(f"{cell['agent']} against {cell['opponent']}: {warning}", "yellow")
+                yield plain(f"{cell['name']} against {cell['opponent']}: {warning}", "yellow")
     if results.status["state"] != "finished":
         cause = results.status["cause"] or "These are its results so far."
         yield plain(f"This run {_STATES[results.status['state']]}. {cause}", "yellow")
     sources = dict.fromkeys(figure["source"] for cell in results.cells for figure in cell["paper"].values())
     yield from (plain(note, "dim") for note in (*results.notes, *(f"Paper: {source}." for source in sources)))
-    used = results.usage
+    used, tokens = results.usage, results.usage["input_tokens"] + results.usage["output_tokens"]
+    made_now = f", {used['calls']:,} of them made now" * bool(used["calls"] and used["replayed"])
     yield plain(
-        f"{used['calls']:,} model calls made, {used['replayed']:,} replayed; "
-        f"{used['input_tokens'] + used['output_tokens']:,} tokens; cost {dollars(used['cost'])}; "
-        f"{used['fallbacks']} fallback moves."
+        f"{counted(used['recorded'], 'model call')}{made_now}; {tokens:,} tokens; "
+        f"{counted(used['fallbacks'], 'fallback move')}; cost {cost_in_words(used)}."
     )
 
 
@@ -118,36 +119,30 @@ def as_text(results: "Results") -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def _game_tables(title: str, cells: list[Cell], show: list[str], *, name_models: bool) -> Iterator[Table]:
+def _game_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator[Table]:
     played = [cell for cell in cells if cell["games"]]
     if not played:
         return
-
-    agent = partial(_agent, with_model=name_models)
     if len(cells) == 1:
         (cell,) = cells
-        heading = f"{cell['agent']} against {cell['opponent']}, {cell['games']} game{'s' * (cell['games'] != 1)}"
+        heading = f"{cell['agent']} against {cell['opponent']}, {counted(cell['games'], 'game')}"
         yield table(f"{title}: {heading}", ["metric", "mean"], ([m, _entry(cell, m, " ")] for m in cell["metrics"]))
     else:
         known = {name for cell in played for name in cell["metrics"]}
         for metric in [name for name in show if name in known] or [played[0]["main_metric"]]:
-            yield _matrix(f"{title}: {metric}", {(agent(cell), cell["opponent"]): cell for cell in cells}, metric)
+            yield _matrix(f"{title}: {metric}", {(cell["name"], cell["opponent"]): cell for cell in cells}, metric)
         if any(cell["usage"]["calls"] for cell in cells):
             headings = ["agent", "opponent", "games", "calls", "tokens", "cost", "fallbacks (own / theirs)"]
-            yield table(f"{title}: usage", headings, ([agent(cell), *_usage_row(cell)] for cell in cells))
+            yield table(f"{title}: usage", headings, map(_usage_row, cells))
     if len(played) <= _MOST_COLUMNS and any(_differ_by_seat(cell) for cell in played):
         yield _seats(title, played)
-    labels = [f"{agent(cell)} vs {cell['opponent']}" for cell in played]
+    labels = [f"{cell['name']} vs {cell['opponent']}" for cell in played]
     if _BY_ROUND in show:
         yield _series(f"{title}: prediction error", "round", labels, [cell[_BY_ROUND] for cell in played])
     for metric in show if _BY_GAME in played[0] else []:
         series = [{n: found.get(metric) for n, found in cell[_BY_GAME].items()} for cell in played]
         if any(any(points.values()) for points in series):
             yield _series(f"{title}: {metric}", "game", labels, series)
-
-
-def _agent(cell: Cell, *, with_model: bool) -> str:
-    return f"{cell['agent']} on {cell['model']}" if with_model and cell["model"] else str(cell["agent"])
 
 
 def _differ_by_seat(cell: Cell) -> bool:
@@ -166,18 +161,19 @@ def _seats(title: str, cells: list[Cell]) -> Table:
     return table(f"{title}: every seat", ["seat", "player", "roles", *metrics, "fallbacks"], rows)
 
 
-def _backtest_tables(title: str, cells: list[Cell], show: list[str], *, name_models: bool) -> Iterator[Table]:
-    for opponent in dict.fromkeys(cell["opponent"] for cell in cells if cell["games"]):
+def _backtest_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator[Table]:
+    for opponent in dict.fromkeys(cell["opponent"] for cell in cells if cell["rows"]):
         group = [cell for cell in cells if cell["opponent"] == opponent]
-        names = [_agent(cell, with_model=name_models) for cell in group]
         metrics = [name for name in show if any(name in cell["metrics"] for cell in group)]
-        rows = (
-            [name, f"{cell['rows']:,}", *(_entry(cell, m, " ") for m in metrics), f"{cell['usage']['calls']:,}"]
-            for name, cell in zip(names, group, strict=True)
-        )
+        rows = ([c["name"], _rows(c), *(_entry(c, m, " ") for m in metrics), f"{c['usage']['calls']:,}"] for c in group)
         yield table(f"Predicting {opponent}: {title}", ["agent", "rows", *metrics, "calls"], rows)
         if len(group) == len(cells) and 1 < max(len(cell[_BY_ROUND]) for cell in group) <= _MOST_ROUNDS:
-            yield _series("Prediction error", "round", names, [cell[_BY_ROUND] for cell in group])
+            yield _series("Prediction error", "round", [c["name"] for c in group], [c[_BY_ROUND] for c in group])
+
+
+def _rows(cell: Cell) -> str:
+    planned = cell["planned_rows"] or 0
+    return f"{cell['rows']:,}" + f" of {planned:,}" * (cell["rows"] < planned)
 
 
 def _matrix(title: str, cells: dict[tuple[str, str], Cell], metric: str) -> Table:
@@ -207,16 +203,9 @@ def _entry(cell: Cell, metric: str, separator: str) -> Text:
 
 def _usage_row(cell: Cell) -> list[object]:
     used, shares = cell["usage"], cell["fallback_share"]
-    tokens = used["input_tokens"] + used["output_tokens"]
+    counts = (f"{count:,}" for count in (cell["games"], used["calls"], used["input_tokens"] + used["output_tokens"]))
     fallbacks = f"{shares['agent']:.0%} / {shares['opponents']:.0%}"
-    return [
-        cell["opponent"],
-        cell["games"],
-        f"{used['calls']:,}",
-        f"{tokens:,}",
-        dollars(used["cost"]),
-        fallbacks,
-    ]
+    return [cell["name"], cell["opponent"], *counts, dollars(used["cost"]), fallbacks]
 
 
 def _series(title: str, step: str, labels: list[str], series: list[dict[str, Any]]) -> Table:

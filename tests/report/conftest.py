@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import zlib
 from contextlib import closing
+from unittest.mock import patch
 from urllib.parse import quote
 
 import pytest
@@ -111,7 +112,8 @@ def long_games():
     with closing(sqlite3.connect(results.folder / "run.db")) as database, database:
         update = "UPDATE moves SET fallback = 'It was empty.' WHERE round = 120 AND seat = 1 AND match = ?"
         database.execute(update, [results.matches()[-1]["id"]])
-    write_report(results)
+    with patch("som_agents.report.replay.MOST_ROUNDS_OF_A_GAME", 100):
+        write_report(results)
     return results
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.firefox import FIREFOX, firefox
 
 pytestmark = [
-    pytest.mark.heavy,
+    pytest.mark.slow,
     pytest.mark.skipif(not (FIREFOX or os.environ.get("CI")), reason="needs Firefox: make firefox"),
 ]
 

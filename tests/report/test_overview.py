@@ -18,10 +18,11 @@ from som_agents import BadInput, Results, RunIncomplete, run
 from som_agents.report import write_report
 from som_agents.results.tables import number
 from tests.support.data import DATA
+from tests.support.models import ScriptedModel
 from tests.support.reports import without_charts
 from tests.support.server import FakeServer
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 
 def download(page, link):
@@ -102,6 +103,10 @@ def test_the_cause_of_a_stop_is_on_the_run_the_cell_and_the_game(visit, unfinish
     expect(page.locator("p.warning:visible", has_text=words)).to_have_count(1)
     page.locator(".games").get_by_role("link", name="Game 1").click()
     expect(page.locator("#game .status")).to_contain_text(words)
+    if kind == "failure":
+        expect(page.locator("#game .status")).to_contain_text("direct as P1, in round 1")
+        page.get_by_role("link", name="See its last prompts").click()
+        expect(page.locator(".call[open]")).to_contain_text("Round 1 of 2")
 
 
 def test_the_metric_box_and_its_table_agree_after_back_and_reload(visit, tournament):
@@ -130,7 +135,7 @@ def test_a_games_own_metric_is_called_neither_good_nor_bad_and_is_not_rounded_aw
     page, games = visit(own_game), own_game.games().head(8)
     expect(page.locator(".matrix:visible caption")).to_have_text("Mean regret.")
     expect(page.locator(".charts")).to_contain_text("The PDF's font lacks")
-    verdict = page.locator(".verdicts:visible li", has_text="کم is higher than 贪心 by 20.00 in regret")
+    verdict = page.locator(".verdicts:visible li", has_text="کم is higher than 贪心 by 20.00")
     expect(verdict.locator("bdi")).to_have_text("حریف")
     page.get_by_label("Metric").select_option("share_of_sea")
     expect(page.locator(".matrix:visible a b").nth(1)).to_have_text(re.compile(r"^0\.0004\d+$"))
@@ -228,12 +233,23 @@ def test_games_left_out_are_named_and_faults_are_kept(visit, faulty, abridged):
     expect(page.get_by_role("alert")).to_contain_text(f"--match {match}")
 
 
+def test_against_all_opponents_keeps_the_model_and_the_warning(visit):
+    models = [ScriptedModel(name="sound"), ScriptedModel(name="mute", script=lambda *_: "No.")]
+    design = {"game": "matrix:rounds=1", "agents": "direct", "opponents": ["random", "random:label=Other"], "games": 1}
+    with without_charts():
+        results = run(design, model=models, show="population_return")
+    rows = visit(results).locator("article", has_text="Against all opponents").locator("tbody th")
+    expect(rows).to_have_text(["direct on sound", re.compile(r"direct on mute\s+⚠ 2 cells")])
+    assert "direct on mute ⚠" in str(results)
+
+
 def test_a_link_to_nothing_says_so(visit, undercover):
     for route, named in (("#game/nope/1", "game “nope”"), ("#cell/nope", "“cell/nope”"), ("#nope%", "“nope%”")):
         expect(visit(undercover, route).get_by_role("alert")).to_contain_text(named)
 
 
-def test_a_second_match_keeps_the_first_whole(visit, long_games, tmp_path):
+def test_a_second_match_keeps_the_first_whole(visit, long_games, tmp_path, monkeypatch):
+    monkeypatch.setattr("som_agents.report.replay.MOST_ROUNDS_OF_A_GAME", 100)
     ids = [game["id"] for game in long_games.matches()]
     for match in ids[:2]:
         write_report(long_games, [match], tmp_path)

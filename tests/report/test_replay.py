@@ -7,11 +7,11 @@ from functools import cache
 import pytest
 from playwright.sync_api import expect
 
-from som_agents import play, run
+from som_agents import backtest, play, run
 from tests.support.models import ScriptedModel
 from tests.support.reports import without_charts
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 NASTY = "=1</script><img src=x onerror=alert(1)>|*$\\"
 
@@ -25,22 +25,6 @@ def played(spec, agent, opponent):
 
 def game(results, index=0, round=""):
     return f"#game/{results.matches()[index]['id']}/{round}"
-
-
-def test_from_the_matrix_to_a_round_and_a_prompt_with_every_seats_predictions(visit, tournament):
-    page = visit(tournament)
-    expect(page.locator(".matrix:visible")).to_contain_text("paper 0.82")
-    page.locator(".matrix:visible a").first.click()
-    page.locator(".games:visible").get_by_role("link", name="Game 1").click()
-    page.get_by_label("Next round").click()
-    moves = tournament.moves().query("round == 2").head(3)
-    expect(page.locator(".moves td b")).to_have_text([str(action) for action in moves["action"]])
-    predicted = [str(made.get(player, "")) for player in moves["player"] for made in moves["predictions"]]
-    expect(page.locator(".moves .predicted")).to_have_text(predicted)
-    page.locator(".call summary", has_text="move").first.click()
-    expect(page.locator(".call[open]")).to_contain_text("Round 2 of 3")
-    page.go_back()
-    expect(page.get_by_role("heading", name="Deep against k-level")).to_be_visible()
 
 
 @pytest.mark.parametrize("spec", ["guess-average:rounds=3,seats=2", "negotiation:rounds=3"])
@@ -132,6 +116,43 @@ def test_boards_branches_and_retrieved_examples(visit):
     expect(page.locator(".board.large .move")).to_have_text("X")
     expect(page.locator(".board.small").first).to_be_visible()
     expect(page.locator(".tree .node").first).to_contain_text("H ")
+    chosen = results.moves().query("seat == 0").iloc[0]["action"]
+    expect(page.locator(".node.chosen")).to_contain_text(f"{chosen} played")
+    assert "{" not in page.locator("#round").inner_text()
+
+
+def test_a_default_matrix_game_is_whole_and_marks_what_noise_flipped(visit):
+    results = played("matrix:noise=0.1", "rule:formula='C'", "random")
+    flipped = results.moves().query("seat == 0 and action == 'D'").iloc[-1]["round"]
+    page = visit(results, game(results, round=flipped))
+    expect(page.locator("#slider")).to_have_attribute("max", "200")
+    expect(page.locator(".moves .own")).to_contain_text("D noise: it chose C")
+
+
+def test_ten_seats_stand_in_their_natural_order(visit):
+    results = played("guess-average:seats=10,rounds=1", "strategist:llm=false", "strategist:llm=false")
+    headings = visit(results, game(results)).locator(".moves thead th", has_text=re.compile(r"P\d+ predicted"))
+    expect(headings).to_have_text([f"P{seat} predicted" for seat in range(1, 11)])
+
+
+def test_a_negative_move_lies_left_of_zero_and_a_round_has_the_logs_date(visit):
+    margins = [("Ann", -6), ("Bo", 5)]
+    log = [{"date": f"2024-03-0{day}", "who": who, "margin": value} for day in (1, 2) for who, value in margins]
+    results = backtest(log, actor="who", action="margin", round="date")
+    page = visit(results, game(results))
+    expect(page.locator("#round-label")).to_have_text("2024-03-02")
+    bars = page.locator(".track i:not(.zero, .guess)").evaluate_all(
+        "bars => bars.map(b => [b.style.left, b.style.width])"
+    )
+    assert bars == [["0%", "54.5%"], ["54.5%", "45.5%"]]
+
+
+def test_a_reply_of_several_lines_keeps_them(visit):
+    model = ScriptedModel(script=lambda *_: {"reasoning": "First this.\nThen that.", "answer": 7})
+    results = play("guess-average:rounds=1", "cot", "random", model=model)
+    page = visit(results, game(results))
+    page.locator(".call summary").click()
+    assert all("First this.\nThen that." in page.locator(part).inner_text() for part in ("blockquote", ".reply"))
 
 
 DRAG = """(slider, steps) => {

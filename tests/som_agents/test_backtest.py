@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 import shlex
 
 import numpy as np
@@ -85,12 +86,19 @@ def test_no_view_depends_on_its_own_rounds_actions_or_on_anything_later(memory):
     assert ("1", 3) in before
 
 
-def test_a_column_that_holds_another_actors_action_is_withheld():
+@pytest.mark.parametrize("whose", ["own", "another's"])
+def test_a_column_that_holds_an_action_of_its_round_is_withheld(whose):
     log = bids(games=1, days=20)
     for ann, bo in zip(log[::2], log[1::2], strict=True):
-        ann["answers"], bo["answers"] = None, ann["bid"]
+        ann["answers"], bo["answers"] = (ann["bid"], bo["bid"]) if whose == "own" else (None, ann["bid"])
     results = backtest(log, spy := Spy(), **COLUMNS)
-    assert "answers" not in "".join(spy.seen.values()) and "answers is left out" in results.notes[1]
+    assert "answers" not in "".join(spy.seen.values()) and re.search("answers.*left out", " ".join(results.notes))
+
+
+def test_a_column_that_is_known_only_afterwards_is_seen_a_round_late():
+    log = bids(games=1)
+    known = json.loads(views_of(log, after="cost")["0", 3])["players"]["Bo"]["variables"]
+    assert known == {"day": 3, "last_cost": log[3]["cost"]}
 
 
 def test_without_rounds_a_slow_actors_later_rows_stay_hidden():
@@ -111,7 +119,9 @@ def test_a_choice_is_scored_by_its_misses_and_its_log_loss():
             return Forecast(["Up", "Down"], [3, 1])
 
     log = [{"who": "Ann", "move": move} for move in ["Up", "Up", "Up", "Up", "Down"]]
-    metrics = backtest(log, Leaning(), actor="who", action="move").cells[0]["metrics"]
+    results = backtest(log, [Leaning(), "strategist:llm=false"], actor="who", action="move")
+    metrics = results.cells[0]["metrics"]
+    assert [found["metric"] for found in results.comparisons] == ["prediction_error"] * 3 + ["log_loss"]
     assert metrics["prediction_error"]["mean"] == 0.25
     assert metrics["log_loss"]["mean"] == pytest.approx(-(3 * math.log(0.75) + math.log(0.25)) / 4)
 
@@ -132,12 +142,13 @@ def test_a_method_that_predicts_nothing_is_probed_on_a_sample_within_a_budget(se
     assert results.usage["replayed"] > 0 and len(server.requests) == guess["usage"]["calls"] == 3 + 6
     assert [(cell["rows"], cell["probed"]) for cell in results.cells] == [(6, True), (6, False), (6, False)]
     assert results.predictions().groupby(["episode", "round", "player"]).size().tolist() == [3] * 6
+    assert results.cells[0]["metrics"]["calls_per_game"]["mean"] > 0
     assert "Bid for tea." in server.requests[0]["messages"][0]["content"]
     with pytest.raises(BadInput, match="the recorded data changed"):
         backtest(bids(seed=1), ["direct", "k-level"], **settings)
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not name.endswith("-cot")])
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.endswith(("-cot", "next-token"))])
 def test_every_method_predicts_as_an_observer(method):
     model = ScriptedModel()
     has_embedder = method in ("som", "strategist")
@@ -220,3 +231,34 @@ def test_the_share_missed_in_a_round_has_an_interval_within_0_and_1():
     log = [row | {"bid": "ab"[row["cost"] % 2]} for row in bids()]
     rounds = backtest(log, ["strategist:llm=false"], **COLUMNS).cells[1]["prediction_error_by_round"]
     assert rounds and all(0 <= found["low"] < found["high"] <= 1 for found in rounds.values())
+
+
+def test_a_stopped_backtest_scores_the_rows_that_it_reached_and_says_how_many(server, tmp_path):
+    how = COLUMNS | {"model": "openai:gpt-4o", "base_url": server.url, "out": tmp_path}
+    server.fault = lambda body: (401, "Bad key") if len(server.requests) > 12 else None
+    with pytest.raises(RunIncomplete) as stop:
+        backtest(bids(games=1, days=30), "direct", **how)
+    partial, so_far = stop.value.results, stop.value.results.predictions().query("agent == 'direct'")
+    assert "24 of 58" in str(partial) and error(partial.cells[0]) == pytest.approx(so_far["error"].mean())
+    server.fault = None
+    whole = backtest(bids(games=1, days=30), "direct", **how)
+    assert whole.predictions().head(24).equals(so_far) and whole.usage["calls"] == 29 - 12
+
+
+def test_rows_keep_the_logs_own_dates_and_names():
+    log = [{"Lot": "North", "Date": f"2024-03-0{day}", "Firm": "Ann", "Bid": day, "Sky": "Clear"} for day in (1, 2, 3)]
+    results = backtest(log, Spy(), actor="firm", action="bid", episode="lot", round="date")
+    assert results.predictions().loc[0, ["episode", "period", "opponent"]].tolist() == ["North", "2024-03-02", "Firm"]
+    assert results.moves().loc[1, ["game", "kind", "variables"]].tolist() == ["Bid", "Bid", {"Sky": "Clear"}]
+
+
+def test_a_game_with_nothing_to_score_is_named():
+    played = run(game=["guess-average:rounds=2", "undercover"], agents="random", opponents="random", games=1)
+    assert any(note.startswith("undercover against random is left out") for note in backtest(played).notes)
+
+
+def test_moves_that_noise_flipped_are_replayed_as_they_were():
+    played, spy = play("matrix:rounds=20,noise=0.3", "random", "random"), Spy()
+    backtest(played, spy)
+    history = json.loads(spy.seen[1, 20])["history"]
+    assert [event["action"] for event in history] == list(played.moves()["action"])[:38]

@@ -160,6 +160,16 @@ def test_an_allowed_change_begins_an_unfinished_game_again_and_keeps_its_cost(se
     assert (results.usage["recorded"], results.cells[0]["metrics"]["calls_per_game"]["mean"]) == (5, 4)
 
 
+def test_a_change_inside_a_base_is_refused_and_named(tmp_path):
+    agent = f"k-level:base=pcot:prompts='{tmp_path / 'p.toml'}'"
+    how = {"model": ScriptedModel(), "out": tmp_path / "run"}
+    (tmp_path / "p.toml").write_text('move = "A {default}"')
+    play("guess-average:rounds=1", agent, "random", **how)
+    (tmp_path / "p.toml").write_text('move = "B {default}"')
+    with pytest.raises(BadInput, match=r"p\.toml changed"):
+        play("guess-average:rounds=1", agent, "random", games=2, **how)
+
+
 def test_after_an_upgrade_a_cell_of_a_method_opens_but_does_not_grow(tmp_path, monkeypatch):
     how = {"game": "guess-average:rounds=1", "agents": ["direct"], "opponents": "random", "out": tmp_path}
     first = run(**how, model=ScriptedModel(), games=1)

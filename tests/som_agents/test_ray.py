@@ -15,8 +15,10 @@ from som_agents import BadInput, RunIncomplete, SomError, backtest, run
 from som_agents.arena.cluster.connection import privately
 from som_agents.games import GuessAverage
 from tests.support.models import TINY_MODEL
+from tests.support.server import late_and_billed
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
+slow = pytest.mark.slow
 
 SMALL = {"game": "guess-average:rounds=4,seats=3", "agents": ["k-level", "reflexion"], "opponents": ["direct"]}
 OWN_METHOD = """
@@ -60,6 +62,7 @@ def workers():
     return found
 
 
+@slow
 def test_two_nodes_give_the_moves_of_one_process_also_when_a_worker_is_killed(
     cluster, experiment, server, tmp_path, caplog
 ):
@@ -84,6 +87,7 @@ def test_two_nodes_give_the_moves_of_one_process_also_when_a_worker_is_killed(
     assert server.most_in_flight == 4
 
 
+@slow
 def test_the_budget_holds_across_workers_and_the_run_resumes_anywhere(cluster, experiment, server, tmp_path):
     whole = run(experiment)
     budget = whole.usage["cost"] / 3
@@ -97,6 +101,7 @@ def test_the_budget_holds_across_workers_and_the_run_resumes_anywhere(cluster, e
     assert len(server.requests) == whole.usage["calls"]
 
 
+@slow
 def test_workers_get_the_key_share_the_rate_limit_and_report_retries(cluster, server, monkeypatch, caplog):
     monkeypatch.setenv("DRIVERS_KEY", "only-on-the-driver")
     model = {"model": "m", "base_url": server.url, "api_key_env": "DRIVERS_KEY", "requests_per_minute": 600}
@@ -108,6 +113,7 @@ def test_workers_get_the_key_share_the_rate_limit_and_report_retries(cluster, se
     assert "Retrying" in caplog.text
 
 
+@slow
 def test_a_backtest_scores_the_same_on_ray(cluster, server):
     log = [{"who": who, "day": day, "bid": day * n} for day in range(1, 5) for n, who in enumerate("AB", 1)]
     how = {"actor": "who", "action": "bid", "round": "day", "model": "openai:gpt-4o", "base_url": server.url}
@@ -115,12 +121,14 @@ def test_a_backtest_scores_the_same_on_ray(cluster, server):
     assert here.cells == there.cells and there.usage["calls"] == 6
 
 
+@slow
 def test_a_bad_key_stops_the_run(cluster, experiment, server):
     server.fault = lambda body: (401, "Incorrect API key")
     with pytest.raises(RunIncomplete, match="Check the API key"):
         run(experiment, ray=cluster.address)
 
 
+@slow
 def test_a_match_that_fails_on_the_driver_spends_no_more(cluster, experiment, server):
     def refuse_game_1(moves):
         if moves[0].match.endswith(".1"):
@@ -131,6 +139,7 @@ def test_a_match_that_fails_on_the_driver_spends_no_more(cluster, experiment, se
     assert len(server.requests) == 3 * (4 + 1)
 
 
+@slow
 def test_workers_need_none_of_the_drivers_files(cluster, experiment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
@@ -159,18 +168,36 @@ def test_workers_need_none_of_the_drivers_files(cluster, experiment, tmp_path, m
     assert csv_of(run(experiment, ray=cluster.address, on_moves=delete_files_and_worker)) == csv_of(alone)
 
 
+@slow
 def test_a_worker_loads_a_local_model(cluster):
     experiment = {"game": "guess-average:rounds=2,seats=2", "agents": ["direct"], "opponents": ["direct"], "games": 1}
     experiment["model"] = TINY_MODEL
     assert csv_of(run(experiment, ray=cluster.address)) == csv_of(run(experiment))
 
 
-def test_a_bare_flag_starts_a_cluster_of_its_own(server, tmp_path):
-    command = [sys.executable, "-m", "som_agents", "run", "--ray", "k-level-table-7", "--json", "--out", tmp_path]
-    command += ["--games", "1", "--rounds", "2", "--agent", "direct", "--base-url", server.url]
+UNDER_UV_RUN = """
+import ray._private.runtime_env.uv_runtime_env_hook as uv
+uv._get_uv_run_cmdline = lambda: ["uv", "run", "som-agents"]
+uv.hook = lambda _: exit("Ray was about to upload the working folder.")
+from som_agents.cli import main
+main()
+"""
+
+
+def test_a_bare_flag_starts_a_cluster_of_its_own_and_uploads_no_folder(server, tmp_path):
+    command = [sys.executable, "-c", UNDER_UV_RUN, "run", "--ray", "k-level-table-7", "--json", "--out", tmp_path]
+    command += ["--games", "1", "--rounds", "1", "--agent", "direct", "--base-url", server.url, "--concurrency", "1"]
     clean = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     printed = subprocess.run(command, capture_output=True, text=True, check=True, env=clean).stdout
-    assert json.loads(printed)["usage"]["calls"] == len(server.requests) == 12
+    assert json.loads(printed)["usage"]["calls"] == len(server.requests) == 6
+
+
+@slow
+def test_requests_that_time_out_on_workers_are_paid_from_the_budget(cluster, server):
+    model, bill = late_and_billed(server)
+    with pytest.raises(RunIncomplete, match="budget") as stopped:
+        run(SMALL, **model, budget=0.02, ray=cluster.address)
+    assert 0.005 < bill() <= 0.02 and stopped.value.results.usage["estimated_cost"] > 0.005
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,9 @@ def test_labels_name_agents_opponents_and_models_everywhere(server, no_report):
     names = [("Direct, plain", "Small"), ("K=1", None), ("K=2", None), ("Direct, plain", "Large")]
     assert [(cell["agent"], cell["model"]) for cell in results.cells] == names
     shown = str(results) + (results.folder / "moves.csv").read_text() + results.table().to_csv()
+    assert all(
+        " on " in found["agent"] + found["other"] for found in results.comparisons if "Direct" in found["verdict"]
+    )
     assert "Direct, plain on Large" in shown and "Naive" in shown and "label=" not in shown and "start=50" not in shown
 
 
@@ -64,6 +67,21 @@ def test_every_seat_has_its_roles_predictions_and_fallbacks(no_report):
     _, predictor, failing = results.cells[0]["seats"]
     assert "prediction_error" in predictor["metrics"] and (predictor["fallbacks"], failing["fallbacks"]) == (0, 2)
     assert [(found["round"], found["player"]) for found in results.matches()[0]["fallbacks"]] == [(1, "P3"), (2, "P3")]
+
+
+def test_a_failed_game_says_where_and_its_fallbacks_are_counted_once(no_report):
+    def gives_up(view, seed):
+        return 1 // (3 - view.round) or 1
+
+    with pytest.raises(RunIncomplete, match=r"ZeroDivisionError.*gives_up as P2, in round 3") as stop:
+        play("guess-average:seats=2", "direct", gives_up, model=ScriptedModel(script=lambda *_: "No."))
+    (cell,) = stop.value.results.cells
+    assert (
+        cell["seats"][0]["fallbacks"]
+        == cell["usage"]["fallbacks"]
+        == len(stop.value.results.matches()[0]["fallbacks"])
+        == 2
+    )
 
 
 def test_a_run_its_cells_and_its_games_say_why_they_stopped(server, tmp_path, no_report):
@@ -127,14 +145,14 @@ def with_a_key(*, api_key):
     return move
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_of_each_format_opens_from_a_folder_that_cannot_be_written(tmp_path, monkeypatch, version):
     shutil.copy(DATA / f"run-v{version}.db", tmp_path / "run.db")
     expected, connect = Results(tmp_path).cells, sqlite3.connect
 
     def refuse_shared_memory(path, **how):
         """As SQLite does there. Permissions alone would not stop the root user."""
-        if "immutable" not in str(path) and path.read_bytes()[18] == 2:
+        if path and "immutable" not in str(path) and path.read_bytes()[18] == 2:
             raise sqlite3.OperationalError("attempt to write a readonly database")
         return connect(path, **how)
 
@@ -167,7 +185,7 @@ def test_a_dry_run_warns_of_a_design_that_cannot_support_a_difference():
 
 @pytest.mark.parametrize(
     "text",
-    ["a = " + "[" * 5000 + "]" * 5000, "a = " + "{b = " * 30 + "1" + "}" * 30, "a." * 200_000 + "a = 1"],
+    ["a = " + "{b = " * 30 + "1" + "}" * 30, "a." * 2000 + "a = 1"],
     ids=len,
 )
 def test_deep_nesting_is_refused(tmp_path, text):

@@ -286,7 +286,7 @@ def test_a_player_that_ends_the_program_stops_the_run_which_then_resumes(kind, i
 
 
 @pytest.mark.parametrize(("budget", "most_begun"), [(None, 5), (100, 3)])
-def test_the_last_games_begin_early_unless_there_is_a_budget(budget, most_begun, experiment, server):
+def test_more_games_than_calls_are_under_way_unless_there_is_a_budget(budget, most_begun, experiment, server):
     begun, counts = set(), []
 
     def count(moves):

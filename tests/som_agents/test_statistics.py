@@ -3,13 +3,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from scipy.special import stdtrit
 from scipy.stats import ttest_1samp
 
 from som_agents import run
-from som_agents.results.statistics import ALPHA, holm, interval, paired_p_value, pairs_needed, t_quantile
+from som_agents.results.statistics import holm, interval, paired_p_value, pairs_needed
+from som_agents.results.tables import figure
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_report")]
 
 TRIALS = 2000
 DAYS, ODDS = np.array([4, 5, 7, 10]), np.array([0.35, 0.15, 0.1, 0.4])
@@ -27,7 +27,7 @@ every_metric = pytest.mark.parametrize("metric", METRICS)
 
 
 @every_metric
-@pytest.mark.parametrize("games", [10, 40])
+@pytest.mark.parametrize("games", [10, pytest.param(40, marks=pytest.mark.slow)])
 def test_intervals_cover_the_truth_about_95_percent_of_the_time(metric, games):
     draw, truth, bounds = METRICS[metric]
     rng = np.random.default_rng(0)
@@ -35,6 +35,7 @@ def test_intervals_cover_the_truth_about_95_percent_of_the_time(metric, games):
     assert 0.92 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.99
 
 
+@pytest.mark.slow
 @every_metric
 @pytest.mark.parametrize("games", [5, 10])
 def test_an_agent_differs_from_itself_at_most_about_5_percent_of_the_time(metric, games):
@@ -61,7 +62,7 @@ def test_comparisons_say_in_words_what_is_supported():
     same, apart, _ = run(game="guess-average", agents=agents, opponents="level0-var").comparisons
     assert not same["supported"] and "is not supported" in same["verdict"]
     assert "level0-var:start=30 is ahead of level0-var:start=60" in apart["verdict"]
-    assert apart["difference"]["low"] > 0
+    assert apart["difference"]["low"] > 0 and f"by {figure(apart['difference'])} in" in apart["verdict"]
 
 
 def test_games_with_no_adaptation_index_are_left_out_and_counted():
@@ -77,6 +78,7 @@ def test_a_clear_result_is_never_ranked_below_a_noisy_one():
     assert paired_p_value([38] * 6) <= paired_p_value([38, 38, 38, 38, 38, 38.01])
 
 
+@pytest.mark.slow
 @every_metric
 @pytest.mark.parametrize("games", [6, 10])
 def test_among_many_equal_agents_any_difference_is_found_at_most_about_5_percent_of_the_time(metric, games):
@@ -100,8 +102,3 @@ def test_too_few_games_are_said_to_be_too_few():
         game="guess-average", agents=["level0-fix:start=30", "all-in"], opponents="level0-fix", games=4
     ).comparisons
     assert found["more_needed"] == 2 and "4 games cannot decide" in found["verdict"]
-
-
-def test_the_table_of_quantiles_is_scipys():
-    degrees = range(1, 40)
-    assert list(map(t_quantile, degrees)) == pytest.approx(stdtrit(degrees, 1 - ALPHA / 2), rel=1e-9)

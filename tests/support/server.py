@@ -98,3 +98,22 @@ def failing(share, seed=0):
     """Fails this share of the requests, in every way."""
     rng = random.Random(seed)
     return lambda body: rng.choice(FAULTS) if rng.random() < share else None
+
+
+def late_and_billed(server):
+    """Has the server answer three of four requests too late. Gives a run's settings for it, and its bill so far."""
+    server.fault = lambda body: "timeout" if len(server.requests) % 4 else None
+    table = {
+        "model": "m",
+        "base_url": server.url,
+        "timeout": 0.3,
+        "max_tokens": 50,
+        "input_price": 2.5,
+        "output_price": 10.0,
+    }
+
+    def bill():
+        tokens = sum(sum(len(message["content"]) for message in body["messages"]) // 4 for body in server.requests)
+        return (2.5 * tokens + 100 * len(server.requests)) / 1e6
+
+    return {"model": "m", "models": {"m": table}}, bill

@@ -16,6 +16,7 @@ from som_agents import plugins
 from som_agents.arena.backtest_plan import Backtest, BacktestExperiment, BacktestPlan
 from som_agents.arena.experiment import Experiment
 from som_agents.arena.plan import Plan
+from som_agents.catalog import BASE
 from som_agents.core import text_files
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.specs import parse_spec
@@ -88,7 +89,10 @@ def check_portable(plan: Plan) -> None:
 def _specs(experiment: Experiment) -> Iterator[Any]:
     for entry in (*experiment.game, *experiment.agents, *experiment.opponents):
         for player in entry if isinstance(entry, list | tuple) else [entry]:
-            yield player["player"] if isinstance(player, dict) else player
+            spec = player["player"] if isinstance(player, dict) else player
+            yield spec
+            while isinstance(spec, str) and isinstance(spec := parse_spec(spec)[1].get(BASE), str) and ":" in spec:
+                yield spec
 
 
 def _own_modules(classes: set[str]) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -69,7 +69,6 @@ def privately() -> Iterator[None]:
 
 
 def _connect(run: object, address: str) -> None:
-    quietly: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     with _lock:
         if ray.is_initialized():
             if _runs_on_our_connection:
@@ -78,11 +77,10 @@ def _connect(run: object, address: str) -> None:
         if address not in ("local", "auto"):
             _knock(address)
         try:
-            if address == "local":
-                with privately():
-                    ray.init(address, include_dashboard=False, **quietly)
-            else:
-                ray.init(address, **quietly)
+            # Under `uv run` Ray would upload the whole working folder, and the bundle has all that workers need.
+            without_uploads = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False, create=True)
+            with without_uploads, privately() if address == "local" else nullcontext():
+                ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
         except Exception as error:  # Ray has no common class for these.
             raise SomError(f"Cannot use Ray at {address}: {' '.join(str(error).split())[:300]}") from error
         _runs_on_our_connection.add(run)

@@ -3,31 +3,68 @@
 import asyncio
 import json
 import logging
+from collections.abc import AsyncIterator
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from som_agents.arena.background_loop import widen_thread_pool
 from som_agents.arena.cluster.bundle import WorkerBundle
-from som_agents.arena.cluster.messages import Asked, Ended, Failure, Message, Moved, Notice
-from som_agents.arena.journal import DecisionJournal, Send
+from som_agents.arena.journal import DecisionJournal, RunHalted, Send
 from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
+from som_agents.core.errors import SomError
 from som_agents.llm.calls import Reply, Request
+from som_agents.llm.faults import CallFailed, ModelUnusable
 from som_agents.llm.transport import RETRY
 from som_agents.results.records import CallKey, Move, Outcome
 
+# The kinds that a run tells apart.
+_KINDS = {kind.__name__: kind for kind in (RunHalted, ModelUnusable, CallFailed, SomError)}
+
+
+class Failure(NamedTuple):
+    """An error as data, since not every exception survives the trip between processes."""
+
+    kind: str
+    text: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        kind = next((name for name, known in _KINDS.items() if isinstance(error, known)), type(error).__name__)
+        return cls(kind, " ".join([str(error), *getattr(error, "__notes__", ())]))
+
+    def error(self) -> Exception:
+        kind: type[Exception] = _KINDS.get(self.kind) or type(self.kind, (Exception,), {})
+        return kind(self.text)
+
+
+class Asked(NamedTuple):
+    """A step wants a reply. The driver's journal replays it, or lets the worker send the request."""
+
+    ticket: int
+    key: CallKey
+    request: Request
+
+
+class Notice(NamedTuple):
+    text: str
+    is_retry: bool
+
+
+Message = Asked | Notice | list[Move] | Outcome | Failure
+
 
 class MatchWorker:
-    """Stands in for the journal on its node. It cannot call the driver, so the driver keeps asking for `news`."""
+    """Stands in for the journal on its node. It cannot call the driver, so each match streams its messages."""
 
     async def open(self, bundle: WorkerBundle) -> Failure | None:
         self.loop = asyncio.get_running_loop()
         widen_thread_pool(self.loop)
-        self._outbox: asyncio.Queue[Message] = asyncio.Queue()
+        self._outboxes: dict[str, asyncio.Queue[Message]] = {}
         self._tickets = count()
         self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Failure]]] = {}
-        logging.getLogger("som_agents").addHandler(_Forwarder(self))
+        logging.getLogger("som_agents").addFilter(self._forward)
         try:
             plan = bundle.unpack()
         except Exception as error:
@@ -35,24 +72,24 @@ class MatchWorker:
         self._roster, self._matches = Roster(plan), {match.id: match for match in plan.matches()}
         return None
 
-    async def play(self, match: str, memories: list[Any] | None) -> None:
-        """The outcome goes by the outbox, so that it arrives after the match's moves."""
+    async def play(self, match: str, memories: list[Any] | None) -> AsyncIterator[list[Message]]:
+        """The last message is its outcome, or its failure."""
+        outbox = self._outboxes[match] = asyncio.Queue()
+        playing = asyncio.create_task(self._play(match, memories, outbox))
+        while not (playing.done() and outbox.empty()):
+            yield [await outbox.get(), *(outbox.get_nowait() for _ in range(outbox.qsize()))]
 
+    async def _play(self, match: str, memories: list[Any] | None, outbox: asyncio.Queue[Message]) -> None:
         def moved(moves: list[Move]) -> None:
-            self.post(Moved(match, [Move(*_as_stored(move)) for move in moves]))
+            outbox.put_nowait([Move(*_as_stored(move)) for move in moves])
 
-        outcome: Outcome | Failure
         try:
             journal_for = partial(DecisionJournal, self, match)
             outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
-            outcome = Outcome(**_as_stored(vars(outcome)))
+            outbox.put_nowait(Outcome(**_as_stored(vars(outcome))))
         except BaseException as error:  # Whatever a user's node raises, the driver is waiting.
-            outcome = Failure.of(error)
-        self.post(Ended(match, outcome))
-
-    async def news(self) -> list[Message]:
-        first = await self._outbox.get()
-        return [first, *(self._outbox.get_nowait() for _ in range(self._outbox.qsize()))]
+            outbox.put_nowait(Failure.of(error))
+        del self._outboxes[match]
 
     async def send(self, ticket: int) -> Reply | Failure:
         try:
@@ -68,26 +105,20 @@ class MatchWorker:
     async def reply(self, key: CallKey, request: Request, send: Send) -> Reply:
         ticket, settled = next(self._tickets), self.loop.create_future()
         self._waiting[ticket] = (send, settled)
-        self.post(Asked(ticket, key, request))
+        self._outboxes[key.match].put_nowait(Asked(ticket, key, request))
         reply: Reply | Failure = await settled
         if isinstance(reply, Failure):
             raise reply.error()
         return reply
 
-    def post(self, message: Message) -> None:
-        self._outbox.put_nowait(message)
+    def _forward(self, record: logging.LogRecord) -> bool:
+        """A warning goes to the driver with the latest match's messages, and is not logged here."""
+        for outbox in list(self._outboxes.values())[-1:] if record.levelno >= logging.WARNING else ():
+            notice = Notice(record.getMessage(), getattr(record, RETRY, False))
+            self.loop.call_soon_threadsafe(outbox.put_nowait, notice)
+        return False
 
 
 def _as_stored(data: object) -> Any:
     """A copy as the run file will hold it. What cannot be stored fails its own match here, and not the worker later."""
     return json.loads(json.dumps(data))
-
-
-class _Forwarder(logging.Handler):
-    def __init__(self, worker: MatchWorker) -> None:
-        super().__init__(logging.WARNING)
-        self._worker = worker
-
-    def emit(self, record: logging.LogRecord) -> None:
-        notice = Notice(record.getMessage(), getattr(record, RETRY, False))
-        self._worker.loop.call_soon_threadsafe(self._worker.post, notice)
