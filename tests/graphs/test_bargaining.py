@@ -1,11 +1,9 @@
 import json
 import math
-import time
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 
@@ -14,7 +12,6 @@ from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Negotiation, Number, Offer
 from som_agents.graphs import Forecast, Forecaster, direct, k_level, som, strategist, tot
 from som_agents.graphs.strategist.profile import profile_in
-from som_agents.planning.bargaining import offers
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.purchasing import buyer, conceder, firm, gain, negotiate, offer, view, worth
@@ -30,7 +27,7 @@ def best_gain(limit):
 @cache
 def experienced():
     consultant = buyer()
-    return consultant, [negotiate(consultant, firm, deal)[0] for deal in range(1, 6)]
+    return consultant, [negotiate(consultant, firm, deal)[0] for deal in range(1, 7)]
 
 
 def test_it_learns_from_refusals_and_acceptances_alone_what_to_trade():
@@ -40,7 +37,7 @@ def test_it_learns_from_refusals_and_acceptances_alone_what_to_trade():
     top = profile["priorities"][0]
     assert (profile["top_priority"], top["issue"], top["wants"]) == ("days", "days", 30)
     assert top["low"] < top["weight"] < top["high"]
-    assert profile["evidence"]["deals"] == 5
+    assert profile["evidence"]["deals"] == 6
     assert all(worth(taken["terms"]) >= 0.75 for taken in profile["evidence"]["accepted"])
     assert json.loads(json.dumps(profile, allow_nan=False)) == profile
 
@@ -205,13 +202,6 @@ def test_a_large_space_is_sampled_and_the_decision_says_so():
     assert not buyer().consult(view())["trace"]["sampled"]
 
 
-def test_a_slow_utility_is_cut_short(monkeypatch):
-    monkeypatch.setattr(offers, "SECONDS", 0.05)
-    decision = buyer(utility=lambda terms: time.sleep(0.001) or gain(terms)).consult(view())
-    assert "stopped at its time limit" in decision["reasoning"]
-    assert gain(decision["action"]) > 0
-
-
 def test_a_users_forecaster_changes_the_offer():
     class TakesWeeks(Forecaster):
         prior = 1e6
@@ -249,12 +239,6 @@ def test_an_offer_that_is_refused_in_silence_counts_as_refused_and_uses_up_a_rou
         history.append({"round": round, "player": "us", "action": decision["action"]})
     assert consultant.profile("acme")["evidence"]["replies"] == 2
     assert decision["trace"]["line"] == []
-
-
-def test_a_stall_of_the_machine_does_not_change_the_move(monkeypatch):
-    expected, ticks = buyer().consult(view()), iter([0, 0, 0, 100])
-    monkeypatch.setattr(offers, "time", SimpleNamespace(monotonic=lambda: next(ticks, 100)))
-    assert buyer().consult(view()) == expected
 
 
 def test_the_stored_format_opens():

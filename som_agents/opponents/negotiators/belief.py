@@ -1,33 +1,57 @@
-"""What the hypotheses about an opponent expect in the deal at hand."""
+"""What is expected of an opponent in the deal at hand: by the hypotheses about it, and by people's habits."""
 
-from typing import Any
+import math
 
 import numpy as np
+from scipy.special import expit
 
 from som_agents.games.offer import Terms
 from som_agents.opponents.contract import Forecast
-from som_agents.opponents.negotiators.evidence import LAPSE, End
-from som_agents.opponents.negotiators.hypotheses import Hypotheses, Moment
+from som_agents.opponents.negotiators.evidence import LAPSE, usual_end
+from som_agents.opponents.negotiators.habits import BUILT_IN
+from som_agents.opponents.negotiators.haggler import Haggler, Replies
+from som_agents.opponents.negotiators.hypotheses import Moment
+from som_agents.opponents.negotiators.ranges import amounts_in
+from som_agents.opponents.negotiators.records import Dossier, hypotheses_of
 from som_agents.opponents.negotiators.scales import Floats
-from som_agents.opponents.negotiators.talks import Talks
 
 _COUNTERS = ((0.0, 0.5), (-1.2, 0.25), (1.2, 0.25))
 """Counter-offers are forecast this many standard deviations from its demand, each with its share."""
 _SAME_LEVEL = 0.02
+_ON_A_PRICE, _ON_SEVERAL = 4.0, 0.0
+"""The log-odds that a stranger haggles as people do. They fall by 1 with each deal, as more is known of its limit."""
+_DOUBT = 0.7
+"""A stranger is this much less likely to accept what lies far below all it has asked for. Each deal halves that."""
+_KEEPS_ITS_WORD = 0.9
+"""The chance that it accepts what is as good as an offer of its own in this deal."""
 
 
 class Belief:
     """Arrays have a row for each hypothesis and a column for each offer.
 
     `earlier` holds the positions of its counter-offers in all deals, and `last_word` is the chance that it answers an
-    offer of ours that comes after its own last round. `deals` counts the earlier ones.
+    offer of ours that comes after its own last round. `haggles` is the weight of the `haggler` beside the hypotheses.
     """
 
-    def __init__(
-        self, guess: Hypotheses, talks: Talks, earlier: Floats, last_word: float, deals: int, end: End
-    ) -> None:
-        self.guess, self.scales, self.talks = guess, guess.scales, talks
-        self.earlier, self.last_word, self.deals, self.end = earlier, last_word, deals, end
+    def __init__(self, dossier: Dossier) -> None:
+        record, talks, state, counts = dossier.record, dossier.talks, dossier.state, dossier.record["counts"]
+        self.guess, self.talks, self.end = hypotheses_of(record), talks, usual_end(record["deals"])
+        self.scales, self.ranges = self.guess.scales, record["issues"]
+        earlier = [reply["counter"] for deal in record["deals"] for reply in deal["replies"] if reply["counter"]]
+        self.earlier = np.array(earlier).reshape(-1, len(self.scales.each))
+        # The late offer of this very deal may still be answered.
+        answered, tried = counts.get("answered", 0), counts.get("late_offers", 0) - state.episode.get("offered_late", 0)
+        self.last_word = (answered + 0.02) / (max(answered, tried) + 0.2)
+        self.deals = state.episode.get("number", counts.get("deals", 0) + 1) - 1
+        self._theirs = self.scales.positions(talks.theirs)
+        refused = self.worth(self.scales.positions(talks.ours[: -1 if talks.awaits_reply else None]))
+        self._asked = self.worth(self._theirs).min(1, keepdims=True, initial=np.inf)
+        self._owed = np.maximum(self._asked - 1e-4, refused.max(1, keepdims=True, initial=-np.inf) + 1e-4)
+        self.haggler, self.haggles = None, 0.0
+        if talks.theirs and amounts_in(talks.issues):
+            self.haggler = Haggler((state.memory.get("learned") or {}).get("habits", BUILT_IN), talks, self.guess)
+            odds = _ON_A_PRICE if len(talks.issues) == 1 else _ON_SEVERAL
+            self.haggles = float(expit(odds + record.get("haggles", 0) - min(self.deals, 10)))
 
     def worth(self, positions: Floats) -> Floats:
         """What offers are worth to the opponent."""
@@ -56,10 +80,14 @@ class Belief:
         by_time = guess.by_time(Moment(np.maximum(1, when.round - self.talks.step * lags), when.horizon, 0))
         credited = conceded if already is conceded else conceded + lags * (already - conceded)
         accepts = guess.accepts(worth, guess.progress(by_time, credited), when.is_last)
+        accepts *= 1 - np.float32(_DOUBT * 0.5**self.deals * bool(self.talks.theirs)) * np.clip(
+            4 * (self._asked - worth) - 0.4, 0, 1
+        )
+        accepts = np.maximum(accepts, np.float32(_KEEPS_ITS_WORD) * (worth >= self._owed))
         if self.talks.horizon is None:
             # Where it opens each round, our move in its last round gets no reply.
             return np.asarray(accepts * self.present(round)) if self.talks.to_them else accepts
-        return accepts * self.last_word if round > self.talks.horizon else accepts
+        return np.asarray(accepts * self.heard(round))
 
     def present(self, round: int) -> Floats:
         """The chance that it has not ended the talks for lack of time before this round."""
@@ -79,45 +107,65 @@ class Belief:
         insight: Floats = (covariance**2).sum(0) / (chance * (1 - chance) + 0.02)
         return insight
 
+    def heard(self, round: int) -> float:
+        """The chance that an offer is answered at all, if the reply falls in this round."""
+        return self.last_word if round > (self.talks.horizon or round) else 1.0
+
     def forecast(self, offer: Terms | None = None) -> Forecast:
         """Its next move: after this offer of ours, or else after the history."""
-        talks, guess = self.talks, self.guess
-        ours = self.scales.positions([*talks.ours, *filter(None, [offer])])
-        accept, walk, conceded = 0.0, 0.0, np.zeros_like(guess.limit)
-        refusing = np.ones(len(conceded))
-        if len(ours):
-            conceded, already = self.conceded(ours[:-1], ours[-1:])
-            worth = self.worth(ours[-1:])
+        ours = [*self.talks.ours, *filter(None, [offer])]
+        weighed = [(move, (1 - self.haggles * bool(ours)) * chance) for move, chance in self._by_hypotheses(ours)]
+        for move, chance in self.haggler.replies(ours) if self.haggler and ours else ():
+            heard = self.heard(self.talks.their_round) if move["kind"] == "accept" else 1
+            weighed += [(move, self.haggles * chance * heard), ({"kind": "walk"}, self.haggles * chance * (1 - heard))]
+        return merged(weighed)
+
+    def favours_habits(self, kind: str, counter: Terms | None) -> float:
+        """The log of how much likelier this reply to our offer was by people's habits than by the hypotheses."""
+        if not (haggler := self.haggler):
+            return 0.0
+
+        def likelihood(replies: Replies) -> float:
+            moves, chances = zip(*((move, chance) for move, chance in replies if move["kind"] == kind), strict=True)
+            misses = np.abs(haggler.levels(list(moves)) - haggler.levels([counter])) if counter else 0
+            return 0.01 + float(np.sum(np.array(chances) * np.exp(-misses / _SAME_LEVEL)))
+
+        return math.log(likelihood(haggler.replies(self.talks.ours)) / likelihood(self._by_hypotheses(self.talks.ours)))
+
+    def _by_hypotheses(self, offers: list[Terms]) -> Replies:
+        talks, guess, ours = self.talks, self.guess, self.scales.positions(offers)
+        accept, walk, conceded, refusing = 0.0, 0.0, np.zeros_like(guess.limit), np.ones(len(guess.limit))
+        if offers:
+            worth, (conceded, already) = self.worth(ours[-1:]), self.conceded(ours[:-1], ours[-1:])
             accepts = self.accepts(worth, conceded, already, talks.their_round)
             in_time = 1 if talks.is_last(talks.their_round) else self.present(talks.their_round + talks.step)
-            ends = 1 - guess.bears(worth) * in_time
             refusing = 1 + LAPSE - accepts[:, 0]
-            accept = LAPSE + (1 - 2 * LAPSE) * float(accepts.mean())
-            walk = (1 - accept) * float(np.average(ends[:, 0], weights=refusing))
-        demands = self.demand(conceded, talks.their_round)[:, 0]
-        moves: list[tuple[dict[str, Any], float]] = [({"kind": "accept"}, accept), ({"kind": "walk"}, walk)]
-        for terms, (_, share) in zip(self._counters(demands, refusing, ours), _COUNTERS, strict=True):
-            moves.append(({"kind": "offer", **terms}, share * (1 - accept - walk)))
-        merged = {repr(move): (move, sum(p for other, p in moves if other == move)) for move, p in moves if p > 0}
-        values, chances = zip(*merged.values(), strict=True)
-        return Forecast(values, chances)
+            accept = LAPSE / 4 + (1 - LAPSE) * float(accepts.mean())
+            walk = (1 - accept) * float(np.average(1 - (guess.bears(worth) * in_time)[:, 0], weights=refusing))
+        counters = zip(self._counters(self.demand(conceded, talks.their_round), refusing, ours), _COUNTERS, strict=True)
+        offered = [({"kind": "offer", **terms}, share * (1 - accept - walk)) for terms, (_, share) in counters]
+        return [({"kind": "accept"}, accept), ({"kind": "walk"}, walk), *offered]
 
     def _counters(self, demands: Floats, refusing: Floats, ours: Floats) -> list[Terms]:
         """At each level, an offer that it has made before, or else its latest one moved to that level."""
         utility = self.guess.utility.mean(0)
-        ideal = self.scales.best(utility)
-        start = self.scales.positions(self.talks.theirs[-1:])[0] if self.talks.theirs else ideal
+        start = self._theirs[-1] if len(self._theirs) else self.scales.best(utility)
         end = ours[-1] if len(ours) else self.scales.best(-utility)
-        shares, ordered = np.linspace(0, 1, 41)[:, None], [scale.ordered for scale in self.scales.each]
-        lines = [start + np.where(ordered, shares, shares > 0.5) * (to - start) for to in (end, ideal)]
-        options = np.vstack([self.earlier[::-1], *lines])
+        options = np.vstack([self.earlier[::-1], self.scales.between(start, end, np.linspace(0, 1, 41)[:, None])])
         worth, is_new = self.worth(options), np.arange(len(options)) >= len(self.earlier)
-        excess = worth - demands[:, None]
-        mean = np.average(excess, 0, refusing)
-        spread = np.sqrt(np.average((excess - mean) ** 2, 0, refusing))
-        levels = mean + np.array([[deviations] for deviations, _ in _COUNTERS]) * spread
+        mean = np.average(worth - demands, 0, refusing)
+        spread = np.sqrt(np.average((worth - demands - mean) ** 2, 0, refusing))
+        levels = mean + np.array(_COUNTERS)[:, :1] * spread
         misses = np.maximum(np.abs(levels), _SAME_LEVEL / 10) + _SAME_LEVEL * is_new
         if len(ours):
             # It would not refuse our offer in order to ask for no more than that.
             misses += (worth - self.worth(ours[-1:])).mean(0) < _SAME_LEVEL / 2
+        # Nor does it take a concession back.
+        misses += 1e6 * ((worth - self.worth(start[None])).mean(0) > 1e-4) * bool(len(self._theirs))
         return self.scales.terms(options[misses.argmin(1)])
+
+
+def merged(replies: Replies) -> Forecast:
+    """With the chances of equal moves added up."""
+    totals = {repr(move): (move, sum(p for other, p in replies if other == move)) for move, p in replies if p > 0}
+    return Forecast(*zip(*totals.values(), strict=True))

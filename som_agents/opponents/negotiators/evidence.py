@@ -147,7 +147,9 @@ class Evidence:
         return guess.conceded(latest, most, steps)
 
     def _plausibility(self, guess: Hypotheses) -> Floats:
-        """Negotiators ask for what they like, give way last on what matters most, and come to make a deal."""
+        """Negotiators ask for what they like, start high, give way last on what matters most, and want a deal."""
         total = 4 * np.minimum(0.5, guess.shapes @ self.asked).sum(1) + _HOLDING * (guess.weights @ self.held)
-        total -= 0.5 * (np.maximum(0, np.abs(guess.limit[:, 0] - 0.45) - 0.1) / 0.1) ** 2
+        total -= np.minimum(1, 8 * np.maximum(0, np.abs(guess.limit[:, 0] - 0.45) - 0.15))
+        total -= np.minimum(2, 4 * (1 - guess.first_threshold[:, 0]))
+        total -= np.maximum(0, guess.trait["exponent"][:, 0] - 5) / 2
         return total if self.said is None else total + self.said[guess.weights.argmax(1)]  # type: ignore[no-any-return]

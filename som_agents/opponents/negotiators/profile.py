@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.opponents.negotiators.forecaster import Record, hypotheses_of, records_of
 from som_agents.opponents.negotiators.hypotheses import Hypotheses
+from som_agents.opponents.negotiators.records import Record, hypotheses_of, records_of
 from som_agents.opponents.negotiators.scales import Floats
 
 _EXAMPLES = 3

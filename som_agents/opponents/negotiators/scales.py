@@ -40,13 +40,17 @@ class Scale:
         return np.asarray((np.array(numbers, float) - self.low) * ((self.knots - 1) / (self.span or 1)))
 
     def values(self, positions: Floats) -> list[Any]:
-        """The legal values nearest to these positions."""
-        numbers = self.low + np.clip(positions.astype(float) / max(1, self.knots - 1), 0, 1) * self.span
+        """The values nearest to these positions. A number may lie past the ends."""
+        shares = positions.astype(float) / max(1, self.knots - 1)
+        numbers = self.low + (np.clip(shares, 0, 1) if self.options else shares) * self.span
         if self.options:
             return [self.options[round(number)] for number in numbers.tolist()]
         # Four digits of the range are enough, and a price of 310.27 reads better than one of 310.2718281.
-        digits = None if self.whole else 4 - int(np.log10(self.span or 1) // 1)
-        return [min(max(round(number, digits), self.low), self.space["max"]) for number in numbers.tolist()]
+        digits = None if self.whole else max(0, 4 - int(np.log10(self.span or 1) // 1))
+        within = [min(max(round(number, digits), self.low), self.space["max"]) for number in numbers.tolist()]
+        return [
+            v if 0 <= s <= 1 else round(n, digits) for v, s, n in zip(within, shares, numbers.tolist(), strict=True)
+        ]
 
 
 class Scales:
@@ -57,6 +61,7 @@ class Scales:
         self.each = [Scale(Space.of(issues[name])) for name in self.names]
         self.issue_of_knot = np.repeat(np.arange(len(self.each)), [scale.knots for scale in self.each])
         self.knots = np.concatenate([np.arange(scale.knots) for scale in self.each]).astype(np.float32)
+        self.ordered = np.array([scale.ordered for scale in self.each])
         self._last = np.array([scale.knots - 1 for scale in self.each], np.float32)[self.issue_of_knot]
         self._ends = (self.knots == self._last).astype(np.float32) - (self.knots == 0)
         self.slices = [slice(*np.searchsorted(self.issue_of_knot, [i, i + 1])) for i in range(len(self.each))]
@@ -82,6 +87,10 @@ class Scales:
         beyond = np.clip((places - within) / np.maximum(1, self._last), -1e3, 1e3) * self._ends
         features: Floats = (np.maximum(0, 1 - np.abs(within - self.knots)) + beyond).T
         return features
+
+    def between(self, start: Floats, end: Floats, shares: Floats) -> Floats:
+        """The positions at a column of shares of the way. An unordered issue switches halfway."""
+        return np.asarray(start + np.where(self.ordered, shares, shares > 0.5) * (end - start))
 
     def best(self, values: Floats) -> Floats:
         """The positions of the best offer, given a value for each knot."""

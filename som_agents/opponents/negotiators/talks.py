@@ -11,12 +11,10 @@ from som_agents.games.view import View
 from som_agents.opponents.negotiators.table import Table
 
 
-def issues_of(view: View, opponent: str) -> dict[str, Space] | None:
-    """Every value that either side may offer on each issue, or None if neither makes offers."""
+def issues_of(view: View, opponent: str) -> dict[str, Space]:
+    """Every value that either side may offer on each issue."""
     spaces = (view.players[opponent]["legal"], view.players[view.seat]["legal"], view["private"].get("legal"))
     offers = [space.issues for space in spaces if isinstance(space, Offer)]
-    if not offers:
-        return None
     if any(_kinds(issues) != _kinds(offers[0]) for issues in offers):
         named = " and ".join(dict.fromkeys(f"({', '.join(issues)})" for issues in offers))
         raise BadInput(f"Both sides must bargain over the same issues, each of one kind, unlike {named}.")
@@ -50,6 +48,11 @@ class Talks:
         offers = [move for move in self.moves if move.kind == "offer" and table.is_whole(move.terms)]
         self.ours = [move.terms for move in offers if move.player == view.seat]
         self.theirs = [move.terms for move in offers if move.player == opponent]
+        deeds = [
+            move for move in self.moves if move.kind != "talk" and (move.kind, move.player) != ("reject", self.seat)
+        ]
+        self.awaits_reply = bool(deeds and self.ours) and (deeds[-1].player, deeds[-1].kind) == (self.seat, "offer")
+        """They have met our latest offer with talk at most."""
         self.horizon = _horizon(view)
         self.pace = dict(usual)
         for before, move in pairwise(self.moves):

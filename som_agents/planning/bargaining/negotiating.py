@@ -10,8 +10,9 @@ from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import with_our_move
 from som_agents.opponents.learned.traits import MOST_ITEMS, belief_in_view, trait_in
-from som_agents.opponents.negotiators.forecaster import Negotiator, Said
+from som_agents.opponents.negotiators.forecaster import Negotiator
 from som_agents.opponents.negotiators.gain import Utility, utility_for
+from som_agents.opponents.negotiators.records import Said
 from som_agents.planning.bargaining import messages
 from som_agents.planning.bargaining.turn import Turn, answered, opponent_in
 
@@ -32,9 +33,9 @@ class Negotiating:
     ) -> None:
         if messages == "model" and client is None:
             raise BadInput('With messages="model" the strategist needs a model. With "code" it needs none.')
-        self._retract, self._messages = retract, messages or ("code" if client else "none")
+        self._messages = messages or ("code" if client else "none")
         self._client, self._utility, self._usual, self._own = client, utility, usual, own
-        self._negotiator, self._explore = Negotiator(utility), explore
+        self._negotiator, self._manner = Negotiator(utility), {"explore": explore, "retract": retract}
 
     def bargains(self, view: View) -> bool:
         """Whether our moves are set by a utility."""
@@ -56,7 +57,9 @@ class Negotiating:
         if len(written) > state.episode.get("read", 0):
             state.episode["read"] = len(written)
             if said := await self._read(view, opponent, written, list(talks.issues), state.memory):
-                negotiator.heard(view, opponent, said, state)
+                dossier = negotiator.dossier(view, opponent, state)
+                dossier.record["said"] = said
+                dossier.refit()
         if view.over or talks.ended:
             negotiator.close(view, opponent, state)
         return ensemble.keep_states(opponent)
@@ -64,7 +67,7 @@ class Negotiating:
     def outlooks(self, view: View, ensemble: Ensemble, moves: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         """What would come of each move. Without a utility there are only the replies."""
         if moves and self.bargains(view):
-            turn = self._turn(view, ensemble)
+            turn = Turn(view, ensemble, self._negotiator, **self._manner)
             return [turn.outlook(turn.line(move)) | {"action": move} for move in moves]
         opponent, found = str(opponent_in(view)), []
         for move in moves:
@@ -74,21 +77,15 @@ class Negotiating:
             found.append({"action": move, "value": None, **(answered(opponent, made) if made else {"replies": {}})})
         return found
 
-    def _turn(self, view: View, ensemble: Ensemble) -> Turn:
-        utility = utility_for(view, self._utility)
-        assert utility is not None
-        return Turn(view, ensemble, self._negotiator, utility, self._explore)
-
     async def move(self, view: View, ensemble: Ensemble) -> tuple[dict[str, Any], View | None]:
         """The fields of the decision, and the view in which the opponent replies, if it does."""
-        turn = self._turn(view, ensemble)
+        turn = Turn(view, ensemble, self._negotiator, **self._manner)
         fields, action = turn.decision(), turn.best.action
         self._negotiator.sent(view, turn.opponent, action, ensemble.state(turn.opponent, self._negotiator))
         ensemble.keep_states(turn.opponent)
         if self._messages != "none":
-            writer, talks = self._client if self._messages == "model" else None, turn.belief.talks
-            accepted = talks.table.ending.terms if talks.table.ending else talks.standing
-            fields["action"] = await messages.with_message(action, accepted, view, writer)
+            writer = self._client if self._messages == "model" else None
+            fields["action"] = await messages.with_message(action, turn.bargaining.taken, view, writer)
         return fields, with_our_move(view, action) if action["kind"] == "offer" else None
 
     async def _read(

@@ -1,9 +1,11 @@
 """Plans a whole deal: an offer for each of our remaining turns, and when to take theirs instead.
 
 A line is scored under every hypothesis about the opponent, so a refusal early in it counts as news for the rest. It is
-improved one turn at a time, from the last to the first.
+improved one turn at a time, from the last to the first. A person who haggles is played out apart, and the two values
+are weighed by how likely the opponent is to be one.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,19 +14,22 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.games.offer import Offer, Terms
 from som_agents.opponents.negotiators.belief import Belief
-from som_agents.opponents.negotiators.gain import Utility, gain, gain_from, gains
+from som_agents.opponents.negotiators.gain import Utility, gain, gain_from
 from som_agents.opponents.negotiators.prior import LONGEST
 from som_agents.opponents.negotiators.scales import Floats
+from som_agents.planning.bargaining.haggling import Haggling
 from som_agents.planning.bargaining.offers import Offers
 
 _MOST_TURNS = 9
 _PASSES = 3
 _PATIENCE = 0.998
 """A deal a turn later counts for this much, so that of two equal lines the shorter is taken."""
-_LEARNING = 0.35
+_LEARNING = 0.6
 """A fixed line cannot use what counter-offers will reveal. This share of its later value is that of knowing all."""
-_CURIOSITY, _EXPLORING = 1.5, 10
-"""From the second deal to the tenth, settling its priorities is worth up to this many times our best gain."""
+_REPEATING = 0.015
+"""An offer that they have refused shows no goodwill and draws nothing new, which costs this share of our best gain."""
+_CURIOSITY, _EXPLORING, _STAKE = 1.0, 10, 0.4
+"""From the second deal to the tenth, settling its priorities is worth our best gain, and may cost this share."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Line:
     action: dict[str, Any]
     value: float
     later: tuple[dict[str, Any], ...] = ()
+    if_countered: float = 0.0
+    """The final gain that is expected if an offer is refused and the talks go on."""
     insight: float = 0.0
     """What the reply to it is worth for later deals, in units of gain."""
 
@@ -42,7 +49,6 @@ class Line:
 class _Turn:
     """One of our turns. Arrays have a row for each hypothesis, and a column for each offer or just one."""
 
-    round: int
     accepts: Floats
     goes_on: Floats
     """The chance that the offer is refused and that we reach the next turn of the plan."""
@@ -53,28 +59,29 @@ class _Turn:
 class Bargaining:
     """Our choices at one turn of a negotiation."""
 
-    def __init__(self, legal: Offer, utility: Utility, belief: Belief, *, explore: bool = True) -> None:
-        self.legal, self.utility, self.belief, self.talks = legal, utility, belief, belief.talks
-        ending = self.talks.table.ending
-        taken = ending.terms if ending else self.talks.standing
-        self.standing = gain_from(taken, utility, self.talks.issues) if taken else None
-        self.offers = Offers(legal, utility, belief)
-        self._curiosity = _CURIOSITY * (0 < belief.deals < _EXPLORING) * explore
-        if self._curiosity and len(legal.issues) > 1:
-            self.offers.add_experiments()
-        self._made = belief.scales.positions(self.talks.ours)
-        self._rounds = self._our_rounds()
-        self._may_accept = "accept" in legal.kinds or not self.talks.theirs
+    def __init__(self, legal: Offer, utility: Utility, belief: Belief, *, explore: bool, retract: bool) -> None:
+        self.legal, self.utility, self.belief, self._retract = legal, utility, belief, retract
+        self.talks = talks = belief.talks
+        self.taken = talks.table.ending.terms if talks.table.ending else talks.standing
+        """The terms that an acceptance takes."""
+        self.standing = gain_from(self.taken, utility, talks.issues) if self.taken else None
+        self._may_accept = "accept" in legal.kinds or not talks.theirs
+        offered = [gain_from(terms, utility, talks.issues) for terms in talks.ours if not retract]
+        most = min((gained for gained in offered if gained >= 0), default=math.inf)
+        least = min(most, max(0, self.standing or 0) * self._may_accept)
+        self._curiosity = _CURIOSITY * (0 < belief.deals < _EXPLORING) * explore * (len(legal.issues) > 1)
+        self.offers = Offers(legal, utility, belief, (least, most), experiments=bool(self._curiosity))
+        self._made, self._rounds = belief.scales.positions(talks.ours), self._our_rounds()
         self._their_gains = self._counter_gains()
+        self._next = range(talks.our_round, self._rounds[-1] + 1, talks.step)[:_MOST_TURNS]
+        heard = [belief.heard(round + talks.to_them) for round in self._next]
+        self._haggling = Haggling(belief.haggler, self.offers, heard) if belief.haggler else None
 
     def best(self) -> Line:
         """The move with the best expected final gain. It never offers or accepts less than no deal."""
-        lines = (
-            [self._best_offer()] if "offer" in self.legal.kinds and self.offers.terms and not self.talks.ended else []
-        )
-        if self.talks.horizon is None and len(self.talks.ours) >= LONGEST and "walk" in self.legal.kinds:
-            lines = []
-        lines += map(self.line, self.endings())
+        is_endless = self.talks.horizon is None and len(self.talks.ours) >= LONGEST and "walk" in self.legal.kinds
+        may_offer = "offer" in self.legal.kinds and self.offers.terms and not self.talks.ended and not is_endless
+        lines = [*([self._best_offer()] if may_offer else []), *map(self.line, self.endings())]
         if not lines:
             raise BadInput('Every legal move gains less than no deal, and "walk" is not among them.')
         return max(lines, key=lambda line: (line.value + line.insight, line.action["kind"] == "accept"))
@@ -84,80 +91,101 @@ class Bargaining:
         kinds = ["walk"] if self.standing is None or self.standing < 0 else ["accept", "walk"]
         return [{"kind": kind} for kind in kinds if kind in self.legal.kinds]
 
-    def line(self, action: dict[str, Any], accepted: float | None = None) -> Line:
-        """The best line that starts with this legal move. `accepted` overrules the chance that an offer is taken."""
-        if action["kind"] == "walk":
-            return Line(action, 0.0)
-        if action["kind"] == "accept":
-            if self.standing is None:
-                raise BadInput("There is no offer to accept: the opponent has none on the table.")
-            return Line(action, self.standing)
-        terms = self.legal.terms(action)
-        return self._starting_with(terms, gain(self.utility, terms), accepted)
+    def line(self, action: dict[str, Any]) -> Line:
+        """The best line that starts with this legal move."""
+        if action["kind"] == "offer":
+            return self._starting_with(self.legal.terms(action))
+        if action["kind"] == "accept" and self.standing is None:
+            raise BadInput("There is no offer to accept: the opponent has none on the table.")
+        return Line(action, self.standing or 0.0 if action["kind"] == "accept" else 0.0)
 
     def _best_offer(self) -> Line:
-        offers = self.offers
+        offers, ours, haggles = self.offers, self.talks.ours, self.belief.haggles
+        is_unheard = self.talks.awaits_reply and not self.talks.unanswered and ours[-2:-1] != ours[-1:]
+        if is_unheard and ours[-1] in offers.terms and len(self._rounds) > 2:
+            # To answer mere talk with a concession would be to bid against ourselves.
+            return self._starting_with(ours[-1])
         turns = self._turns(offers.positions, self._made, self._rounds)
-        insight = self._curiosity * self.belief.insight(turns[0].accepts)
-        chosen, _ = self._improve(turns, offers.gains, bonus=insight)
+        values = self._improve(turns, offers.gains)[2]
+        affordable = values >= (1 - _STAKE) * values.max()
+        insight = self._curiosity * self.belief.insight(turns[0].accepts) * offers.gains[0] * affordable
+        insight -= _REPEATING * offers.gains[0] * np.array([terms in ours for terms in offers.terms])
+        values += insight
+        if self._haggling:
+            accepts, counters = self._haggling.first_answers(self._haggling.levels)
+            later, _ = self._haggling.play(self._haggling.levels, offers.gains)
+            values += haggles * (accepts * offers.gains + counters * later - values)
         # An opponent may measure our concessions from our first offer, which the search above takes as given.
-        starts = dict.fromkeys([chosen[0], *([] if self.talks.ours else [0, offers.halfway_to(chosen[0])])])
-        lines = []
-        for index in starts:
-            line = self._starting_with(offers.terms[index], float(offers.gains[index]))
-            lines.append(replace(line, insight=float(insight[index] * offers.gains[0])))
+        best = int(values.argmax())
+        starts = dict.fromkeys([best, *([] if ours else [0, offers.halfway_to(best)])])
+        lines = [
+            replace(self._starting_with(offers.terms[i]), insight=(1 - haggles) * float(insight[i])) for i in starts
+        ]
         return max(lines, key=lambda line: line.value + line.insight)
 
-    def _starting_with(self, terms: Terms, gained: float, accepted: float | None = None) -> Line:
+    def _starting_with(self, terms: Terms) -> Line:
         offers, position = self.offers, self.belief.scales.positions([terms])
+        gained = max(gain(self.utility, terms), -1e100)
         (now,) = self._turns(position, self._made, self._rounds, only_first=True)
+        accepted, countered, after = float(now.accepts.mean()), float(now.goes_on.mean()), 0.0
         later: list[dict[str, Any]] = []
-        rest: Floats = np.zeros(1)
         if len(self._rounds) > 1 and offers.terms:
-            turns = self._turns(offers.positions, np.vstack([self._made, position]), self._rounds[1:])
-            chosen, rest = self._improve(turns, offers.gains, now.goes_on[:, 0])
-            for turn, index in zip(turns, chosen, strict=True):
-                move = {"kind": "offer", **offers.terms[index]} if index >= 0 else {"kind": "accept"}
-                later.append({"round": turn.round, "action": move})
-                if index < 0:
-                    break
-        chance = float(now.accepts.mean())
-        refused = float((now.goes_on[:, 0] * rest).mean()) / max(1e-6, 1 - chance)
-        chance = chance if accepted is None else accepted
-        value = chance * max(gained, -1e100) + (1 - chance) * refused
-        return Line({"kind": "offer", **{name: terms[name] for name in self.legal.issues}}, float(value), tuple(later))
+            start = 0 if self._retract else min(int((offers.gains > gained).sum()), len(offers.terms) - 1)
+            turns = self._turns(offers.positions[start:], np.vstack([self._made, position]), self._rounds[1:])
+            chosen, rest, _ = self._improve(turns, offers.gains[start:], now.goes_on[:, 0])
+            after = float((now.goes_on[:, 0] * rest).mean())
+            later = [{"kind": "offer", **offers.terms[start + i]} if i >= 0 else {"kind": "accept"} for i in chosen]
+        rounds: Any = self._rounds
+        if self._haggling and self.belief.haggler:
+            level, haggles = self.belief.haggler.levels([terms]), self.belief.haggles
+            (accepts,), (counters,) = self._haggling.first_answers(level)
+            (rest,), moves = self._haggling.play(level, np.array([max(0, gained)]))
+            accepted += haggles * (accepts - accepted)
+            countered += haggles * (counters - countered)
+            after += haggles * (counters * rest - after)
+            rounds, later = (self._next, moves) if haggles > 0.5 else (rounds, later)
+        steps = tuple({"round": round, "action": move} for round, move in zip(rounds[1:], later, strict=False))
+        action = {"kind": "offer", **{name: terms[name] for name in self.legal.issues}}
+        return Line(action, float(accepted * gained + after), steps, float(after / max(countered, 1e-9)))
 
     def _improve(
-        self, turns: list[_Turn], gains: Floats, reach: Floats | None = None, bonus: Floats | float = 0
-    ) -> tuple[list[int], Floats]:
-        """The offer for each turn, or −1 to accept theirs, and the line's value under each hypothesis.
+        self, turns: list[_Turn], gains: Floats, reach: Floats | None = None
+    ) -> tuple[list[int], Floats, Floats]:
+        """A line, as an offer for each turn up to a −1 that accepts theirs; its value under each hypothesis; and the
+        value of each offer at the first turn.
 
-        `reach` is the chance of getting to the first turn. Without it that turn is now, an offer is wanted, and
-        `bonus` is what else each offer is worth, as a share of the best gain.
+        `reach` is the chance of getting to the first turn. Without it that turn is now, and an offer is wanted. The
+        arrays of values have a column for each offer: what is to be had from a turn on, after we made that one.
         """
-        size, scale = len(turns[0].accepts), gains.max() or 1
+        (size, count), scale = turns[0].accepts.shape, gains.max() or 1
         wins = [turn.accepts * (gains / scale).astype(np.float32) for turn in turns]
-        known: list[Floats] = [np.zeros(size, np.float32)]
-        for turn, win in zip(turns[::-1], wins[::-1], strict=True):
-            offering = (win + turn.goes_on * known[0][:, None]).max(1)
-            known.insert(0, np.maximum(offering, (turn.theirs[:, 0] / scale).astype(np.float32)))
-        chosen, value = [0] * len(turns), known[-1]
+        theirs = [(turn.theirs / scale).astype(np.float32) for turn in turns]
+        # The offers come with the best for us first, so a line that takes nothing back never goes up the list.
+        floor = np.arange(count) * (not self._retract)
+        known = [np.zeros((size, count), np.float32)]
+        for k in reversed(range(len(turns))):
+            offering = np.maximum.accumulate((wins[k] + turns[k].goes_on * known[0])[:, ::-1], 1)[:, ::-1]
+            known.insert(0, np.maximum(offering[:, floor], theirs[k]))
         # To know all would be to know a hidden deadline too, which no counter-offer reveals in time.
-        learning = _LEARNING if self.talks.horizon else 0
+        learning, line = _LEARNING if self.talks.horizon else 0, [0] * len(turns)
         for _ in range(_PASSES):
             reaches = [np.ones(size, np.float32) if reach is None else reach + 1e-9]
-            for turn, index in zip(turns, chosen, strict=True):
-                reaches.append(reaches[-1] * (turn.goes_on[:, max(0, index)] + 1e-4))
-            value = known[-1]
-            for k, turn in reversed(list(enumerate(turns))):
-                after = value + learning * (known[k + 1] - value) if k == 0 and reach is None else value
-                scores = reaches[k] @ wins[k] + (reaches[k] * after) @ turn.goes_on + (k == 0) * size * bonus
-                chosen[k] = index = int(scores.argmax())
-                value = wins[k][:, index] + turn.goes_on[:, index] * value
-                theirs = (turn.theirs[:, 0] / scale).astype(np.float32)
-                if (k or reach is not None) and reaches[k] @ theirs > scores[index]:
-                    chosen[k], value = -1, theirs
-        return chosen, scale * (value + learning * (known[0] - value)).astype(float)
+            for k, turn in enumerate(turns):
+                reaches.append(reaches[-1] * (turn.goes_on[:, max(0, line[min(k, len(line) - 1)])] + 1e-4))
+            value, answers = known[-1], []
+            for k in reversed(range(len(turns))):
+                is_now = k == 0 and reach is None
+                offering = wins[k] + turns[k].goes_on * (value + learning * (known[1] - value) if is_now else value)
+                scores = reaches[k] @ offering
+                picks = _best_from(scores)[floor]
+                accepts = (not is_now) & (reaches[k] @ theirs[k] > scores[picks])
+                value = np.where(accepts, theirs[k], offering[:, picks])
+                answers.insert(0, np.where(accepts, -1, picks))
+            line = [int(answers[0][0])]
+            while len(line) < len(turns) and line[-1] >= 0:
+                line.append(int(answers[len(line)][line[-1]]))
+        rest = value[:, 0] + learning * (known[0][:, 0] - value[:, 0])
+        return line, scale * rest.astype(float), scale * scores.astype(float) / size
 
     def _turns(self, positions: Floats, made: Floats, rounds: list[int], *, only_first: bool = False) -> list[_Turn]:
         belief, talks, guess = self.belief, self.talks, self.belief.guess
@@ -172,7 +200,7 @@ class Bargaining:
             following = reply + (skipped + 1) * talks.step
             survives *= belief.present(min(following, talks.horizon or following))
             theirs = np.maximum(0, intercept + slope * belief.demand(already, max(1, reply - talks.step)))
-            turns.append(_Turn(round, accepts, (1 - accepts) * bears * survives, theirs * self._may_accept))
+            turns.append(_Turn(accepts, (1 - accepts) * bears * survives, theirs * self._may_accept))
         return turns
 
     def _our_rounds(self) -> list[int]:
@@ -197,7 +225,14 @@ class Bargaining:
             return none, none
         recent = belief.earlier[-16:]
         recent = recent[np.argsort(belief.worth(recent).mean(0), kind="stable")[:4]]
-        gained = np.maximum(gains(self.utility, belief.scales.terms(recent)), -10 * self.offers.gains[0]).mean()
+        found = [gain_from(terms, self.utility, self.talks.issues) for terms in belief.scales.terms(recent)]
+        gained = np.maximum(found, -10 * self.offers.gains[0]).mean()
         level = belief.worth(recent).mean(1, keepdims=True)
         slope = (gained - self.offers.gains[0]) / np.maximum(0.1, level - belief.worth(self.offers.positions[:1]))
         return gained - slope * level, slope
+
+
+def _best_from(scores: Floats) -> Floats:
+    """For each place, that of the highest score there or later."""
+    places = np.where(scores >= np.maximum.accumulate(scores[::-1])[::-1], np.arange(len(scores)), len(scores))
+    return np.minimum.accumulate(places[::-1])[::-1]

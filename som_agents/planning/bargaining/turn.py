@@ -1,22 +1,25 @@
-"""The strategist in a negotiation: code sets the terms, from the `Negotiator`'s belief and our utility."""
+"""One turn of a negotiation: code sets the terms, from the `Negotiator`'s belief and our utility."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from som_agents.core.errors import BadInput
-from som_agents.games.offer import Offer
+from som_agents.games.offer import KINDS, Offer, Terms
 from som_agents.games.spaces import Space, show
 from som_agents.games.view import Player, View
 from som_agents.opponents.contract import Forecast
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import with_our_move
+from som_agents.opponents.negotiators.belief import Belief, merged
 from som_agents.opponents.negotiators.forecaster import Negotiator
-from som_agents.opponents.negotiators.gain import Utility, gain
+from som_agents.opponents.negotiators.gain import Utility, gain, gain_from, utility_for
 from som_agents.planning.bargaining.plan import Bargaining, Line
 
-_ALTERNATIVES = 12
+_ALTERNATIVES = 16
 _LEAST_SHOWN = 0.0005
 
 
@@ -39,45 +42,57 @@ def with_spaces(view: View, legal: Mapping[str, Any] | None) -> View:
 
 
 class Turn:
-    """Our turn in a negotiation. The `Negotiator` plans the deal, and all forecasters weigh in on the next reply."""
+    """Our turn. The `Negotiator` plans the deal, and a user's forecasters weigh in on the next reply."""
 
-    def __init__(self, view: View, ensemble: Ensemble, negotiator: Negotiator, utility: Utility, explore: bool) -> None:
-        opponent, legal = opponent_in(view), view.legal
+    def __init__(self, view: View, ensemble: Ensemble, negotiator: Negotiator, **manner: bool) -> None:
+        opponent, legal, utility = opponent_in(view), view.legal, utility_for(view, negotiator.utility)
         if opponent is None or not isinstance(legal, Offer) or not isinstance(view.players[opponent]["legal"], Offer):
             raise BadInput("A utility is for bargaining with one opponent, so both sides' legal moves are an Offer.")
-        belief = negotiator.belief(view, opponent, ensemble.state(opponent, negotiator))
-        assert belief is not None
-        self.view, self.opponent, self.belief, self.ensemble = view, opponent, belief, ensemble
-        self.bargaining = Bargaining(legal, _within_limits(view, utility), belief, explore=explore)
-        self._own = negotiator.name
+        assert utility is not None
+        self.view, self.opponent, self.ensemble = view, opponent, ensemble
+        self.belief = Belief(negotiator.dossier(view, opponent, ensemble.state(opponent, negotiator)))
+        self.bargaining = Bargaining(legal, _within_limits(view, utility), self.belief, **manner)
+        self._is_alone = len(ensemble.forecasters) == 1
 
     @cached_property
     def best(self) -> Line:
         best = self.bargaining.best()
-        if len(self.ensemble.forecasters) == 1 or not (offers := self.bargaining.offers.terms):
+        if self._is_alone or self.belief.talks.ended or not (offers := self.bargaining.offers.terms):
             return best
-        others = [{"kind": "offer", **terms} for terms in offers[:: max(1, len(offers) // _ALTERNATIVES)]]
-        moves = [best.action, *self.bargaining.endings(), *others]
+        others = [{"kind": "offer", **terms} for terms in [*offers[:: 1 + len(offers) // _ALTERNATIVES], offers[-1]]]
+        moves = [*self.bargaining.endings(), best.action, *others]
         return max((self.line(move) for move in moves if self.view.legal.allows(move)), key=lambda line: line.value)
 
     def line(self, action: dict[str, Any]) -> Line:
-        if len(self.ensemble.forecasters) == 1 or action["kind"] != "offer":
-            return self.bargaining.line(action)
-        return self.bargaining.line(action, accepted=_chances(self.replies(action)).get("accept", 0.0))
+        line, bargaining = self.bargaining.line(action), self.bargaining
+        if self._is_alone or action["kind"] != "offer" or (weighed := self._weighed(action)) is None:
+            return line
+        replies, counter = weighed
+        chances, after = _chances(replies), line.if_countered
+        if counter and line.later:
+            after = max(after, gain_from(counter, bargaining.utility, self.belief.talks.issues))
+        gained = max(gain(bargaining.utility, bargaining.legal.terms(action)), -1e100)
+        return replace(line, value=chances["accept"] * gained + chances["offer"] * after)
 
     def replies(self, action: dict[str, Any]) -> Forecast:
         """The opponent's answer to an offer."""
-        made = self.belief.forecast(self.bargaining.legal.terms(action))
-        if len(self.ensemble.forecasters) == 1:
-            return made
+        weighed = None if self._is_alone else self._weighed(action)
+        return weighed[0] if weighed else self.belief.forecast(self.bargaining.legal.terms(action))
+
+    def _weighed(self, action: dict[str, Any]) -> tuple[Forecast, Terms] | None:
+        """All forecasters' replies, and the counter-offer if a user's leads on it. None if those are silent."""
         mixture = self.ensemble.forecast(with_our_move(self.view, action), self.opponent)
-        if not mixture or "kind" not in mixture.parts:
-            return made
-        kinds, own = mixture.parts["kind"], _chances(made)
-        trust = {name: kinds.weights.get(name, 0) for name in kinds.members}
-        wanted = {kind: sum(trust[n] * _chances(f).get(kind, 0) for n, f in kinds.members.items()) for kind in own}
-        pairs = zip(made.values, made.chances, strict=True)
-        return Forecast(made.values, [1e-9 + p * wanted[move["kind"]] / own[move["kind"]] for move, p in pairs])
+        if not mixture or all(name.partition("/")[0] in (Negotiator.name, "") for name in mixture.weights):
+            return None
+        made, kinds = self.belief.forecast(self.bargaining.legal.terms(action)), mixture.parts["kind"]
+        own = _chances(made)
+        wanted = {k: sum(kinds.weights[name] * _chances(f)[k] for name, f in kinds.members.items()) for k in KINDS}
+        parts = {name: mixture.parts[name] for name in self.belief.talks.issues if name in mixture.parts}
+        led = {name: part.point for name, part in parts.items() if not part.leader.startswith((Negotiator.name, "/"))}
+        offers = [(move | led, p / own["offer"]) for move, p in made.likeliest(99) if move["kind"] == "offer"]
+        moves = [({"kind": "accept"}, 1), ({"kind": "walk"}, 1), *offers]
+        replies = merged([(move, 1e-9 + share * wanted[move["kind"]]) for move, share in moves])
+        return replies, {name: offers[0][0][name] for name in parts if led and offers}
 
     def outlook(self, line: Line) -> dict[str, Any]:
         """A move and what would come of it, as plain JSON."""
@@ -87,19 +102,11 @@ class Turn:
             found = answered(self.opponent, self.replies(move)) | {"gain": _plain(gained)}
         return {"action": move, "value": _plain(line.value), "replies": {}, **found, "line": list(line.later)}
 
-    @property
-    def limit(self) -> str:
-        """What the search left out, in words."""
-        offers = self.bargaining.offers
-        if not offers.sampled:
-            return ""
-        among = f"{offers.size:,.0f}" if offers.size < 1e12 else "countless"
-        cause = ", and stopped at its time limit" if offers.timed_out else ""
-        return f"It sampled {offers.tried:,} of the {among} possible offers{cause}."
-
     def decision(self) -> dict[str, Any]:
         """The fields of the decision."""
-        outlook, limit = self.outlook(self.best), self.limit
+        outlook, offers = self.outlook(self.best), self.bargaining.offers
+        among = f"{offers.size:,.0f}" if offers.size < 1e12 else "countless"
+        limit = f"It sampled {offers.tried:,} of the {among} possible offers." * offers.sampled
         replies = outlook["replies"].get(self.opponent)
         trace = {"value": outlook["value"], "line": outlook["line"], "bargaining": outlook, "sampled": bool(limit)}
         return {
@@ -147,11 +154,10 @@ def answered(opponent: str, replies: Forecast) -> dict[str, Any]:
 
 def _chances(forecast: Forecast) -> dict[str, float]:
     """By the kind of move."""
-    found: dict[str, float] = {}
+    found: Any = Counter()
     for move, chance in zip(forecast.values, forecast.chances, strict=True):
-        kind = move if isinstance(move, str) else move["kind"]
-        found[kind] = found.get(kind, 0) + chance
-    return found
+        found[move if isinstance(move, str) else move["kind"]] += chance
+    return found  # type: ignore[no-any-return]
 
 
 def _likeliest(replies: list[dict[str, Any]]) -> Any:
