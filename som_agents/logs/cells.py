@@ -118,7 +118,7 @@ class _Stored(str):
 
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
-        return cell.strip()
+        return cell.strip().rstrip("\0")
     if isinstance(cell, bool | np.bool_):
         return show(bool(cell))
     return "" if is_blank(cell) else _Stored(cell) if isinstance(cell, float | numbers.Real) else show(cell)

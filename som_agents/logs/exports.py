@@ -11,6 +11,7 @@ import pandas as pd
 from som_agents.core.errors import BadInput
 from som_agents.logs.leaks import OUTCOME
 from som_agents.logs.notices import notice
+from som_agents.logs.row_checks import SUMMARY
 from som_agents.logs.tables import Table, is_blank, names_in, some
 from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.learned import Columns
@@ -126,6 +127,9 @@ def _ztree(table: Table, action: str) -> _Export:
 
 
 def _otree(table: Table, action: str) -> _Export:
+    table = table.take(
+        np.flatnonzero([not SUMMARY.fullmatch(str(c).lower()) for c in table.columns["participant.code"]])
+    )
     if fields := [found for key in table.columns if (found := _OTREE_FIELD.fullmatch(key))]:
         apps = {f[1] for f in fields if f".{f[3]}".endswith(f".{action}") or action.startswith(f"{f[1]}.")}
         if len(apps := apps or {f[1] for f in fields}) > 1:

@@ -24,7 +24,6 @@ from som_agents.opponents.learned.format import name_key
 Line = tuple[int, Sequence[Any]]
 
 _LINES_ABOVE_HEADER = 50
-_COMMENTS = ("```", "//", "#")
 
 
 def read_table(source: Source, named: Sequence[str], encoding: str | None) -> Table:
@@ -41,11 +40,12 @@ def read_table(source: Source, named: Sequence[str], encoding: str | None) -> Ta
     if data.startswith(b"PAR1") or name.lower().endswith((".dta", ".rds", ".rda", ".rdata")):
         return _from_frame(name, _stored_frame(name, data, named), first_row=1)
     text = decode(data, name, encoding)
-    if re.match(r"\s*\[\s*\{", text):
-        return _from_records(name, enumerate(_json(name, 1, text), 1))
-    if re.match(r"(\s*(```|//|#).*)*+\s*\{", text):
+    if re.match(r"(\s*(```|//|#).*)*+\s*(\[\s*)?\{", text):
+        text = re.sub(r"(?m)^[ \t]*(```|//|#).*", "", text)
+        if text.lstrip().startswith("["):
+            return _from_records(name, enumerate(_json(name, 1, text), 1))
         lines = ((number, line.strip().removesuffix(",")) for number, line in enumerate(text.split("\n"), 1))
-        return _from_records(name, ((n, _json(name, n, s)) for n, s in lines if s and not s.startswith(_COMMENTS)))
+        return _from_records(name, ((number, _json(name, number, line)) for number, line in lines if line))
     top = text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER]
     separator = max(",;\t|", key=lambda mark: max(_likeness(line.replace('"', "").split(mark), named) for line in top))
     return _from_lines(name, list(_split(name, text, separator)), named, separator)
@@ -123,7 +123,7 @@ def _from_lines(name: str, lines: Sequence[Line], named: Sequence[str], separato
         # Files that were joined have their header more than once.
         if all(map(is_blank, cells[:width])) or [str(cells[0]).lstrip("\ufeff"), *cells[1:]] == header:
             continue
-        if str(cells[0]).startswith(_COMMENTS) and all(map(is_blank, cells[1:])):
+        if str(cells[0]).startswith(("```", "//", "#")) and all(map(is_blank, cells[1:])):
             continue
         if separator and (len(cells) < width or "".join(cells[len(header) :]).strip()):
             hint = " Put quotes around a cell that holds a comma." * (separator == "," and len(cells) > width)

@@ -1,5 +1,7 @@
 """Logs that would give a wrong or flattering number, and honest ones that look like them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,14 +44,19 @@ def first(rows, **column):
         first(REPLIES, extra=REPLIES.bid.str[0].str.upper()),
         BIDS.assign(extra=(1.19 * BIDS.bid).round(2)),
         BIDS.assign(extra=np.log(BIDS.bid).round(3)),
+        BIDS.assign(extra=BIDS.groupby("name").bid.diff().round(2)),
+        BIDS.assign(extra=(100 * BIDS.groupby("name").bid.pct_change()).round(1)),
+        BIDS.assign(extra=BIDS.groupby("name").bid.shift(-1)),
+        BIDS.assign(extra=BIDS.bid - BIDS.cost),
+        BIDS.assign(extra=(BIDS.bid / BIDS.cost).round(3)),
         REPLIES.assign(extra=REPLIES.bid.map({"accept": 1, "counter": 2, "reject": 3})),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_a_leak_is_left_out_unless_the_user_says_when_it_is_known(rows):
     log, (notice,) = read(rows)
     assert list(log.moves.variables) == ["cost", "week"]
-    assert "row 0" in notice and "--after extra" in notice
+    assert re.search(r"row [03] and on: extra is left out.* --after extra", notice)
     for when in ("after", "before"):
         log, notices = read(rows, **{when: ["Extra"]})
         assert ("extra" in log.moves.variables, log.columns[when], notices) == (True, ["extra"], [])
