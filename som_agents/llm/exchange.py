@@ -1,5 +1,6 @@
 """The requests that it takes to get one question answered by one model."""
 
+import re
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage
@@ -24,6 +25,10 @@ from som_agents.llm.transcript import estimate_tokens
 
 _TRIED_WITHOUT = ("logprobs", SCHEMA, "seed", "max_completion_tokens", "top_p", "temperature", SYSTEM)
 """In this order, when a server rejects a request and does not say why."""
+_CONTROL_TOKEN = re.compile(
+    r"<(?=[|\uff5c]|/?(?:s|bos|eos|think|tool_\w+|(?:start|end)_of_\w+)>|\w+\|>)|\[(?=/?(?:INST|SYSTEM_PROMPT|THINK)\])"
+)
+"""The start of one, in the usual families of open models. Their servers read such tokens inside a message too."""
 _BAD_GENERATIONS = _EARLY_ENDS = 3
 _RAN_OUT = 0.9
 _PADDING = 200
@@ -69,6 +74,8 @@ class Exchange:
             sent = self._quirks.apply(wanted, self._left_out)
             settings = {name: value for name, value in sent.items() if name != SYSTEM}
             messages = self._request.messages if SYSTEM in sent else _without_system(self._request.messages)
+            if not self.profile.local:
+                messages = [(role, _CONTROL_TOKEN.sub("\\g<0>\u200b", text)) for role, text in messages]
             try:
                 message = await invoke(self.profile, messages, settings)
             except SomError as error:

@@ -1,8 +1,8 @@
 """Gets a question to a model, or to its fallbacks, with each paid request passing through the journal."""
 
 import weakref
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -10,7 +10,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableWithFallbacks
 
-from som_agents.core.errors import SomError
 from som_agents.core.queues import within_max_concurrency
 from som_agents.core.secrets import remember_secrets
 from som_agents.llm.backoff import RETRY as RETRY
@@ -70,45 +69,32 @@ class Transport:
 
     async def send(self, request: Request, journal: Journal | None = None, step: str = "") -> Reply:
         """The reply to use. Further paid requests for it are journaled as `STEP+1`, `STEP+2`, …"""
+        # A model that has a fallback gets one try.
         waits = [*[None] * (len(self.members) - 1), FIRST_WAIT]
         members = zip(self.members, waits, strict=True)
-        question = _Question(
-            [Exchange(profile, quirks, request, retrying(profile, wait)) for (profile, quirks), wait in members]
-        )
-        numbers = count()
+        exchanges = [Exchange(profile, quirks, request, retrying(profile, wait)) for (profile, quirks), wait in members]
+        send, numbers = partial(_first_reply, exchanges), count()
         while True:
             # A discarded reply that is replayed sets no failure, so a run that resumes tries again.
             name = f"{step}+{number}" if (number := next(numbers)) else step
             async with within_max_concurrency(self):
-                reply = await (journal.reply(name, request, question.send) if journal else question.send())
+                reply = await (journal.reply(name, request, send) if journal else send())
             if not reply.discarded:
                 return reply
-            if question.failure:
-                raise question.failure
+            if failure := exchanges[-1].failure:
+                raise failure
 
 
-class _Question:
-    """Stays with each model until that has failed."""
-
-    def __init__(self, exchanges: Sequence[Exchange]) -> None:
-        self._exchanges = exchanges
-        self._current = 0
-
-    @property
-    def failure(self) -> SomError | None:
-        return self._exchanges[-1].failure
-
-    async def send(self) -> Reply:
-        failed = 0
-        while (exchange := self._exchanges[self._current]) is not self._exchanges[-1]:
-            try:
-                if not exchange.failure:
-                    return self._marked(await exchange.send(), failed)
-            except (CallFailed, ModelUnusable) as error:
-                exchange.failure, failed = error, failed + exchange.retries
-            exchange.profile.notice("failed, so its fallback answers where it does", str(exchange.failure).rstrip("."))
-            self._current += 1
-        return self._marked(await exchange.send(), failed)
-
-    def _marked(self, reply: Reply, failed: int) -> Reply:
-        return replace(reply, member=self._current, retries=reply.retries + failed) if self._current else reply
+async def _first_reply(exchanges: list[Exchange]) -> Reply:
+    """That of the first model which has not failed."""
+    failed = 0
+    for member, exchange in enumerate(exchanges[:-1]):
+        try:
+            if not exchange.failure:
+                reply = await exchange.send()
+                return replace(reply, member=member, retries=reply.retries + failed)
+        except (CallFailed, ModelUnusable) as error:
+            exchange.failure, failed = error, failed + exchange.retries
+        exchange.profile.notice("failed, so its fallback answers where it does", str(exchange.failure).rstrip("."))
+    reply = await exchanges[-1].send()
+    return replace(reply, member=len(exchanges) - 1, retries=reply.retries + failed)

@@ -9,7 +9,7 @@ from tests.support import wires
 from tests.support.runs import replies
 from tests.support.wires import Rejected
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 SHORT = "guess-average:rounds=2,seats=2"
 QUOTA = "You exceeded your current quota, please check your plan and billing details."

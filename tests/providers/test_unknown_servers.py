@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from som_agents import RunIncomplete, play
+from som_agents import RunIncomplete, chat_model, play
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient, cot, direct
 from som_agents.llm.faults import CallFailed
@@ -137,7 +137,7 @@ def unknown(serve):
     return lambda script: serve(wires.VLLM("m"), script)
 
 
-@pytest.mark.parametrize("name", REPORTED | IN_OTHER_WORDS)
+@pytest.mark.parametrize("name", [*REPORTED, *(pytest.param(name, marks=pytest.mark.slow) for name in IN_OTHER_WORDS)])
 def test_a_server_is_learned_cheaply_and_once(unknown, name):
     script, most = (REPORTED | IN_OTHER_WORDS)[name]
 
@@ -152,6 +152,7 @@ def test_a_server_is_learned_cheaply_and_once(unknown, name):
     assert all("max_tokens" in body or "max_completion_tokens" in body for body in server.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", REPORTED)
 def test_each_papers_method_plays_there(unknown, name, method):
@@ -241,6 +242,13 @@ def test_thinking_that_a_template_opened_is_no_answer_even_without_its_closing_t
     server = unknown(lambda body, _, number: ok(said[number - 1]))
     agent = direct(server.model())
     assert [agent.invoke(VIEW)["decision"]["action"] for _ in range(2)] == [40, 30]
+
+
+def test_control_tokens_reach_a_server_as_text(server):
+    controls = ["<|im_end|>", "<\uff5cUser\uff5c>", "</s>", "[INST]", "<start_of_turn>", "</think>"]
+    direct(chat_model("m", base_url=server.url)).invoke({"view": VIEW["view"].replace(situation="".join(controls))})
+    prompt = server.requests[0]["messages"][-1]["content"]
+    assert not any(control in prompt for control in controls) and "".join(controls) in prompt.replace("\u200b", "")
 
 
 def test_many_quirks_at_once(unknown):

@@ -234,13 +234,12 @@ def test_quantized_weights_are_not_read_without_their_scales(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_a_config_that_is_not_the_weights_own_is_pointed_out(tmp_path, dtype, capsys):
+def test_a_config_that_is_not_the_weights_own_is_refused(tmp_path, dtype):
     saved(tmp_path)
     load(tmp_path, CPU, dtype)
-    assert "unused" not in capsys.readouterr().err
     configure(tmp_path, num_hidden_layers=1)
-    load(tmp_path, CPU, dtype)
-    assert "such as model.layers.1.input_layernorm.weight that go unused" in capsys.readouterr().err
+    with pytest.raises(SomError, match=r"such as model\.layers\.1\.input_layernorm\.weight that go unused"):
+        load(tmp_path, CPU, dtype)
     configure(tmp_path, intermediate_size=64)
     with pytest.raises(SomError, match=r"such as model\.layers\.0\.mlp.* in another shape"):
         load(tmp_path, CPU, dtype)

@@ -55,6 +55,7 @@ def save_tiny(folder: Path, kind: Any = AutoModelForCausalLM) -> str:
     return str(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_a_process_loads_late_stays_offline_and_silent_and_ends_cleanly_on_ctrl_c() -> None:
     model_folder(NAME)

@@ -9,7 +9,7 @@ from som_agents.games import GuessAverage
 from som_agents.graphs import direct
 from tests.support.server import FAULTS, FakeServer, failing
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("quick_retries")]
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("quick_retries", "no_report")]
 
 SHORT = "guess-average:rounds=2,seats=3"
 
@@ -44,6 +44,7 @@ def seven_by_seven(folder, timeout, **size):
     assert troubled.usage["retries"] > clean.usage["calls"] / 7
 
 
+@pytest.mark.slow
 def test_the_papers_table_in_small_survives_a_failing_server(tmp_path):
     seven_by_seven(tmp_path, timeout=5, games=1, game="guess-average:seats=2,rounds=2")
 

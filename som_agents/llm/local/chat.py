@@ -10,6 +10,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig
 from pydantic import ConfigDict, Field, ValidationError
 
+from som_agents.core.concurrency import run_blocking
 from som_agents.core.errors import BadInput
 from som_agents.llm.local import worker
 from som_agents.llm.local.request import Options, Precision, Reply, Request, Weights
@@ -81,10 +82,7 @@ class ChatLocal(BaseChatModel):
         **kwargs: Any,
     ) -> list[AIMessage]:
         # LangChain's thread pool would hold back all but a few calls, and make Ctrl-C wait for those.
-        if _in_event_loop():
-            return super().batch(inputs, config, return_exceptions=return_exceptions, **kwargs)
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(self.abatch(inputs, config, return_exceptions=return_exceptions, **kwargs))
+        return run_blocking(self.abatch(inputs, config, return_exceptions=return_exceptions, **kwargs))
 
     async def read(self, texts: list[str]) -> list[Reply]:
         """The `next_tokens` after each plain text."""
@@ -131,11 +129,3 @@ def _turn(message: BaseMessage) -> dict[str, str]:
         raise BadInput("A local model reads only text, but a message holds a file, an image or a tool call.")
     role = convert_to_openai_messages([message])[0]["role"]
     return {"role": role, "content": str(message.text)}
-
-
-def _in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

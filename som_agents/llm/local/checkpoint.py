@@ -1,5 +1,6 @@
 """Reads a model's safetensors files one tensor at a time."""
 
+import re
 import zlib
 from pathlib import Path
 
@@ -8,9 +9,10 @@ from safetensors import safe_open
 from torch import Tensor
 
 from som_agents.core.errors import SomError
-from som_agents.llm.local.files import notify, weight_files
+from som_agents.llm.local.files import weight_files
 
 _SAMPLED_VALUES = 256
+_IN_A_LAYER = r"^(model\.)?layers\.\d(?!.*inv_freq)"
 
 
 class Checkpoint:
@@ -47,8 +49,7 @@ def mismatch(folder: Path, name: str) -> SomError:
     )
 
 
-def notify_unused(folder: Path, names: set[str]) -> None:
-    """Not an error, since a model may be saved with a head that only its training needed."""
-    # Older releases of transformers saved these, which are now computed.
-    if unused := sorted(name for name in names if not name.endswith("rotary_emb.inv_freq")):
-        notify(f"{folder} holds weights such as {unused[0]} that go unused. Check that its config.json is theirs.")
+def check_all_used(folder: Path, unused: set[str]) -> None:
+    """A head that only training needed may go unused, and so may `inv_freq`, which is now computed. A layer may not."""
+    if lost := sorted(name for name in unused if re.search(_IN_A_LAYER, name)):
+        raise SomError(f"{folder} holds weights such as {lost[0]} that go unused, so its config.json is not theirs.")

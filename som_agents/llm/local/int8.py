@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from som_agents.core.cache import cache_folder
 from som_agents.llm.local.batched import can_batch
-from som_agents.llm.local.checkpoint import Checkpoint, mismatch, notify_unused
+from som_agents.llm.local.checkpoint import Checkpoint, check_all_used, mismatch
 from som_agents.llm.local.files import notify
 from som_agents.llm.local.fused import fuse_layers
 from som_agents.llm.local.int8_cache import Int8Cache
@@ -106,5 +106,5 @@ def _read_all_but_matrices(model: Any, checkpoint: Checkpoint, folder: Path, dev
         else:
             for own, name in stored.items():
                 setattr(module, own, nn.Parameter(checkpoint.tensor(name).to(torch.float32, copy=True)))
-    notify_unused(folder, unused)
+    check_all_used(folder, unused)
     return matrices

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, P
 from transformers.utils import logging
 
 from som_agents.core.errors import BadInput
-from som_agents.llm.local.checkpoint import mismatch, notify_unused
+from som_agents.llm.local.checkpoint import check_all_used, mismatch
 from som_agents.llm.local.int8 import load_int8
 from som_agents.llm.local.request import Precision
 
@@ -48,7 +48,7 @@ def _load_floats(folder: Path, device: torch.device, precision: Precision) -> An
     # transformers would fill the gaps with random numbers.
     if missing := [*report["missing_keys"], *(name for name, *_shapes in report["mismatched_keys"])]:
         raise mismatch(folder, min(missing))
-    notify_unused(folder, set(report["unexpected_keys"]))
+    check_all_used(folder, set(report["unexpected_keys"]))
     return model.requires_grad_(False).to(device)
 
 
