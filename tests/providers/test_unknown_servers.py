@@ -186,6 +186,7 @@ def test_a_schema_whose_bounds_are_rejected_keeps_its_types(unknown):
         (bad(403, "You are not allowed to request logprobs from this model"), None, "samples"),
     ],
 )
+@pytest.mark.slow
 def test_top_logprobs_are_lowered_or_entropy_is_sampled(unknown, response, count, source):
     server = unknown(lambda body, *_: response if body.get("top_logprobs", 0) > (count or 0) else None)
     results = play(*METHODS["entropy-cot"], **server.on())

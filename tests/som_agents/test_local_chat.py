@@ -35,6 +35,7 @@ def counts(reply: AIMessage) -> tuple[int, int, int]:
     return usage["input_tokens"], usage["input_token_details"]["cache_read"], usage["output_tokens"]
 
 
+@pytest.mark.slow
 def test_bfloat16_is_another_copy_that_comes_close() -> None:
     prompt = "Alex bid 12 and Bob bid 30. What is the capital of France?"
     exact, rounded = (model.invoke(prompt) for model in (MODEL, MODEL.model_copy(update={"dtype": "bfloat16"})))

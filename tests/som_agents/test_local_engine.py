@@ -41,6 +41,7 @@ def test_other_architectures_give_the_reference_logits(architecture: str, settin
 
 
 @pytest.mark.parametrize("cache_mb", [0, 0.2, 5])
+@pytest.mark.slow
 def test_arrivals_cancellations_and_evictions_never_change_a_reply(cache_mb: float) -> None:
     rig, dice = Rig(), random.Random(0)
     pieces = ["a", "b", "round " * 4, "history " * 18]
@@ -77,6 +78,7 @@ def test_forced_tokens_cost_no_pass_of_their_own() -> None:
 
 @pytest.mark.parametrize("cache_mb", [0, 5])
 @pytest.mark.parametrize("how", [{}, {"temperature": 0.4}, {"temperature": 1, "regex": "([ab]{2}, ){15}"}])
+@pytest.mark.slow
 def test_drafts_save_passes_and_never_change_a_reply(
     monkeypatch: pytest.MonkeyPatch, how: dict[str, Any], cache_mb: float
 ) -> None:

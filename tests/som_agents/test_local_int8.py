@@ -60,6 +60,7 @@ def entropies(rig, folder):
 
 
 @pytest.mark.parametrize("architecture", sorted(INT8_ARCHITECTURES))
+@pytest.mark.slow
 def test_each_architecture_stays_near_its_float_logits(tmp_path, architecture, kernel):
     rig = saved(tmp_path, architecture, max_shard_size="20KB")
     model, _ = load(tmp_path, CPU, "int8")
@@ -86,10 +87,12 @@ def test_a_layer_keeps_each_row_precise_whatever_its_width_outliers_and_neighbou
     assert not layer(torch.zeros(1, 1, width)).any()
 
 
+@pytest.mark.slow
 def test_a_real_model_gives_the_answers_of_float32():
     questions = [f"What is the capital of {land}?" for land in ("France", "Japan", "Italy", "Egypt", "Spain")]
     exact, rounded = (
-        ChatLocal(model=NAME, dtype=dtype, temperature=0, max_tokens=7).batch(questions) for dtype in (None, "int8")
+        ChatLocal(model=NAME, dtype=dtype, temperature=0, max_tokens=7).batch(questions)
+        for dtype in ("float32", "int8")
     )
     assert [reply.text for reply in rounded] == [reply.text for reply in exact]
     assert rounded[0].response_metadata["token_entropies"] != exact[0].response_metadata["token_entropies"]
