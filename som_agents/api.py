@@ -16,8 +16,8 @@ from som_agents.arena.changes import check_continues
 from som_agents.arena.experiment import default_model, load_experiment
 from som_agents.arena.fingerprint import fingerprints
 from som_agents.arena.names import split_label
-from som_agents.arena.plan import Match, Plan
-from som_agents.arena.runner import RunIncomplete, Watcher, run_plan
+from som_agents.arena.plan import Plan
+from som_agents.arena.runner import Watcher, run_plan
 from som_agents.catalog import METHODS, SCRIPTED, PlayerSpec
 from som_agents.core.errors import unknown
 from som_agents.core.secrets import remember_secrets
@@ -203,14 +203,6 @@ def estimate_plan(plan: Plan, out: str | Path | None, *, allow_changes: bool) ->
     return run_in_background(dry_run.estimate(plan, finished))
 
 
-class _Callback(Watcher):
-    def __init__(self, on_moves: OnMoves) -> None:
-        self.on_moves = on_moves
-
-    def moved(self, match: Match, moves: list[Move], calls: int, spent: float) -> None:
-        self.on_moves(moves)
-
-
 def _pairing(game: str | Game, agent: Player, vs: Player | Sequence[Player]) -> dict[str, Any]:
     return {"game": game, "agents": [agent], "opponents": [vs], "games": 1}
 
@@ -223,17 +215,10 @@ async def _run(
 
 async def run_to_the_end(plan: Plan, out: str | Path | None, on_moves: OnMoves | None = None, **how: Any) -> Results:
     """In `out`, or else in a temporary folder. `how` goes to `run_plan`."""
-    watcher = _Callback(on_moves) if on_moves else Watcher()
-    if out is not None:
-        return await run_plan(plan, Path(out).expanduser(), watcher=watcher, **how)
-    scratch = Path(tempfile.mkdtemp(prefix="som-agents-"))
-    results = None
+    watcher = Watcher(on_moves)
+    folder = Path(tempfile.mkdtemp(prefix="som-agents-") if out is None else out).expanduser()
     try:
-        results = await run_plan(plan, scratch, watcher=watcher, **how)
-        return results
-    except RunIncomplete as error:
-        results = error.results
-        raise
+        return await run_plan(plan, folder, watcher=watcher, **how)
     finally:
-        # The folder lasts as long as the results that read from it.
-        weakref.finalize(results or plan, shutil.rmtree, scratch, ignore_errors=True)
+        if out is None:  # The folder lasts as long as the results that read from it.
+            weakref.finalize(watcher.results or plan, shutil.rmtree, folder, ignore_errors=True)

@@ -8,12 +8,12 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import Context
-from functools import cache
-from typing import Any, Generic, TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -45,44 +45,39 @@ def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
             loop.run_forever()
 
 
-class _Job(Generic[T]):
-    """A coroutine on the background loop. Its future ends only when it has cleaned up, also after `cancel`."""
+def _start(coroutine: Coroutine[Any, Any, T]) -> tuple[Future[asyncio.Task[T]], Callable[[], object]]:
+    """The future of its task, which ends only when that has cleaned up, and a function that cancels it."""
+    with _starting:
+        loop = _loop_of(os.getpid())
+    ended, tasks = Future[asyncio.Task[T]](), []
+    ended.set_running_or_notify_cancel()
 
-    def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
-        with _starting:
-            self._loop = _loop_of(os.getpid())
-        self.ended: Future[asyncio.Task[T]] = Future()
-        self.ended.set_running_or_notify_cancel()
-        # An empty context, so that a run started inside a user's graph does not become its subgraph.
-        self._loop.call_soon_threadsafe(self._start, coroutine, context=Context())
+    def begin() -> None:
+        tasks.append(loop.create_task(coroutine))
+        tasks[0].add_done_callback(ended.set_result)
 
-    def _start(self, coroutine: Coroutine[Any, Any, T]) -> None:
-        self._task = self._loop.create_task(coroutine)
-        self._task.add_done_callback(self.ended.set_result)
-
-    def cancel(self) -> None:
-        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+    # An empty context, so that a run started inside a user's graph does not become its subgraph.
+    loop.call_soon_threadsafe(begin, context=Context())
+    return ended, partial(loop.call_soon_threadsafe, lambda: tasks[0].cancel())
 
 
 def run_in_background(coroutine: Coroutine[Any, Any, T]) -> T:
-    job = _Job(coroutine)
+    ended, cancel = _start(coroutine)
     try:
-        while not job.ended.done():
-            # Windows delivers Ctrl-C only between waits.
-            with suppress(TimeoutError):
-                job.ended.result(timeout=0.2)
+        while not wait([ended], timeout=0.2).done:  # Windows delivers Ctrl-C only between waits.
+            pass
     except KeyboardInterrupt:
-        job.cancel()
-        job.ended.result()
+        cancel()
+        ended.result()
         raise
-    return job.ended.result().result()
+    return ended.result().result()
 
 
 async def await_in_background(coroutine: Coroutine[Any, Any, T]) -> T:
-    job = _Job(coroutine)
+    ended, cancel = _start(coroutine)
     try:
-        return (await asyncio.wrap_future(job.ended)).result()
+        return (await asyncio.wrap_future(ended)).result()
     except asyncio.CancelledError:
-        job.cancel()
-        await asyncio.wrap_future(job.ended)
+        cancel()
+        await asyncio.wrap_future(ended)
         raise

@@ -67,7 +67,7 @@ class CallJournal:
                 self._store.put_call(key, HUMAN, asked, vars(reply := await send()), 0, "answered")
                 return reply
             async with self._slots:
-                await self._admit(request.model)
+                await self._admit(request)
                 self._in_flight += 1
                 try:
                     return await self._send(key, request, asked, send)
@@ -115,12 +115,14 @@ class CallJournal:
             self._halt(f"The budget cannot be kept, because {model} {lack}.")
         return reply
 
-    async def _admit(self, model: str) -> None:
-        """Wait until the budget covers this call and all those in flight, at the dearest price so far."""
+    async def _admit(self, request: Request) -> None:
+        """Wait until what is left of the budget covers this prompt, and the dearest call so far."""
         if (budget := self._budget) is not None:
+            model = request.model
+            least = self._roster.cost(model, Reply("", input_tokens=prompt_tokens(request))) or 0
 
             def covered() -> bool:
-                return self.spent < budget and self.spent + max(self._dearest.values(), default=0) <= budget
+                return self.spent < budget and self.spent + max(least, self._dearest.get(model, 0)) <= budget
 
             async with self._settled:
                 # A model's first call goes alone, to learn what one costs.

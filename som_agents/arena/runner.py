@@ -44,14 +44,16 @@ class Watcher:
     results: Results | None = None
     """Set when the run ends, in whatever way."""
 
+    def __init__(self, on_moves: Callable[[list[Move]], object] | None = None) -> None:
+        self._on_moves = on_moves
+
     def started(self, matches: int, finished: int) -> None: ...
 
-    def moved(self, match: Match, moves: list[Move], calls: int, spent: float) -> None: ...
+    def moved(self, match: Match, moves: list[Move], calls: int, spent: float) -> None:
+        if self._on_moves:
+            self._on_moves(moves)
 
     def finished(self, match: Match) -> None: ...
-
-    def ended(self, results: Results) -> None:
-        self.results = results
 
 
 class RunIncomplete(SomError):
@@ -115,7 +117,7 @@ async def run_plan(
                 with suppress(StorageFailed):  # The run has stopped for that very cause.
                     store.save_status(*ending)
                     store.save_meta(fingerprints=without_state(records, parts, fingerprints(plan)))
-                watcher.ended(results := Results(folder, calls=journal.calls))
+                results = watcher.results = Results(folder, calls=journal.calls)
                 try:
                     write_exports(store)
                     write_report(results)

@@ -42,12 +42,8 @@ def new_folder(name: str) -> Path:
 
 
 def execute(source: str | Mapping[str, Any], overrides: Mapping[str, Any], out: Path | None, **how: Any) -> Results:
-    plan = plan_of(source, overrides)
+    plan = Plan(load_experiment(source, **overrides))
     return execute_plan(plan, Path(source).stem if isinstance(source, str) else plan.cells[0].game.name, out, **how)
-
-
-def plan_of(source: str | Mapping[str, Any], overrides: Mapping[str, Any]) -> Plan:
-    return Plan(load_experiment(source, **overrides))
 
 
 def execute_plan(

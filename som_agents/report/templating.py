@@ -15,16 +15,6 @@ from som_agents.results.caveats import caveats, counted, status_in_words
 from som_agents.results.metrics import better
 from som_agents.results.tables import cost_in_words, dollars, figure, number, numbers
 
-_DICT_METHODS = frozenset(dir(dict))
-
-
-class _Environment(Environment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        """As Jinja's own, which reaches a dict's key only by way of an exception."""
-        if type(obj) is dict and attribute not in _DICT_METHODS:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        return super().getattr(obj, attribute)
-
 
 def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -70,7 +60,7 @@ def _percent(share: float) -> str:
 
 @cache
 def environment() -> Environment:
-    templates = _Environment(
+    templates = Environment(
         loader=PackageLoader("som_agents.report"),
         autoescape=True,
         trim_blocks=True,

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +10,7 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.core.figures import chart_style
 from som_agents.core.safe_text import printable
 from som_agents.results.caveats import Cell, caveats, counted
-from som_agents.results.statistics import estimate
-from som_agents.results.summary import CellData, Played
+from som_agents.results.summary import CellData
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +39,8 @@ class Chart:
     """Each agent's place in the whole run, which gives it the same marker and colour in every chart."""
     doubted: set[str]
     notes: list[str]
+    ticks: dict[int, str]
+    """Names for places on the x axis, such as a log's dates."""
 
     def figure(self) -> "Figure":
         from matplotlib.figure import Figure
@@ -54,7 +55,9 @@ class Chart:
             axes = figure.add_subplot(xlabel=self.x_label, ylabel=printable(self.y_label))
             handles = [self._draw(axes, agent) for agent in self.series]
             if self.kind != "cost":
-                axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+                axes.xaxis.set_major_locator(MaxNLocator(4 if self.ticks else 10, integer=True, min_n_ticks=1))
+            if self.ticks:
+                axes.xaxis.set_major_formatter(lambda x, _: printable(self.ticks.get(round(x), ""))[:16])
             if self.kind == "error_by_round":
                 axes.set_ylim(bottom=0)
             place: Any = {"loc": "outside lower center", "ncols": columns, "frameon": False}
@@ -134,21 +137,22 @@ class Charts:
         if kind == "cost":
             labels = ("Quality against cost", f"model calls per {self._unit}", metric)
             series = {agent: _against_cost(own, metric) for agent, own in self._agents.items()}
-        elif kind == "learning":
-            labels = (f"{metric} over {self._unit}s", self._unit, metric)
-            series = {
-                a: _along(own, metric, lambda g: {g.number: g.metrics.get(metric)}) for a, own in self._agents.items()
-            }
         else:
-            labels = ("Prediction error by round", "round", "prediction_error")
-            series = {a: _along(own, "prediction_error", lambda g: g.error_by_round) for a, own in self._agents.items()}
+            by_round = kind == "error_by_round"
+            metric = "prediction_error" if by_round else metric
+            title = "Prediction error by round" if by_round else f"{metric} over {self._unit}s"
+            labels = (title, "round" if by_round else self._unit, metric)
+            curves = {a: first.series(metric, *rest, by_round=by_round) for a, (first, *rest) in self._agents.items()}
+            series = {a: {x: found for x, found in curve.items() if found["n"]} for a, curve in curves.items()}
         drawn = dict([(agent, points) for agent, points in series.items() if points][:MOST_AGENTS])
         # A long run is sampled, or its chart would outweigh the report.
         step = -(-max(map(len, drawn.values()), default=1) // _MOST_POINTS)
         notes = list(self._notes(kind, labels[2], series, drawn))
         notes += [f"One {labels[1]} in {step} is drawn."] * (step > 1)
         sampled = {agent: dict(list(points.items())[::step]) for agent, points in drawn.items()}
-        return Chart(kind, *labels, sampled, self._styles, self._doubted, notes)
+        cells = (cell for own in self._agents.values() for cell in own if kind == "error_by_round")
+        ticks = {number: name for cell in cells for number, name in cell.periods.items()}
+        return Chart(kind, *labels, sampled, self._styles, self._doubted, notes, ticks)
 
     def _notes(self, kind: str, metric: str, series: dict[str, Points], drawn: dict[str, Points]) -> Iterator[str]:
         first, *others = self._opponents
@@ -173,13 +177,3 @@ class Charts:
 def _against_cost(cells: list[CellData], metric: str) -> Points:
     calls, quality = (cells[0].estimate(name, *cells[1:]) for name in ("calls_per_game", metric))
     return {} if None in (calls["mean"], quality["mean"]) else {calls["mean"]: quality}
-
-
-def _along(cells: list[CellData], metric: str, values_of: Callable[[Played], dict[Any, Any]]) -> Points:
-    """Games with the same seed count as one observation, whoever the opponent was."""
-    values = defaultdict(list)
-    for game in (game for cell in cells for game in cell.games):
-        for place, value in values_of(game).items():
-            values[int(place)].append((game.unit, value))
-    bounds = cells[0].bounds(metric)
-    return {place: found for place in sorted(values) if (found := estimate(values[place], bounds))["n"]}

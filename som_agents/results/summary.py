@@ -59,6 +59,12 @@ class CellData:
         return [score for game in (*self.games, *self.begun) for score in game.scores]
 
     @cached_property
+    def periods(self) -> dict[int, str]:
+        """The log's own name for each round, if all episodes agree on it."""
+        named = {(score["round"], score["period"]) for score in self.scores if score.get("period")}
+        return dict(named) if len(dict(named)) == len(named) else {}
+
+    @cached_property
     def scored_by_row(self) -> list[str]:
         """The metrics that a backtest has for each prediction. Their mean is over rows, and not over games."""
         return list(dict.fromkeys(name for score in self.scores for name in score["metrics"]))
@@ -77,6 +83,14 @@ class CellData:
         """With `others`, over those cells too. Games with the same seed then count as one observation."""
         values = [(unit, value) for cell in (self, *others) for _, unit, value, _ in cell.observations(metric)]
         return estimate(values, self.bounds(metric), pooled=metric in self.scored_by_row)
+
+    def series(self, metric: str, *others: "CellData", by_round: bool = False) -> dict[int, dict[str, Any]]:
+        """An estimate for each game's number, or of the prediction error for each round."""
+        values = defaultdict(list)
+        for game in (game for cell in (self, *others) for game in cell.games):
+            for place, value in (game.error_by_round if by_round else {game.number: game.metrics.get(metric)}).items():
+                values[int(place)].append((game.unit, value))
+        return {place: estimate(values[place], self.bounds(metric)) for place in sorted(values)}
 
     def bounds(self, metric: str) -> Bounds:
         is_share = metric == "prediction_error" and self.info.get("choices")
@@ -154,7 +168,7 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
     names = dict.fromkeys([*(name for game in games for name in game.metrics), *cell.scored_by_row])
     metrics = {name: cell.estimate(name) for name in names}
     defined = {name: found for name, found in metrics.items() if found["n"]}
-    seats = _seats(cell, defined)
+    seats, reached = _seats(cell, defined), Counter(number for game in games for number in game.error_by_round)
     summary = {
         **{key: info[key] for key in ("id", "game", "agent", "opponent", "model", "name", "fingerprint", "mixed")},
         "games": len(games),
@@ -163,7 +177,10 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
         "main_metric": cell.main_metric,
         "metrics": defined,
         "undefined": [name for name in metrics if name not in defined],
-        "prediction_error_by_round": _error_by_round(games, cell.bounds("prediction_error")),
+        "prediction_error_by_round": {
+            str(number): found | {"left_out": len(games) - reached[str(number)], "period": cell.periods.get(number)}
+            for number, found in cell.series("prediction_error", by_round=True).items()
+        },
         "seats": seats,
         "paper": _paper_figures(info, settings),
         "usage": usage([cell]),
@@ -174,23 +191,10 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
         summary |= {"rows": len(missed), "planned_rows": info.get("rows"), "probed": bool(cell.tally["probe_calls"])}
         summary["fallback_share"]["agent"] = sum(missed) / max(1, len(missed))
     if settings["memory"] == "carry":
-        stages = {number: [g for g in games if g.number == number] for number in sorted({g.number for g in games})}
-        summary["by_game"] = {
-            str(number): {m: estimate([(g.chain, g.metrics.get(m)) for g in stage], cell.bounds(m)) for m in defined}
-            for number, stage in stages.items()
-        }
+        curves = {name: cell.series(name) for name in defined}
+        numbers = sorted({game.number for game in games})
+        summary["by_game"] = {str(number): {name: curves[name][number] for name in defined} for number in numbers}
     return summary | {"warnings": list(_warnings(cell, summary, settings, run))}
-
-
-def _error_by_round(games: list[Played], bounds: Bounds) -> dict[str, Any]:
-    rounds = defaultdict(list)
-    for game in games:
-        for number, error in game.error_by_round.items():
-            rounds[number].append((game.unit, error))
-    return {
-        number: estimate(rounds[number], bounds) | {"left_out": len(games) - len(rounds[number])}
-        for number in sorted(rounds, key=int)
-    }
 
 
 def _seats(cell: CellData, own_metrics: dict[str, Any]) -> list[dict[str, Any]]:

@@ -210,7 +210,8 @@ def _usage_row(cell: Cell) -> list[object]:
 
 def _series(title: str, step: str, labels: list[str], series: list[dict[str, Any]]) -> Table:
     steps = sorted({key for points in series for key in points}, key=int)
-    rows = ([key, *(figure(points.get(key)) for points in series)] for key in steps)
+    names = {key: found.get("period") or key for points in series for key, found in points.items() if found}
+    rows = ([names.get(key, key), *(figure(points.get(key)) for points in series)] for key in steps)
     return table(f"{title} by {step}", [step, *labels], rows)
 
 

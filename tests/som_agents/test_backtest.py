@@ -250,6 +250,7 @@ def test_rows_keep_the_logs_own_dates_and_names():
     results = backtest(log, Spy(), actor="firm", action="bid", episode="lot", round="date")
     assert results.predictions().loc[0, ["episode", "period", "opponent"]].tolist() == ["North", "2024-03-02", "Firm"]
     assert results.moves().loc[1, ["game", "kind", "variables"]].tolist() == ["Bid", "Bid", {"Sky": "Clear"}]
+    assert "2024-03-03" in str(results) and results.plot("error_by_round").axes[0].format_xdata(3) == "2024-03-03"
 
 
 def test_a_game_with_nothing_to_score_is_named():

@@ -51,6 +51,12 @@ def test_a_request_in_flight_at_an_interrupt_is_charged_and_then_sent_again(serv
     assert results.cells[0]["metrics"]["calls_per_game"]["mean"] == 4
 
 
+def test_a_budget_that_no_prompt_fits_buys_nothing(server):
+    with pytest.raises(RunIncomplete, match="budget"):
+        run(DESIGN, model="openai:gpt-4o", base_url=server.url, budget=1e-6)
+    assert not server.requests
+
+
 def test_a_request_that_is_turned_away_costs_nothing(server):
     server.fault = lambda body: (401, "Bad key")
     with pytest.raises(RunIncomplete) as stop:

@@ -154,7 +154,7 @@ def test_an_allowed_change_begins_an_unfinished_game_again_and_keeps_its_cost(se
     how = {"model": "openai:gpt-4o", "base_url": server.url, "out": tmp_path / "run"}
     (tmp_path / "p.toml").write_text('move = "A {default}"')
     with pytest.raises(RunIncomplete):
-        play(*pairing, budget=1e-6, **how)
+        play(*pairing, budget=0.0006, **how)
     (tmp_path / "p.toml").write_text('move = "B {default}"')
     results = play(*pairing, allow_changes=True, **how)
     assert (results.usage["recorded"], results.cells[0]["metrics"]["calls_per_game"]["mean"]) == (5, 4)

@@ -62,7 +62,9 @@ def run(
     """Run an experiment: every agent against every opponent, with intervals and comparisons."""
     flags.check_dry_run(dry_run, show_prompts)
     with reporting_errors():
-        from som_agents.cli.running import execute, model_flags, plan_of, show_estimate
+        from som_agents.arena.experiment import load_experiment
+        from som_agents.arena.plan import Plan
+        from som_agents.cli.running import execute, model_flags, show_estimate
 
         settings = {"games": games, "rounds": rounds, "warmup": warmup, "chains": chains, "seed": seed}
         players = {"agents": agent or None, "opponents": vs or None}
@@ -70,7 +72,7 @@ def run(
         overrides = settings | players | model_flags(model) | access
         how = {"as_json": as_json, "allow_changes": allow_changes}
         if dry_run:
-            show_estimate(plan_of(experiment, overrides), out, show_prompts=show_prompts, **how)
+            show_estimate(Plan(load_experiment(experiment, **overrides)), out, show_prompts=show_prompts, **how)
         else:
             execute(experiment, overrides, out, budget=budget, ray=ray or ray is not None, **how)
 
