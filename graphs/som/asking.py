@@ -20,7 +20,6 @@ from som_agents.opponents.rules.proposed import LANGUAGE, ProposedRules
 
 _NAME, _DEFINITION, _FORMULA = Text(80), Text(240), Text(400)
 _TERSE_CHARS = 300
-"""A model with no more room to reason than this, as the smallest have, is asked for little else."""
 _MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN, _MOST_PARTS, _MOST_NAMINGS = 10, 20, 8, 12
 _NO_MATCH = "no match"
 _WHOSE = {"our", "my", "your", "own", "player", "player's", "opponent", "opponent's", "current", "next", "last"}
@@ -35,6 +34,11 @@ class _Words(Text):
 
     def describe(self) -> str:
         return "a few words"
+
+
+def _is_terse(client: ModelClient) -> bool:
+    """Whether the model is given little room to reason, as the smallest are. It is then asked for little else."""
+    return client.reasoning_chars <= _TERSE_CHARS
 
 
 def rule_lines(template: str, known: Knowledge, name: str) -> str:
@@ -100,16 +104,17 @@ def _is_hidden(name: str, observed: Sequence[str], view: View) -> bool:
 
 
 def _chains_form(client: ModelClient, roots: Sequence[str]) -> Space:
-    if client.reasoning_chars <= _TERSE_CHARS:
-        step = Record({"name": _Words(4), "definition": _Words(10), "scale": _Words(4)})
-        return Several(Record({"observations": Several(Choice(roots), 1, 3), "steps": Several(step, 1, 2)}), 1, 2)
+    if _is_terse(client):
+        step = Record({"name": _Words(3), "definition": _Words(8), "scale": _Words(3)})
+        return Several(Record({"observations": Several(Choice(roots), 1, 3), "steps": Several(step, 1, 1)}), 1, 1)
     step = Record({"name": _NAME, "definition": _DEFINITION, "scale": Text(120)})
     return Several(Record({"observations": Several(Choice(roots), 1, len(roots)), "steps": Several(step, 1, 3)}), 1, 3)
 
 
 async def match(client: ModelClient, view: View, graph: GraphData, reflections: list[Reflection]) -> dict[str, str]:
     """For each new name that means the same as a node of any kind, that node. A match is asked for only once."""
-    fixed = [*(name for name in graph["observations"] if name != REFLECTION), ACTION]
+    # SmolLM2-360M takes almost any name for an observation, so that its graph would never grow.
+    fixed = [name for name in (*graph["observations"], ACTION) if name != REFLECTION and not _is_terse(client)]
     nodes = dict.fromkeys(fixed, Meaning()) | graph["retired"] | graph["hidden"]
     aliases = {pair[0]: pair[-1] for pair in graph.get("aliases", []) if pair}
     meanings = {name: meaning for r in reversed(reflections) for name, meaning in r["meanings"].items()} | nodes
@@ -125,6 +130,8 @@ async def match(client: ModelClient, view: View, graph: GraphData, reflections: 
         apart = {matches.get(name, name) for chain in chains if new[index] in chain for name in chain} | {_NO_MATCH}
         # Earlier names of the same round are on offer too, so that all can be matched at once.
         options = [name for name in (*known, *new[:index][-_MOST_NEW_SHOWN:]) if name not in apart]
+        if not options:
+            return _NO_MATCH
         *lines, line = (f"- {describe(name, meanings.get(name, {}))}" for name in (*options, new[index]))
         prompt = prompts.MATCH.format(known="\n".join(lines), new=line, none=_NO_MATCH)
         answer = await client.try_ask(view, f"match/{index}", prompt, Choice([_NO_MATCH, *options]), temperature=0)
@@ -139,7 +146,7 @@ async def match(client: ModelClient, view: View, graph: GraphData, reflections: 
 async def namings(client: ModelClient, view: View, name: str, rival: Rival) -> list[dict[str, Any]]:
     """Our addition: names for the parts of each rule of a new shape. The smallest models would misname them."""
     kept = rival.get("namings", [])
-    for action, rule in rules_of(rival).items() if client.reasoning_chars > _TERSE_CHARS else ():
+    for action, rule in rules_of(rival).items() if not _is_terse(client) else ():
         parts = {f"part {n}": part.text for n, part in enumerate(rule.formula.parts()[:-1][:_MOST_PARTS], 1)}
         if parts and all(naming["shape"] != shape_of(rule, action) for naming in kept):
             listed = "\n".join(f"- {label}: {text}" for label, text in parts.items())

@@ -10,6 +10,7 @@ from som_agents.games.view import Event, View
 from som_agents.graphs.agent import Update, decide, unseen, view_of
 from som_agents.graphs.som import asking, belief
 from som_agents.graphs.som.state import Settings, SomState, memory_of, remembering
+from som_agents.llm import ModelClient
 from som_agents.opponents.causal import computing, evidence, graph, observations, rule_graph
 from som_agents.opponents.causal.inference import Inferrer
 from som_agents.opponents.causal.knowledge import LEARNED, Example, Knowledge, change, with_rival
@@ -23,26 +24,27 @@ _FIRST_REFLECTION, _FIRST_REVIEW = 3, 16
 @dataclass(frozen=True)
 class Steps:
     settings: Settings
+    client: ModelClient
     inferrer: Inferrer
 
     async def reflect(self, state: SomState) -> Update:
         """The model says, in free text, what led each opponent from its observations to its action."""
         view, (known, episode) = view_of(state), memory_of(state)
         events = self._worth_a_reflection(state) if self.settings.grows() else []
-        client, scored, earlier = self.inferrer.client, state["scored"], episode.get("reflections", {})
+        client, scored, earlier = self.client, state["scored"], episode.get("reflections", {})
         found = await together(asking.reflect(client, view, known, e, scored, earlier.get(e["player"])) for e in events)
         return {"reflections": found}
 
     async def extract(self, state: SomState) -> Update:
         """The model turns each reflection into chains: observations → hidden variables → action."""
-        client, view, known, rules = self.inferrer.client, view_of(state), memory_of(state)[0], self.settings.rules
+        client, view, known, rules = self.client, view_of(state), memory_of(state)[0], self.settings.rules
         found = await together(asking.extract(client, view, known, r, formulas=rules) for r in state["reflections"])
         return {"reflections": found}
 
     async def consolidate(self, state: SomState) -> Update:
         """A new variable that means the same as a node adds to that node's count. Any other becomes a node."""
         grown, reflections = state["graph"], state["reflections"]
-        matches = await asking.match(self.inferrer.client, view_of(state), grown, reflections)
+        matches = await asking.match(self.client, view_of(state), grown, reflections)
         changes = [
             change("merged", name, f"it means the same as {same!r}", into=same) for name, same in matches.items()
         ]
@@ -75,7 +77,7 @@ class Steps:
         episode["together"] = episode.get("together", {}) | dict.fromkeys(kinds, len(view.to_move) != 1)
         trace: dict[str, Any] = {"inference": inference}
         if view["mystery"]:
-            revised = await belief.revise(self.inferrer.client, view, episode.get("belief"), inference)
+            revised = await belief.revise(self.client, view, episode.get("belief"), inference)
             trace["belief"] = episode["belief"] = revised
         update = decide(state, predictions={n: inference[n][-1]["value"] for n in episode["pending"]}, trace=trace)
         return update | remembering(state["memory"], stored if self.settings.frozen else known, episode)
@@ -86,9 +88,9 @@ class Steps:
         events = [event for event in unseen(state) if event["player"] != view.seat]
         if self.settings.infer == "next-token":
             total = sum(event["player"] != view.seat for event in view.history)
-            has_quadrupled = (total // 2).bit_length() // 2 > ((total - len(events)) // 2).bit_length() // 2
+            is_next = any(total - len(events) < _FIRST_REVIEW * 4**power <= total for power in range(8))
             missed = [found["event"] for found in state["scored"].values() if not found["correct"]]
-            return sorted(events, key=lambda event: event["id"] in missed)[-1:] * has_quadrupled
+            return sorted(events, key=lambda event: event["id"] in missed)[-1:] * is_next
         if not self.settings.rules:
             return events[-max(_LONGEST_BACKLOG, len(view.players)) :]
 

@@ -89,14 +89,15 @@ def som(
         text_search(embedder),
     )
     client.will_ask("som", *settings.kinds_of_prompt())
-    kind = TableInferrer if infer == "next-token" else Inferrer
+    # A table is short for what it holds, and is not held to `recent_tokens`.
+    kind, asked = (TableInferrer, ModelClient.to(model)) if infer == "next-token" else (Inferrer, client)
     examples, at_once = m if settings.has("full") else 0, rules and infer == "reason"
-    inferrer = kind(client, search, examples, has_graph=settings.has("static"), at_once=at_once)
+    inferrer = kind(asked, search, examples, has_graph=settings.has("static"), at_once=at_once)
     loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
     books = Bookkeeping(
         settings, client, Scorer(search, tolerance), upgraded_memory(loaded.to_memory() if loaded else {})
     )
-    reflect, extract, consolidate, prune, topological_predict = _five(Steps(settings, inferrer), steps)
+    reflect, extract, consolidate, prune, topological_predict = _five(Steps(settings, client, inferrer), steps)
     return build_agent(
         "som",
         client,

@@ -18,7 +18,8 @@ def fill(schema, rng):
     if "anyOf" in schema:
         return fill(rng.choice(schema["anyOf"]), rng)
     if "enum" in schema:
-        return rng.choice(schema["enum"])
+        # Most new names that SOM asks about are new indeed, and with even chances its graph would hardly grow.
+        return "no match" if "no match" in schema["enum"] and rng.random() < 0.7 else rng.choice(schema["enum"])
     match schema["type"]:
         case "object":
             return {name: fill(field, rng) for name, field in schema["properties"].items()}

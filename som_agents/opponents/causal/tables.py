@@ -32,10 +32,10 @@ class TableInferrer(Inferrer):
         examples = [(example["parents"], example) for example in reversed(step["examples"])]
         if node == ACTION:
             cases = [case for case in known.get("cases", []) if case.get(keys.KIND, legal.name) == legal.name]
-            rows = cases + [{PLAYER: name, **parents, node: example["actual"]} for parents, example in examples]
+            rows = cases + [{PLAYER: name, ROUND: of.get("round"), **of, node: e["actual"]} for of, e in examples]
             seen = cases + [{PLAYER: other, **rival["variables"]} for other, rival in known["rivals"].items()]
             shown = [parent for parent in step["parents"] if parent not in _SHOWN_BY_THE_ROWS and _varies(parent, seen)]
-            columns = [*[ROUND] * ("round" not in shown), PLAYER, *shown]
+            columns = [ROUND, *[PLAYER] * (len(known["rivals"]) > 1), *(name for name in shown if name != "round")]
             key, title, target = f"predict/{name}", view["rules"], legal.name
         else:
             # No hidden value is ever observed, so the first rows only show the levels.
