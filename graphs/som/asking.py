@@ -9,7 +9,7 @@ from som_agents.games.view import Event, View
 from som_agents.graphs.som import prompts
 from som_agents.graphs.som.state import Reflection
 from som_agents.llm import ModelClient
-from som_agents.llm.transcript import show_action
+from som_agents.llm.transcript import seat_text, show_action
 from som_agents.opponents.causal.graph import clean_name, describe
 from som_agents.opponents.causal.inference import LAST_REFLECTION, legend_of
 from som_agents.opponents.causal.knowledge import ACTION, REFLECTION, GraphData, Knowledge, Meaning, Rival, hidden_nodes
@@ -61,7 +61,8 @@ async def reflect(
         notes += prompts.YOU_PREDICTED.format(value=show_action(scored[name]["predicted"]))
     moves, action = "\n".join(recent_moves(view, name, event["id"])), show_action(event["action"])
     question = prompts.REFLECT.format(rival=name, moves=moves, notes=notes, kind=kind, action=action, round=round)
-    text = await client.write(view, f"reflect/{event['id']}", f"{client.brief(view)}\n\n{question}")
+    prompt = "\n".join(filter(None, (view["situation"], seat_text(view), question)))
+    text = await client.write(view, f"reflect/{event['id']}", prompt)
     return Reflection(event=event["id"], round=round, rival=name, kind=kind, text=text, chains=[], meanings={})
 
 

@@ -5,7 +5,6 @@ from random import Random
 
 import pytest
 
-from benchmarks.som_rules import watch
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Number, Record, Text, View
 from som_agents.games.formula import Formula
@@ -32,6 +31,22 @@ class Bidder:
 
 
 RANGES = {"balance": (100, 300), "health": (1, 9), "stock": (1, 20), "weather": (10, 30)}
+
+
+def watch(agent, opponents, rounds):
+    """The agent's result in each round, and what the opponents then did."""
+    history, result = [], {"memory": {}}
+    for round in range(1, rounds + 1):
+        rows = {name: opponent.row() for name, opponent in opponents.items()}
+        players = {"us": {"legal": Number(0, 100, name="bid")}}
+        for name, opponent in opponents.items():
+            players[name] = {"variables": rows[name], "legal": Number(0, 1e6, whole=opponent.whole, name="bid")}
+        view = View(rules="Bid.", seat="us", players=players, history=history)
+        result = agent.invoke({"view": view, "memory": result["memory"]}, context={"seed": 0})
+        actions = {name: opponent.act(rows[name]) for name, opponent in opponents.items()}
+        yield result, actions
+        history.append({"round": round, "player": "us", "action": result["decision"]["action"]})
+        history += [{"round": round, "player": n, "action": a, "variables": rows[n]} for n, a in actions.items()]
 
 
 def play(opponents, rounds, script=None, **options):
