@@ -20,13 +20,13 @@ from som_agents.opponents.contract import State
 from som_agents.opponents.rules import RuleForecaster
 from som_agents.results.tables import plain
 
-SECRET, WEEKS = "cost + 40 if stock <= 3 else cost + 10", 40
+SECRET, WEEKS = "80 if stock <= 3 else 45", 30
 _RIVAL, _PRICE = "rival", Number(0, 99, name="price")
-_COLUMNS, _WEEKS_COMPARED = 34, 10
+_COLUMNS, _WEEKS_COMPARED, _STREAK = 34, 10, 2
 _OPENING = (
     "A generated rival sets a price each week by a secret rule. We see its cost, stock, staff and visitors.\n"
-    "SOM shows the model a table of the weeks so far, and reads a forecast from its next-token probabilities. It keeps "
-    "only the columns that improve forecasts. Beside it, plain code searches for the rule as a formula.\n"
+    "SOM shows the model a table of the weeks so far, and reads a forecast from its next-token probabilities.\n"
+    "It keeps only the columns that improve forecasts. Beside it, plain code searches for the rule as a formula.\n"
 )
 
 
@@ -41,7 +41,7 @@ class Week(NamedTuple):
 def watch(agent: Agent) -> Iterator[Week]:
     rng, history, memory, search, found = Random(0), list[Any](), dict[str, Any](), RuleForecaster(), State()
     for week in range(1, WEEKS + 1):
-        seen = {"cost": 10 * rng.randint(1, 5), "stock": rng.randint(1, 7)}
+        seen = {"cost": 10 * rng.randint(1, 5), "stock": rng.randint(1, 6)}
         seen |= {"staff": rng.randint(2, 9), "visitors": rng.randint(10, 99)}
         players: dict[str, Any] = {"us": {}, _RIVAL: {"variables": seen, "legal": _PRICE}}
         view = View(rules="A shop sets its price each week.", seat="us", players=players, history=history)
@@ -49,7 +49,8 @@ def watch(agent: Agent) -> Iterator[Week]:
         memory, price = result["memory"], int(Formula.parse(SECRET).value(seen) or 0)
         history.append({"round": week, "player": _RIVAL, "kind": "price", "action": price, "variables": seen})
         search.update(view, history[-1], found)
-        rule = search.rules(found).get("price")
+        # A rule is shown only once it has been right about prices that it had not seen.
+        rule = search.rules(found).get("price") if found.opponent["price"]["streak"] >= _STREAK else None
         yield Week(price, result["decision"]["trace"]["inference"][_RIVAL][-1], rule.text if rule else None, memory)
 
 
@@ -65,7 +66,7 @@ def show_demo(model: list[str] | None, base_url: str | None, out: Path | None) -
             stdout.print(plain(f"      The graph is now: {', '.join(parents) or 'nothing'} → price", "blue"))
         stdout.print(_line(len(weeks) + 1, week))
         if week.rule != (weeks[-1].rule if weeks else None):
-            stdout.print(plain(f"      The search's best rule: {week.rule or 'none'}", "magenta"))
+            stdout.print(plain(f"      The search's rule: {week.rule or 'none'}", "magenta"))
         weeks.append(week)
     stdout.print(plain(f"\nThe secret rule: {SECRET}\nThe rule found:  {weeks[-1].rule or 'none'}", "bold"))
     made = [week for week in weeks if "interval" in week.step]
@@ -77,7 +78,7 @@ def show_demo(model: list[str] | None, base_url: str | None, out: Path | None) -
         )
     saved = (out.expanduser() if out else new_folder("demo")) / "rival.json"
     OpponentModel.from_memory(weeks[-1].memory).save(saved)
-    stdout.print(plain(f"\nAsk it a what-if: som-agents explain {saved} --set cost=30 --set stock=1"), soft_wrap=True)
+    stdout.print(plain(f"\nAsk it a what-if: som-agents explain {saved} --set stock=1"), soft_wrap=True)
 
 
 def _parents(week: Week) -> list[str]:

@@ -1,3 +1,4 @@
+import json
 import re
 import xml.etree.ElementTree as ET
 
@@ -8,6 +9,7 @@ from som_agents.games import Number, View
 from som_agents.graphs import OpponentModel, som
 from som_agents.opponents.causal import evidence
 from tests.graphs.test_som import chain
+from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 
@@ -103,3 +105,9 @@ def test_a_true_cause_that_is_named_once_waits_for_its_trial_and_outlasts_one_th
     assert list(model.data["graph"]["hidden"]) == ["pressure"]
     assert list(model.to_networkx().pred["action"]) == ["pressure"]
     assert {"change": "pruned", "node": "pressure", "why": "it waits for one of the 1 places"} in changes[2]
+
+
+def test_a_file_of_format_3_opens_with_its_unlinked_observations():
+    stored = OpponentModel.load(DATA / "opponent-model-v3.json")
+    assert stored.data == json.loads((DATA / "opponent-model-v3.json").read_text(encoding="utf-8"))
+    assert list(stored.to_networkx().edges) == [("cost", "action")]

@@ -75,12 +75,12 @@ def test_list_and_a_dry_run():
     assert "What is your bid?" in printed and "cost $" in printed
 
 
-def test_the_demo_finds_the_secret_rules_and_then_plays_a_model(server, tmp_path):
-    found, played = cli("demo --out shown --base-url", server.url).stdout.split("The LLM's part")
-    assert found.count("Round ") == 24 and "P3: [0.8 * last_top_bid]" in found
-    assert "predicted" in played and "Causal graph" in played and "som-agents explain" in played
-    assert "The search found: bid = min(15 * round" in played
-    assert "rule found from the bids" in (tmp_path / "shown" / "rules.svg").read_text(encoding="utf-8")
+def test_the_demo_finds_the_secret_rule_and_its_one_cause(server):
+    printed = cli("demo --out shown --base-url", server.url).stdout
+    assert "The rule found:  80 if stock <= 3 else 45" in printed and "The graph is now: stock → price" in printed
+    assert (
+        "Predicted action with stock = 1" in cli("explain shown/rival.json --set stock=1 --base-url", server.url).stdout
+    )
 
 
 def test_explain_sets_a_node(server):

@@ -8,9 +8,9 @@ from som_agents.cli.console import reporting_errors
 app = typer.Typer()
 
 
-@app.command(short_help="Watch three secret rules being found.")
+@app.command(short_help="Watch an opponent's secret rule being found.")
 def demo(model: Models = None, base_url: BaseUrl = None, out: Out = None) -> None:
-    """Watch a search find three opponents' secret rules, and then an LLM agent, on a local model with no key."""
+    """Watch a model's forecast of an opponent sharpen while its secret rule is found. It needs no key."""
     with reporting_errors():
         from som_agents.cli.demo import show_demo
 
