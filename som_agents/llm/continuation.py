@@ -228,7 +228,7 @@ class _Completions(BaseChatModel):
         try:
             reply = self.chat.root_client.post("/completions", body=asked, cast_to=object)
         except Exception as error:
-            if getattr(error, "status_code", None) in _NO_SUCH_ROUTE:
+            if getattr(error, "status_code", None) in _NO_SUCH_ROUTE and "context" not in str(error):
                 raise _NoLogprobs from None
             raise
         logprobs = (reply.get("choices") or [{}])[0].get("logprobs") or {}

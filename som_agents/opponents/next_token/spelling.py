@@ -33,7 +33,7 @@ class Digits:
         written = max(len(f"{number:.12f}".rstrip("0").partition(".")[2]) for number in map(float, map(show, seen)))
         self._decimals = min(written, max(2, _DIGITS_KEPT - 1 - math.floor(math.log10(largest or 1))))
         # After a space, since a comma and a minus sign would be joined into one token.
-        self._sign = " +" if min(seen) < 0 else ""
+        self._sign = " +" if min(legal["min"], *seen) < 0 else ""
         self.shape = self._sign + "0" * width + ("." + "0" * self._decimals) * bool(self._decimals)
         self._seen, self._room = sorted(set(map(self.write, seen))), 2 * largest
 
