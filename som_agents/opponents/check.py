@@ -45,15 +45,14 @@ def check_forecaster(forecaster: Forecaster, game: Game | View, *, games: int = 
     rng, lasting, asked = Random(0), dict[str, Any](), list[tuple[Callable[[], str], str]]()
     for number in range(games):
         episode, seen = dict[str, Any](), -1
-        for view, actions in _played(game, number, rng) if isinstance(game, Game) else _given(game, rng):
+        for view, actions in _played(game, number, rng):
             ensemble = Ensemble([forecaster], lasting, episode, {})
             ensemble.learn(view, view.since(seen))
             (lasting, episode), seen = deepcopy(ensemble.stored()), view.last_event
             if view.over:
                 break
             for opponent in view.rivals:
-                _check_position(forecaster, ensemble, view, opponent, Futures(view).after(view, actions))
-                ask = partial(_ask, forecaster, ensemble, view, opponent, exact=True)
+                ask = partial(_ask, forecaster, ensemble, view, opponent, Futures(view).after(view, actions))
                 asked.append((ask, ask()))
             ensemble.expect(view)
             episode = ensemble.stored()[1]
@@ -66,8 +65,11 @@ def check_forecaster(forecaster: Forecaster, game: Game | View, *, games: int = 
         raise BrokenForecaster(forecaster, fault)
 
 
-def _played(game: Game, number: int, rng: Random) -> Iterator[tuple[View, dict[str, Any]]]:
+def _played(game: Game | View, number: int, rng: Random) -> Iterator[tuple[View, dict[str, Any]]]:
     """Each view of a game, with the actions that follow it."""
+    if isinstance(game, View):
+        yield deepcopy(game), {player: legal_of(game, player).sample(rng) for player in game.to_move}
+        return
     played = game.new(number, number)
     for _ in range(_MOST_STEPS):
         view = deepcopy(played.view(played.players[0]))
@@ -75,23 +77,16 @@ def _played(game: Game, number: int, rng: Random) -> Iterator[tuple[View, dict[s
         played.step(actions)
 
 
-def _given(view: View, rng: Random) -> Iterator[tuple[View, dict[str, Any]]]:
-    yield deepcopy(view), {player: legal_of(view, player).sample(rng) for player in view.to_move}
-
-
-def _ask(forecaster: Forecaster, ensemble: Ensemble, view: View, opponent: str, *, exact: bool) -> str:
-    found = ensemble.opinions(view, opponent, exact=exact, only=[forecaster])
-    return repr(found) if found else ""
-
-
-def _check_position(forecaster: Forecaster, ensemble: Ensemble, view: View, opponent: str, future: View) -> None:
+def _ask(forecaster: Forecaster, ensemble: Ensemble, view: View, opponent: str, future: View) -> str:
+    """What it says of the view. It must also bear being asked about the future, and change nothing."""
     state = ensemble.state(opponent, forecaster)
     before, seen = deepcopy((state.opponent, state.episode)), deepcopy(dict(view))
-    _ask(forecaster, ensemble, view, opponent, exact=True)
+    found = ensemble.opinions(view, opponent, exact=True, only=[forecaster])
     if future.players[opponent]["legal"]:
-        _ask(forecaster, ensemble, future, opponent, exact=False)
+        ensemble.opinions(future, opponent, only=[forecaster])
         ensemble.context(future, opponent, [forecaster])
     if (state.opponent, state.episode) != before:
         raise BrokenForecaster(forecaster, "changes its state when it forecasts. Learn in update.")
     if view != seen:
         raise BrokenForecaster(forecaster, "changes the view, which other forecasters share.")
+    return repr(found) if found else ""

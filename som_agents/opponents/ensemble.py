@@ -135,7 +135,7 @@ class Ensemble:
         """A working copy. It is stored after `update`, or by `keep_states`."""
         if (key := (opponent, forecaster.name)) not in self._states:
             kept: list[Any] = [entry["states"].get(forecaster.name) for entry in self._entries(opponent)]
-            lasting, episode = [copied(part) if part else dict[str, Any]() for part in kept]
+            lasting, episode = [copied(part, forecaster, "state") if part else dict[str, Any]() for part in kept]
             self._states[key] = State(lasting, episode, self._memory)
         return self._states[key]
 
@@ -173,9 +173,8 @@ class Ensemble:
         for field in fields_of(legal_of(view, opponent)):
             value, is_numeric = field.of(event["action"]), field.legal["kind"] == "number"
             if field.name is not None:
-                lasting["absent"][field.key] = (
-                    lasting["absent"].get(field.key, value is None) * 3 + (value is None)
-                ) / 4
+                before = lasting["absent"].get(field.key, value is None)
+                lasting["absent"][field.key] = (3 * before + (value is None)) / 4
             if value is None or (is_numeric and not is_number(value)):
                 continue
             if mixer := self.mixer(opponent, field, opinions):
@@ -186,12 +185,8 @@ class Ensemble:
                 episode["recent"][field.key] = [*episode["recent"].get(field.key, ()), value][-_SCALE_FROM:]
 
     def _is_current(self, view: View, opponent: str) -> bool:
-        pending, player = self._episode.get(opponent, {}).get("pending"), view.players[opponent]
-        return bool(pending) and (pending["after"], pending["legal"], pending["variables"]) == (
-            view.last_event,
-            player["legal"],
-            player["variables"],
-        )
+        pending = self._episode.get(opponent, {}).get("pending")
+        return bool(pending) and pending == {**pending, "after": view.last_event, **view.players[opponent]}
 
     def _pending(self, view: View, opponent: str, *, costly_only: bool = False) -> Opinions:
         """The kept forecasts, if the opponent's action that they are for is still to come in this view."""

@@ -1,15 +1,14 @@
 """Calls a forecaster, and holds it to the contract. Whatever it does wrong is reported under its name."""
 
-import math
 from collections.abc import Callable, Hashable, Mapping
-from decimal import Decimal
+from contextlib import suppress
 from inspect import iscoroutinefunction
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import orjson
 
 from som_agents.core.errors import BadInput, IllegalMove, SomError
-from som_agents.games.plain import LARGEST_NUMBER
+from som_agents.games.plain import LARGEST_NUMBER, NotPlain, plain
 from som_agents.games.spaces import Space, is_number
 from som_agents.games.view import View
 from som_agents.opponents.contract import Forecast, Forecaster, State
@@ -72,19 +71,16 @@ def _blame(forecaster: Forecaster, method: str, view: View, about: Any, error: E
 
 def context(forecaster: Forecaster, view: View, opponent: str, state: State) -> Hashable:
     found = call(forecaster, forecaster.context, view, opponent, state)
-    try:
+    with suppress(TypeError):
         hash(found)
-    except TypeError:
-        fault = f"must return a context that can be hashed, such as a tuple, not {found!r:.80}."
-        raise BrokenForecaster(forecaster, fault) from None
-    return found
+        return found
+    raise BrokenForecaster(forecaster, f"must return a context that can be hashed, such as a tuple, not {found!r:.80}.")
 
 
 def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
-    named = {} if made is None else {forecaster.name: made} if isinstance(made, Forecast) else made
-    if isinstance(named, dict) and None in named.values():
-        named = {name: each for name, each in named.items() if each is not None}
-    if not isinstance(named, dict | Mapping) or not all(isinstance(each, Forecast) for each in named.values()):
+    given = made if isinstance(made, dict | Mapping) else {forecaster.name: made}
+    named = {name: each for name, each in given.items() if each is not None}
+    if not all(isinstance(each, Forecast) for each in named.values()):
         raise BrokenForecaster(forecaster, f"must return a Forecast, as in Forecast([40]), or None, not {made!r:.80}.")
     if len(named) > MOST_HYPOTHESES or any(len(each.values) > MOST_VALUES for each in named.values()):
         raise BrokenForecaster(forecaster, f"may give {MOST_HYPOTHESES} forecasts of {MOST_VALUES:,} actions at most.")
@@ -104,7 +100,7 @@ def opinions(forecaster: Forecaster, made: Any, view: View, opponent: str, *, ex
             for name, forecast in named.items():
                 if (part := _part(forecast, field)) and (part := _legal(part, field.legal, exact)):
                     found.setdefault(field.key, {})[f"{forecaster.name}/{name}"] = part
-    except IllegalMove as error:
+    except (IllegalMove, NotPlain) as error:
         fault = f"forecast an illegal {legal.name} for {opponent} in round {view.round}: {error}."
         raise BrokenForecaster(forecaster, fault) from None
     return found
@@ -142,19 +138,15 @@ def _legal(forecast: Forecast, legal: Space, exact: bool) -> Forecast | None:
     elif legal["kind"] == "choice" and all(type(v) is str and v in legal["options"] for v in forecast.values):
         return forecast
     pairs = []
-    for given, chance in zip(forecast.values, forecast.chances, strict=True):
-        value = given.item() if hasattr(given, "item") and not getattr(given, "ndim", 0) else given
-        value = float(value) if isinstance(value, Decimal) else value
+    for value, chance in zip(plain(forecast.values, "A forecast"), forecast.chances, strict=True):
         if legal["kind"] != "number":
             if exact or legal.allows(value):
                 pairs.append((legal.check(value), chance))
         elif is_number(value) and (not exact or low <= value <= high):
             # 33.5 is a fair forecast of a whole number.
             pairs.append((min(max(value, low), high), chance))
-        elif exact and not is_number(value):
-            raise IllegalMove(f"{value!r:.80} is not a number")
         elif exact:
-            raise IllegalMove(f"{value} is above {high}" if value > high else f"{value} is below {low}")
+            raise IllegalMove(f"{value!r:.80} is not a number from {low} to {high}")
     return _of_pairs(pairs, forecast.note)
 
 
@@ -163,33 +155,25 @@ def _of_pairs(pairs: list[tuple[Any, float]], note: str) -> Forecast | None:
     return Forecast([value for value, _ in pairs], chances, note=note) if any(chances) else None
 
 
-def copied(value: T, forecaster: Forecaster | None = None, path: str = "state") -> T:
+def copied(value: T, forecaster: Forecaster, path: str) -> T:
     """A copy of plain JSON. Anything else is the fault of the forecaster that kept it."""
+    with suppress(TypeError, ValueError):
+        if (copy := orjson.loads(orjson.dumps(value))) == value:
+            return cast(T, copy)
     try:
-        copy: T = orjson.loads(orjson.dumps(value))
-        if forecaster is None or copy == value:
-            return copy
-    except (TypeError, ValueError):
-        pass
-    try:
-        return _walked(value, path)  # type: ignore[no-any-return]
+        return cast(T, _walked(value, path))
     except (TypeError, RecursionError) as error:
-        fault = f"keeps state that is not JSON: {error if isinstance(error, TypeError) else 'it holds itself'}."
-        raise (BrokenForecaster(forecaster, fault) if forecaster else BadInput(f"The memory {fault}")) from None
+        cause = error if isinstance(error, TypeError) else "it holds itself"
+        raise BrokenForecaster(forecaster, f"keeps state that is not JSON: {cause}.") from None
 
 
 def _walked(value: Any, path: str) -> Any:
     if isinstance(value, dict):
-        for key in value:
-            if not isinstance(key, str):
-                raise TypeError(f"{path} has the key {key!r:.40}, which is not text")
+        for key in (key for key in value if not isinstance(key, str)):
+            raise TypeError(f"{path} has the key {key!r:.40}, which is not text")
         return {key: _walked(item, f"{path}[{key!r}]") for key, item in value.items()}
     if isinstance(value, list):
         return [_walked(item, f"{path}[{index}]") for index, item in enumerate(value)]
-    if isinstance(value, float):
-        if math.isfinite(value):
-            return float(value)
-        raise TypeError(f"{path} is {value}")
-    if value is None or isinstance(value, str | int):
-        return value
-    raise TypeError(f"{path} is a {type(value).__name__}")
+    if value is None or isinstance(value, str | bool) or is_number(value):
+        return float(value) if isinstance(value, float) else value
+    raise TypeError(f"{path} is {value if isinstance(value, float) else f'a {type(value).__name__}'}")

@@ -109,7 +109,10 @@ class NumberMixer(Mixer):
             gap, even = forecast.quantile(0.5) - middle, np.ones(len(_PULLS))
             errors = np.abs(middle + _PULLS * gap - action)
             likelihoods = np.exp(-errors / (errors.mean() or 1))
-            record[name] = reweighed(np.array(self.record.get(name, even)), likelihoods, even, self.share).tolist()
+            row = reweighed(np.array(self.record.get(name, even)), likelihoods, even, self.share)
+            # Scaled so that, like any other row, its sum says how it stands beside the rest.
+            odds = (row @ _PULLS) / (row @ (1 - _PULLS))
+            record[name] = (row / row.sum() * odds * sum(sum(record[other]) for other in self.priors)).tolist()
             middle += self._pull(name) * gap
         return record
 

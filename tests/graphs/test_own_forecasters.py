@@ -112,7 +112,7 @@ async def waits(self, view, event, state):
 FAULTS = {
     "ZeroDivisionError": forecaster(lambda *_: 1 / 0),
     "in round 1: KeyError": forecaster(update=lambda state: state.episode["none"]),
-    "illegal number.*500 is above 100": forecaster(lambda *_: Forecast([500])),
+    "illegal number.*500 is not a number from 1 to 100": forecaster(lambda *_: Forecast([500])),
     "illegal number.*many": forecaster(lambda *_: Forecast(["many"])),
     "'5' is not a number": forecaster(lambda *_: Forecast(["5"])),
     "field 'price' needs a Forecast": forecaster(lambda *_: Forecast.by_field({"price": 3})),

@@ -11,6 +11,7 @@ from som_agents.games.spaces import Space, is_number, show
 from som_agents.llm.continuation import Chances
 from som_agents.opponents.contract import Forecast
 from som_agents.opponents.fields import family_of
+from som_agents.opponents.mixing import chances_of
 from som_agents.opponents.numbers import nearest
 
 _MOST_CHARS, _MOST_DIGITS, _DIGITS_KEPT = 40, 15, 5
@@ -82,9 +83,8 @@ class Words:
 
     def forecast(self, found: Chances) -> Forecast:
         """No option is ruled out, since only the likeliest tokens are read."""
-        options = self.legal["options"]
-        least = _UNREAD * sum(chance for _, chance in found) / len(options)
-        return Forecast(options, [least + sum(p for value, p in found if value == option) for option in options])
+        chances = chances_of(Forecast(*zip(*found, strict=True)), self.legal["options"])
+        return Forecast(self.legal["options"], [chance + _UNREAD / len(chances) for chance in chances])
 
 
 def spelling_of(legal: Space, seen: Sequence[Any]) -> Digits | Words | None:
