@@ -10,7 +10,6 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from typing import Any, Literal, Protocol
 from weakref import WeakValueDictionary
 
@@ -89,23 +88,20 @@ class Continuer:
         is_open = profile.is_unknown_server and hasattr(profile.model, "root_client")
         route = _Completions(chat=profile.bare_model, name=profile.name, **shared) if is_open else None
         self._completions = route and transport_to(route)
-        self._has_answered, self._asking = False, WeakValueDictionary[tuple[int, str], asyncio.Lock]()
+        self._has_answered, self._turns = False, WeakValueDictionary[tuple[int, str], asyncio.Lock]()
         self.is_local = bool(profile.local and hasattr(profile.model, "read"))
 
     async def chances(self, text: str, spelling: Spelling, step: str) -> tuple[Chances, Way]:
         """Values with their chances, and how they were found. A text that is too long raises ContextOverflowError."""
-        step, journal = f"{step}/{zlib.crc32(text.encode()):08X}", current_context().get("journal")
-        # A journal holds each step once, so a table that is asked twice at once waits, and is then replayed.
-        async with self._asking.setdefault((id(journal), step), asyncio.Lock()) if journal else nullcontext():
-            return await self._chances(text, spelling, step)
-
-    async def _chances(self, text: str, spelling: Spelling, step: str) -> tuple[Chances, Way]:
-        form = Record({"answer": spelling.legal})
-        if self.is_local:
-            return await self._from_vocabulary(text, spelling, form, step), "vocabulary"
-        if self._completions and (found := await self._from_completions(text, spelling, form, step)) is not None:
-            return found, "completions"
-        return await self._from_chat(text, form, step)
+        step, form = f"{step}/{zlib.crc32(text.encode()):08X}", Record({"answer": spelling.legal})
+        # A journal holds each step once, so a twin waits and is replayed. A server caches only what it has finished.
+        turn = (id(asyncio.get_running_loop()), text.rpartition("\n")[0] if self._completions else step)
+        async with self._turns.setdefault(turn, asyncio.Lock()):
+            if self.is_local:
+                return await self._from_vocabulary(text, spelling, form, step), "vocabulary"
+            if self._completions and (found := await self._from_completions(text, spelling, form, step)) is not None:
+                return found, "completions"
+            return await self._from_chat(text, form, step)
 
     async def _from_vocabulary(self, text: str, spelling: Spelling, form: Record, step: str) -> Chances:
         model: Any = self._transport.profile.model
@@ -131,7 +127,6 @@ class Continuer:
         transport, journal = self._completions, current_context().get("journal")
 
         async def read(stems: list[str]) -> list[Tokens]:
-            # One after another, so that each finds the table in the server's cache.
             return [json.loads(await send(stem, stem.encode().hex())) for stem in stems]
 
         async def send(stem: str, name: str) -> str:

@@ -211,6 +211,19 @@ def test_a_backtest_stays_within_its_dry_run_and_replays(server, tmp_path, no_re
     assert list(results.predictions().query("agent == 'next-token'").predicted) == [120] * 3
 
 
+def test_a_table_asked_twice_at_once_is_paid_for_once():
+    class Journal(dict):
+        async def reply(self, step, request, send):
+            if step not in self:
+                reply = await send()
+                assert self.setdefault(step, reply) is reply
+            return self[step]
+
+    context = {"journal": (journal := Journal(opened=None))}
+    asyncio.run(next_token(ScriptedModel()).ainvoke({"view": duel([110, 120]), "what_if": [15, 15]}, context=context))
+    assert len(journal) == 1 + 2 * SAMPLES
+
+
 @pytest.fixture(scope="module")
 def tiny():
     return chat_model(TINY_MODEL)

@@ -19,7 +19,8 @@ def remember(view: View, event: Event, state: State) -> None:
     state.episode.setdefault("earlier", rows := state.opponent.get("rows", []))
     ours = next((e["action"] for e in reversed(view.history) if e["player"] == view.seat), None)
     entry = {key: part for key, part in event.items() if key not in ("id", "result")}
-    state.opponent["rows"] = [*rows, entry | {"ours": ours}][-_MOST_REMEMBERED:]
+    # Half go at a time, so that the table's start seldom moves.
+    state.opponent["rows"] = [*rows[len(rows) // _MOST_REMEMBERED * len(rows) // 2 :], entry | {"ours": ours}]
 
 
 def table_of(view: View, opponent: str, field: Field, state: State, room: int) -> list[list[Any]]:
