@@ -29,6 +29,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
 	$(BIN)/python -m benchmarks.scaling $(if $(BASELINE),--baseline $(BASELINE))
 	$(BIN)/python -m benchmarks.int8
+	$(BIN)/python -m benchmarks.next_token
 
 studio: .venv/.studio
 	LANGSMITH_TRACING=false LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=true $(BIN)/langgraph dev $(ARGS)
