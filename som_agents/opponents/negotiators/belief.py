@@ -20,8 +20,9 @@ _COUNTERS = ((0.0, 0.5), (-1.2, 0.25), (1.2, 0.25))
 _SAME_LEVEL = 0.02
 _ON_A_PRICE, _ON_SEVERAL = 4.0, 0.0
 """The log-odds that a stranger haggles as people do. They fall by 1 with each deal, as more is known of its limit."""
-_DOUBT = 0.7
-"""A stranger is this much less likely to accept what lies far below all it has asked for. Each deal halves that."""
+_MARGIN, _DOUBT = 0.03, 0.7
+"""We pick the offers that the sample is most hopeful about. So a stranger is taken to want this margin more, and to be
+this much less likely to accept what lies far below all that it has asked for. Each deal halves both."""
 _KEEPS_ITS_WORD = 0.9
 """The chance that it accepts what is as good as an offer of its own in this deal."""
 
@@ -43,6 +44,7 @@ class Belief:
         answered, tried = counts.get("answered", 0), counts.get("late_offers", 0) - state.episode.get("offered_late", 0)
         self.last_word = (answered + 0.02) / (max(answered, tried) + 0.2)
         self.deals = state.episode.get("number", counts.get("deals", 0) + 1) - 1
+        self._unknown = 0.5**self.deals
         self._theirs = self.scales.positions(talks.theirs)
         refused = self.worth(self.scales.positions(talks.ours[: -1 if talks.awaits_reply else None]))
         self._asked = self.worth(self._theirs).min(1, keepdims=True, initial=np.inf)
@@ -79,10 +81,9 @@ class Belief:
         guess, when, lags = self.guess, self.moment(round), self.guess.trait["lags"]
         by_time = guess.by_time(Moment(np.maximum(1, when.round - self.talks.step * lags), when.horizon, 0))
         credited = conceded if already is conceded else conceded + lags * (already - conceded)
-        accepts = guess.accepts(worth, guess.progress(by_time, credited), when.is_last)
-        accepts *= 1 - np.float32(_DOUBT * 0.5**self.deals * bool(self.talks.theirs)) * np.clip(
-            4 * (self._asked - worth) - 0.4, 0, 1
-        )
+        accepts = guess.accepts(worth - _MARGIN * self._unknown, guess.progress(by_time, credited), when.is_last)
+        if self.talks.theirs and round == self.talks.their_round:
+            accepts *= 1 - np.float32(_DOUBT * self._unknown) * np.clip(4 * (self._asked - worth) - 0.4, 0, 1)
         accepts = np.maximum(accepts, np.float32(_KEEPS_ITS_WORD) * (worth >= self._owed))
         if self.talks.horizon is None:
             # Where it opens each round, our move in its last round gets no reply.

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from som_agents.opponents.negotiators.hypotheses import Hypotheses
 from som_agents.opponents.negotiators.records import Record, hypotheses_of, records_of
 from som_agents.opponents.negotiators.scales import Floats
 
 _EXAMPLES = 3
+_WEIGHT_ERROR, _LIMIT_ERROR = 0.02, 0.04
+"""No hypothesis is quite the opponent, so this standard deviation remains however long its record grows."""
 _FIRM = 0.08
 """It is called firm if its threshold falls by less than this from first to last."""
 
@@ -32,23 +35,29 @@ def profile_of(known: Mapping[str, Any]) -> dict[str, Any]:
         values = np.interp(asked, np.arange(len(shapes)), shapes)
         furthest = scales.each[i].values(asked[[values.argmin()]])[0] if counters else None
         priorities.append(
-            {"issue": name, **_interval(guess.weights[:, i], "weight"), "chance_top": round(top[name], 3)}
+            {
+                "issue": name,
+                **_interval(guess.weights[:, i], "weight", _WEIGHT_ERROR * (len(top) > 1)),
+                "chance_top": round(top[name], 3),
+            }
             | {"wants": ideal[name], "furthest_offered": furthest}
+            | ({"between": [space["min"], space["max"]]} if "min" in (space := record["issues"][name]) else {})
         )
     priorities.sort(key=lambda priority: (-priority["chance_top"], -priority["weight"]))
     priorities[1:] = sorted(priorities[1:], key=lambda priority: -priority["weight"])
     return {
         "top_priority": priorities[0]["issue"],
         "priorities": priorities,
-        "limit": _interval(np.clip(guess.limit[:, 0], 0, 1), "mean"),
+        "limit": _interval(guess.limit[:, 0], "mean", _LIMIT_ERROR),
         "style": _style(guess),
         "evidence": _evidence(record, guess),
     }
 
 
-def _interval(values: Floats, name: str) -> dict[str, float]:
-    low, high = np.quantile(values, [0.1, 0.9]).tolist()
-    mean = float(values.mean())
+def _interval(values: Floats, name: str, error: float) -> dict[str, float]:
+    blurred = values[:, None] + error * ndtri(np.linspace(0.02, 0.98, 25))
+    low, high = np.quantile(np.clip(blurred, 0, 1), [0.1, 0.9]).tolist()
+    mean = float(np.clip(values, 0, 1).mean())
     return {name: round(mean, 3), "low": round(min(low, mean), 3), "high": round(max(high, mean), 3)}
 
 

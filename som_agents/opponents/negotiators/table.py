@@ -13,7 +13,7 @@ from som_agents.core.errors import BadInput
 from som_agents.games.offer import KINDS, Terms
 from som_agents.games.spaces import Space, is_number
 
-_KINDS = (*KINDS, "reject", "talk")
+KINDS_READ = (*KINDS, "reject", "talk")
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,9 @@ class Table:
         if is_number(action) and len(self.issues) == 1:
             action = dict.fromkeys(self.issues, action)
         if action is None or isinstance(action, str):
-            action = {"kind": action} if action in _KINDS else {"kind": "talk", "message": action}
-        if not isinstance(action, Mapping) or (kind := action.get("kind") or "offer") not in _KINDS:
-            raise BadInput(f"{where} is {action!r:.80}. A move is text, or has a kind among {', '.join(_KINDS)}.")
+            action = {"kind": action} if action in KINDS_READ else {"kind": "talk", "message": action}
+        if not isinstance(action, Mapping) or (kind := action.get("kind") or "offer") not in KINDS_READ:
+            raise BadInput(f"{where} is {action!r:.80}. A move is text, or has a kind among {', '.join(KINDS_READ)}.")
         named = {name: value for name, value in action.items() if name not in ("kind", "message") and value is not None}
         for name, value in named.items():
             if name not in self.issues:

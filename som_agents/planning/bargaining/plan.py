@@ -26,8 +26,10 @@ _PATIENCE = 0.998
 """A deal a turn later counts for this much, so that of two equal lines the shorter is taken."""
 _LEARNING = 0.6
 """A fixed line cannot use what counter-offers will reveal. This share of its later value is that of knowing all."""
-_REPEATING = 0.015
+_REPEATING = 0.01
 """An offer that they have refused shows no goodwill and draws nothing new, which costs this share of our best gain."""
+_HASTE = 0.2
+"""A concession cannot be undone if they turn out softer than we thought, so the earliest costs this share more."""
 _CURIOSITY, _EXPLORING, _STAKE = 1.0, 10, 0.4
 """From the second deal to the tenth, settling its priorities is worth our best gain, and may cost this share."""
 
@@ -110,6 +112,8 @@ class Bargaining:
         affordable = values >= (1 - _STAKE) * values.max()
         insight = self._curiosity * self.belief.insight(turns[0].accepts) * offers.gains[0] * affordable
         insight -= _REPEATING * offers.gains[0] * np.array([terms in ours for terms in offers.terms])
+        early = max(0, 1 - 1.5 * self.talks.our_round / self._rounds[-1]) * (not self._retract)
+        insight -= _HASTE * early * (offers.gains[0] - offers.gains)
         values += insight
         if self._haggling:
             accepts, counters = self._haggling.first_answers(self._haggling.levels)
