@@ -33,7 +33,7 @@ def require_new_file(flag: str, path: Path | None, *others: Path | None) -> None
 def show_model(model: LearnedModel, scenario: Scenario | None, as_json: bool) -> None:
     if as_json:
         return print_json(model.report | ({"scenario": asdict(scenario)} if scenario else {}))
-    learned: Any = model.data.get("learned", model.data)
+    learned: Any = model.data
     products, actors = outlooks.products(learned, scenario), list(model.report.get("rules", ()))
     _print(Line(outlooks.answer(learned, product), "bold") for product in products)
     _print([sections.verdict(learned), Line(""), Line(sections.headline(learned)), *sections.accuracy(learned)])
@@ -48,7 +48,7 @@ def show_model(model: LearnedModel, scenario: Scenario | None, as_json: bool) ->
 def show_scenario(model: LearnedModel, scenario: Scenario, as_json: bool, *, only_asked: bool) -> None:
     if as_json:
         return print_json(asdict(scenario))
-    learned: Any = model.data.get("learned", model.data)
+    learned: Any = model.data
     products = outlooks.products(learned, scenario, only_asked=only_asked)
     _print(Line(outlooks.answer(learned, product), "bold") for product in products)
     return _print(part for product in products for part in (Line(""), *outlooks.table(learned, product)))

@@ -1,34 +1,40 @@
 """An opponent model learned from a log, which also forecasts new rows."""
 
+import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from copy import deepcopy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from som_agents.core.errors import BadInput
-from som_agents.graphs.som import rule_graph
-from som_agents.graphs.som.intervention import Explanation
-from som_agents.graphs.som.knowledge import GraphData, RuleSummary
-from som_agents.graphs.som.opponent_model import OpponentModel
+from som_agents.core.text_files import replacing
+from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
 from som_agents.logs import charts
-from som_agents.logs.evaluation import continuing
+from som_agents.logs.continuation import continued, skipped_periods
+from som_agents.logs.language_model import advisers_of, client_of
 from som_agents.logs.log import Log, Needs, read_for
-from som_agents.logs.notices import collecting
+from som_agents.logs.notices import collecting, notice
 from som_agents.logs.numerals import Mark, require_mark
 from som_agents.logs.oversights import check_new_rows
 from som_agents.logs.page import page
-from som_agents.logs.rule_report import by_rule
-from som_agents.logs.scenario import PERIODS, Scenario, relative_change, scenario_of
+from som_agents.logs.scenario import PERIODS, Scenario, scenario_of
 from som_agents.logs.tables import Source
-from som_agents.logs.trait_report import read_trait_rows, with_gaps_noticed
-from som_agents.opponents.learned import equation as equations
-from som_agents.opponents.learned import traits
-from som_agents.opponents.learned.equation import COVERAGE
+from som_agents.logs.trait_report import in_time
+from som_agents.logs.what_if import what_if
+from som_agents.opponents.causal import rule_graph
+from som_agents.opponents.causal.intervention import Explanation
+from som_agents.opponents.causal.knowledge import ACTION, Effect, GraphData, RuleSummary, minimal_graph
+from som_agents.opponents.causal.opponent_model import OpponentModel
+from som_agents.opponents.learned import forecasting, traits
+from som_agents.opponents.learned.features import variable_kinds
+from som_agents.opponents.learned.forecasting import COVERAGE, MOST_PERIODS
 from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.history import Floats, label_key
-from som_agents.opponents.learned.rolling import rolled
+from som_agents.opponents.learned.learned import KEY, checked, learned_in
 from som_agents.opponents.rules import Rule
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
@@ -53,16 +59,34 @@ class LearnedModel(OpponentModel):
     """
 
     def __init__(self, data: Mapping[str, Any], *, source: str = "This opponent model") -> None:
-        super().__init__(data, source=source)
-        if "learned" not in self.data:
-            raise BadInput(f"{source} was not learned from a log. Make one with: som-agents learn")
-        if isinstance(old := self.data["learned"].get("timelines"), dict):
-            self.data["learned"]["timelines"] = [{"actor": actor, **timeline} for actor, timeline in old.items()]
+        self.data = checked(data, source)
+        self.client: ModelClient | None = None
+        """The LLM that `learn` was given. It is not saved."""
+
+    @classmethod
+    def from_memory(cls, memory: Mapping[str, Any]) -> Self:
+        """The model in the memory of an agent that started from one."""
+        return cls(learned_in(memory) or {}, source="This memory")
+
+    def to_memory(self) -> dict[str, Any]:
+        """The memory with which an agent starts from this model."""
+        return {KEY: deepcopy(self.data)}
+
+    def save(self, path: str | Path) -> None:
+        """Write it as JSON, one part to a line. A failure leaves an earlier file as it was."""
+        with replacing(path) as file:
+            parts = (f'"{key}": {json.dumps(part, ensure_ascii=False)}' for key, part in self.data.items())
+            file.write("{\n" + ",\n".join(parts) + "\n}\n")
 
     @property
     def report(self) -> dict[str, Any]:
         """What `som-agents learn --json` prints."""
-        return self.data["learned"]["report"]
+        return dict(self.data["report"])
+
+    @property
+    def players(self) -> list[str]:
+        """The actors that it knows."""
+        return list(dict.fromkeys(row["player"] for row in self.data.get("recent", [])))
 
     def forecast(
         self,
@@ -72,48 +96,75 @@ class LearnedModel(OpponentModel):
         decimal: Mark | None = None,
         date_format: str | None = None,
         encoding: str | None = None,
+        model: str | Model | None = None,
     ) -> "DataFrame":
         """A forecast for each row, from its observations and the earlier rounds. Its own action may be empty.
 
-        A number has an interval from `low` to `high`, and a choice or a trait its `chance` and the `likely` options.
-        Both should hold the share `coverage` of the actions. A DataFrame's index is kept, and the result's
-        `attrs["notices"]` lists the notices.
+        A number has an interval from `low` to `high`, and a choice or a trait its `chance`, the `likely` options and
+        each option's chance. Both should hold the share `coverage` of the actions. A DataFrame's index is kept, and
+        the result's `attrs["notices"]` lists the notices. `model` is the LLM, if one took part in learning.
         """
         from pandas import DataFrame
 
         if not 0.02 <= coverage <= 0.98:
             raise BadInput(f"The coverage must be from 0.02 to 0.98, not {coverage}.")
         require_mark(decimal)
+        columns, trait = (
+            self.data["columns"] | ({"date_format": date_format} if date_format else {}),
+            self.data.get("trait"),
+        )
+        if not trait and "equation" not in self.data:
+            raise BadInput("This model is a prior for negotiations. Give it to an agent: strategist(load=model).")
+        layout = (trait or self.data["equation"])["layout"]
+        needs = (
+            Needs(traits.trait_kinds(trait), False)
+            if trait
+            else Needs(variable_kinds(layout), not layout["options"], optional=layout["texts"])
+        )
         with collecting() as notices:
-            log, found = (self._beliefs if "trait" in self.data["learned"] else self._actions)(rows, coverage, decimal)
-        columns = self.data["learned"]["columns"]
+            log = read_for(rows, columns, needs, decimal=decimal, actions=False, encoding=encoding)
+            check_new_rows(log, log.spellings if trait else [*self.players, *layout.get("aliases", {})])
+            if trait:
+                chances, so_far = traits.beliefs(trait, in_time(log))
+                found = _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}
+            else:
+                found = self._actions(log, coverage, client_of(model) or self.client)
         named = (columns["episode"], columns["round"], columns["actor"], columns["action"])
         index = rows.index[list(log.table.rows)] if isinstance(rows, DataFrame) else log.table.rows
         table = DataFrame({name: log.table.columns[name] for name in named if name} | found).set_axis(index)
         table.attrs["notices"] = notices
         return table
 
-    def _actions(self, rows: Source, coverage: float, decimal: Mark | None) -> tuple[Log, dict[str, Any]]:
-        learned = self.data["learned"]
-        equation, recent = learned["equation"], learned.get("recent", [])
-        log = read_like(rows, learned["columns"], equation["layout"], decimal=decimal, actions=False)
-        past = equations.moves_for(equation["layout"], recent)
-        moves = continuing(past, log.moves, rounds=equation["layout"]["rounds"])
-        new = len(past) + np.arange(len(log.moves))
-        found = rolled(equation, moves, new)
-        check_new_rows(log, [row["player"] for row in recent])
-        if options := equation["layout"]["options"]:
-            table = _choices(options, found.value, coverage)
-        else:
-            low, high = equations.interval(equation, found, moves, new, coverage)
-            table = {"forecast": found.value, "low": low, "high": high}
-        return log, table | {"history": found.history.astype(int)}
-
-    def _beliefs(self, rows: Source, coverage: float, decimal: Mark | None) -> tuple[Log, dict[str, Any]]:
-        trait, columns = self.data["learned"]["trait"], self.data["learned"]["columns"]
-        log = read_trait_rows(rows, columns, trait, decimal, labelled=False)
-        chances, so_far = traits.beliefs(trait, with_gaps_noticed(log, columns, trait))
-        return log, _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}
+    def _actions(self, log: Log, coverage: float, client: ModelClient | None) -> dict[str, Any]:
+        equation, layout = self.data["equation"], self.data["equation"]["layout"]
+        moves, rows = continued(forecasting.moves_for(layout, self.data.get("recent", [])), log, layout)
+        skipped = skipped_periods(moves, rows, log.columns, layout)
+        moves, rows = moves + skipped, np.append(rows, len(moves) + np.arange(len(skipped)))
+        if (too_far := forecasting.periods_ahead(forecasting.lookback_for(layout, moves), rows) > MOST_PERIODS).any():
+            raise log.table.fault(
+                int(too_far.argmax()),
+                f"it is over {MOST_PERIODS} periods after the last action, which is as far as forecasts roll.",
+            )
+        if equation["advisers"] and not client:
+            notice("This model was learned with an LLM. Without one, its other members share that weight.")
+        found = forecasting.rolled(equation, moves, rows, forecasting.central(coverage), advisers_of(client, layout))
+        value, (low, high), history = (
+            found.value[: len(log.moves)],
+            found.quantiles[: len(log.moves)].T,
+            found.history[: len(log.moves)],
+        )
+        if (
+            not log.columns["episode"]
+            and (is_cut_off := (history == 0) & np.isin(log.moves.player, moves.player[: rows.min()])).any()
+        ):
+            where = log.table.place(np.flatnonzero(is_cut_off))
+            notice(f"{where}: the rounds do not go on from the log's last, so they count as a new episode.")
+        table = (
+            _choices(layout["options"], value, coverage)
+            if layout["options"]
+            else {"forecast": value[:, 0], "low": low, "high": high}
+        )
+        return table | {"history": history.astype(int)}
 
     def explain(
         self,
@@ -128,13 +179,14 @@ class LearnedModel(OpponentModel):
 
         For a change that lasts, such as "-10%", and for reactions that come later, use `scenario`.
         """
-        if "trait" in self.data["learned"]:
-            raise BadInput("This model infers a trait. Its `forecast` gives the belief after each row.")
-        if any(relative_change(value) is not None for value in (set or {}).values()):
-            raise BadInput("A change in percent lasts, so it is a scenario. Use: model.scenario(set, periods=4)")
-        for name in {*map(name_key, set or {})} & {*self.report.get("constant", ())}:
-            raise BadInput(f"The log cannot answer, as {name} never varied in it.")
-        return by_rule(self.data, super().explain(model, player=player, set=set, m=m, embedder=embedder))
+        if "equation" not in self.data:
+            raise BadInput("This model predicts no action. For a trait, `forecast` gives the belief after each row.")
+        hidden = self.data["som"]["graph"]["hidden"] if "som" in self.data else {}
+        if {*map(name_key, set or {})} & {*map(name_key, hidden)}:
+            if model is None:
+                raise BadInput("The equation does not read hidden variables, so explaining this needs a model.")
+            return OpponentModel(self.data["som"]).explain(model, player=player, set=set, m=m, embedder=embedder)
+        return what_if(self.data, self._named(player), set or {})
 
     def scenario(
         self,
@@ -149,49 +201,46 @@ class LearnedModel(OpponentModel):
         `set` gives observations or actors a value, or a change such as "-10%". With none, this is the baseline.
         The episode is by default the latest, or the `player`'s latest.
         """
-        return scenario_of(self.data["learned"], set or {}, periods, player, episode)
+        return scenario_of(self.data, set or {}, periods, player, episode)
 
     def rules(self, player: str | None = None) -> list[RuleSummary]:
         """The rule of this actor, or of each that has one, with its evidence and its parts."""
-        learned = self.data["learned"]
-        found = {
-            a: rule
-            for a, rule in learned.get("rules", {}).items()
-            if player is None or label_key(a) == label_key(player)
-        }
-        summaries = [
-            rule_graph.summary(Rule.from_json(rule), learned["columns"]["action"], a) for a, rule in found.items()
-        ]
-        return summaries or super().rules(player)
+        rules, action = self.data.get("rules", {}), self.data["columns"]["action"]
+        actors = [actor for actor in rules if player is None or label_key(actor) == label_key(self._named(player))]
+        return [rule_graph.summary(Rule.from_json(rules[actor]), action, actor) for actor in actors]
 
     def _graph(self, player: str | None) -> GraphData:
-        """One actor is drawn by its rule, if it has one."""
-        has_rule = player is not None and label_key(player) in map(label_key, self.data["learned"].get("rules", {}))
-        return rule_graph.joined(self.rules(player), ()) if has_rule else super()._graph(player)
+        """One actor is drawn by its rule, if it has one. Otherwise each input has an edge with its importance."""
+        if player is not None and (rules := self.rules(player)):
+            return rule_graph.joined(rules, ())
+        effects, rows = self.report.get("effects", {}), self.report["test"].get("all_rows", 0)
+        graph = minimal_graph([*(traits.trait_kinds(self.data["trait"]) if "trait" in self.data else effects)])
+        graph["effects"] = [
+            Effect(parent=node, child=ACTION, effect=effect, rows=rows) for node, effect in effects.items()
+        ]
+        if "som" in self.data:
+            theirs = OpponentModel(self.data["som"]).data["graph"]
+            edges = [edge for edge in theirs["edges"] if theirs["hidden"].keys() & edge]
+            graph["observations"] += sorted(
+                {parent for parent, _ in edges} - {*graph["observations"], *theirs["hidden"]}
+            )
+            graph |= {"hidden": theirs["hidden"], "edges": graph["edges"] + edges}
+            graph["effects"] += [each for each in theirs.get("effects", []) if [each["parent"], each["child"]] in edges]
+        return graph
 
     def plot(self, player: str | None = None, scenario: Scenario | None = None) -> "Figure":
         """The report's chart of an actor's history and forecast, or of a trait's error by row, as matplotlib's."""
-        return charts.figure_of(self.data["learned"], player, scenario)
+        return charts.figure_of(self.data, player, scenario)
 
     def to_html(self, scenario: Scenario | None = None) -> str:
         """The page that `som-agents learn --report` writes. It needs no network and no script."""
-        return page(self.data["learned"], scenario)
-
-
-def read_like(source: Source, columns: Any, layout: Any, *, decimal: Mark | None, actions: bool) -> Log:
-    needs = Needs(equations.variable_kinds(layout), not layout["options"], optional=layout.get("texts", ()))
-    return read_for(source, columns, needs, decimal=decimal, actions=actions)
+        return page(self.data, scenario)
 
 
 def _choices(options: list[str], chances: Floats, coverage: float) -> dict[str, Any]:
-    return {
-        "forecast": np.array(options, dtype=object)[chances.argmax(axis=1)],
-        "chance": chances.max(axis=1).round(4),
-        "likely": [_likely(options, row, coverage) for row in chances],
-    }
-
-
-def _likely(options: list[str], chances: Floats, coverage: float) -> list[str]:
-    """The fewest options whose chances add up to the coverage."""
-    order = np.argsort(-chances, kind="stable")
-    return [options[index] for index in order[: np.searchsorted(chances[order].cumsum(), coverage) + 1]]
+    """The likely options are the fewest whose chances add up to the coverage."""
+    names, order = np.array(options, dtype=object), np.argsort(-chances, axis=1, kind="stable")
+    counts = (np.take_along_axis(chances, order, axis=1).cumsum(axis=1) < coverage).sum(axis=1) + 1
+    likely = [names[row[:count]].tolist() for row, count in zip(order, counts, strict=True)]
+    each = {f"chance of {option}": column.round(4) for option, column in zip(options, chances.T, strict=True)}
+    return {"forecast": names[order[:, 0]], "chance": chances.max(axis=1).round(4), "likely": likely} | each

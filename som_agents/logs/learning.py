@@ -1,30 +1,31 @@
-"""Learns an opponent model from a log, and measures it on later data that it has not seen."""
+"""Learns an opponent model from a log, and measures it on later rows that it has not seen."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 from langchain_core.language_models import BaseChatModel
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.graphs.som.storage import SavedModel
 from som_agents.llm import ModelClient
 from som_agents.logs import evaluation, oversights
-from som_agents.logs.hidden_variables import with_hidden_variables
-from som_agents.logs.learned_model import LearnedModel, read_like
-from som_agents.logs.log import Kind, Log, columns_named, read_log, report_gaps
+from som_agents.logs.continuation import continued, in_order, recent_rows
+from som_agents.logs.language_model import advisers_of, client_of, with_hidden_variables
+from som_agents.logs.learned_model import LearnedModel
+from som_agents.logs.log import Kind, Log, Needs, columns_named, read_for, read_log, report_gaps
 from som_agents.logs.notices import collecting
 from som_agents.logs.numerals import Mark, require_mark
-from som_agents.logs.rule_report import rules_for_report
-from som_agents.logs.summary import knowledge_of, saved_model
 from som_agents.logs.tables import Source
+from som_agents.logs.timelines import timelines
 from som_agents.logs.trait_report import learn_trait
-from som_agents.opponents.learned import fitting, training
-from som_agents.opponents.learned.equation import variable_kinds
-from som_agents.opponents.learned.format import Layout, name_key
-from som_agents.opponents.learned.history import Indices, is_filled, is_numeric
-from som_agents.opponents.learned.learned import Columns
+from som_agents.opponents.learned import forecasting, training
+from som_agents.opponents.learned.features import table_of, variable_kinds
+from som_agents.opponents.learned.format import name_key
+from som_agents.opponents.learned.history import Lookback, is_filled, is_numeric
+from som_agents.opponents.learned.layout import layout_of
+from som_agents.opponents.learned.learned import stamped
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 FEWEST_ROWS, MOST_OPTIONS = 8, 50
@@ -61,11 +62,16 @@ def learn(
         episode: The column of the game or session. By default the log is one episode.
         round: The column of the period: a number or a date. By default the rows are in order.
         test: Another log, on which to score.
-        model: An LLM, with which SOM adds named hidden variables. Without one, none is loaded or called.
-        ignore: Columns that are known only after the action.
+        model: An LLM, whose `NextToken` forecasts join the ensemble and which names hidden variables.
+            Without one, none is loaded or called.
+        ignore: Columns to leave out.
         kind: "number" or "choice". By default it is what the action's column looks like.
         decimal: "." or ",", where the log's 1,234 could be either.
         embedder: The name of a sentence embedder, which reads free text beside its words.
+        after: Columns that are known only after the action, so that only their earlier values are read.
+        before: Columns that give the action away, and yet are really known before it.
+        date_format: How the dates are written, such as "%d/%m/%Y", where the log could be read in two ways.
+        encoding: The file's encoding, such as "cp1250". By default it is detected.
 
     Example:
         >>> log = [{"who": "Ann", "cost": cost, "bid": 2 * cost} for cost in (5, 9, 4, 7, 3, 8, 6, 2, 9, 5)]
@@ -82,102 +88,104 @@ def learn(
         raise BadInput("Give the embedder by its name, which the model saves, such as " + repr(DEFAULT_EMBEDDER))
     require_mark(decimal)
     client, columns = (
-        _client(model),
-        columns_named(actor, action or trait or "", episode, round, (), before, date_format),
+        client_of(model),
+        columns_named(actor, action or trait or "", episode, round, after, before, date_format),
     )
-    ignore = [*([ignore] if isinstance(ignore, str) else ignore), *after]
     ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
     with collecting() as notices:
         read = read_log(
             log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal, encoding=encoding
         )
-        columns = read.columns
-        if trait is not None:
-            saved = saved_model(learn_trait(read, columns, test, embedder, decimal))
-        else:
-            saved, design = _learn_action(read, columns, test, embedder, decimal)
-    saved["learned"]["report"]["notices"] = notices
-    return LearnedModel(with_hidden_variables(client, saved, read, design) if client else saved)
+        read_test = (
+            None
+            if test is None
+            else partial(read_for, test, read.columns, decimal=decimal, encoding=encoding, actions=True)
+        )
+        learned = stamped(
+            learn_trait(read, read_test, embedder) if trait else _learn_action(read, read_test, embedder, client)
+        )
+    learned["report"]["notices"] = notices
+    found = LearnedModel(with_hidden_variables(client, learned) if client else learned)
+    found.client = client
+    return found
 
 
 def _learn_action(
-    log: Log, columns: Columns, test: Source | None, embedder: str | None, decimal: Mark | None
-) -> tuple[SavedModel, fitting.Design]:
-    action, moves, rows = columns["action"], log.moves, log.in_order()
-    report_gaps(log, action)
+    log: Log, read_test: Callable[[Needs], Log] | None, embedder: str | None, client: ModelClient | None
+) -> dict[str, Any]:
+    columns, order, options = log.columns, in_order(log), _options(log)
+    lookback = Lookback(log.moves[order], calendar=columns.get("calendar", False))
+    moves, rows = lookback.moves, np.flatnonzero(lookback.moves.acted)
+    report_gaps(log, columns["action"])
     if len(rows) < FEWEST_ROWS:
-        raise BadInput(f"{log.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
-    oversights.warn_of_a_fixed_action(log, action)
-    if test is None:
-        train, held, held_out = evaluation.split(moves, rows, rounds=columns["round"] is not None)
-        if len(train) < fitting.FEWEST_ROWS // 2:
-            raise BadInput(f"{log.table.name} has only {len(train)} rows to learn from before {held_out}.")
-        trained = training.train(moves, train, _layout(log, train, columns), embedder)
-    else:
-        # A bad test log is refused before the work, though only the work shows which texts are read.
-        read_like(test, columns, _layout(log, rows, columns), decimal=decimal, actions=True)
-        train, trained = rows, training.train(moves, rows, _layout(log, rows, columns), embedder)
-        later = read_like(test, columns, trained.equation["layout"], decimal=decimal, actions=True)
-        report_gaps(later, action)
-        if not later.moves.acted.any():
-            raise BadInput(f"{later.table.name} has no row with a {action} to test on.")
-        oversights.warn_of_test_rows_seen(log, later)
-        moves = evaluation.continuing(moves, later.moves, rounds=columns["round"] is not None)
-        held, held_out = len(log.moves) + later.in_order(), "the test log"
-    found = evaluation.evaluate(trained.equation, moves, held)
-    if test is None:
-        # Now that it has been scored, the same design may learn from the latest rows too.
-        trained = training.retrain(trained, moves, rows, _layout(log, rows, columns), embedder)
-    report = _report(log, trained, len(train)) | {"test": {"held_out": held_out, **found.scores}}
-    report["rules"] = rules_for_report(log, trained, found.by_actor)
-    return knowledge_of(log, columns, trained, report, found.forecasts), trained.design
-
-
-def _client(model: str | BaseChatModel | ModelClient | None) -> ModelClient | None:
-    if isinstance(model, str):
-        from som_agents.core.validation import validate
-        from som_agents.llm.factory import build_model
-        from som_agents.llm.settings import ModelSettings
-
-        model = build_model(validate(ModelSettings, {"model": model}))
-    return None if model is None else ModelClient.to(model)
-
-
-def _layout(log: Log, rows: Indices, columns: Columns) -> Layout:
-    options = None
-    if not is_numeric(log.moves.action):
-        counts = Counter(log.moves.action[rows].tolist())
-        if len(counts) > MOST_OPTIONS:
-            raise BadInput(
-                f"{log.table.name}: {columns['action']} has {len(counts):,} different values, such as "
-                f"{log.option_spellings[next(iter(counts))][:40]!r}. An action is a number, or a choice of at most "
-                f"{MOST_OPTIONS} options."
-            )
-        options = [log.option_spellings[key] for key in sorted(counts, key=lambda key: (-counts[key], key))]
-    layout = training.log_layout(
-        log.moves, rows, columns["action"], options=options, rounds=columns["round"] is not None
+        raise BadInput(
+            f"{log.table.name} has {len(rows)} rows with a {columns['action']}, and {FEWEST_ROWS} are needed."
+        )
+    oversights.warn_of_a_fixed_action(log, columns["action"])
+    done, unit = training.progress(
+        lookback, rows, calendar=columns.get("calendar", False), rounds=bool(columns["round"])
     )
-    return {**layout, "aliases": log.aliases} if log.aliases else layout
-
-
-def _report(log: Log, trained: training.Trained, trained_on: int) -> dict[str, Any]:
-    layout, design, acted = trained.equation["layout"], trained.design, log.moves.acted
-    used = variable_kinds(layout)
-    effects = {
-        node: effect for node, effect in design.effects.items() if node in used or node not in log.moves.variables
+    is_held = (done > 1 - evaluation.SHARE_HELD_OUT + 1e-9) & (read_test is None)
+    train, held, held_out = rows[~is_held], rows[is_held], f"the last fifth of {unit}"
+    if len(train) < training.FEWEST_ROWS:
+        raise BadInput(f"{log.table.name} has only {len(train)} rows to learn from before {held_out}.")
+    layout = layout_of(lookback, train, columns, options)
+    layout, phrases = training.with_texts(lookback, train, {**layout, "aliases": log.aliases}, embedder)
+    scored, advisers = lookback, advisers_of(client, layout)
+    if read_test:
+        later = read_test(Needs(variable_kinds(layout), not options, optional=layout["texts"]))
+        report_gaps(later, columns["action"])
+        if not later.moves.acted.any():
+            raise BadInput(f"{later.table.name} has no row with a {columns['action']} to test on.")
+        oversights.warn_of_test_rows_seen(log, later)
+        both, held = continued(moves, later, layout)
+        scored, held, held_out = forecasting.lookback_for(layout, both), np.sort(held[both.acted[held]]), "the test log"
+    trained = training.train(lookback, train, layout, advisers)
+    equation, table = trained.equation, table_of(scored, held, layout)
+    found = forecasting.estimates(equation, scored.moves, held, forecasting.central(forecasting.COVERAGE), advisers)
+    weights = dict(zip(forecasting.member_names(equation), found.weights.mean(axis=0).round(3).tolist(), strict=True))
+    used, players = variable_kinds(layout), len({*moves.player[rows]})
+    report = {
+        "rows": len(rows),
+        "players": players,
+        "episodes": len({*moves.episode[rows]}),
+        "kind": "choice" if options else "number",
+        "test": {"held_out": held_out, **evaluation.scores(trained, scored, held, found)},
+        "validation": {"trained_on": len(train), "rows": trained.rows, "error": trained.error},
+        "members": {name: weight for name, weight in Counter(weights).most_common() if weight >= 0.01},
+        "effects": training.importances(equation, table, found),
+        "rules": evaluation.rules_for_report(log, trained, table, found),
+        "types": evaluation.rule_types(trained, players),
+        "phrases": phrases,
+        "unused": [name for name in moves.variables if name not in used],
+        "constant": [name for name, column in moves.variables.items() if len({*column[is_filled(column)]}) < 2],
     }
-    effects |= {name: 0.0 for name in used if name not in effects}
+    shown = (
+        np.array(options)[found.value.argmax(axis=1), None] if options else np.hstack([found.value, found.quantiles])
+    )
+    if not read_test:
+        # Now that they have been scored, the members and their weights may learn from the latest rows too.
+        equation = training.refitted(equation | {"record": found.record}, trained.recipes, lookback, rows)
     return {
-        "rows": int(acted.sum()),
-        "players": len(set(log.moves.player[acted])),
-        "episodes": len(set(log.moves.episode[acted])),
-        "kind": "choice" if layout["options"] else "number",
-        "validation": {"trained_on": trained_on, "rows": len(design.rows), "error": float(np.mean(design.errors))},
-        "members": {str(recipe): weight for recipe, weight in design.weights.items()},
-        "effects": {node: round(effect, 3) + 0 for node, effect in sorted(effects.items(), key=lambda e: -e[1])},
-        "phrases": trained.readable.phrases,
-        "unused": [name for name in log.moves.variables if name not in used],
-        "constant": [
-            name for name, column in log.moves.variables.items() if len(set(column[acted & is_filled(column)])) < 2
-        ],
+        "columns": columns,
+        "report": report,
+        "equation": equation,
+        "rules": {log.spellings[player]: rule.to_json() for player, rule in trained.rules.items()},
+        "timelines": timelines(log, {} if read_test else dict(zip(order[held].tolist(), shown.tolist(), strict=True))),
+        "recent": recent_rows(log, lookback, layout),
     }
+
+
+def _options(log: Log) -> list[str] | None:
+    """Those of a choice, the most common first."""
+    if is_numeric(log.moves.action):
+        return None
+    counts = Counter(log.moves.action[log.moves.acted].tolist())
+    options = [log.option_spellings[key] for key in sorted(counts, key=lambda key: (-counts[key], key))]
+    if len(options) > MOST_OPTIONS:
+        raise BadInput(
+            f"{log.table.name}: {log.columns['action']} has {len(options):,} different values, such as "
+            f"{options[0][:40]!r}. An action is a number, or a choice of at most {MOST_OPTIONS} options."
+        )
+    # A choice needs two options, and an actor that has always done one thing may yet do another.
+    return options if len(options) > 1 else [*options, "(something else)"]

@@ -3,9 +3,6 @@ import pandas as pd
 import pytest
 
 from som_agents import backtest, learn
-from som_agents.opponents.learned.equation import moves_for
-from som_agents.opponents.learned.history import Lookback
-from som_agents.opponents.learned.running_patterns import pattern_inputs
 from tests.support.logs import COLUMNS, people_playing
 
 pytestmark = pytest.mark.heavy
@@ -31,20 +28,14 @@ def test_it_reads_a_kind_of_player_that_it_has_not_seen(model):
     assert (model.forecast(log).forecast == log.bid)[35:].mean() > 0.9
 
 
-def test_no_pattern_reads_its_own_round_or_a_later_one():
-    layout = {"numbers": [], "labels": {}, "players": [], "options": OPTIONS, "rounds": True}
-    log, rng = people_playing(2, 12), np.random.default_rng(0)
-    changed = log.assign(bid=log.bid.where(log["round"] < 7, rng.choice(OPTIONS, len(log))))
-
-    def inputs(table):
-        rows = [
-            {"episode": g, "round": r, "player": p, "action": a, "variables": {}} for g, r, p, a in table.to_numpy()
-        ]
-        found = pattern_inputs(Lookback(moves_for(layout, rows)), np.arange(len(rows)), layout)
-        return np.stack([values for _, _, values in found], axis=1)
-
-    same = np.isclose(inputs(log), inputs(changed), atol=1e-6).all(axis=(1, 2))
+def test_no_chance_reads_its_own_round_or_a_later_one(model):
+    log = people_playing(1, 12, seed=2).assign(game=99)
+    changed = log.assign(bid=log.bid.where(log["round"] < 7, np.random.default_rng(0).choice(OPTIONS, len(log))))
+    before, after = (model.forecast(rows).filter(like="chance of") for rows in (log, changed))
+    same = (before == after).all(axis=1)
     assert same[log["round"] <= 7].all() and not same[log["round"] > 8].any()
+    assert before.sum(axis=1).tolist() == pytest.approx([1] * len(log), abs=1e-3)
+    assert 0.5 < model.report["test"]["log_loss"] < np.log(3)
 
 
 def test_chances_fade_as_choices_roll_forward(model):

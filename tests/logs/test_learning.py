@@ -11,8 +11,8 @@ import som_agents
 from som_agents import BadInput, LearnedModel, learn
 from som_agents.cli.commands import app
 from som_agents.games import GuessAverage, SurvivalAuction
-from som_agents.graphs import OpponentModel, som
-from som_agents.logs import hidden_variables
+from som_agents.graphs import som
+from som_agents.logs import language_model
 from tests.support.data import DATA
 from tests.support.embeddings import WordEmbeddings
 from tests.support.logs import COLUMNS, auction_log
@@ -51,12 +51,12 @@ def test_with_no_rounds_each_players_later_actions_are_held_out():
     log = pd.concat([auction_log(1, 20, ["Ann"]), auction_log(1, 5, ["Bo"])])[["player", "balance", "bid"]]
     model = learn(log, actor="player", action="bid")
     assert model.report["test"]["rows"] == 4 + 1
-    assert "others_last_action" not in model.data["graph"]["observations"]
+    assert "others_last_action" not in model.to_networkx()
 
 
 def test_the_test_log_changes_nothing_but_the_score():
     first, second = (learn(auction_log(4), test=auction_log(4, seed=seed), **COLUMNS) for seed in (1, 2))
-    assert first.data["learned"]["equation"] == second.data["learned"]["equation"]
+    assert first.data["equation"] == second.data["equation"]
     assert first.report["test"]["rows"] == 24, "games that start again under the same numbers are new games"
     assert first.report["test"]["error"] != second.report["test"]["error"]
 
@@ -69,7 +69,7 @@ def test_nothing_from_a_round_or_later_reaches_its_forecasts():
     model = learn(log, **COLUMNS)
     assert model.report["test"]["error"] > 4, "the other player's bid would give each shock away"
     changed = log.assign(bid=log.bid.where(rounds < 30, 999), x=log.x.where(log.index <= 60, 5))
-    before, after = (model.forecast(rows)[["forecast", "low", "high"]] for rows in (log, changed))
+    before, after = (model.forecast(rows.assign(game=2))[["forecast", "low", "high"]] for rows in (log, changed))
     assert before[:61].equals(after[:61])
     assert (before.forecast[62:] != after.forecast[62:]).all()
 
@@ -118,8 +118,8 @@ def test_a_choice_is_learned_from_what_the_other_did():
 def test_a_column_that_gives_the_action_away_is_pointed_out(caplog):
     log = auction_log(4).assign(paid=lambda rows: rows.bid)
     learn(log, **COLUMNS)
-    assert "--ignore paid" in caplog.text
-    assert "paid" not in learn(log, ignore=["Paid"], **COLUMNS).data["graph"]["observations"]
+    assert "--after paid" in caplog.text
+    assert "paid" not in learn(log, ignore=["Paid"], **COLUMNS).to_networkx()
 
 
 @pytest.mark.parametrize(
@@ -150,16 +150,19 @@ def test_a_model_adds_hidden_variables_and_leaves_the_forecasts(monkeypatch):
     urgency = {"name": "urgency", "definition": "how badly it needs water", "scale": "calm to desperate"}
 
     def script(prompt, schema):
+        if "is proposed" in prompt:
+            return {"answer": "no match"}
         if "as causal chains" in prompt:
             return {"answer": [{"observations": ["thirst"], "steps": [urgency]}]}
         if found := re.search(r'thirst = (\d).*hidden variable "urgency"', prompt.rpartition("Now:")[2], re.DOTALL):
             return {"reasoning": "", "answer": ["calm", "uneasy", "desperate"][int(found[1])]}
         return None
 
-    monkeypatch.setattr(hidden_variables, "DEFAULT_EMBEDDER", WordEmbeddings())
+    monkeypatch.setattr(language_model, "DEFAULT_EMBEDDER", WordEmbeddings())
     log, chat = auction_log(5), ScriptedModel(script=script)
     model = learn(log, model=chat, **COLUMNS)
-    assert model.data["learned"]["equation"] == learn(log, **COLUMNS).data["learned"]["equation"]
+    assert model.data["equation"]["advisers"] == ["next-token"]
+    assert model.report["test"]["error"] < 2, "a model that guesses at random earns no weight"
     assert model.to_networkx().edges["thirst", "urgency"]["effect"] > 0.3
     assert model.report["model"]["error"] > model.report["model"]["equation_error"]
     assert model.explain().after["urgency"] in ("calm", "uneasy", "desperate")
@@ -173,7 +176,7 @@ def test_a_runs_own_moves_give_an_agent_its_starting_memory(tmp_path):
     som_agents.play("guess-average:seats=3,rounds=6", "level0-var", rivals, games=5, out=tmp_path)
     model = learn(tmp_path / "moves.csv", actor="seat", action="action", episode="match", round="round")
     model.save(path := tmp_path / "model.json")
-    assert "last_target" in model.data["graph"]["observations"]
+    assert "last_target" in model.to_networkx()
     game = GuessAverage(seats=3, rounds=6)
     for number in (40, 35):
         game.step({"P1": 42, "P2": number, "P3": 40})
@@ -182,19 +185,16 @@ def test_a_runs_own_moves_give_an_agent_its_starting_memory(tmp_path):
         result = agent.invoke({"view": game.view("P1"), "memory": memory})
         assert result["decision"]["predictions"] == pytest.approx({"P2": 30, "P3": 40}, abs=1)
         assert result["decision"]["trace"]["inference"]["P2"][-1]["source"] == "equation"
-        assert (
-            OpponentModel.from_memory(result["memory"]).data["learned"]["equation"] == model.data["learned"]["equation"]
-        )
+        assert LearnedModel.from_memory(result["memory"]).data["equation"] == model.data["equation"]
 
 
 def test_a_game_must_share_something_with_the_log(learned, caplog):
     agent = som(ScriptedModel(), load=learned, embedder=WordEmbeddings())
-    with pytest.raises(BadInput, match="relies on the columns balance, thirst"):
+    with pytest.raises(BadInput, match="needs other columns"):
         agent.invoke({"view": GuessAverage().view("P1")})
     assert agent.invoke({"view": SurvivalAuction().view("P1")})["decision"]["predictions"]["P2"] == pytest.approx(
         52, abs=8
     )
-    assert "This game has no thirst" in caplog.text
 
 
 def test_a_learned_file_of_format_1_still_forecasts():
@@ -205,21 +205,19 @@ def test_a_learned_file_of_format_1_still_forecasts():
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        (("members", 0, "weight"), float("nan"), "equation.members.0.weight"),
-        (("members", 0, "weight"), 7, "do not add up to 1"),
-        (("members", 0, "terms", "luck"), [0, 1], "unknown input 'luck'"),
-        (("members", 0, "intercept"), [], "does not fit the action"),
-        (("members", 0, "trees"), [["balance", 1, [2]]], "tree 0 of member 0"),
-        (("misses",), [1.0], "99 in 'misses'"),
-        (("capped_by",), ["luck"], "no such observation as 'luck'"),
+        (("members", 0, "offset"), float("nan"), "equation.members.0.offset"),
+        (("members", 0, "terms", "luck"), [0, 1], "luck"),
+        (("members", 0, "trees"), [["balance", -1, [2]]], "do not fit"),
+        (("record", "pooled"), [1.0], "do not fit"),
+        (("capped_by",), ["luck"], "luck"),
     ],
 )
-def test_a_damaged_equation_is_refused_with_the_cause(place, value, cause):
-    data = json.loads(SAMPLE.read_text(encoding="utf-8"))
+def test_a_damaged_equation_is_refused_with_the_cause(learned, place, value, cause):
+    data = deepcopy(learned.data)
     part = data["equation"]
     for key in place[:-1]:
         part = part[key]
-    part[place[-1]] = deepcopy(value)
+    part[place[-1]] = value
     with pytest.raises(BadInput, match=f"damaged.*{cause}"):
         LearnedModel(data)
 

@@ -125,9 +125,10 @@ def test_a_bad_scenario_is_refused(model, arguments, cause):
         model.scenario(**arguments)
 
 
-def test_a_model_of_the_first_release_has_no_scenarios():
-    with pytest.raises(BadInput, match="Learn it again"):
-        LearnedModel.load(DATA / "learned-model-v1.json").scenario({"balance": "-10%"})
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_an_earlier_release_answers_scenarios(version):
+    found = LearnedModel.load(DATA / f"learned-model-v{version}.json").scenario({"balance": "-10%"}).actors["Ann"]
+    assert found.change[0] == pytest.approx(0.4 * -18, abs=0.3)
 
 
 def test_the_command_gives_the_same_figures_as_python(model, tmp_path):

@@ -31,7 +31,7 @@ def test_notes_do_the_work_of_the_column_that_they_announce():
     model = learn(with_notes(log), **MARKET)
     assert model.report["test"]["error"] < 0.12, "the noise alone has a mean size of 0.08"
     phrases = {found["phrase"]: found["effect"] for found in model.report["phrases"]}
-    assert phrases == pytest.approx({note.lower(): -1.4 for note in SALE}, abs=0.2)
+    assert phrases == pytest.approx({"discount": -1.4, "posters": -1.4}, abs=0.2)
     row = {"week": 71, "shop": "B", "our_price": 10, "cost": 6}
     quiet, sale = model.forecast([row]), model.forecast([row | {"notes": "A BIG DISCOUNT in the leaflet with it"}])
     assert quiet.forecast[0] == pytest.approx(10, abs=0.15), "no note is an ordinary week"

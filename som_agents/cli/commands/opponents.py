@@ -43,7 +43,7 @@ def explain(
         fixed, opponents = learning.settings_in(set_), OpponentModel.load(file)
         learning.require_new_file("--report", report, file)
         is_lasting = periods is not None or any(relative_change(value) is not None for value in fixed.values())
-        if "learned" in opponents.data or report or episode or periods is not None:
+        if not isinstance(opponents, LearnedModel) and (report or episode or periods is not None):
             opponents = LearnedModel(opponents.data, source=str(file))
         if isinstance(opponents, LearnedModel) and not (is_lasting or fixed) and _has_no_action(opponents.report):
             learning.show_model(opponents, None, as_json)

@@ -1,223 +1,206 @@
-"""Each actor's rule, and how precisely the log can show its reaction to each input."""
+"""Each actor's readable rule: a sparse line or what the rule search finds, or else a rule that many actors share."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from som_agents.games.formula import Formula
-from som_agents.opponents.learned.equation import rounded
-from som_agents.opponents.learned.format import Layout, Reaction, Response
-from som_agents.opponents.learned.history import (
-    Column,
-    Floats,
-    Indices,
-    Lookback,
-    codes,
-    is_filled,
-    is_numeric,
-)
-from som_agents.opponents.learned.lag_regression import LinearFit, fit_lags
-from som_agents.opponents.learned.named_inputs import (
-    LAGS,
-    MOST_NAMED_PLAYERS,
-    Origin,
-    column_of,
-    for_formulas,
-    named_inputs,
-    origins,
-)
+from som_agents.opponents.learned import regression
+from som_agents.opponents.learned.features import HISTORY, Table, lag_name
+from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout
+from som_agents.opponents.learned.history import Column, Floats, is_filled, is_numeric, label_key
 from som_agents.opponents.rules import Rule, find_rule, judge
+from som_agents.opponents.rules.columns import evaluate, numbers
 
-MOST_ACTORS, FEWEST_ROWS = 200, 5
-PLAYER = "player "
-"""Marks the reaction to a player's action, among those to observations."""
-
-_ACTORS_SEARCHED, _ROWS_READ, _ROWS_FOR_ALL_LAGS, _ROWS_FOR_STATES = 20, 2000, 30, 60
-_NATS_TO_BEAT_A_LINE = 9.0
-_ROWS_SEARCHED, _ROWS_TO_SCREEN, _INPUTS_SEARCHED, _ROWS_TO_SETTLE = 800, 500, 8, 150
-_TWINS = 0.985
+_OWN_RULES, _SEARCHED, _FEWEST_ROWS, _ROWS_OF_ITS_OWN, _ROWS_READ, _ROWS_SEARCHED = 40, 12, 4, 20, 1000, 300
+_MOST_INPUTS, _NATS_TO_BEAT_A_LINE, _REMOTE_COST, _LEAST_T = 8, 9, 8, 3
 
 
-@dataclass(frozen=True)
-class ActorTable:
-    """One actor's latest rows, oldest first."""
-
-    player: str
-    rows: Indices
-    columns: dict[str, Column]
-    actions: Column
-    earlier: Indices
-    """How many earlier actions each row has, up to the longest lag."""
-
-    @property
-    def has_history(self) -> Column:
-        return self.earlier > 0
-
-
-def actor_tables(lookback: Lookback, rows: Indices, layout: Layout) -> Iterator[ActorTable]:
-    """For the most active actors first."""
-    moves = lookback.moves
-    active = [name for name, count in Counter(moves.player[rows].tolist()).most_common() if count >= FEWEST_ROWS]
-    own = {name: rows[moves.player[rows] == name][-_ROWS_READ:] for name in active[:MOST_ACTORS]}
-    if not own:
-        return
-    together = np.concatenate(list(own.values()))
-    table, start, known = table_of(lookback, together, layout), 0, origins(layout)
-    for name, some in own.items():
-        part, start = slice(start, start + len(some)), start + len(some)
-        columns = {key: column[part] for key, column in table.columns.items() if is_filled(column[part]).any()}
-        if len(some) < _ROWS_FOR_STATES:
-            columns = {key: column for key, column in columns.items() if known[key].kind != "same"}
-        yield ActorTable(name, some, columns, table.actions[part], table.earlier[part])
+def rule_values(rules: Mapping[str, str], table: Table, layout: Layout) -> Floats:
+    """What each row's actor's rule gives, in the shape of a member's values. NaN where it gives nothing."""
+    options = np.array([*map(label_key, layout["options"] or [])], dtype=object)
+    texts = np.array([rules.get(player, "") for player in table.players.tolist()], dtype=object)
+    values = np.full((len(table), len(options) or 1), np.nan)
+    for text in {*texts.tolist()} - {""}:
+        found = _values(text, table, own := texts == text)
+        if len(options):
+            chosen = found.astype(object)[:, None] == options
+            values[own] = np.where(chosen.any(axis=1, keepdims=True), 0.9 * chosen + 0.1 / len(options), np.nan)
+        else:
+            values[own, 0] = numbers(found)
+    return values
 
 
-def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> ActorTable:
-    columns, earlier = named_inputs(lookback, rows, layout, origins(layout)), lookback.own(rows)[:, :LAGS] >= 0
-    return ActorTable("", rows, columns, lookback.moves.action[rows], earlier.sum(axis=1))
-
-
-def linear_fit(table: ActorTable, layout: Layout) -> LinearFit | None:
-    """For a choice, it fits how often the most common option is taken."""
-    actions = table.actions
-    if not is_numeric(actions):
-        actions = (actions == Counter(actions.tolist()).most_common(1)[0][0]).astype(float)
-    scale = actions if layout.get("wide") else np.ones(len(actions))
-    has_lags = table.earlier == LAGS
-    is_enough = has_lags.sum() >= max(_ROWS_FOR_ALL_LAGS, len(has_lags) / 2)
-    remote = {name for name, origin in origins(layout).items() if origin.kind in ("others", "player", "same")}
-    return fit_lags(table.columns, actions, has_lags if is_enough else np.ones_like(has_lags), scale, remote)
-
-
-def rules_of(tables: list[ActorTable], layout: Layout, earlier: Mapping[str, Rule]) -> dict[str, Rule]:
-    """`earlier` are the rules that were found without the latest rows."""
-    found = {
-        table.player: _rule(table, layout, earlier.get(table.player), search=rank < _ACTORS_SEARCHED)
-        for rank, table in enumerate(tables)
-    }
-    return {player: rule for player, rule in found.items() if rule}
-
-
-def _rule(table: ActorTable, layout: Layout, earlier: Rule | None, *, search: bool) -> Rule | None:
-    """The linear fit, unless the search finds a clearly better rule. The fit also picks the lags to search."""
-    line, is_choice, known = linear_fit(table, layout), bool(layout["options"]), origins(layout)
-    picked = Formula.parse(line.text).parents if line else []
-    # Of many rows, first actions are left out: a rule would spend one of its few branches on them.
-    is_enough = table.has_history.sum() >= max(_ROWS_FOR_STATES, len(table.rows) / 2)
-    rows = np.flatnonzero(table.has_history | (not is_enough))[-_ROWS_SEARCHED:]
-    names = [name for name in table.columns if name in picked or _is_near(known[name])]
-    if not is_choice:
-        # A label that never changes would stand in for a constant, and then seem to have an effect.
-        names = [name for name in names if is_numeric(column := table.columns[name]) or len({*column} - {""}) > 1]
-    if len(rows) >= _ROWS_TO_SCREEN and not is_choice:
-        names = _screened(table, names, line)
-    columns, actions = for_formulas({name: table.columns[name][rows] for name in names}), table.actions[rows]
-    linear = judge(line.text, columns, actions, choice=False) if line and not is_choice else None
-    searched = _still_holding(earlier, table, rows) or (
-        find_rule(columns, actions, choice=is_choice) if search else None
+def _values(text: str, table: Table, rows: Column) -> Column:
+    formula = Formula.parse(text)
+    return evaluate(
+        formula.tree, _for_formulas({name: table.columns[name][rows] for name in formula.parents}), rows.sum()
     )
-    if not linear or not searched:
-        return linear or searched
-    if not searched.since:
-        # With many rows, a curve that is only shorter to write, and fits no better, is still not the better guess.
-        better_fit = searched.rows * np.log((linear.error + 1e-300) / (searched.error + 1e-300))
-        is_plausible = searched.rows < _ROWS_FOR_ALL_LAGS or linear.error == searched.error == 0
-        is_plausible |= better_fit > _NATS_TO_BEAT_A_LINE or (len(searched.parents) == 1 == len(linear.parents))
-        return searched if is_plausible and searched.gain > linear.gain else linear
-    # After a change of strategy, only the later rows can tell.
-    later = {name: column[searched.since :] for name, column in columns.items()}
-    rival = judge(linear.text, later, actions[searched.since :], choice=False)
-    return searched if searched.gain > rival.gain + _NATS_TO_BEAT_A_LINE else linear
 
 
-def _still_holding(rule: Rule | None, table: ActorTable, rows: Indices) -> Rule | None:
-    """A rule that rests on many rows, and does as well on the later ones, needs no second search."""
-    if not rule or rule.rows < _ROWS_TO_SETTLE or rule.since or not table.columns.keys() >= {*rule.parents}:
-        return None
-    columns = for_formulas({name: table.columns[name][rows] for name in rule.parents})
-    again = judge(rule.text, columns, table.actions[rows], choice=rule.choice)
-    return again if again.error <= 1.1 * rule.error else None
+def _for_formulas(columns: Mapping[str, Column]) -> dict[str, Column]:
+    return {name: c if is_numeric(c) else np.where(c == "", np.array(None), c) for name, c in columns.items()}
 
 
-def _screened(table: ActorTable, names: list[str], line: LinearFit | None) -> list[str]:
-    """The line's inputs, and those whose bands say most about the action, the line's misses or their size."""
-    misses = np.nan_to_num(table.actions - line.fitted) if line else table.actions - table.actions.mean()
-    targets = [target - target.mean() for target in (table.actions, misses, np.abs(misses))]
-
-    def strength(column: Column) -> float:
-        if is_numeric(column):
-            column = np.searchsorted(np.nanquantile(column, [0.1, 0.3, 0.5, 0.7, 0.9]), column)
-        counts, bands = np.bincount(codes(column)), codes(column)
-        explained = ((np.bincount(bands, t) ** 2 / counts).sum() / (t.var() + 1e-300) for t in targets)
-        return float(max(explained)) / len(counts)
-
-    strongest = sorted(names, key=lambda name: -strength(table.columns[name]))[:_INPUTS_SEARCHED]
-    return [name for name in names if name in strongest or (line and name in Formula.parse(line.text).parents)]
-
-
-def _is_near(origin: Origin) -> bool:
-    return origin.back <= {"observation": 0, "words": 1, "own": 2, "same": 1, "others": 1, "player": 0}[origin.kind]
-
-
-def response_of(table: ActorTable, rule: Rule | None, lookback: Lookback, layout: Layout) -> Response:
-    """What the actor's rows can say about a lasting change in each numeric input, and in each other player's action."""
-    rows, known, window = table.rows, origins(layout), lookback.own(table.rows)
-    misses = np.zeros(len(rows))
-    if not layout["options"]:
-        misses = table.actions - (rule.predict_columns(for_formulas(table.columns)) if rule else table.actions.mean())
-    inputs = {name: [Origin("observation", name, back) for back in range(LAGS + 1)] for name in layout["numbers"]}
-    is_few = layout["rounds"] and len(layout["players"]) <= MOST_NAMED_PLAYERS
-    for player in layout["players"] if is_few and not layout["options"] else ():
-        inputs[PLAYER + player] = [Origin("player", player, back) for back in range(1, LAGS + 1)]
-    reactions, names = {}, {origin: key for key, origin in known.items() if key in table.columns}
-    for name, lags in inputs.items():
-        if name == PLAYER + table.player:
-            continue
-        columns = [
-            table.columns[names[lag]] if lag in names else column_of(lag, lookback, rows, window, layout)
-            for lag in lags
+def find_rules(
+    table: Table, actions: Column, layout: Layout, searched: Collection[str] | None = None
+) -> dict[str, Rule]:
+    """`actions` are as they are modelled. The search runs for the actors in `searched`, or else the busiest."""
+    counts, rules, everyone = Counter(table.players.tolist()), {}, np.arange(len(table))
+    is_crowd = sum(count < _ROWS_OF_ITS_OWN for count in counts.values()) > _SEARCHED or len(counts) > _OWN_RULES
+    for rank, (player, count) in enumerate(counts.most_common(_OWN_RULES)):
+        rows = everyone[table.players == player][-_ROWS_READ:]
+        search = rank < _SEARCHED if searched is None else player in searched
+        if count >= (_ROWS_OF_ITS_OWN if is_crowd else _FEWEST_ROWS) and (
+            rule := _rule(table[rows], actions[rows], layout, search)
+        ):
+            rules[player] = rule
+    if not is_crowd:
+        return rules
+    pooled = _rule(table[everyone[-_ROWS_READ:]], actions[-_ROWS_READ:], layout, search=True)
+    shared = [pooled.text] if pooled else []
+    if layout["options"]:
+        labels = [
+            name
+            for name, origin in table.origins.items()
+            if origin.back in (0, 1) and not is_numeric(table.columns[name])
         ]
-        others = [table.columns[p] for p in (rule.parents if rule else ()) if known[p].node != lags[0].node]
-        rivals = {
-            other: table.columns[other] for other in layout["numbers"] if other != name and other in table.columns
-        }
-        reactions[name] = _reaction(columns, [*filter(is_numeric, others)], misses, window[:, 0] >= 0, rivals)
-        reactions[name]["errors"] = ([0.0] * LAGS + reactions[name]["errors"])[-LAGS - 1 :]
-    return Response(rows=len(rows), reactions=reactions)
+        shared = [
+            *(Formula(("value", label_key(o))).text for o in layout["options"]),
+            *(Formula(("name", n)).text for n in labels),
+            *shared,
+        ]
+    return _shared_rules(table, actions, shared) | ({} if layout["options"] else rules)
 
 
-def _reaction(
-    lags: list[Floats], others: list[Floats], misses: Floats, has_history: Column, rivals: dict[str, Floats]
-) -> Reaction:
-    """The standard error of the effect so far in each period, if every lag were added to the rule."""
-    table, seen = np.column_stack([*lags, *others]), lags[0][~np.isnan(lags[0])]
-    rows = ~np.isnan(table).any(axis=1) & ~np.isnan(misses)
-    changes = int((np.nan_to_num(lags[0] - lags[1]) != 0)[has_history].sum())
-    reaction = Reaction(range=rounded([seen.min(), seen.max()], 12) if len(seen) else [], changes=changes, errors=[])
-    if rows.sum() <= table.shape[1] + 2 or not np.ptp(lags[0][rows]):
-        return reaction | {"changes": 0 if len(seen) and not np.ptp(seen) else changes, "errors": [-1.0] * len(lags)}
-    units = np.maximum(table[rows].std(axis=0), 1e-300)
-    standard = (table[rows] - table[rows].mean(axis=0)) / units
-    inverse = np.linalg.pinv(standard.T @ standard, rcond=1e-10)[: len(lags), : len(lags)]
-    so_far = np.tril(np.ones((len(lags), len(lags)))) / np.where(
-        units[: len(lags)] > 1e-300, units[: len(lags)], np.inf
+def _shared_rules(table: Table, actions: Column, texts: list[str]) -> dict[str, Rule]:
+    """Each actor takes the rule that fits it best, if that one fits. A choice is judged after the first move."""
+    values = [_values(text, table, np.ones(len(table), dtype=bool)) for text in texts]
+    misses = np.array(
+        [np.abs(numbers(v) - actions) if is_numeric(actions) else v.astype(object) != actions for v in values]
     )
-    variances = np.diag(so_far @ inverse @ so_far.T) * rows.sum() / (rows.sum() - table.shape[1] - 1)
-    reaction["errors"] = rounded(_size(misses) * np.sqrt(np.maximum(variances, 0)), 4)
-    twin = next((name for name, column in rivals.items() if _move_together(lags[0], column)), None)
-    return reaction | {"twin": twin} if twin else reaction
+    counted, found = (table.columns[HISTORY] > 0) | (not table.columns[HISTORY].any()), {}
+    limit = 2 * np.nanmean(misses[:, counted]) if texts and is_numeric(actions) else 0.25
+    for player, count in Counter(table.players[counted].tolist()).most_common(2000) if texts else ():
+        errors = np.nan_to_num(misses[:, own := counted & (table.players == player)].mean(axis=1), nan=np.inf)
+        if count >= _FEWEST_ROWS - 1 and errors.min() <= limit:
+            text = texts[errors.argmin()]
+            columns = _for_formulas({name: table.columns[name][own] for name in Formula.parse(text).parents})
+            found[player] = judge(text, columns, actions[own], choice=not is_numeric(actions))
+    return found
 
 
-def _move_together(first: Floats, second: Floats) -> bool:
-    """In their levels and in their steps: two that only share a trend can be told apart."""
-    both = np.array([first, second])[:, ~np.isnan(first + second)]
-    return both.shape[1] > 3 and all(
-        np.ptp(pair, axis=1).all() and abs(np.corrcoef(pair)[0, 1]) > _TWINS for pair in (both, np.diff(both))
+def _rule(table: Table, actions: Column, layout: Layout, search: bool) -> Rule | None:
+    """The line, unless the search finds a clearly better rule. The line also picks the lags to search."""
+    # Of many rows, the first ones of an episode are left out: a rule would spend one of its few branches on them.
+    full = [table.columns[HISTORY] >= least for least in (3, 1)]
+    rows = next(
+        (rows for rows in full if rows.sum() >= max(_ROWS_OF_ITS_OWN, 0.8 * len(table))),
+        np.ones(len(table), dtype=bool),
     )
+    table, actions, is_choice = table[rows], actions[rows], bool(layout["options"])
+    origins = {name: origin for name, origin in table.origins.items() if origin.back is not None}
+    known = {
+        name: c for name in origins if is_filled(c := table.columns[name]).mean() > 0.7 and len({*c[is_filled(c)]}) > 1
+    }
+    columns, line = _for_formulas(known), None
+    if not is_choice:
+        line = _line(table, list(known), actions)
+    near = [
+        name
+        for name in known
+        if not origins[name].is_remote
+        and origins[name].back <= (origins[name].node in (OWN_LAST, OTHERS_LAST) or "_at_same_" in name)
+    ]  # type: ignore[operator]
+    names = [
+        *dict.fromkeys([*(line.parents if line else ()), *sorted(near, key=lambda name: name != lag_name(layout))])
+    ]
+    names = names[: _MOST_INPUTS * (1 + is_choice)] + [
+        name for name in known if is_choice and name not in near and not is_numeric(known[name])
+    ]
+    offered, count = {name: columns[name][-_ROWS_SEARCHED:] for name in names}, min(len(table), _ROWS_SEARCHED)
+    found = (
+        find_rule(offered, actions[-count:], choice=is_choice, changes=[count // 2] * (30 < count < 200))
+        if search
+        else None
+    )
+    if found and not is_choice and _spurious(found.text, table, actions):
+        found = None
+    if not line or not found:
+        return line or found
+    later = slice(found.since - count, None)
+    rival = judge(line.text, {name: column[later] for name, column in columns.items()}, actions[later], choice=False)
+    is_closer = found.rows * np.log((rival.error + 1e-300) / (found.error + 1e-300)) > _NATS_TO_BEAT_A_LINE
+    is_plain = (
+        not found.since and len(found.parents) <= len(line.parents) and (found.rows < 30 or len(found.parents) == 1)
+    )
+    return found if found.gain >= rival.gain and (is_closer or is_plain) else line
 
 
-def _size(misses: Floats) -> float:
-    """A standard deviation that a few outliers do not sway."""
-    known = misses[~np.isnan(misses)]
-    return float(1.25 * np.abs(known - np.median(known)).mean()) if len(known) else 0.0
+def _line(table: Table, names: list[str], actions: Floats) -> Rule | None:
+    """Another actor's action needs more evidence, as it is a good stand-in for whatever that actor follows."""
+    terms = {
+        Formula(("name", name)).text: (name, table.columns[name]) for name in names if is_numeric(table.columns[name])
+    }
+    for name in (name for name in names if not is_numeric(table.columns[name])):
+        for label, count in Counter(table.columns[name].tolist()).most_common(_MOST_INPUTS):
+            if count > 2 and 0 < len(label) < 60:
+                terms[f"({Formula(('==', ('name', name), ('value', label))).text})"] = (
+                    name,
+                    table.columns[name] == label,
+                )
+    while terms:
+        inputs = np.column_stack([values for _, values in terms.values()]).astype(float)
+        is_remote = np.array(
+            [table.origins[name].node == OTHERS_LAST or "_at_same_" in name for name, _ in terms.values()]
+        )
+        chosen, level, slopes = regression.sparse_line(inputs, actions, _REMOTE_COST * is_remote)
+        if not chosen:
+            return None
+        centres, inputs = np.nanmean(inputs[:, chosen], axis=0), inputs[:, chosen]
+        precision = max(0.02 * np.nanmean(np.abs(actions - level - (inputs - centres) @ slopes)), 1e-9 * actions.std())
+        slopes = np.array(
+            [_brief(s, precision / (np.nanmax(c) - np.nanmin(c))) for s, c in zip(slopes, inputs.T, strict=True)]
+        )
+        parts = [
+            (s, list(terms)[c] if abs(s) == 1 else f"{abs(s):.10g} * {list(terms)[c]}")
+            for s, c in zip(slopes, chosen, strict=True)
+        ]
+        parts.append((constant := _brief(level - centres @ slopes, precision), f"{abs(constant):.10g}"))
+        text = " ".join(f"{'+-'[bool(s < 0)]} {part}" for s, part in sorted(parts, key=lambda part: part[0] < 0) if s)
+        if not (spurious := _spurious(text := text.removeprefix("+ ") or "0", table, actions)):
+            return judge(text, _for_formulas({name: table.columns[name] for name in names}), actions, choice=False)
+        terms = {term: found for term, found in terms.items() if found[0] not in spurious}
+    return None
+
+
+def _spurious(text: str, table: Table, actions: Floats) -> list[str]:
+    """The inputs whose changes the action's changes do not follow. Two series that only wander alike fit in levels."""
+    formula, found, order = Formula.parse(text), [], np.argsort(table.seats, kind="stable")
+    levels = np.nan_to_num(actions - numbers(_values(text, table, order >= 0)))[order]
+    signs = np.sign(levels - np.median(levels))
+    # What leaves no lasting gap is no accident, unless the action's own past is what closes the gap.
+    if all(table.origins[name].node != OWN_LAST for name in formula.parents) and sum(
+        signs[lag:] @ signs[:-lag] for lag in (1, 2, 3)
+    ) < 0.3 * len(signs):
+        return []
+    is_inside = np.diff(table.seats[order]) == 0
+    later, earlier = (rows[is_inside | (is_inside.mean() < 0.5)] for rows in (order[1:], order[:-1]))
+    now, before = (
+        _for_formulas({name: table.columns[name][rows] for name in formula.parents}) for rows in (later, earlier)
+    )
+    value, last = (numbers(evaluate(formula.tree, columns, len(later))) for columns in (now, before))
+    misses = np.nan_to_num(actions[later] - actions[earlier] - (value - last))
+    noise = 1.2 * misses.clip(*np.quantile(misses, [0.1, 0.9])).std()
+    for name in (name for name in formula.parents if table.origins[name].node != OWN_LAST):
+        moved = np.nan_to_num(value - numbers(evaluate(formula.tree, now | {name: before[name]}, len(later))))
+        if moved.any() and moved @ (moved + misses) <= _LEAST_T * noise * np.linalg.norm(moved):
+            found.append(name)
+    return found
+
+
+def _brief(number: float, precision: float) -> float:
+    """With the fewest digits that keep it within the precision."""
+    briefer = (0.0, *(float(f"{number:.{digits}g}") for digits in range(1, 11)))
+    return next((value for value in briefer if abs(value - number) <= precision), briefer[-1])

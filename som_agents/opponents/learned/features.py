@@ -1,190 +1,250 @@
-"""The inputs of an equation: a row's own observations, and summaries of earlier rounds."""
+"""The one table of features that every member reads: a row's observations, and what came before it."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
-from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout
+from som_agents.opponents.learned import habits
+from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout, name_key
 from som_agents.opponents.learned.history import (
     WINDOW,
     Column,
     Floats,
     Indices,
     Lookback,
-    Moves,
+    at,
     codes,
+    is_filled,
     is_numeric,
+    joined,
     label_key,
     ratio,
 )
-from som_agents.opponents.learned.named_inputs import named_inputs, observed, origins, same_as_now, text_scores
-from som_agents.opponents.learned.running_patterns import REMEMBERED, pattern_inputs
-from som_agents.opponents.learned.words import score_name
+from som_agents.opponents.learned.words import word_scores
 
-LAST, USUAL, VOLATILITY, EXPERIENCE = "own action 1 back", "own recent mean", "own mean change", "own earlier actions"
-OTHERS = "others' mean last round"
-SAME_STATE, SAME_STEP = "own last at this ", "own last plus its step at this "
-WHO = "the player"
+LAGS = ("", "last_", "second_last_", "third_last_")
+MEDIAN, HABIT, SEASON = "own median of the last ten", "own mean over episodes", "own last plus its seasonal step"
+HISTORY, WHO = "own earlier actions", "the player"
 
 _FADING = 0.7 ** np.arange(WINDOW)
-_MOST_LABELS, _LABELS_IN_ALL, _RAREST_LABEL = 20, 200, 3
-_OPTIONS_IN_DEPTH = 10
-_SHARE_THAT_RECURS = 0.3
+_MOST_NAMED_PLAYERS, _RECENT_ROWS = 8, 60
+
+
+@dataclass(frozen=True)
+class Origin:
+    node: str
+    """The observation that it comes from, or the node for own or others' earlier actions."""
+    back: int | None = None
+    """How many periods back. Only a feature that has this may stand in a rule."""
+    is_level: bool = False
+    """Whether it is in the action's own unit."""
+    is_remote: bool = False
+    """Whether it is too particular for the members that all actors share."""
 
 
 @dataclass
-class Inputs:
-    columns: dict[str, Floats] = field(default_factory=dict)
-    nodes: dict[str, str] = field(default_factory=dict)
-    """The node of the graph from which each input comes."""
-    levels: set[str] = field(default_factory=set)
-    """The inputs that are in the action's own unit."""
+class Table:
+    players: Column
+    seats: Indices
+    columns: dict[str, Column] = field(default_factory=dict)
     by_option: dict[str, Floats] = field(default_factory=dict)
-    """The inputs that have a value for each option of a choice."""
+    origins: dict[str, Origin] = field(default_factory=dict)
 
-    def add(self, name: str, node: str, values: Column, *, level: bool = False) -> None:
-        self.columns[name], self.nodes[name] = values.astype(float), node
-        if level:
-            self.levels.add(name)
+    def add(self, name: str, values: Column, origin: Origin, labels: Iterable[str] = ()) -> None:
+        """A column of labels comes with a column of 0 and 1 for each of `labels`."""
+        while name in self.origins:
+            name += "_"
+        self.columns[name], self.origins[name] = values.astype(float) if is_numeric(values) else values, origin
+        for label in labels:
+            self.add(f"{name} = {label}", values == label, replace(origin, back=None))
 
     def __len__(self) -> int:
-        return len(self.columns[EXPERIENCE])
+        return len(self.players)
 
-    def __getitem__(self, rows: Indices) -> "Inputs":
+    def __getitem__(self, rows: Column) -> "Table":
         columns, by_option = ({name: c[rows] for name, c in part.items()} for part in (self.columns, self.by_option))
-        return Inputs(columns, self.nodes, self.levels, by_option)
+        return Table(self.players[rows], self.seats[rows], columns, by_option, self.origins)
 
 
-def layout_for(moves: Moves, rows: Indices, *, options: list[str] | None, rounds: bool) -> Layout:
-    """Which inputs these rows can support. A column that never changes, or holds free text, gives none."""
-    texts = sum(not is_numeric(column) for column in moves.variables.values())
-    most = min(_MOST_LABELS, max(3, _LABELS_IN_ALL // max(texts, 1)))
-    layout = Layout(numbers=[], labels={}, recurring=[], players=[], options=options, rounds=rounds)
-    window = Lookback(moves).own(rows)
-    for name, column in sorted(moves.variables.items()):
-        if not is_numeric(column):
-            if not (labels := _common(column[rows], most)):
-                continue
-            layout["labels"][name] = labels
-        elif len(np.unique(column[rows])) > 1:
-            layout["numbers"].append(name)
-        else:
-            continue
-        same = same_as_now(column, rows, window)
-        if not options and same.any(axis=1).mean() > _SHARE_THAT_RECURS and (same != (window >= 0)).any():
-            layout["recurring"].append(name)
-    layout["players"] = _common(moves.player[rows], _MOST_LABELS)
-    return layout
+def variable_kinds(layout: Layout) -> dict[str, bool]:
+    """The observations that are read, and whether each is a number."""
+    return dict.fromkeys(layout["numbers"], True) | dict.fromkeys([*layout["labels"], *layout["texts"]], False)
 
 
-def _common(labels: Column, most: int) -> list[str]:
-    counts = Counter(labels.tolist())
-    ranked = sorted(counts, key=lambda label: (-counts[label], label))
-    kept = [label for label in ranked[:most] if counts[label] >= _RAREST_LABEL]
-    filled = [label for label in kept if label]
-    return filled if len(counts) > 1 and 4 * sum(counts[label] for label in kept) >= len(labels) else []
+def lag_name(layout: Layout, back: int = 1) -> str:
+    """The name of the actor's own earlier action. A column of the log always keeps its own."""
+    name = LAGS[back] + layout["action"] + (f"_per_{layout['per']}" if "per" in layout else "")
+    return name + "_" * (name in variable_kinds(layout))
 
 
-def history_kept(layout: Layout) -> int:
-    """How many of a player's earlier actions the inputs read."""
-    return REMEMBERED if layout.get("patterns") else WINDOW
+def observed(lookback: Lookback, layout: Layout, name: str) -> Column:
+    """Where the log had almost no gaps in a number, a gap takes the actor's last value, or else the usual one."""
+    column = lookback.moves.variables[name]
+    if name not in layout["usual"] or (known := is_filled(column)).all():
+        return column
+    last = at(column, lookback.earlier(lookback.seat, np.arange(len(column)), 1, known)[:, 0])
+    return np.where(known, column, np.nan_to_num(last, nan=layout["usual"][name]))
 
 
-def players_of(moves: Moves, rows: Indices, layout: Layout) -> Column:
-    """Each row's player, by its name in the log."""
-    aliases = layout.get("aliases", {})
-    return np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object)
+def modelled(lookback: Lookback, layout: Layout) -> Column:
+    """The actions, as shares where they go as a share."""
+    actions = lookback.moves.action
+    return ratio(actions, observed(lookback, layout, layout["per"])) if "per" in layout else actions
 
 
-def inputs_for(lookback: Lookback, rows: Indices, layout: Layout) -> Inputs:
-    moves, window, inputs = lookback.moves, lookback.own(rows), Inputs()
-    inputs.add(EXPERIENCE, OWN_LAST, (window >= 0).sum(axis=1))
-    inputs.add("first action", OWN_LAST, window[:, 0] < 0)
-    players = players_of(moves, rows, layout)
+def lagged(column: Column, window: Indices, now: Column | None = None) -> list[Column]:
+    """The values in the window's first three rows. One from before an episode began takes the earliest known."""
+    lags = [] if now is None else [now]
+    for values in at(column, window[:, :3]).T:
+        lags.append(np.where(is_filled(values), values, lags[-1]) if lags else values)
+    return lags[-3:]
+
+
+def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> Table:
+    moves, window, aliases = lookback.moves, lookback.own(rows), layout.get("aliases", {})
+    table = Table(
+        np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object), lookback.seat[rows]
+    )
+    _add_observations(table, lookback, rows, window, layout)
+    table.add(HISTORY, (window >= 0).sum(axis=1), Origin(OWN_LAST))
+    table.add("first action", window[:, 0] < 0, Origin(OWN_LAST))
     for player in layout["players"]:
-        inputs.add(f"{WHO} is {player}", WHO, players == player)
-    for name in layout["numbers"]:
-        column = moves.variables[name]
-        inputs.add(name, name, values := observed(column, rows, window, layout.get("usual", {}).get(name)))
-        inputs.add(f"change in {name}", name, values - np.append(column, np.nan)[window[:, 0]])
-        inputs.add(f"{name} is empty", name, np.isnan(column[rows]))
-    for name, labels in layout["labels"].items():
-        for label in labels:
-            inputs.add(f"{name} = {label}", name, moves.variables[name][rows] == label)
-    _add_texts_and_lags(inputs, lookback, rows, window, layout)
-    for name, node, table in pattern_inputs(lookback, rows, layout) if layout.get("patterns") else ():
-        inputs.by_option[name], inputs.nodes[name] = table, node
-    if layout["options"]:
-        _add_past_choices(inputs, lookback, rows, window, layout)
-    else:
-        _add_past_numbers(inputs, lookback, rows, window, layout)
-    return inputs
+        table.add(f"{WHO} is {player}", table.players == player, Origin(WHO))
+    actions, options = modelled(lookback, layout), [*map(label_key, layout["options"] or [])]
+    for back, values in enumerate(lagged(actions, window), 1):
+        table.add(lag_name(layout, back), values, Origin(OWN_LAST, back, not options), options)
+    (_add_choices if options else _add_numbers)(table, lookback, rows, window, layout)
+    for player in layout["players"] if layout["rounds"] and 2 < len(layout["players"]) <= _MOST_NAMED_PLAYERS else ():
+        standing = lookback.earlier(lookback.episode, rows, 3, moves.acted & (moves.player == player))
+        for back, values in enumerate(lagged(actions, np.where(table.players[:, None] == player, -1, standing)), 1):
+            table.add(
+                f"{name_key(player)[:40]}_{lag_name(layout, back)}", values, Origin(OTHERS_LAST, back, is_remote=True)
+            )
+    for name, score in ((name, score) for name, scores in layout["texts"].items() for score in scores):
+        texts = at(moves.variables[name], window[:, 0] if score["back"] else rows)
+        title, found = f"{LAGS[score['back']]}{name}_words", word_scores(score, texts, len(options) or 1)
+        if options:
+            # A score is a change in chance, and the log odds change about this much faster.
+            table.by_option[title], table.origins[title] = 5 * found, Origin(name)
+        else:
+            table.add(title, found[:, 0], Origin(name, score["back"]))
+    return table
 
 
-def _add_texts_and_lags(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
-    for name, scores in layout.get("texts", {}).items():
-        for back in (score["back"] for score in scores):
-            found = text_scores(lookback, rows, window, layout, name, back)
-            if layout["options"]:
-                # A score is a change in chance, and the log odds change about this much faster.
-                inputs.by_option[score_name(name, back)], inputs.nodes[score_name(name, back)] = 5 * found, name
-            else:
-                inputs.add(score_name(name, back), name, found[:, 0])
-    if lags := layout.get("lags"):
-        known = origins(layout)
-        for name, column in named_inputs(lookback, rows, layout, lags).items():
-            if is_numeric(column):
-                inputs.add(name, known[name].node, column)
+def _add_observations(table: Table, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
+    columns = {name: observed(lookback, layout, name) for name in (*layout["numbers"], *layout["labels"])}
+    now = {name: column[rows] for name, column in columns.items() if name not in layout.get("after", ())}
+    for name, values in now.items():
+        table.add(name, values, Origin(name, 0), layout["labels"].get(name, ()))
+        if is_numeric(values):
+            table.add(f"change in {name}", values - at(columns[name], window[:, 0]), Origin(name))
+            table.add(f"{name} is empty", np.isnan(lookback.moves.variables[name][rows]), Origin(name))
+    periods = lookback.periods(rows, 3, np.ones(len(lookback.moves), dtype=bool)) if "common" in layout else window
+    for name, column in columns.items():
+        lags = lagged(column, periods if name in layout.get("common", ()) else window, now.get(name))
+        for back, values in enumerate(lags if is_numeric(column) else lags[:1], 1):
+            table.add(LAGS[back] + name, values, Origin(name, back, is_remote=back > 1), layout["labels"].get(name, ()))
 
 
-def _add_past_numbers(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
-    moves = lookback.moves
-    past = np.append(moves.action, np.nan)[window]
-    usual = _faded_mean(past, window >= 0)
+def _add_numbers(table: Table, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
+    actions, everyone = modelled(lookback, layout), np.arange(len(lookback.moves))
+    before = lookback.own(everyone, 1)[:, 0]
+    steps = actions - at(actions, before)
+    past, moved, action = at(actions, window), at(steps, window), lag_name(layout).removeprefix(LAGS[1])
+    moved[:, -1] = np.nan
 
-    def add(name: str, node: str, values: Floats, otherwise: Floats = past[:, 0]) -> None:
-        inputs.add(name, node, np.where(np.isnan(values), otherwise, values), level=True)
+    def add(name: str, node: str, values: Floats, otherwise: Floats = past[:, 0], back: int | None = None) -> None:
+        table.add(name, np.where(np.isnan(values), otherwise, values), Origin(node, back, is_level=True))
 
-    for back in (1, 2, 3):
-        add(f"own action {back} back", OWN_LAST, past[:, back - 1])
-    add(USUAL, OWN_LAST, usual)
+    add("own recent mean", OWN_LAST, usual := _faded_mean(past))
+    add(MEDIAN, OWN_LAST, _median(past[:, :10]))
     add("own recent lowest", OWN_LAST, np.fmin.reduce(past, axis=1))
     add("own recent highest", OWN_LAST, np.fmax.reduce(past, axis=1))
-    steps = np.abs(np.diff(past, axis=1, append=np.nan))
-    inputs.add(VOLATILITY, OWN_LAST, _faded_mean(steps, ~np.isnan(steps)))
+    add(
+        HABIT,
+        OWN_LAST,
+        _median(
+            at(
+                actions,
+                lookback.earlier(
+                    joined(lookback.seat if layout.get("calendar") else lookback.player, before < 0), rows, _RECENT_ROWS
+                ),
+            )
+        ),
+    )
+    table.add("own mean change", _faded_mean(np.abs(moved)), Origin(OWN_LAST))
+    table.add("own repeats", np.cumprod(moved == 0, axis=1).sum(axis=1), Origin(OWN_LAST))
+    if "cycle" in layout:
+        same = lookback.earlier(joined(lookback.seat, phases(lookback, layout["step"], layout["cycle"])), rows, WINDOW)
+        add(SEASON, OWN_LAST, past[:, 0] + _faded_mean(at(steps, same), _FADING**0.1))
     for name in layout["recurring"]:
-        same = same_as_now(moves.variables[name], rows, window)
-        add(f"own mean at this {name}", name, _faded_mean(past, same), usual)
-        if name in layout.get("states", []):
-            latest, moved = past[np.arange(len(rows)), same.argmax(axis=1)], -np.diff(past, axis=1, append=np.nan)
-            add(SAME_STATE + name, name, latest)
-            add(SAME_STEP + name, name, past[:, 0] + _faded_mean(moved, same & ~np.isnan(moved)))
+        column = lookback.moves.variables[name]
+        same = (column[window] == column[rows, None]) & (window >= 0)
+        add(f"own mean at this {name}", name, _faded_mean(np.where(same, past, np.nan)), usual)
+        add(f"last_{action}_at_same_{name}", name, past[np.arange(len(rows)), same.argmax(axis=1)], back=1)
+        add(f"own last plus its step at this {name}", name, past[:, 0] + _faded_mean(np.where(same, moved, np.nan)))
     if layout["rounds"]:
-        before = lookback.round_before(rows)
-        add(OTHERS, OTHERS_LAST, before.mean(moves.action, others_only=True))
-        add("mean last round", OTHERS_LAST, mean := before.mean(moves.action))
-        add("highest last round", OTHERS_LAST, before.extreme(moves.action, np.fmax))
-        add("lowest last round", OTHERS_LAST, before.extreme(moves.action, np.fmin))
-        add("mean 2 rounds back", OTHERS_LAST, lookback.round_before(rows, 2).mean(moves.action), mean)
+        others = past[:, 0]
+        for back in (1, 2, 3):
+            add(
+                name := f"others_{LAGS[back]}mean_{action}",
+                OTHERS_LAST,
+                lookback.mean_before(actions, rows, back),
+                others,
+                back,
+            )
+            others = table.columns[name]
+        add("mean last round", OTHERS_LAST, mean := lookback.mean_before(actions, rows, others=False))
+        add("mean 2 rounds back", OTHERS_LAST, lookback.mean_before(actions, rows, 2, others=False), mean)
+        add(f"others_last_max_{action}", OTHERS_LAST, lookback.extreme_before(actions, rows, np.fmax), back=1)
+        add(f"others_last_min_{action}", OTHERS_LAST, lookback.extreme_before(actions, rows, np.fmin), back=1)
+        table.add("others' last change", lookback.mean_before(steps, rows), Origin(OTHERS_LAST))
+        for name in ("", *(name for name in layout["recurring"] if "per" in layout)):
+            alike = joined(lookback.episode, codes(lookback.moves.variables[name])) if name else lookback.episode
+            add(
+                f"everyone's recent median {name}",
+                name or OTHERS_LAST,
+                _median(at(actions, lookback.earlier(alike, rows, _RECENT_ROWS))),
+            )
 
 
-def _add_past_choices(inputs: Inputs, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
-    options = [label_key(option) for option in layout["options"] or []]
-    # The options come first, so that each one's code is its rank.
-    actions = codes(np.concatenate([np.array(options, dtype=object), lookback.moves.action]))[len(options) :]
-    past, before = np.append(actions, -1)[window], lookback.round_before(rows)
-    inputs.add("own repeats", OWN_LAST, np.cumprod((past == past[:, :1]) & (window >= 0), axis=1).sum(axis=1))
-    for rank, option in enumerate(options):
-        chosen = past == rank
-        for back in (1, 2, 3) if rank < _OPTIONS_IN_DEPTH else (1,):
-            inputs.add(f"own action {back} back = {option}", OWN_LAST, chosen[:, back - 1])
-        inputs.add(f"own recent share of {option}", OWN_LAST, ratio(chosen.sum(axis=1), (window >= 0).sum(axis=1)))
+def _add_choices(table: Table, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
+    options, actions = [*map(label_key, layout["options"] or [])], lookback.moves.action
+    past = at(actions, window)
+    table.add("own repeats", np.cumprod((past == past[:, :1]) & (window >= 0), axis=1).sum(axis=1), Origin(OWN_LAST))
+    for option in options:
+        table.add(
+            f"own recent share of {option}",
+            ratio((past == option).sum(axis=1), table.columns[HISTORY]),
+            Origin(OWN_LAST),
+        )
         if layout["rounds"]:
-            share = before.mean(actions == rank, others_only=True)
-            inputs.add(f"others' share of {option} last round", OTHERS_LAST, share)
+            table.add(
+                f"others' share of {option} last round",
+                lookback.mean_before(actions == option, rows),
+                Origin(OTHERS_LAST),
+            )
+    for back in (1, 2, 3) if layout["rounds"] else ():
+        commonest = np.array([*sorted(options), ""], dtype=object)[
+            habits.commonest_before(lookback, rows, sorted(options), back)
+        ]
+        table.add(f"others_{lag_name(layout, back)}", commonest, Origin(OTHERS_LAST, back))
+    patterns = habits.patterns(lookback, rows, layout) if layout.get("patterns") else ()
+    for name, node, values in chain(habits.habits(lookback, rows, layout), patterns):
+        table.by_option[name], table.origins[name] = values.astype(np.float32), Origin(node)
 
 
-def _faded_mean(values: Floats, counted: Column) -> Floats:
-    weights = _FADING * counted
-    return ratio(np.where(counted, values * weights, 0).sum(axis=1), weights.sum(axis=1))
+def phases(lookback: Lookback, step: float, cycle: int) -> Floats:
+    return np.asarray(np.round(lookback.moves.round / step + 0.01) % cycle)
+
+
+def _faded_mean(values: Floats, fading: Floats = _FADING) -> Floats:
+    return ratio(np.nan_to_num(values) @ fading, ~np.isnan(values) @ fading)
+
+
+def _median(values: Floats) -> Floats:
+    """Of each row's numbers, or NaN if it has none."""
+    count, ordered, rows = (~np.isnan(values)).sum(axis=1), np.sort(values, axis=1), np.arange(len(values))
+    return np.asarray((ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2)

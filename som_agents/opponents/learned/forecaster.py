@@ -10,13 +10,14 @@ from som_agents.core.errors import BadInput
 from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import View
 from som_agents.opponents.contract import Forecast, Forecaster, State
-from som_agents.opponents.learned import equation as equations
-from som_agents.opponents.learned.features import history_kept
+from som_agents.opponents.learned import forecasting
+from som_agents.opponents.learned.features import variable_kinds
 from som_agents.opponents.learned.format import Row, name_key
-from som_agents.opponents.learned.history import Floats, label_key
-from som_agents.opponents.learned.learned import KEY, Learned, learned_in
+from som_agents.opponents.learned.history import WINDOW, Floats, label_key
+from som_agents.opponents.learned.learned import Learned, learned_in
+from som_agents.opponents.learned.weighing import PERCENTILES
 
-_RELIED_ON = 0.05
+_RELIED_ON, _CHOICES_READ = 0.05, 200
 _UNSEEN_OPTION = 0.01
 _NOTE = "learned from a log"
 
@@ -47,10 +48,9 @@ class LearnedForecaster(Forecaster):
     prior = 50.0
 
     def __init__(self, model: HasMemory | Mapping[str, Any] | None = None) -> None:
-        if isinstance(model, Mapping):
-            self._learned = learned_in(model) or learned_in({KEY: model if "equation" in model else None})
-        else:
-            self._learned = None if model is None else learned_in(model.to_memory())
+        self._learned = (
+            None if model is None else learned_in(model if isinstance(model, Mapping) else model.to_memory())
+        )
         if model is not None and self._learned is None:
             raise BadInput("This opponent model was not learned from a log. Make one with: som-agents learn")
 
@@ -62,31 +62,29 @@ class LearnedForecaster(Forecaster):
         equation, options = learned["equation"], learned["equation"]["layout"]["options"]
         if not isinstance(legal, Choice | Number) or not _has_inputs(learned, view.players[opponent]["variables"]):
             return None
-        moves = equations.moves_for(equation["layout"], _rows(learned, view, opponent))
-        row = np.array([len(moves) - 1])
-        found = equations.forecast(equation, moves, row)
+        moves = forecasting.moves_for(equation["layout"], _rows(learned, view, opponent))
+        found = forecasting.estimates(equation, moves, np.array([len(moves) - 1]), PERCENTILES)
         if options:
             return _over_options(dict(zip(map(label_key, options), found.value[0].tolist(), strict=True)), legal)
-        spread = found.value + found.spread * np.array(equation["misses"])
-        return _over_numbers(equations.within_limits(equation, spread, moves, row), legal)
+        return _over_numbers(found.quantiles[0], legal)
 
 
 def _has_inputs(learned: Learned, variables: Mapping[str, Any]) -> bool:
-    observations = equations.variable_kinds(learned["equation"]["layout"]).keys() - {_round_name(learned)}
-    effects = learned.get("report", {}).get("effects", {})
+    observations = variable_kinds(learned["equation"]["layout"]).keys() - {_round_name(learned)}
+    effects = learned["report"].get("effects", {})
     relied_on = any(effects.get(name, 0) > _RELIED_ON for name in observations)
     return not relied_on or not observations.isdisjoint(map(name_key, variables))
 
 
 def _round_name(learned: Learned) -> str:
     """A log may have had its own name for the round."""
-    return ("columns" in learned and learned["columns"]["round"]) or "round"
+    return learned["columns"]["round"] or "round"
 
 
 def _rows(learned: Learned, view: View, opponent: str) -> list[Row]:
     """The view's latest actions of the kind that the model predicts, and then the one to forecast."""
     legal, is_choice = view.players[opponent]["legal"], learned["equation"]["layout"]["options"]
-    events = view.history[-(history_kept(learned["equation"]["layout"]) + 1) * len(view.players) :]
+    events = view.history[-(_CHOICES_READ if is_choice else WINDOW + 1) * len(view.players) :]
     events = [event for event in events if is_choice or is_number(event["action"])]
     events = [event for event in events if legal and event["kind"] == legal.name] or events
 

@@ -1,7 +1,8 @@
-"""A fitted equation and its rows, as plain JSON (docs/learning.md)."""
+"""The parts of a learned model, as plain JSON (docs/learning.md)."""
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any, Literal, NotRequired
 
 from pydantic import FiniteFloat
@@ -11,12 +12,9 @@ OWN_LAST, OTHERS_LAST = "own_last_action", "others_last_action"
 """In a model learned from a log, the nodes that stand for the player's and the others' earlier actions."""
 
 
-class Place(TypedDict):
+class Row(TypedDict):
     episode: str
     round: int | FiniteFloat
-
-
-class Row(Place):
     player: str
     action: Any
     variables: dict[str, Any]
@@ -24,117 +22,90 @@ class Row(Place):
 
 class WordScore(TypedDict):
     back: Literal[0, 1]
-    """Whether it reads the row's own text, or that of the player's row before."""
+    """Whether it reads the row's own text, or that of the actor's row before."""
     weights: dict[str, list[FiniteFloat]]
     usual: NotRequired[list[FiniteFloat]]
-    """The score of a text with no known phrase, if the log had none such. Otherwise that is 0."""
+    """The score of a text with no known phrase. By default it is 0."""
     embedder: NotRequired[str]
     meaning: NotRequired[list[list[FiniteFloat]]]
     """The weights of the embedding."""
 
 
 class Layout(TypedDict):
-    """What an equation reads, and what it predicts."""
+    """What the table of features holds. `options` are those of a choice, and None for a number."""
 
+    action: str
+    options: list[str] | None
     numbers: list[str]
     labels: dict[str, list[str]]
-    recurring: list[str]
-    """Observations whose values come back, so that the player's actions at the same value are known."""
+    texts: dict[str, list[WordScore]]
     players: list[str]
-    options: list[str] | None
-    """Those of a choice, the most common first. None for a number."""
     rounds: bool
-    """Whether the order of different players' actions is known."""
+    """Whether the order of different actors' actions is known."""
+    recurring: list[str]
+    """Observations whose values come back, so that the actor's actions at the same value are known."""
+    usual: dict[str, FiniteFloat]
+    """The median of each number that had almost no gaps."""
     aliases: NotRequired[dict[str, str]]
-    """A game's names for the players, where the log had their seats."""
-    action: NotRequired[str]
-    """Its name, after which rules call earlier actions."""
-    usual: NotRequired[dict[str, FiniteFloat]]
-    """The median of each number that had no gaps."""
-    states: NotRequired[list[str]]
-    """The recurring observations that take only a few values."""
+    """The seat of each of a game's players, where the log had seats."""
+    after: NotRequired[list[str]]
+    common: NotRequired[list[str]]
+    calendar: NotRequired[bool]
+    step: NotRequired[FiniteFloat]
+    cycle: NotRequired[int]
+    """After how many steps a pattern repeats, such as 7 days."""
+    per: NotRequired[str]
+    """The observation as a share of which the action is modelled, such as a reserve."""
     wide: NotRequired[bool]
     """Whether the actions span so many scales that errors count in proportion to them."""
     patterns: NotRequired[bool]
-    """Whether each player's running patterns of choices are inputs."""
-    texts: NotRequired[dict[str, list[WordScore]]]
-    lags: NotRequired[list[str]]
-    """Earlier values that some actor's rule reads. The members may read them too."""
+    """Whether episodes are long enough for running patterns of choices."""
 
 
 class Member(TypedDict):
-    about: str
-    weight: FiniteFloat
+    """Its score is the intercept, the terms, for a choice `by_option`, and a leaf of each tree."""
+
+    name: str
     predicts: Literal["difference", "ratio", "chances"]
     anchor: str | None
-    """The input from which the difference or the ratio is taken."""
-    usual_anchor: FiniteFloat
+    """The feature from which the difference or the log ratio is taken."""
+    usual_anchor: FiniteFloat | None
+    """Stands in for a missing anchor. With None the member abstains there."""
     offset: FiniteFloat
     intercept: list[FiniteFloat]
     terms: dict[str, list[FiniteFloat]]
-    """For each input, its centre and then its slopes."""
+    """For each feature, its centre and then its slopes."""
+    by_option: dict[str, FiniteFloat]
     trees: list[Any]
-    """A split is [input, threshold, lower branch, higher branch], and a leaf is a list of numbers."""
-    by_option: NotRequired[dict[str, FiniteFloat]]
-    """The slope on each input that has a value for each option."""
+    """A split is [feature, threshold, lower branch, higher branch], and a leaf is a list of numbers."""
 
 
-class ActorRule(TypedDict):
-    text: str
-    weight: FiniteFloat
-    """Its share in that actor's forecast. The members have the rest."""
+class Record(TypedDict):
+    """How the members have done on rows that they had not seen. Weights are of the members, rules and advisers."""
 
-
-class Widening(TypedDict):
-    """The factors on the interval of a row that lacks an observation, a history or a known player."""
-
-    missing: dict[str, FiniteFloat]
-    no_history: FiniteFloat
-    stranger: FiniteFloat
-    newcomer: FiniteFloat
-    """For an unknown player with no history."""
-    opening: FiniteFloat | None
-    """Up to this round, having no history is usual."""
+    prior: list[FiniteFloat]
+    pooled: list[FiniteFloat]
+    actors: dict[str, list[FiniteFloat]]
+    """Each actor's weights, followed by the fading sum and count of its errors."""
+    rate: FiniteFloat
+    trim: FiniteFloat
+    """The share of the weight that is left out at each end, when numbers are averaged."""
+    error: FiniteFloat
+    misses: list[FiniteFloat]
+    """The latest errors, in units of the size that was expected of each."""
 
 
 class Equation(TypedDict):
     layout: Layout
-    whole: bool
+    digits: int
+    """The decimals to which forecasts are rounded."""
     never_negative: bool
     capped_by: list[str]
-    spread: list[FiniteFloat]
-    misses: list[FiniteFloat]
     members: list[Member]
-    rules: NotRequired[dict[str, ActorRule]]
-    scales: NotRequired[dict[str, FiniteFloat]]
-    """The factor on each player's interval."""
-    widening: NotRequired[Widening]
-
-
-class Reaction(TypedDict):
-    """What one actor's rows can say about one input."""
-
-    range: list[FiniteFloat]
-    changes: int
-    errors: list[FiniteFloat]
-    """The standard error of the effect of one more unit, after 0 to 3 periods. Below 0 it is unknown."""
-    twin: NotRequired[str]
-    """Another observation that moved in step with it."""
-
-
-class Response(TypedDict):
-    rows: int
-    reactions: dict[str, Reaction]
-
-
-class Timeline(TypedDict):
-    """One actor's latest actions, for its chart."""
-
-    episode: str
-    rounds: list[str]
-    actions: list[FiniteFloat | str]
-    forecasts: list[list[FiniteFloat | str]]
-    """For a row that was held out: the forecast, and the ends of its interval."""
+    rules: dict[str, str]
+    advisers: list[str]
+    """The names of `Forecaster`s that are not stored, and abstain unless they are given again."""
+    record: Record
 
 
 class Scale(TypedDict):
@@ -168,6 +139,7 @@ class Trait(TypedDict):
     """For each feature of an item, a score at each rank: for the row's own player, and then for the others."""
 
 
+@lru_cache(maxsize=1000, typed=True)
 def name_key(name: object) -> str:
     """A column's or variable's name, whatever its letter case and spacing: "Dry days" is "dry_days"."""
     text = unicodedata.normalize("NFKC", str(name)).casefold().strip()

@@ -1,13 +1,12 @@
 """Past actions in columns, and what came before each of them.
 
-`Lookback` is the only way from a row to other rows, and it reaches earlier rounds only. So no equation
+`Lookback` is the only way from a row to other rows, and it reaches earlier rounds only. So no forecast
 can see the action that it predicts, or anything else from that round.
 """
 
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ Column = NDArray[Any]
 """Numbers with NaN for a gap, or labels (as objects) with "" for one."""
 
 WINDOW = 12
-"""How many of a player's own earlier actions count."""
+"""How many of an actor's own earlier actions are read."""
 
 _SYNONYMS = {"true": "yes", "false": "no"}
 
@@ -63,13 +62,10 @@ class Moves:
         return Moves(self.episode[rows], self.round[rows], self.player[rows], self.action[rows], variables)
 
     def __add__(self, later: "Moves") -> "Moves":
-        return Moves(
-            np.concatenate([self.episode, later.episode]),
-            np.concatenate([self.round, later.round]),
-            np.concatenate([self.player, later.player]),
-            np.concatenate([self.action, later.action]),
-            {name: np.concatenate([self.variables[name], column]) for name, column in later.variables.items()},
-        )
+        parts = (np.append(vars(self)[name], vars(later)[name]) for name in ("episode", "round", "player", "action"))
+        episode, round, player, action = parts
+        variables = {name: np.append(self.variables[name], column) for name, column in later.variables.items()}
+        return Moves(episode, round, player, action, variables)
 
     @property
     def acted(self) -> NDArray[np.bool_]:
@@ -96,71 +92,62 @@ def _column(values: Sequence[Any], *, numeric: bool) -> Column:
     return np.array([label_key(value) for value in values], dtype=object)
 
 
-class Lookback:
-    """Finds the actions of a row's episode that were taken in earlier rounds."""
-
-    def __init__(self, moves: Moves) -> None:
-        self.moves = moves
-        self._episode = codes(moves.episode)
-        self._seat = codes(self._episode * len(moves) + codes(moves.player))
-        self._time = np.unique(moves.round, return_inverse=True)[1]
-        self._acted = np.flatnonzero(moves.acted)
-
-    def own(self, rows: Indices, count: int = WINDOW) -> Indices:
-        """For each row, the rows of its player's last `count` actions, latest first, and then -1."""
-        size, (keys, order) = len(self.moves), self._by_seat
-        first = np.searchsorted(keys[order], self._seat[rows] * size)
-        places = np.searchsorted(keys[order], keys[rows])[:, None] - 1 - np.arange(count)
-        return np.append(order, -1)[np.where(places >= first[:, None], places, -1)]
-
-    @cached_property
-    def _by_seat(self) -> tuple[Indices, Indices]:
-        keys = self._seat * len(self.moves) + self._time
-        return keys, self._acted[np.argsort(keys[self._acted], kind="stable")]
-
-    @cached_property
-    def _by_round(self) -> tuple[Indices, ...]:
-        size = len(self.moves)
-        keys = self._episode * size + self._time
-        rounds, member = np.unique(keys[self._acted], return_inverse=True)
-        return keys, rounds, member, *np.unique(member * size + self._seat[self._acted], return_inverse=True)
-
-    def round_before(self, rows: Indices, back: int = 1) -> "EarlierRound":
-        """The round that lies `back` before each row's, among those in which anyone acted."""
-        size, acted, (keys, rounds, member, turns, turn) = len(self.moves), self._acted, self._by_round
-        places = np.searchsorted(rounds, keys[rows]) - back
-        places[places < np.searchsorted(rounds, self._episode[rows] * size)] = -1
-        wanted = places * size + self._seat[rows]
-        own = np.searchsorted(turns, wanted)
-        own[np.append(turns, -1)[own] != wanted] = -1
-        return EarlierRound(acted, member, places, turn, own)
+def joined(*parts: Column) -> Indices:
+    """A number for each combination of these numbers, in their order."""
+    order = np.lexsort(parts[::-1])
+    keys = np.zeros(len(order), dtype=np.intp)
+    keys[order[1:]] = np.any([part[order[1:]] != part[order[:-1]] for part in parts], axis=0).cumsum()
+    return keys
 
 
-@dataclass(frozen=True)
-class EarlierRound:
-    """Summarises values, given for all the moves, over one round for each row. The place -1 finds no value."""
-
-    acted: Indices
-    round_of_action: Indices
-    round_of_row: Indices
-    turn_of_action: Indices
-    """A turn is what one player did in one round."""
-    turn_of_row: Indices
-
-    def mean(self, values: Column, *, others_only: bool = False) -> Floats:
-        def total(weights: Column | None) -> Any:
-            size = len(self.acted) + 1
-            found = np.bincount(self.round_of_action, weights, minlength=size)[self.round_of_row]
-            return found - others_only * np.bincount(self.turn_of_action, weights, minlength=size)[self.turn_of_row]
-
-        return ratio(total(values[self.acted]), total(None))
-
-    def extreme(self, values: Floats, pick: np.ufunc) -> Floats:
-        found = np.full(len(self.acted) + 1, np.nan)
-        pick.at(found, self.round_of_action, values[self.acted])
-        return found[self.round_of_row]
+def at(column: Column, rows: Indices) -> Column:
+    """The column's values in these rows, and a gap for the row -1."""
+    return np.where(rows >= 0, column[rows], np.nan if is_numeric(column) else "")
 
 
 def ratio(top: Any, bottom: Any) -> Floats:
     """NaN where there is nothing to divide by."""
     return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
+
+
+class Lookback:
+    """Finds earlier rows. Episodes follow each other as their first rows do, or in `calendar` time run side by side."""
+
+    def __init__(self, moves: Moves, *, calendar: bool = False) -> None:
+        self.moves, self.episode, self.player = moves, codes(moves.episode), codes(moves.player)
+        self.seat, self.period = joined(self.episode, self.player), joined(self.episode, moves.round)
+        self.time = joined(moves.round) if calendar else self.period
+
+    def earlier(self, keys: Indices, rows: Indices, count: int, among: Column | None = None) -> Indices:
+        """For each row, the last `count` earlier ones with its key, latest first, and then -1. By default, actions."""
+        offered, stamps = np.flatnonzero(self.moves.acted if among is None else among), keys * len(keys) + self.time
+        order = offered[np.argsort(stamps[offered], kind="stable")]
+        first, end = np.searchsorted(stamps[order], [keys[rows] * len(keys), stamps[rows]])
+        places = end[:, None] - 1 - np.arange(count)
+        return np.append(order, -1)[np.where(places >= first[:, None], places, -1)]
+
+    def own(self, rows: Indices, count: int = WINDOW) -> Indices:
+        """The actor's last actions in the episode."""
+        return self.earlier(self.seat, rows, count)
+
+    def periods(self, rows: Indices, count: int, among: Column) -> Indices:
+        """One row of each of the episode's last periods, among these rows."""
+        offered = np.flatnonzero(among)
+        firsts = offered[np.unique(self.period[offered], return_index=True)[1]]
+        return self.earlier(self.episode, rows, count, np.isin(np.arange(len(among)), firsts))
+
+    def mean_before(self, values: Column, rows: Indices, back: int = 1, *, others: bool = True) -> Floats:
+        """The mean over the actions, or over the others', in the period that lies `back` before each row's."""
+        acted, own = self.moves.acted, self.own(rows)
+        before = self.periods(rows, back, acted)[:, -1]
+        is_own = (own >= 0) & (self.period[own] == self.period[before, None]) & others
+        total, count = (
+            np.bincount(self.period, np.where(acted, each, 0))[self.period[before]] - (each[own] * is_own).sum(axis=1)
+            for each in (np.nan_to_num(values), np.ones(len(acted)))
+        )
+        return ratio(total, count * (before >= 0))
+
+    def extreme_before(self, values: Floats, rows: Indices, pick: np.ufunc) -> Floats:
+        found = np.full(len(values), np.nan)
+        pick.at(found, self.period, values)
+        return at(found[self.period], self.periods(rows, 1, self.moves.acted)[:, 0])

@@ -1,15 +1,19 @@
-"""All that is learned from a log, as plain JSON: one key of a saved model, and of an agent's memory."""
+"""All that is learned from a log, as plain JSON: the saved file, and one key of an agent's memory."""
 
 from collections.abc import Mapping
 from typing import Any, NotRequired, cast
 
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from som_agents.opponents.learned import equation_faults, traits
-from som_agents.opponents.learned.format import Equation, Response, Row, Trait
-from som_agents.opponents.learned.named_inputs import LAGS
+from som_agents.core.errors import BadInput
+from som_agents.opponents.learned import forecasting, migration, traits
+from som_agents.opponents.learned.format import Equation, Row, Trait
+from som_agents.opponents.learned.history import Moves
+from som_agents.opponents.rules import Rule
 
-KEY = "learned"
+KEY, FORMAT, VERSION = "learned", "som-agents learned model", 3
 
 
 class Columns(TypedDict):
@@ -43,44 +47,68 @@ class Columns(TypedDict):
 
 
 class Learned(TypedDict):
+    """It has one of `equation` for an action, `trait`, and `habits` for negotiations."""
+
+    format: str
+    version: int
     columns: Columns
     report: dict[str, Any]
     equation: NotRequired[Equation]
     recent: NotRequired[list[Row]]
-    """The log's latest actions, which are the history of the rows that follow it."""
+    """The log's latest rows: the history of the rows that follow it, and the evidence for reactions."""
     rules: NotRequired[dict[str, dict[str, Any]]]
     """Each actor's `Rule`, with its evidence."""
-    responses: NotRequired[dict[str, Response]]
-    timelines: NotRequired[Any]
+    timelines: NotRequired[list[dict[str, Any]]]
+    reactions: NotRequired[dict[str, dict[str, list[list[float]]]]]
+    """From format 2, which kept too few rows: by actor and input, the effects at each lag and their errors."""
     trait: NotRequired[Trait]
-    """In place of an equation."""
+    habits: NotRequired[dict[str, Any]]
+    som: NotRequired[dict[str, Any]]
+    """The opponent model with the hidden variables that an LLM named."""
 
 
-def from_format_1(data: Mapping[str, Any]) -> Learned | None:
-    """The learned part of an opponent model of format 1, which kept it among SOM's keys."""
-    if "log" not in data:
-        return None
-    return cast(Learned, {**data["log"], **{key: data[key] for key in ("equation", "recent") if key in data}})
+def stamped(parts: Mapping[str, Any]) -> Learned:
+    return cast(Learned, {"format": FORMAT, "version": VERSION, **parts})
+
+
+def is_learned(data: Any) -> bool:
+    """Whether this is a saved learned model of any version."""
+    return isinstance(data, Mapping) and (data.get("format") == FORMAT or migration.learned_part(data) is not None)
 
 
 def learned_in(memory: Mapping[str, Any]) -> Learned | None:
-    """The learned part of an agent's memory, or of a saved model, in either format."""
-    return memory.get(KEY) or from_format_1(memory.get("som") or memory)
+    """The learned model in an agent's memory or a saved file, in the current format."""
+    if (found := memory.get(KEY) or memory).get("format") == FORMAT:
+        return cast(Learned, found)
+    return stamped(migration.upgraded(memory)) if migration.learned_part(memory) else None
 
 
-def fault(learned: Learned) -> str | None:
-    """Why a learned part of the right shape still cannot be used, if it cannot."""
+def checked(data: Any, source: str) -> Learned:
+    """A copy in the current format, or `BadInput` with what is wrong."""
+    if not is_learned(data):
+        raise BadInput(f"{source} was not learned from a log. Make one with: som-agents learn")
+    if isinstance(version := data.get("version"), int) and version > VERSION:
+        raise BadInput(f"{source} has format {version}, newer than this release's {VERSION}. Upgrade som-agents.")
+    try:
+        learned: Learned = TypeAdapter(Learned).validate_python(learned_in(data), strict=True)
+        _try_out(learned)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BadInput(f"{source} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError, BadInput) as error:
+        raise BadInput(f"{source} is damaged: its parts do not fit each other ({error!r:.120}).") from None
+    return learned
+
+
+def _try_out(learned: Learned) -> None:
+    """Forecasts a few rows, which reads every part."""
+    rows = [*learned.get("recent", [])[-2:], Row(episode="", round=0, player="", action=None, variables={})]
     if "trait" in learned:
-        return traits.fault(learned["trait"])
-    if "equation" not in learned:
-        return "it was learned from a log, but has no equation"
-    for response in learned.get("responses", {}).values():
-        if any(len(r["errors"]) != LAGS + 1 or len(r["range"]) not in (0, 2) for r in response["reactions"].values()):
-            return f"each of its reactions needs a range and {LAGS + 1} errors"
-    if "responses" in learned and not (
-        {"rules", "unused", "constant"} <= {*learned["report"]}
-        and learned.get("recent")
-        and "rules" in learned["equation"]
-    ):
-        return "it has reactions, but not the rules, rows and report that go with them"
-    return equation_faults.fault(learned["equation"])
+        traits.beliefs(learned["trait"], Moves.of(rows, traits.trait_kinds(learned["trait"]), choice=True))
+    elif "habits" not in learned:
+        if len(learned["equation"]["record"]["pooled"]) != len(forecasting.member_names(learned["equation"])):
+            raise ValueError("there must be a weight for each member")
+        moves = forecasting.moves_for(learned["equation"]["layout"], rows)
+        forecasting.estimates(learned["equation"], moves, np.arange(len(rows)), forecasting.central(0.8))
+    for rule in learned.get("rules", {}).values():
+        Rule.from_json(rule)

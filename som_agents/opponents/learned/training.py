@@ -1,156 +1,177 @@
-"""Learns all parts of an equation from a log: scores for its texts, each actor's rule, the ensemble and intervals."""
+"""Fits an equation. Each member is fitted on earlier rows, and earns its weight on those that followed."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from som_agents.opponents.learned import actor_rules, fitting
-from som_agents.opponents.learned.calibration import calibrate, has_no_gaps, widening
-from som_agents.opponents.learned.equation import rounded, rule_values, with_rules
-from som_agents.opponents.learned.features import inputs_for, layout_for
-from som_agents.opponents.learned.format import ActorRule, Equation, Layout, Response
-from som_agents.opponents.learned.history import Floats, Indices, Lookback, Moves
-from som_agents.opponents.learned.named_inputs import origins
-from som_agents.opponents.learned.text_fitting import fit_text
-from som_agents.opponents.learned.words import is_text, score_name, word_scores
+from som_agents.opponents.learned import members, weighing
+from som_agents.opponents.learned.actor_rules import find_rules, rule_values
+from som_agents.opponents.learned.features import HABIT, WHO, Table, modelled, table_of
+from som_agents.opponents.learned.forecasting import Advisers, Estimates, action_table, guessed, member_values
+from som_agents.opponents.learned.format import Equation, Layout, Record
+from som_agents.opponents.learned.history import Floats, Indices, Lookback, at, joined
+from som_agents.opponents.learned.members import Recipe
+from som_agents.opponents.learned.regression import rounded
+from som_agents.opponents.learned.weighing import Guesses
+from som_agents.opponents.learned.words import fit_text, is_text, telling_phrases
 from som_agents.opponents.rules import Rule
 
-_WIDE_RANGE, _ROWS_OF_TEXT, _MOST_LAGS, _MOST_STATES = 25, 10_000, 20, 12
-_RULE_WEIGHTS, _CHOICE_RULE_WEIGHTS = (0.0, 0.25, 0.5, 1.0), (0.0, 0.5, 0.9)
+FEWEST_ROWS, FEWEST_EPISODES = 4, 5
 
-
-@dataclass(frozen=True)
-class Readable:
-    """The parts that a person can read, and the rows with the scores of their texts."""
-
-    moves: Moves
-    layout: Layout
-    rules: dict[str, Rule]
-    responses: dict[str, Response]
-    phrases: list[dict[str, Any]]
+_CUTS, _MANY_ROWS = (0.5, 0.75, 1.0), 150
+_ROWS_TO_FIT, _CELLS_TO_FIT, _ROWS_TO_ROLL, _ROWS_TO_SHUFFLE = 20_000, 3_000_000, 8000, 8000
 
 
 @dataclass(frozen=True)
 class Trained:
     equation: Equation
-    design: fitting.Design
-    readable: Readable
+    recipes: list[Recipe]
+    rules: dict[str, Rule]
+    rows: int
+    error: float
+    """Of the rolling forecasts of these rows."""
 
 
-def log_layout(moves: Moves, rows: Indices, action: str, *, options: list[str] | None, rounds: bool) -> Layout:
-    layout = layout_for(moves, rows, options=options, rounds=rounds)
-    complete = {name: moves.variables[name][rows] for name in layout["numbers"]}
-    usual = {name: float(np.nanmedian(column)) for name, column in complete.items() if has_no_gaps(column)}
-    states = [name for name in layout["recurring"] if len(set(moves.variables[name][rows].tolist())) <= _MOST_STATES]
-    is_wide = False
-    if not options and moves.action[rows].min() > 0:
-        low, high = np.quantile(moves.action[rows], [0.05, 0.95])
-        is_wide = bool(high > _WIDE_RANGE * low)
-    return {**layout, "action": action, "usual": usual, "states": states, "wide": is_wide, "patterns": bool(options)}
+def progress(lookback: Lookback, rows: Indices, *, calendar: bool, rounds: bool) -> tuple[Floats, str]:
+    """How far through the log each row is, and what that counts: many episodes in turn, or else rounds."""
+    episodes = joined(lookback.episode[rows])
+    if (
+        not calendar
+        and episodes.max() + 1 >= FEWEST_EPISODES
+        and np.bincount(episodes)[: (episodes.max() + 1) // 2].sum() > 1
+    ):
+        return (episodes + 1) / (episodes.max() + 1), "the episodes"
+    groups = 0 * episodes if calendar else episodes if rounds else joined(lookback.seat[rows])
+    places = joined(groups, lookback.moves.round[rows])
+    first, last = np.full(groups.max() + 1, len(rows)), np.zeros(groups.max() + 1, dtype=np.intp)
+    np.minimum.at(first, groups, places)
+    np.maximum.at(last, groups, places)
+    shares = (places - first[groups] + 1) / (last - first + 1)[groups]
+    if not 2 <= (shares <= _CUTS[0]).sum() < len(rows):
+        return (np.arange(len(rows)) + 1) / len(rows), "the rows"
+    return shares, "the rounds" if rounds else "each actor's actions"
 
 
-def train(moves: Moves, rows: Indices, layout: Layout, embedder: str | None) -> Trained:
+def train(lookback: Lookback, rows: Indices, layout: Layout, advisers: Advisers) -> Trained:
     """`rows` are in their order in time."""
-    readable = _readable(moves, rows, layout, embedder, {})
-    design = fitting.choose(readable.moves, rows, readable.layout)
-    return _fitted(readable, rows, design)
+    recent = rows[-_ROWS_TO_ROLL:]
+    table, target = table_of(lookback, recent, layout), modelled(lookback, layout)[recent]
+    actions = action_table(layout, target)
+    recipes = members.recipes(table, actions, layout)
+    rules = find_rules(table, target, layout)
+    searched = [player for player, rule in rules.items() if rule.source == "search"]
+    done, folds = progress(lookback, recent, calendar=layout.get("calendar", False), rounds=layout["rounds"])[0], []
+    equation = _unfitted(layout, list(advisers))
+    for start, end in pairwise(_CUTS if len(table) < _MANY_ROWS else (0.6, 1)):
+        if (seen := done <= start + 1e-9).any() and (unseen := ~seen & (done <= end + 1e-9)).any():
+            early = find_rules(table[seen], target[seen], layout, searched) if rules else {}
+            equation["rules"] = {player: rule.text for player, rule in early.items() if player in rules}
+            equation["members"] = [members.fitted(recipe, table[seen], actions[seen]) for recipe in recipes]
+            folds.append(guessed(equation, lookback, recent[unseen], table[unseen], advisers))
+    guesses = Guesses(*map(np.concatenate, zip(*(vars(fold).values() for fold in folds), strict=True)))
+    shares = weighing.votes(guesses)
+    # Trees that earned almost nothing are not worth their size.
+    kept = [
+        place
+        for place, share in enumerate(shares)
+        if share > 0.05 or place >= len(recipes) or recipes[place].method != "trees"
+    ]
+    guesses, recipes = replace(guesses, values=guesses.values[:, kept]), [recipes[p] for p in kept if p < len(recipes)]
+    mixed = weighing.earned(guesses, shares[kept] / shares[kept].sum())
+    if not layout["options"] and not guesses.is_first.any():
+        # No first action was forecast, so one counts as no easier than a guess of the median.
+        known = guesses.actions[:, 0] / guesses.sizes
+        mixed.record["actors"][""][-2:] = [100 * float(np.abs(known - np.median(known)).mean()), 100]
+    equation |= {"rules": {player: rule.text for player, rule in rules.items()}, "record": mixed.record}
+    error = float(weighing.loss(mixed.value, guesses.actions).mean())
+    return Trained(refitted(equation, recipes, lookback, rows), recipes, rules, len(mixed.value), error)
 
 
-def retrain(trained: Trained, moves: Moves, rows: Indices, layout: Layout, embedder: str | None) -> Trained:
-    """With the same design, on more rows."""
-    readable, design = _readable(moves, rows, layout, embedder, trained.readable.rules), trained.design
-    if layout["options"] != (before := trained.equation["layout"]["options"]):
-        # The later rows may have changed the options' order, or added one.
-        mapping = np.array([[old == new for new in layout["options"] or []] for old in before or []])
-        design = replace(design, guesses=design.guesses @ mapping)
-    return _fitted(readable, rows, design)
+def _unfitted(layout: Layout, advisers: list[str]) -> Equation:
+    record = Record(prior=[], pooled=[], actors={}, rate=0, trim=0, error=0, misses=[])
+    return Equation(
+        layout=layout,
+        digits=20,
+        never_negative=False,
+        capped_by=[],
+        members=[],
+        rules={},
+        advisers=advisers,
+        record=record,
+    )
 
 
-def _readable(moves: Moves, rows: Indices, layout: Layout, embedder: str | None, earlier: dict[str, Rule]) -> Readable:
-    moves, layout, phrases = _with_texts(moves, rows, layout, embedder)
-    lookback = Lookback(moves)
-    tables = list(actor_rules.actor_tables(lookback, rows, layout))
-    rules, known = actor_rules.rules_of(tables, layout, earlier), origins(layout)
-    read = dict.fromkeys(name for rule in rules.values() for name in rule.parents)
-    lags = [name for name in read if known[name].back and known[name].kind in ("observation", "player")]
-    responses = {t.player: actor_rules.response_of(t, rules.get(t.player), lookback, layout) for t in tables}
-    return Readable(moves, {**layout, "lags": lags[:_MOST_LAGS]}, rules, responses, phrases)
-
-
-def _with_texts(
-    moves: Moves, rows: Indices, layout: Layout, embedder: str | None
-) -> tuple[Moves, Layout, list[dict[str, Any]]]:
-    layout, phrases = {**layout, "texts": {}}, list[dict[str, Any]]()
-    if not (names := [name for name, column in sorted(moves.variables.items()) if is_text(column[rows])]):
-        return moves, layout, phrases
-    layout["labels"] = {name: labels for name, labels in layout["labels"].items() if name not in names}
-    layout["recurring"] = [name for name in layout["recurring"] if name not in names]
-    layout["states"] = [name for name in layout["states"] if name not in names]
-    lookback, rows, everyone, scores = Lookback(moves), rows[-_ROWS_OF_TEXT:], np.arange(len(moves)), {}
-    misses = _misses_without_text(lookback, rows, layout)
-    for name, back in ((name, back) for back in (0, 1) for name in names):
-        texts = np.append(moves.variables[name], "")[lookback.own(everyone)[:, 0] if back else everyone]
-        if fit := fit_text(texts[rows], misses, back, embedder):
-            layout["texts"].setdefault(name, []).append(fit.score)
-            scores[score_name(name, back)] = word_scores(fit.score, texts, misses.shape[1])
-            scores[score_name(name, back)][rows], misses = fit.held_out, misses - fit.held_out
-            for phrase, count, effects in fit.phrases:
-                found = {"column": name, "phrase": phrase, "periods_later": back, "rows": count}
-                found["effect"] = rounded([effects.max() if layout["options"] else effects[0]], 3)[0]
-                phrases.append(found | ({"option": layout["options"][effects.argmax()]} if layout["options"] else {}))
-    return replace(moves, variables=moves.variables | scores), layout, phrases
-
-
-def _misses_without_text(lookback: Lookback, rows: Indices, layout: Layout) -> Floats:
-    actions = fitting.action_table(lookback.moves, rows, layout)
+def refitted(equation: Equation, recipes: list[Recipe], lookback: Lookback, rows: Indices) -> Equation:
+    """With the members fitted to the latest of these rows, and with the limits that all of them kept."""
+    layout, moves, probe = equation["layout"], lookback.moves[rows], table_of(lookback, rows[:1], equation["layout"])
+    width = len(probe.columns) + sum(values.size for values in probe.by_option.values())
+    rows = rows[-min(_ROWS_TO_FIT, _CELLS_TO_FIT // width) :]
+    table, actions = table_of(lookback, rows, layout), action_table(layout, modelled(lookback, layout)[rows])
+    equation = equation | {"members": [members.fitted(recipe, table, actions) for recipe in recipes]}
     if layout["options"]:
-        return np.asarray(actions - actions.mean(axis=0))
-    fitted = np.full(len(lookback.moves), np.nan)
-    for table in (actor_rules.table_of(lookback, rows, layout), *actor_rules.actor_tables(lookback, rows, layout)):
-        line = actor_rules.linear_fit(table, layout)
-        if line or len(table.rows) >= 20 or not table.player:
-            fitted[table.rows] = line.fitted if line else np.median(table.actions)
-    misses = np.nan_to_num(actions[:, 0] - fitted[rows])
-    return np.asarray(misses / actions[:, 0] if layout.get("wide") else misses)[:, None]
+        return equation
+    # A limit, such as a balance, is never passed and is sometimes met exactly.
+    limits = {name: moves.variables[name] for name in layout["numbers"] if name not in layout.get("after", ())}
+    caps = [name for name, c in limits.items() if not (moves.action > c).any() and len({*c[moves.action == c]}) >= 3]
+    digits = next(
+        (digits for digits in range(12) if np.allclose(moves.action, moves.action.round(digits), 1e-12, 0)), 20
+    )
+    return equation | {"digits": digits, "never_negative": bool(moves.action.min() >= 0), "capped_by": caps}
 
 
-def _fitted(readable: Readable, rows: Indices, design: fitting.Design) -> Trained:
-    moves, layout, held = readable.moves, readable.layout, design.rows
-    lookback, actions, guesses = Lookback(moves), fitting.action_table(moves, held, layout), design.guesses
-    rules = {player: ActorRule(text=rule.text, weight=0.0) for player, rule in readable.rules.items()}
-    by_rule = rule_values(rules, lookback, held, layout)
-    weights = np.zeros(len(held))
-    for player, rule in readable.rules.items():
-        own = (moves.player[held] == player) & ~np.isnan(by_rule[:, 0])
-        # A rule that holds since a change of strategy is judged on the rows since then.
-        own &= np.isin(held, rows[moves.player[rows] == player][-rule.rows :]) if rule.since else own
-        if not layout["options"]:
-            by_rule[own] = actions[own] + _optimism(rule) * (by_rule - actions)[own]
-        weights[own] = rules[player]["weight"] = _weight(by_rule[own], guesses[own], actions[own], layout)
-    equation = fitting.fit(moves, rows, layout, design) | {"rules": rules}
-    if not layout["options"]:
-        values = with_rules(guesses, by_rule, weights)[:, 0]
-        inputs = inputs_for(lookback, held, layout)
-        found = calibrate(
-            actions[:, 0], values.round() if equation["whole"] else values, inputs, moves.player[held], layout
-        )
-        equation |= {"spread": found.spread, "misses": found.misses, "scales": found.scales}
-        equation["widening"] = widening(equation, moves, rows)
-    return Trained(equation, design, readable)
+def with_texts(
+    lookback: Lookback, rows: Indices, layout: Layout, embedder: str | None
+) -> tuple[Layout, list[dict[str, Any]]]:
+    """The layout with a score for each free text that helps, and the phrases that mattered."""
+    moves, rows, options = lookback.moves, rows[-_ROWS_TO_ROLL:], layout["options"]
+    if not (names := [name for name, column in sorted(moves.variables.items()) if is_text(column[rows])]):
+        return layout, []
+    table, target, texts, phrases = (
+        table_of(lookback, rows, layout),
+        modelled(lookback, layout)[rows],
+        dict[str, Any](),
+        [],
+    )
+    misses = action_table(layout, target)
+    if not options:
+        lines = {player: rule.text for player, rule in find_rules(table, target, layout, ()).items()}
+        usual = np.nan_to_num(table.columns[HABIT], nan=np.median(target))[:, None]
+        misses = misses - np.where(np.isnan(by_line := rule_values(lines, table, layout)), usual, by_line)
+    for name, back in (
+        (name, back) for back in (0, 1) for name in names if back or name not in layout.get("after", ())
+    ):
+        column = at(moves.variables[name], lookback.own(rows)[:, 0] if back else rows)
+        if fit := fit_text(column, misses, embedder):
+            score, misses = fit
+            texts.setdefault(name, []).append({**score, "back": back})
+            for phrase, count, effects in telling_phrases(score, column, misses.shape[1]):
+                found = {
+                    "column": name,
+                    "phrase": phrase,
+                    "periods_later": back,
+                    "rows": count,
+                    "effect": rounded([effects.max()], 3)[0],
+                }
+                phrases.append(found | ({"option": options[effects.argmax()]} if options else {}))
+    return {**layout, "texts": texts}, phrases
 
 
-def _optimism(rule: Rule) -> float:
-    """How much more a rule should miss new rows than its own: Akaike's factor, doubled for the search."""
-    constants = 2 * (len(rule.parents) + 1)
-    return float(np.sqrt((rule.rows + constants) / max(rule.rows - constants, 1)))
-
-
-def _weight(by_rule: Floats, by_ensemble: Floats, actions: Floats, layout: Layout) -> float:
-    """The rule's share in its actor's forecast. Where it is about as good alone, it has all of it."""
-    if not len(actions):
-        return 0.0
-    shares = _CHOICE_RULE_WEIGHTS if layout["options"] else _RULE_WEIGHTS
-    losses = [fitting.loss(share * by_rule + (1 - share) * by_ensemble, actions, layout).mean() for share in shares]
-    is_enough = not layout["options"] and losses[-1] <= 1.03 * min(losses)
-    return shares[-1] if is_enough else shares[int(np.argmin(losses))]
+def importances(equation: Equation, table: Table, found: Estimates) -> dict[str, float]:
+    """For each input, the share of the whole model's error with that input shuffled which knowing it removes."""
+    nodes = [node for node in dict.fromkeys(origin.node for origin in table.origins.values()) if node != WHO]
+    rng, count = np.random.default_rng(0), len(nodes) + 1
+    rows = np.resize(rng.permutation(len(table)), min(max(len(table), 200), _ROWS_TO_SHUFFLE // count))
+    copies, donors = table[np.tile(rows, count)], rng.integers(len(table), size=len(rows))
+    for name, origin in table.origins.items():
+        if origin.node != WHO:
+            copy, real = ((each.columns | each.by_option)[name] for each in (copies, table))
+            copy.reshape(count, len(rows), -1)[nodes.index(origin.node)] = real[donors].reshape(len(rows), -1)
+    values, guesses = member_values(equation, copies), found.guesses[rows]
+    weights = np.tile(found.weights[rows, : values.shape[1]], (count, 1))
+    mixed = weighing.combined(values, weights, equation["record"]["trim"])[0].reshape(count, len(rows), -1)
+    losses = (weighing.loss(mixed, guesses.actions) / guesses.sizes).mean(axis=1)
+    # Against a floor, or a perfect fit would credit every input with removing its rounding errors.
+    effects = np.maximum(losses[:-1] - losses[-1], 0) / np.maximum(losses[:-1], 1e-3 * losses.max() + 1e-12)
+    return {node: round(effect, 3) for effect, node in sorted(zip(effects.tolist(), nodes, strict=True), reverse=True)}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from som_agents.opponents.learned.format import TraitLayout
-from som_agents.opponents.learned.history import Moves, label_key
+from som_agents.opponents.learned.history import Lookback, Moves, label_key
 from som_agents.opponents.learned.words import meaning, phrases, tokens
 
 THIS, OTHER = "<this>", "<other>"
@@ -58,20 +58,12 @@ def evidence_in(moves: Moves, layout: TraitLayout, items: Sequence[str]) -> Evid
     return found
 
 
-def _with_predecessors(moves: Moves) -> Iterator[tuple[int, int, int]]:
-    """Each row in order of time, with the latest from an earlier round by its player and by another, or -1."""
-    order = np.argsort(moves.round, kind="stable")
-    own: dict[tuple[str, str], int] = {}
-    latest: dict[str, dict[str, int]] = {}
-    for together in np.split(order, np.flatnonzero(np.diff(moves.round[order])) + 1):
-        seats = [(row, moves.episode[row], moves.player[row]) for row in together.tolist()]
-        for row, episode, player in seats:
-            others = [earlier for name, earlier in latest.get(episode, {}).items() if name != player]
-            yield row, own.get((episode, player), -1), others[-1] if others else -1
-        for row, episode, player in seats:
-            own[episode, player] = row
-            kept = [(name, earlier) for name, earlier in latest.get(episode, {}).items() if name != player]
-            latest[episode] = dict([*kept[-1:], (player, row)])
+def _with_predecessors(moves: Moves) -> Iterator[list[int]]:
+    """Each row in order of time, with the latest from an earlier round by its actor and by another, or -1."""
+    lookback, rows = Lookback(moves), np.argsort(moves.round, kind="stable")
+    own, anyones = (lookback.earlier(keys, rows, _REACH, rows >= 0) for keys in (lookback.seat, lookback.episode))
+    others = np.where(lookback.seat[anyones] == lookback.seat[rows, None], -1, anyones)
+    yield from np.column_stack([rows, own[:, 0], others[np.arange(len(rows)), (others >= 0).argmax(axis=1)]]).tolist()
 
 
 def _observed(moves: Moves, layout: TraitLayout, row: int, own: int, partner: int) -> Features:

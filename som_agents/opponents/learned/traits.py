@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from som_agents.core.errors import BadInput
-from som_agents.opponents.learned.equation import softmax
 from som_agents.opponents.learned.format import Row, Trait, name_key
-from som_agents.opponents.learned.history import Floats, Indices, Moves, codes
+from som_agents.opponents.learned.history import Floats, Indices, Lookback, Moves, codes
+from som_agents.opponents.learned.members import softmax
 from som_agents.opponents.learned.trait_evidence import OTHER, SAYS, THIS, Features, evidence_in
 from som_agents.opponents.learned.words import sparse_table
 
-MOST_ITEMS = 6
+MOST_ITEMS, MOST_ROWS_READ = 6, 200
 
 _PHRASES_SHOWN = 6
 _ROWS_AT_ONCE = 20_000
@@ -37,46 +37,24 @@ class Belief:
     rows: int
 
 
-class RowsSoFar:
-    """Adds up scores over the rows that are known at each row: its player's so far, and the others' earlier ones."""
+def rows_so_far(moves: Moves, damping: float) -> tuple[Any, Any]:
+    """Matrices that add up the rows known at each row: its actor's so far, and the others' earlier ones.
 
-    def __init__(self, moves: Moves) -> None:
-        episode, time = codes(moves.episode), np.unique(moves.round, return_inverse=True)[1]
-        seat = codes(episode * len(moves) + codes(moves.player))
-        self._own, self._own_earlier = _Prefixes(seat, time, "right"), _Prefixes(seat, time, "left")
-        self._earlier = _Prefixes(episode, time, "left")
-        self.own_rows: Indices = self._own.sizes
-        self._counts = np.maximum([self.own_rows, self._earlier.sizes - self._own_earlier.sizes], 1)[..., None]
+    Sums are divided by their count to the power `damping`, as rows tend to repeat each other.
+    """
+    from scipy.sparse import csr_array
 
-    def totals(self, own: Floats, others: Floats, damping: float) -> Floats:
-        """Sums are divided by their count to the power `damping`, as rows tend to repeat each other."""
-        mine, theirs = self._counts**-damping
-        earlier = self._earlier.sums(others) - self._own_earlier.sums(others)
-        return np.asarray(mine * self._own.sums(own) + theirs * earlier)
-
-    def gradients(self, of_totals: Floats, damping: float) -> tuple[Floats, Floats]:
-        mine, theirs = self._counts**-damping * of_totals
-        return self._own.spread(mine), self._earlier.spread(theirs) - self._own_earlier.spread(theirs)
-
-
-class _Prefixes:
-    def __init__(self, group: Indices, time: Indices, side: Any) -> None:
-        from scipy.sparse import csr_array
-
-        size, keys = len(group), group * len(group) + time
-        self._order = np.argsort(keys, kind="stable")
-        self._place = np.argsort(self._order)
-        start, end = np.searchsorted(keys[self._order], group * size), np.searchsorted(keys[self._order], keys, side)
-        self.sizes = end - start
-        cells = (np.tile(np.arange(size), 2), np.concatenate([end, start]))
-        self._difference = csr_array((np.repeat([1.0, -1.0], size), cells), shape=(size, size + 1))[:, 1:]
-
-    def sums(self, values: Floats) -> Floats:
-        return np.asarray(self._difference @ values[self._order].cumsum(axis=0))
-
-    def spread(self, values: Floats) -> Floats:
-        """The transpose of `sums`."""
-        return np.asarray((self._difference.T @ values)[::-1].cumsum(axis=0)[::-1][self._place])
+    lookback, rows, found = Lookback(moves), np.arange(len(moves)), []
+    most = min(MOST_ROWS_READ, np.bincount(lookback.episode).max())
+    own, anyones = (lookback.earlier(keys, rows, most, rows >= 0) for keys in (lookback.seat, lookback.episode))
+    for window in (
+        np.column_stack([rows, own]),
+        np.where(lookback.seat[anyones] == lookback.seat[:, None], -1, anyones),
+    ):
+        lines = np.nonzero(window >= 0)[0].astype(np.int32)
+        weights = np.bincount(lines)[lines] ** -float(damping)
+        found.append(csr_array((weights, (lines, window[window >= 0].astype(np.int32))), shape=(len(rows), len(rows))))
+    return found[0], found[1]
 
 
 def orders_of(count: int) -> list[tuple[int, ...]]:
@@ -103,17 +81,21 @@ def trait_kinds(trait: Trait) -> dict[str, bool]:
 
 def beliefs(trait: Trait, moves: Moves) -> tuple[Floats, Indices]:
     """For each row, the chances of the values once it is known, and how many of its player's rows that makes."""
-    count, size, so_far = len(trait["items"]), len(moves), RowsSoFar(moves)
-    table = placings(count, is_order=bool(trait["separator"]))
-    scores, episode = np.zeros((size, 2, table.shape[1])), codes(moves.episode)
+    count, table = len(trait["items"]), placings(len(trait["items"]), is_order=bool(trait["separator"]))
+    totals, so_far, episode = (
+        np.zeros((len(moves), table.shape[1])),
+        np.zeros(len(moves), dtype=np.intp),
+        codes(moves.episode),
+    )
     batch = (np.bincount(episode).cumsum() // _ROWS_AT_ONCE)[episode]
     for rows in (np.flatnonzero(batch == number) for number in np.unique(batch)):
         evidence = evidence_in(moves[rows], trait["layout"], trait["items"])
         by_item = _scores(evidence.of_item, trait["of_item"], 2 * table.shape[1] // count)
-        scores[rows] = by_item.reshape(len(rows), count, 2, -1).swapaxes(1, 2).reshape(len(rows), 2, -1)
-        scores[rows] += _scores(evidence.of_row, trait["of_row"], 2 * table.shape[1]).reshape(len(rows), 2, -1)
-    totals = so_far.totals(scores[:, 0], scores[:, 1], trait["damping"])
-    return softmax((totals + trait["prior"]) @ table.T), so_far.own_rows
+        scores = by_item.reshape(len(rows), count, 2, -1).swapaxes(1, 2).reshape(len(rows), 2, -1)
+        scores += _scores(evidence.of_row, trait["of_row"], 2 * table.shape[1]).reshape(len(rows), 2, -1)
+        own, others = rows_so_far(moves[rows], trait["damping"])
+        totals[rows], so_far[rows] = own @ scores[:, 0] + others @ scores[:, 1], np.diff(own.indptr)
+    return softmax((totals + trait["prior"]) @ table.T), so_far
 
 
 def _scores(rows: Sequence[Features], weights: Mapping[str, list[float]], width: int) -> Floats:
@@ -193,18 +175,3 @@ def is_readable(feature: str) -> bool:
     """Whether it is an observation or a phrase as it was written."""
     unreadable = feature.removeprefix(SAYS).startswith(("meaning ", "(")) or feature.endswith(f"{THIS})")
     return not unreadable and "…" not in feature and feature != THIS
-
-
-def fault(trait: Trait) -> str | None:
-    """Why a trait model of the right shape still cannot be evaluated, if it cannot."""
-    count = len(trait["items"])
-    if count < 2 or (trait["separator"] and count > MOST_ITEMS):
-        return f"its trait has {count} items"
-    ranks = count if trait["separator"] else 1
-    for key, weights, width in (("of_row", trait["of_row"], count * ranks), ("of_item", trait["of_item"], ranks)):
-        if {*map(len, weights.values())} - {2 * width} or len(trait["prior"]) != count * ranks:
-            return f"the weights in its trait's {key!r} or 'prior' do not fit its items"
-    scales = trait["layout"]["numbers"].values()
-    if not 0 <= trait["damping"] <= 1 or any(not s["cuts"] or min(s["unit"], s["step"]) <= 0 for s in scales):
-        return "its trait has a scale or a damping that is out of range"
-    return None

@@ -1,4 +1,4 @@
-"""Free text as words and phrases, and optionally as an embedder's vectors."""
+"""Free text as words and phrases, optionally as an embedder's vectors, and as a score that is fitted to them."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.opponents.learned.format import WordScore
 from som_agents.opponents.learned.history import Column, Floats, is_numeric
+from som_agents.opponents.learned.regression import rounded
 
 MOST_TOKENS = 300
 """Of one cell. The rest is not read."""
@@ -20,7 +21,7 @@ MOST_TOKENS = 300
 _TOKEN = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+(?:'\w+)?|[^\w\s]")
 _FEWEST_TEXTS, _FEWEST_WORDS = 6, 2
 _RAREST_FEATURE, _MOST_FEATURES = 3, 20_000
-_EMBEDDING_LENGTH = 4.0
+_EMBEDDING_LENGTH, _FOLDS, _LEAST_T, _PHRASES_SHOWN = 4.0, 5, 2.8, 10
 
 
 def tokens(text: str) -> list[str]:
@@ -62,20 +63,19 @@ def sparse_table(rows: Sequence[Mapping[str, float]], names: Iterable[str]) -> A
     from scipy.sparse import csr_array
 
     place = {name: index for index, name in enumerate(names)}
-    values: list[float] = []
-    columns: list[int] = []
-    ends = [0]
-    for row in rows:
-        known = [name for name in row if name in place]
-        values.extend(row[name] for name in known)
-        columns.extend(place[name] for name in known)
-        ends.append(len(values))
-    parts = np.array(values, dtype=float), np.array(columns, dtype=np.int32), np.array(ends, dtype=np.int32)
-    return csr_array(parts, shape=(len(rows), len(place)))
+    cells = [
+        (row, place[name], value) for row, found in enumerate(rows) for name, value in found.items() if name in place
+    ]
+    lines, columns, values = np.array(cells, dtype=float).reshape(-1, 3).T
+    return csr_array((values, (lines.astype(np.int32), columns.astype(np.int32))), shape=(len(rows), len(place)))
 
 
-def score_name(column: str, back: int) -> str:
-    return f"words of {column}" + f", {back} back" * bool(back)
+def t_values(table: Any, values: Floats) -> Floats:
+    """For each column of a sparse table, its correlation with the values, in standard errors."""
+    from sklearn.feature_selection import r_regression
+
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nan_to_num(r_regression(table, values)) * np.sqrt(len(values)))
 
 
 def word_scores(score: WordScore, texts: Column, outputs: int) -> Floats:
@@ -91,3 +91,59 @@ def word_scores(score: WordScore, texts: Column, outputs: int) -> Floats:
             raise BadInput(f"This model was not learned with the embedder that is now named {score['embedder']}.")
         scores[[distinct[text] for text in filled]] += vectors @ np.array(score["meaning"])
     return scores[[distinct[text] for text in texts.tolist()]]
+
+
+def fit_text(texts: Column, misses: Floats, embedder: str | None) -> tuple[WordScore, Floats] | None:
+    """Ridge regression of what the other inputs miss. None unless it helps on rows that were held out."""
+    from scipy.sparse import csr_array, hstack
+    from sklearn.linear_model import Ridge
+
+    found = [dict.fromkeys(phrases(text), 1.0) for text in texts.tolist()]
+    words = sparse_table(found, names := common_features(found))
+    vectors = np.array([meaning(embedder, text) * bool(text) if embedder else [0] for text in texts.tolist()])
+    table, fold = hstack([words, csr_array(vectors)], format="csr"), np.arange(len(texts)) * _FOLDS // len(texts)
+
+    def fitted(rows: Column) -> tuple[Any, Any]:
+        strength = np.abs([t_values(words[rows], each) for each in misses[rows].T]).max(axis=0)
+        kept = np.append(np.flatnonzero(strength > _LEAST_T), len(names) + np.arange(vectors.shape[1]))
+        return kept, Ridge(alpha=10 if embedder else 2).fit(table[rows][:, kept], misses[rows])
+
+    left = misses.copy()
+    for held in (fold == number for number in np.unique(fold)) if names else ():
+        kept, fit = fitted(~held)
+        left[held] -= fit.predict(table[held][:, kept]).reshape(held.sum(), -1)
+    gains = ((misses - misses.mean(axis=0)) ** 2 - left**2).sum(axis=1)
+    if gains.mean() <= 2 * gains.std() / len(gains) ** 0.5:
+        return None
+    kept, fit = fitted(fold >= 0)
+    slopes = [rounded(row, 5) for row in np.atleast_2d(fit.coef_).T]
+    score = WordScore(back=0, weights={names[c]: row for c, row in zip(kept, slopes, strict=True) if c < len(names)})
+    if embedder:
+        score["embedder"], score["meaning"] = embedder, slopes[-vectors.shape[1] :]
+    return score, left
+
+
+def telling_phrases(score: WordScore, texts: Column, outputs: int) -> list[tuple[str, int, Floats]]:
+    """The phrase that best explains the scores, then the best for the other rows, with their counts and effects."""
+    # "a" or "of" may predict well, but would tell the reader nothing.
+    names = sorted(
+        (name for name in score["weights"] if len(name) > 3 or not name.isascii()),
+        key=lambda name: -min(map(len, name.split())),
+    )
+    words, scores = (
+        sparse_table([dict.fromkeys(phrases(text), 1.0) for text in texts], names),
+        word_scores(score, texts, outputs),
+    )
+    left, chosen = np.ones(len(texts), dtype=bool), list[tuple[str, Column]]()
+    while (
+        names
+        and len(chosen) < _PHRASES_SHOWN
+        and left.sum() > 2
+        and scores[left].std(axis=0).max() > 0.3 * scores.std(axis=0).max()
+    ):
+        strength = np.abs([t_values(words[left], each) for each in scores[left].T]).max(axis=0).round(6)
+        if strength.max() < 4:
+            break
+        chosen.append((names[strength.argmax()], words[:, [strength.argmax()]].toarray()[:, 0] > 0))
+        left &= ~chosen[-1][1]
+    return [(name, int(has.sum()), scores[has].mean(axis=0) - scores[left].mean(axis=0)) for name, has in chosen]

@@ -1,0 +1,96 @@
+"""Sparse and robust lines, from scikit-learn's matching pursuit and Huber regression."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from som_agents.opponents.learned.history import Floats
+
+_MOST_TRIED, _ROWS_A_TERM = 14, 3
+
+
+def rounded(values: Any, digits: int = 7) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Later rows judge a fit, however far it converged."""
+    from sklearn import config_context
+
+    with warnings.catch_warnings(action="ignore"), config_context(assume_finite=True, skip_parameter_validation=True):
+        yield
+
+
+def standardised(table: Floats) -> tuple[Floats, Floats, Floats]:
+    """The table with gaps at the centre, and each column's centre and scale."""
+    with warnings.catch_warnings(action="ignore"):
+        centres, scales = np.nan_to_num(np.nanmean(table, axis=0)), np.nan_to_num(np.nanstd(table, axis=0))
+    scales = np.where(scales > 1e-9 * np.abs(centres), scales, np.inf)
+    return np.nan_to_num((table - centres) / scales), centres, scales
+
+
+def residuals(table: Floats, values: Floats) -> Floats:
+    """What least squares on the table and a constant leaves of the values."""
+    design = np.column_stack([np.ones(len(table)), table])
+    return np.asarray(values - design @ np.linalg.lstsq(design, values, rcond=1e-9)[0])
+
+
+def chosen_terms(table: Floats, target: Floats, surcharges: Floats | float = 0.0) -> list[int]:
+    """The columns that pay for themselves by the extended BIC. Of two copies the earlier is taken."""
+    from sklearn.linear_model import orthogonal_mp
+
+    table, target, size = standardised(table)[0], standardised(target[:, None])[0][:, 0], len(target)
+    costs = np.log(size) + 2 * np.log(table.shape[1] + 1) + surcharges + np.zeros(table.shape[1])
+    if not (most := min(_MOST_TRIED, size // _ROWS_A_TERM, table.shape[1])):
+        return []
+    with quietly():
+        favoured = table * (1 - 1e-7 * np.arange(table.shape[1])) / np.sqrt(size)
+        chosen = np.flatnonzero(orthogonal_mp(favoured, target, n_nonzero_coefs=most))
+    while len(chosen):
+        inverse = np.linalg.pinv(table[:, chosen].T @ table[:, chosen], hermitian=True)
+        slopes = inverse @ table[:, chosen].T @ target
+        left = max(((target - table[:, chosen] @ slopes) ** 2).sum(), 1e-12 * size)
+        gains = (size - len(chosen) - 1) * np.log1p(slopes**2 / np.maximum(np.diag(inverse), 1e-300) / left) - costs[
+            chosen
+        ]
+        if gains.min() > 0:
+            break
+        chosen = np.delete(chosen, gains.argmin())
+    return list(chosen.tolist())
+
+
+def robust_line(table: Floats, target: Floats, penalty: float = 0.0) -> tuple[float, Floats, Floats]:
+    """The value at the columns' centres, the slopes, and the target with its outliers pulled in."""
+    from sklearn.linear_model import HuberRegressor, ridge_regression
+
+    (design, _, scales), level, unit = standardised(table), target.mean(), target.std() or 1.0
+    with quietly():
+        slopes = ridge_regression(design, target - level, penalty + 1e-11, check_input=False) if design.size else scales
+        misses = target - level - design @ slopes
+        if design.size and np.abs(misses).max() > max(6 * np.median(np.abs(misses)), 1e-7 * unit):
+            with suppress(ValueError):  # Its line search may fail where most rows fit exactly.
+                fit = HuberRegressor(epsilon=1.5, alpha=penalty, max_iter=30, tol=0.01).fit(
+                    design, target / unit - level / unit
+                )
+                level, slopes = level + unit * fit.intercept_, unit * fit.coef_
+    misses = target - level - design @ slopes
+    limit = max(2.2 * np.median(np.abs(misses)), 0.5 * np.abs(misses).mean())
+    return (
+        float(level),
+        slopes / scales,
+        target - misses + misses.clip(-limit, limit) / (np.abs(misses) <= limit).mean(),
+    )
+
+
+def sparse_line(table: Floats, target: Floats, surcharges: Floats | float = 0.0) -> tuple[list[int], float, Floats]:
+    """The chosen columns, the value at their centres, and their slopes. Outliers do not sway the choice."""
+    chosen = chosen_terms(table, target, surcharges)
+    for _ in range(2):
+        level, slopes, tamed = robust_line(table[:, (fitted := chosen)], target)
+        if {*(chosen := chosen_terms(table, tamed, surcharges))} == {*fitted}:
+            break
+    return fitted, level, slopes
