@@ -12,11 +12,13 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.llm import ModelClient
 from som_agents.logs import evaluation, oversights
 from som_agents.logs.continuation import continued, in_order, recent_rows
+from som_agents.logs.deals import learn_deals
 from som_agents.logs.language_model import advisers_of, client_of, with_hidden_variables
 from som_agents.logs.learned_model import LearnedModel
 from som_agents.logs.log import Kind, Log, Needs, columns_named, read_for, read_log, report_gaps
 from som_agents.logs.notices import collecting
 from som_agents.logs.numerals import Mark, require_mark
+from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Source
 from som_agents.logs.timelines import timelines
 from som_agents.logs.trait_report import learn_trait
@@ -35,7 +37,7 @@ def learn(
     log: Source,
     *,
     actor: str | Sequence[str],
-    action: str | None = None,
+    action: str | Sequence[str] | None = None,
     trait: str | None = None,
     episode: str | None = None,
     round: str | None = None,
@@ -57,7 +59,7 @@ def learn(
     Args:
         log: A file's path, a DataFrame or a list of dicts. Each column that has no other part is an observation.
         actor: The column that says who acted. In a wide table, the actors' own columns.
-        action: The column to predict: a number or a choice.
+        action: The column to predict: a number or a choice. For negotiations, a move's kind and its price.
         trait: In place of `action`, a column that is hidden and fixed for an actor in an episode.
         episode: The column of the game or session. By default the log is one episode.
         round: The column of the period: a number or a date. By default the rows are in order.
@@ -87,23 +89,31 @@ def learn(
     if not isinstance(embedder, str | None):
         raise BadInput("Give the embedder by its name, which the model saves, such as " + repr(DEFAULT_EMBEDDER))
     require_mark(decimal)
-    client, columns = (
+    if isinstance(action, str) and "," in action and name_key(action) not in read_table(log, [], encoding).columns:
+        action = action.split(",")
+    (target, *issues), client = (
+        [action or trait or ""] if isinstance(action, str | None) else action or [""],
         client_of(model),
-        columns_named(actor, action or trait or "", episode, round, after, before, date_format),
     )
     ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
     with collecting() as notices:
-        read = read_log(
-            log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal, encoding=encoding
-        )
-        read_test = (
-            None
-            if test is None
-            else partial(read_for, test, read.columns, decimal=decimal, encoding=encoding, actions=True)
-        )
-        learned = stamped(
-            learn_trait(read, read_test, embedder) if trait else _learn_action(read, read_test, embedder, client)
-        )
+        if not issues:
+            columns = columns_named(actor, target, episode, round, after, before, date_format)
+            read = read_log(
+                log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal, encoding=encoding
+            )
+            later = (
+                partial(read_for, test, read.columns, decimal=decimal, encoding=encoding, actions=True)
+                if test is not None
+                else None
+            )
+            learned = stamped(
+                learn_trait(read, later, embedder) if trait else _learn_action(read, later, embedder, client)
+            )
+        elif client or not isinstance(actor, str):
+            raise BadInput("Deals are learned from one column of actors, and without an LLM.")
+        else:
+            learned = stamped(learn_deals(log, actor, [target, *issues], episode, round, test, decimal, encoding))
     learned["report"]["notices"] = notices
     found = LearnedModel(with_hidden_variables(client, learned) if client else learned)
     found.client = client

@@ -110,6 +110,8 @@ def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> Table:
     _add_observations(table, lookback, rows, window, layout)
     table.add(HISTORY, (window >= 0).sum(axis=1), Origin(OWN_LAST))
     table.add("first action", window[:, 0] < 0, Origin(OWN_LAST))
+    for name, labels in layout.get("products", {}).items():
+        table.add(name, moves.episode[rows], Origin(name, 0), labels)
     for player in layout["players"]:
         table.add(f"{WHO} is {player}", table.players == player, Origin(WHO))
     actions, options = modelled(lookback, layout), [*map(label_key, layout["options"] or [])]

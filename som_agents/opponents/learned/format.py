@@ -51,6 +51,8 @@ class Layout(TypedDict):
     after: NotRequired[list[str]]
     common: NotRequired[list[str]]
     calendar: NotRequired[bool]
+    products: NotRequired[dict[str, list[str]]]
+    """Where episodes run side by side, their column and their names."""
     step: NotRequired[FiniteFloat]
     cycle: NotRequired[int]
     """After how many steps a pattern repeats, such as 7 days."""

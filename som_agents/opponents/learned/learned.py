@@ -11,6 +11,7 @@ from som_agents.core.errors import BadInput
 from som_agents.opponents.learned import forecasting, migration, traits
 from som_agents.opponents.learned.format import Equation, Row, Trait
 from som_agents.opponents.learned.history import Moves
+from som_agents.opponents.negotiators.habits import fault_in
 from som_agents.opponents.rules import Rule
 
 KEY, FORMAT, VERSION = "learned", "som-agents learned model", 3
@@ -105,7 +106,10 @@ def _try_out(learned: Learned) -> None:
     rows = [*learned.get("recent", [])[-2:], Row(episode="", round=0, player="", action=None, variables={})]
     if "trait" in learned:
         traits.beliefs(learned["trait"], Moves.of(rows, traits.trait_kinds(learned["trait"]), choice=True))
-    elif "habits" not in learned:
+    elif "habits" in learned:
+        if cause := fault_in(cast(Any, learned["habits"])):
+            raise ValueError(cause)
+    else:
         if len(learned["equation"]["record"]["pooled"]) != len(forecasting.member_names(learned["equation"])):
             raise ValueError("there must be a weight for each member")
         moves = forecasting.moves_for(learned["equation"]["layout"], rows)
