@@ -1,4 +1,4 @@
-"""A purchasing agent against generated suppliers: python benchmarks/negotiation.py [FIRST [COUNT]].
+"""A purchasing agent against generated suppliers: python -m benchmarks.negotiation [FIRST [COUNT]].
 
 Twenty suppliers below 100 served to tune the agent, so the default is the 40 from 100 on. Gains are shares of what a
 buyer who knew everything could gain. Intervals are 95% bootstrap intervals over suppliers.
@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 from langgraph.store.memory import InMemoryStore
-from suppliers import Supplier
 
+from benchmarks.suppliers import Supplier
 from som_agents.graphs import Consultant, strategist
 
 DEALS = 12

@@ -5,7 +5,7 @@ Needs `pip install langgraph-checkpoint-sqlite`. The suppliers here are simulate
 
     python examples/negotiation.py                     # six orders from each supplier, and the page
     python examples/negotiation.py acme --orders 2     # goes on from what it learned of acme
-    python examples/negotiation.py --model openai:gpt-4o   # a model reads their messages, and words ours
+    python examples/negotiation.py --model openai:gpt-4o   # a model reads their messages
     python examples/negotiation.py acme --forget
 """
 
@@ -128,7 +128,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("supplier", nargs="?", choices=SUPPLIERS, help="by default, all")
     parser.add_argument("--orders", type=int, default=6)
-    parser.add_argument("--model", help="reads and words messages; code sets the terms either way")
+    parser.add_argument("--model", help="reads their messages; code sets our terms and states them")
     parser.add_argument("--forget", action="store_true")
     parser.add_argument("--db", default="negotiation.db")
     parser.add_argument("--page", default="suppliers.html")

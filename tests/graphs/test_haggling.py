@@ -115,6 +115,15 @@ def test_one_who_never_haggles_is_no_longer_expected_to():
     assert sum(chance for amount, chance in counters(outlook) if amount > 480) > 0.8
 
 
+def test_a_forecaster_with_no_opinion_changes_no_move():
+    class Silent(Forecaster):
+        def forecast(self, view, opponent, state):
+            return None
+
+    now = talks(price(500), price(300), "Can you collect it today?")
+    assert buyer(utility=buying, forecasters=[Silent()]).consult(now)["action"] == price(300)
+
+
 @SIDES
 def test_a_walk_away_that_a_users_forecaster_foresees_counts_in_the_plan(utility, asks):
     class Touchy(Forecaster):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from som_agents.games.offer import Offer
+from som_agents.games.spaces import Number
 from som_agents.games.view import Event, View
 from som_agents.opponents.contract import Forecast, Forecaster, State
 from som_agents.opponents.negotiators.belief import Belief
@@ -27,10 +29,10 @@ class Negotiator(Forecaster):
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:
         dossier, legal = self.dossier(view, opponent, state), view.players[opponent]["legal"]
-        if dossier.talks.ended or not legal:
+        if dossier.talks.ended or not isinstance(legal, Offer):
             return None
         made = Belief(dossier).forecast()
-        ranges = {name: space for name, space in legal["fields"].items() if space["kind"] == "number"}
+        ranges = {name: space for name, space in legal.issues.items() if isinstance(space, Number)}
         legal_moves = [move | {n: ranges[n].clamp(move[n]) for n in ranges if n in move} for move in made.values]
         return Forecast(legal_moves, made.chances)
 

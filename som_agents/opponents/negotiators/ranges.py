@@ -25,7 +25,8 @@ def ranges_in_play(talks: Talks, ours: Floats, utility: Utility | None, before: 
     """The issues, with each amount narrowed to the span from an opening offer to half or twice as much.
 
     `ours` is what each knot of the legal ranges is worth to us. The ranges from `before`, of earlier deals, stay for as
-    long as the offers lie about there, since what was learned is relative to them. A new listing sets its own.
+    long as the offers lie about there, since what was learned is relative to them. A new listing sets its own, unless
+    what was learned is relative to the legal range.
     """
     issues, scales = dict(talks.issues), Scales(talks.issues)
     for name in amounts_in(issues):
@@ -35,8 +36,8 @@ def ranges_in_play(talks: Talks, ours: Floats, utility: Utility | None, before: 
         named = [(m.player == talks.seat, m.terms[name]) for m in talks.moves if is_number(m.terms.get(name))]
         theirs = next((value for is_ours, value in named if not is_ours), None)
         first = named[0][1] if named else None
-        is_listing = len(issues) == 1 and named and not named[0][0]
         latest, kept = first if theirs is None else theirs, before.get(name)
+        is_listing = len(issues) == 1 and named and not named[0][0] and kept != legal
         if kept and not is_listing and (latest is None or 0.8 * kept["min"] <= latest <= 1.25 * kept["max"]):
             issues[name] = kept
             continue

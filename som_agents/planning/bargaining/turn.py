@@ -53,6 +53,7 @@ class Turn:
         self.belief = Belief(negotiator.dossier(view, opponent, ensemble.state(opponent, negotiator)))
         self.bargaining = Bargaining(legal, _within_limits(view, utility), self.belief, **manner)
         self._is_alone = len(ensemble.forecasters) == 1
+        self._opinions: dict[str, tuple[Forecast, Terms] | None] = {}
 
     @cached_property
     def best(self) -> Line:
@@ -61,11 +62,12 @@ class Turn:
             return best
         others = [{"kind": "offer", **terms} for terms in [*offers[:: 1 + len(offers) // _ALTERNATIVES], offers[-1]]]
         moves = [*self.bargaining.endings(), best.action, *others]
-        return max((self.line(move) for move in moves if self.view.legal.allows(move)), key=lambda line: line.value)
+        lines = [self.line(move) for move in moves if self.view.legal.allows(move)]
+        return max(lines, key=lambda line: line.value) if any(self._opinions.values()) else best
 
     def line(self, action: dict[str, Any]) -> Line:
         line, bargaining = self.bargaining.line(action), self.bargaining
-        if self._is_alone or action["kind"] != "offer" or (weighed := self._weighed(action)) is None:
+        if action["kind"] != "offer" or (weighed := self._weighed(action)) is None:
             return line
         replies, counter = weighed
         chances, after = _chances(replies), line.if_countered
@@ -76,11 +78,16 @@ class Turn:
 
     def replies(self, action: dict[str, Any]) -> Forecast:
         """The opponent's answer to an offer."""
-        weighed = None if self._is_alone else self._weighed(action)
+        weighed = self._weighed(action)
         return weighed[0] if weighed else self.belief.forecast(self.bargaining.legal.terms(action))
 
     def _weighed(self, action: dict[str, Any]) -> tuple[Forecast, Terms] | None:
         """All forecasters' replies, and the counter-offer if a user's leads on it. None if those are silent."""
+        if repr(action) not in self._opinions:
+            self._opinions[repr(action)] = None if self._is_alone else self._mixed(action)
+        return self._opinions[repr(action)]
+
+    def _mixed(self, action: dict[str, Any]) -> tuple[Forecast, Terms] | None:
         mixture = self.ensemble.forecast(with_our_move(self.view, action), self.opponent)
         if not mixture or all(name.partition("/")[0] in (Negotiator.name, "") for name in mixture.weights):
             return None
