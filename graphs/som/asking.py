@@ -87,14 +87,15 @@ async def extract(
         form = Record({"chains": form, **dict.fromkeys(keys, _FORMULA)}, optional=keys)
     if not (answer := await client.try_ask(view, f"extract/{reflection['event']}", prompt, form)):
         return reflection
-    chains, meanings = [], dict[str, Meaning]()
+    chains, meanings, restated = [], dict[str, Meaning](), list[str]()
     for chain in answer.value["chains"] if keys else answer.value:
         steps = {clean_name(step["name"]): step for step in chain["steps"]}
-        steps = {node: step for node, step in steps.items() if _is_hidden(node, [kind, ACTION, *roots], view)}
+        restated += (node for node in steps if not _is_hidden(node, [kind, ACTION, *roots], view))
+        steps = {node: step for node, step in steps.items() if node not in restated}
         meanings = {node: Meaning(definition=s["definition"], scale=s["scale"]) for node, s in steps.items()} | meanings
         chains += [[root, *steps] for root in dict.fromkeys(chain["observations"])]
     written = {action: answer.value[key] for key, action in keys.items() if answer.value[key]}
-    return {**reflection, "chains": chains, "meanings": meanings, "formulas": written}
+    return {**reflection, "chains": chains, "meanings": meanings, "formulas": written, "restated": restated}
 
 
 def _is_hidden(name: str, observed: Sequence[str], view: View) -> bool:

@@ -25,6 +25,8 @@ class Reflection(TypedDict):
     chains: list[list[str]]
     """From `extract`. Each is an observation, and then hidden variables."""
     meanings: dict[str, Meaning]
+    restated: NotRequired[list[str]]
+    """Names that were left out of the chains, as they only restate an observation or the action."""
     formulas: NotRequired[dict[str, str]]
     """With rules: the model's formula for the action, or for each field of a record."""
 

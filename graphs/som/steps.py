@@ -52,7 +52,9 @@ class Steps:
             chains = [graph.renamed(grown, chain, matches) for chain in reflection["chains"]]
             source = f"the reflection on {reflection['rival']} in round {reflection['round']}"
             grown, made = graph.reinforce(grown, chains, source, reflection["meanings"])
-            changes += made
+            changes += made + [
+                change("refused", n, "it is observed, not hidden") for n in reflection.get("restated", [])
+            ]
         return {"graph": graph.with_aliases(grown, matches), "changes": [*state["changes"], *changes]}
 
     async def prune(self, state: SomState) -> Update:

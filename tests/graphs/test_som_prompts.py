@@ -76,7 +76,10 @@ def test_an_example_that_led_to_a_miss_leaves_the_pool(quotes, left):
 def test_a_name_that_means_an_observation_or_the_action_is_no_hidden_node():
     chains = [["own_last_action", "week", "fatigue"], ["round", "price asked"], ["round", "our quote", "P2's round"]]
     model = analyst(lambda: chains, same={"week": "round", "price asked": "action"})
-    graph = OpponentModel.from_memory(predict(model, quoting([420]))["memory"]).to_networkx()
+    result = predict(model, quoting([420]))
+    refused = [change["node"] for change in result["decision"]["trace"]["changes"] if change["change"] == "refused"]
+    graph = OpponentModel.from_memory(result["memory"]).to_networkx()
+    assert refused == ["our quote", "p2's round"]
     assert [node for node, role in graph.nodes(data="role") if role == "hidden"] == ["fatigue"]
     assert list(graph.pred["fatigue"]) == ["round"]
 

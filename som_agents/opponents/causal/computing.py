@@ -49,7 +49,7 @@ def by_equation(known: Knowledge, memory: Mapping[str, Any], view: View, name: s
     rival, forecast = known["rivals"][name], None
     legal = Space.of(rival["legal"])
     parents = {node: rival["variables"].get(node) for node in known["graph"]["observations"] if node not in CONTEXT}
-    cases = [case for case in known.get("cases", []) if is_number(case[ACTION])]
+    cases = [case for case in known.get("cases", []) if is_number(case.get(ACTION))]
     if keys.LEARNED in memory:
         forecast = LearnedForecaster().forecast(view, name, State(memory=memory))
     elif isinstance(legal, Number) and len(cases) >= _FEWEST_FOR_AN_EQUATION:

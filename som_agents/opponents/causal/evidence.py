@@ -5,6 +5,7 @@ This is predictive evidence, not proof of cause: an edge gets credit for whateve
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import networkx as nx
@@ -18,7 +19,7 @@ from som_agents.opponents.causal.knowledge import ACTION, CONTEXT, PLAYER, Case,
 
 FEWEST_CASES = 10
 _PENALTY, _NEIGHBOURS, _MOST_LABELS = 0.01, 3, 8
-_LEAST_GAIN, _STANDARD_ERRORS = 0.1, 2.0
+_LEAST_GAIN, _STANDARD_ERRORS, _LEAST_ERROR = 0.1, 2.0, 0.01
 _USELESS = "it does not improve the forecasts of held-out actions"
 
 Floats = NDArray[np.float64]
@@ -52,28 +53,33 @@ def _misses(parents: Sequence[Floats], child: Floats) -> Floats:
     found = [(child - weights @ child) / np.maximum(1 - weights.diagonal(), 1e-9)[:, None]]
     if parents:
         points = np.column_stack(parents)
-        distances = np.abs(points[:, None] - points).sum(axis=2) + np.diag([np.inf] * len(child))
-        near = distances <= np.sort(distances)[:, _NEIGHBOURS - 1 : _NEIGHBOURS] + 1e-9
+        distances = (points**2).sum(axis=1) - 2 * points @ points.T + np.diag([np.inf] * len(child))
+        near = distances <= np.partition(distances, _NEIGHBOURS - 1)[:, [_NEIGHBOURS - 1]] + 1e-9
         found.append(child - near @ child / near.sum(axis=1, keepdims=True))
     return min((np.abs(errors).sum(axis=1) for errors in found), key=np.sum)
 
 
-def _gain(parent: str, others: Sequence[str], child: str, cases: Sequence[Case]) -> tuple[float, bool, int]:
-    """The share of the error that the parent removes, whether that is beyond chance, and on how many cases."""
-    rows = [case for case in cases if parent in case and child in case]
-    if len(rows) < FEWEST_CASES:
-        return 0.0, False, len(rows)
-    *given, added, target = (encoded(node, rows) for node in (*others, parent, child))
-    saved = (before := _misses(given, target)) - _misses([*given, added], target)
-    share = max(float(saved.sum() / before.sum()), -1.0) if before.mean() > 0.01 else 0.0
-    return share, share > _LEAST_GAIN and saved.mean() > _STANDARD_ERRORS * saved.std() / len(rows) ** 0.5, len(rows)
+class _Judge:
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._cases, self._column = cases, cache(lambda node: encoded(node, cases))
+
+    def gain(self, parent: str, others: Sequence[str], child: str) -> tuple[float, bool, int]:
+        """The share of the error that the parent removes, whether that is beyond chance, and on how many cases."""
+        rows = [at for at, case in enumerate(self._cases) if parent in case and child in case]
+        if len(rows) < FEWEST_CASES:
+            return 0.0, False, len(rows)
+        *given, added, target = (self._column(node)[rows] for node in (*others, parent, child))
+        saved = (before := _misses(given, target)) - _misses([*given, added], target)
+        share = max(float(saved.sum() / before.sum()), -1.0) if before.mean() > _LEAST_ERROR else 0.0
+        is_clear = saved.mean() > _STANDARD_ERRORS * saved.std() / len(rows) ** 0.5
+        return share, share > _LEAST_GAIN and is_clear, len(rows)
 
 
 def measured(graph: GraphData, cases: Sequence[Case]) -> GraphData:
     """The graph with an effect on each edge that has enough cases."""
-    effects = []
+    effects, judge = [], _Judge(cases)
     for parent, child in graph["edges"]:
-        share, _, rows = _gain(parent, [a for a, b in graph["edges"] if b == child and a != parent], child, cases)
+        share, _, rows = judge.gain(parent, [a for a, b in graph["edges"] if b == child and a != parent], child)
         effects += [Effect(parent=parent, child=child, effect=round(share, 3), rows=rows)] * (rows >= FEWEST_CASES)
     return {**graph, "effects": effects} if effects or "effects" in graph else graph
 
@@ -82,9 +88,9 @@ def _helpful(candidates: Sequence[str], child: str, cases: Sequence[Case]) -> di
     """The parents that improve the forecasts of some opponent, each with the reason. They are chosen one by one."""
     found: dict[str, str] = {}
     for player in sorted({case.get(PLAYER, "") for case in cases}):
-        own, chosen = [case for case in cases if case.get(PLAYER, "") == player], list[str]()
+        judge, chosen = _Judge([case for case in cases if case.get(PLAYER, "") == player]), list[str]()
         while True:
-            gains = {node: _gain(node, chosen, child, own) for node in candidates if node not in chosen}
+            gains = {node: judge.gain(node, chosen, child) for node in candidates if node not in chosen}
             if not (best := max((node for node in gains if gains[node][1]), key=gains.__getitem__, default=None)):
                 break
             chosen.append(best)
