@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from som_agents.core.errors import BadInput, SomError
-from som_agents.games import GuessAverage, SurvivalAuction, Undercover
+from som_agents.games import GuessAverage, Number, SurvivalAuction, Undercover, View
 from som_agents.graphs import OpponentModel, som
 from som_agents.llm.transcript import estimate_tokens
 from som_agents.opponents.causal.graph import without
@@ -326,3 +326,20 @@ def test_names_stay_text_in_drawings(bidder):
     assert not [element for element in drawing.iter() if "script" in element.tag]
     assert "<script>" in "".join(drawing.itertext())
     assert "<script" not in OpponentModel(data).to_mermaid()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_that_an_earlier_release_learned_from_a_log_starts_som(version, tmp_path):
+    path = DATA / f"learned-model-v{version}.json"
+    learned = OpponentModel.load(path)
+    name, usual = learned.players[0], learned.explain()
+    players = {"us": {}, name: {"variables": {"balance": 200, "thirst": 1}, "legal": Number(0, 999, name="bid")}}
+    agent = som(ScriptedModel(), load=path, embedder=WordEmbeddings())
+    result = agent.invoke({"view": View(rules="", seat="us", players=players), "task": "predict"})
+    assert result["decision"]["trace"]["inference"][name][-1]["source"] == "equation"
+    OpponentModel.from_memory(result["memory"]).save(tmp_path / "played.json")
+    found = OpponentModel.load(tmp_path / "played.json").explain(set={"balance": 100})
+    assert found.action < found.before["action"] == result["decision"]["predictions"][name]
+    assert OpponentModel.from_memory(learned.to_memory()).explain() == usual
+    with pytest.raises(BadInput, match="needs other columns"):
+        agent.invoke({"view": GuessAverage().view("P1")})

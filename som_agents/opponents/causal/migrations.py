@@ -5,6 +5,7 @@ from typing import Any
 
 from som_agents.core.errors import BadInput
 from som_agents.opponents.causal.knowledge import FORMAT_VERSION, LEARNED
+from som_agents.opponents.learned.learned import learned_in
 
 _FROM_A_LOG = ("log", "equation", "recent")
 _FEWEST_SCORED = 2
@@ -28,6 +29,8 @@ def upgraded_memory(memory: Mapping[str, Any]) -> dict[str, Any]:
     if memory.get("som") and memory["som"].get("version") != FORMAT_VERSION:
         new["som"] = upgraded(memory["som"], "This agent's memory")
         new |= {key: new["som"].pop(key) for key in (LEARNED, "fitted") if key in new["som"]}
+    if new.get(LEARNED):
+        new[LEARNED] = learned_in(new)
     if "som_game" in memory:
         new["episode_state"] = {"som": memory["som_game"], **memory.get("episode_state", {})}
     return new

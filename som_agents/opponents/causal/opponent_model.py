@@ -22,6 +22,7 @@ from som_agents.opponents.causal.inference import Inferrer
 from som_agents.opponents.causal.intervention import Explanation, intervene
 from som_agents.opponents.causal.knowledge import FORMAT, LEARNED, GraphData, Knowledge, RuleSummary
 from som_agents.opponents.causal.tables import TableInferrer
+from som_agents.opponents.learned.learned import is_learned
 from som_agents.opponents.rules import tracking
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
@@ -59,6 +60,8 @@ class OpponentModel:
     @classmethod
     def from_memory(cls, memory: Mapping[str, Any]) -> Self:
         """The model in the memory of a SOM agent that has run."""
+        if memory.get(LEARNED) and not memory.get("som"):
+            return cls._read(memory[LEARNED], "This memory")
         if not memory.get("som"):
             raise BadInput("This memory holds no opponent model: it is not that of a SOM agent that has run.")
         return cls({**memory["som"], **{key: memory[key] for key in _BESIDE if memory.get(key)}})
@@ -76,11 +79,16 @@ class OpponentModel:
             data = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise BadInput(f"{path} is damaged, or not an opponent model: it is not JSON ({error}).") from None
-        if cls is OpponentModel and _is_from_a_log(data):
+        return cls._read(data, str(path))
+
+    @classmethod
+    def _read(cls, data: Any, source: str) -> Self:
+        # One with which SOM has since played has a game's name, and stays SOM's.
+        if cls is OpponentModel and is_learned(data) and data.get("game", "a log") == "a log":
             from som_agents.logs import LearnedModel
 
-            return cast(Self, LearnedModel(data, source=str(path)))
-        return cls(data, source=str(path))
+            return cast(Self, LearnedModel(data, source=source))
+        return cls(data, source=source)
 
     def save(self, path: str | Path) -> None:
         """Write it as JSON. A failure leaves an earlier file as it was."""
@@ -144,10 +152,6 @@ class OpponentModel:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(players={self.players}, hidden={list(self._graph(None)['hidden'])})"
-
-
-def _is_from_a_log(data: Any) -> bool:
-    return isinstance(data, dict) and (data.get("game") == "a log" or data.get("format") == "som-agents learned model")
 
 
 def _checked(data: Any, source: str) -> _SavedModel:
