@@ -105,14 +105,13 @@ def read_log(
     table = read_table(source, [*names_in(columns), *ignore, *timed], encoding)
     table = arranged(table, columns := columns.copy(), [*ignore, *timed], is_new=True)
     cells = _actions_only(Cells(table, decimal), columns, duplicates=False)
+    columns["episode"] = columns["episode"] or _products(cells, columns, [*ignore, *timed])
     periods = rounds.read_rounds(cells, columns, *_seats(cells, columns))
     names = table.columns.keys() - {columns["actor"], columns["action"], columns["episode"], *ignore, *table.unobserved}
     names -= _BOOKKEEPING if table.columns.keys() >= _MOVES_OF_A_RUN else set()
     # A date never comes again, so it explains nothing.
     names -= {columns["round"]} if periods.spelling != NUMBER else set()
-    names -= {
-        name for name, found in rounds.clocks(cells, table.columns.keys() - names).items() if "Y" in found.spelling
-    }
+    names -= {n for n, found in rounds.clocks(cells, table.columns.keys() - names).items() if "Y" in found.spelling}
     for name in sorted(names & {"action", OWN_LAST, OTHERS_LAST}):
         notice(f"The column {name} is left out, as the model has an input of that name. Rename it to use it.")
         names.remove(name)
@@ -123,7 +122,7 @@ def read_log(
         raise BadInput("--date-format is that of the periods, so name their column with --round.")
     is_number = cells.is_numeric(columns["action"], flags=False) if kind is None else kind == "number"
     kinds = {name: cells.is_numeric(name) for name in sorted({*names, *timed} - {*ignore})}
-    return _described(_without_leaks(_log_of(cells, columns, periods, Needs(kinds, is_number))), cells)
+    return _described(_without_leaks(_log_of(cells, columns, periods, Needs(kinds, is_number))))
 
 
 def read_for(
@@ -167,6 +166,22 @@ def _actions_only(cells: Cells, columns: Columns, *, duplicates: bool) -> Cells:
     return cells if duplicates else row_checks.without_duplicates(cells, columns, _seats(cells, columns)[1], times)
 
 
+def _products(cells: Cells, columns: Columns, taken: Collection[str]) -> str | None:
+    """The column that tells an actor's rows of one period apart. As one series, their prices would be mixed up."""
+    if not columns["round"]:
+        return None
+    turns = pd.DataFrame({"seat": _seats(cells, columns)[1], "round": cells.coded(columns["round"])[0]})
+    for name in cells.table.columns if turns.duplicated().mean() > 0.3 else ():
+        if name in (*names_in(columns), *taken) or (cells.is_numeric(name) and not re.search("product|sku|item", name)):
+            continue
+        labels = cells.labels(name)[0]
+        is_series = len(turns) > 3 * len(set(zip(turns.seat, labels, strict=True))) and is_filled(labels).all()
+        if is_series and not turns.assign(label=labels).duplicated().any():
+            notice(f"{cells.table.name} has a row for each {name} in a period, so it is read as with --episode {name}.")
+            return name
+    return None
+
+
 def _log_of(cells: Cells, columns: Columns, periods: Periods, needs: Needs) -> Log:
     table, seat = cells.table, _seats(cells, columns)[1]
     player, spellings = cells.labels(columns["actor"])
@@ -183,9 +198,7 @@ def _log_of(cells: Cells, columns: Columns, periods: Periods, needs: Needs) -> L
         if is_action:
             marks = columns["no_price"] = sorted({*marks, *columns.get("no_price", ())})
         if (is_mark := np.isin(values, marks)).any():
-            notice(
-                f"{table.place(is_mark)}: {values[is_mark][0]:g} counts as no {name}, as all others are far from it."
-            )
+            notice(f"{table.place(is_mark)}: {values[is_mark][0]:g} counts as no {name}, as the rest lie far off.")
         return np.where(is_mark, np.nan, values)
 
     variables = {name: column(name, is_number) for name, is_number in needs.kinds.items()}
@@ -204,9 +217,8 @@ def _with_common_filled(log: Log) -> Log:
         values = pd.Series(column).where(is_filled(column)).groupby(period)
         is_shared = values.nunique().max() == 1 and (values.count() > 1).mean() > 0.5 and not is_text(column)
         if name in columns["common"] if "common" in columns else is_shared:
-            filled[name] = np.where(
-                is_filled(column) | (values.transform("count") == 0), column, values.transform("first")
-            )
+            is_known = is_filled(column) | (values.transform("count") == 0)
+            filled[name] = np.where(is_known, column, values.transform("first"))
     columns.setdefault("common", list(filled))
     return replace(log, moves=replace(moves, variables=moves.variables | filled))
 
@@ -214,9 +226,7 @@ def _with_common_filled(log: Log) -> Log:
 def _without_leaks(log: Log) -> Log:
     columns, table, action = log.columns, log.table, log.columns["action"]
     settled = {*columns.get("after", ()), *columns.get("before", ()), columns["round"]}
-    suspects = replace(
-        log.moves, variables={n: column for n, column in log.moves.variables.items() if n not in settled}
-    )
+    suspects = replace(log.moves, variables={n: c for n, c in log.moves.variables.items() if n not in settled})
     later = list(table.columns)[list(table.columns).index(action) :]
     found = leaks(suspects, action, rounds=bool(columns["round"]), later=later)
     for name, what in found.items():
@@ -230,15 +240,13 @@ def _without_leaks(log: Log) -> Log:
     return replace(log, moves=replace(log.moves, variables=kept))
 
 
-def _described(log: Log, cells: Cells) -> Log:
+def _described(log: Log) -> Log:
     """With what the page needs to write numbers as the log does, and whether a row is only written on a change."""
     if not log.option_spellings:
         moves = log.moves[log.in_order()]
         changes = pd.Series(moves.action).groupby([moves.episode, moves.player]).diff().dropna()
-        places = (
-            pd.DataFrame({"round": moves.round, "player": moves.player}).groupby(moves.episode).nunique().prod(axis=1)
-        )
-        is_sparse = bool(log.columns["round"]) and len(moves) < 0.7 * places.sum()
+        counts = pd.DataFrame({"round": moves.round, "player": moves.player}).groupby(moves.episode).nunique()
+        is_sparse = bool(log.columns["round"]) and len(moves) < 0.7 * counts.prod(axis=1).sum()
         log.columns.update({"digits": row_checks.digits_of(moves.action), "events": bool(is_sparse and changes.all())})
     return log
 
@@ -267,16 +275,13 @@ def _require_one_game(cells: Cells, columns: Columns, seat: Indices, round: Floa
     rows = pd.DataFrame({"seat": seat, "round": round})
     if not (again := rows.duplicated()).any():
         return
-    is_restart = (
-        again & (rows.groupby("seat")["round"].diff() < 0) & (rows.groupby("seat")["round"].transform("min") == round)
-    )
+    own = rows.groupby("seat")["round"]
+    is_restart = again & (own.diff() < 0) & (own.transform("min") == round)
     index = (is_restart if is_restart.any() else again).argmax()
     first = cells.table.rows[np.argmax((seat == seat[index]) & (round == round[index]))]
     cause = f"{cells.text(columns['actor'], index)} has already acted in this {columns['round']}, in row {first}"
     if is_restart.any() and again.mean() > 0.3 and not columns["episode"]:
-        raise cells.table.fault(
-            index, f"{cause}. If the log holds several games or products, name them with --episode."
-        )
+        raise cells.table.fault(index, f"{cause}. If the log holds several games, name their column with --episode.")
     notice(f"{cells.table.fault(index, cause)}. Actions of one round are not used to predict each other.")
 
 

@@ -108,6 +108,13 @@ def test_a_column_common_to_all_actors_is_taken_from_any_row():
     assert (log.columns["common"], log.moves.variables["ours"].tolist()) == (["ours", "week"], ours.tolist())
 
 
+def test_products_are_not_mixed_up_when_no_episode_is_named():
+    both = pd.concat([BIDS.assign(size="small"), BIDS.assign(size="large", bid=3 * BIDS.bid)]).sort_values("week")
+    log, (notice,) = read(both)
+    assert (log.columns["episode"], set(log.moves.episode)) == ("size", {"small", "large"})
+    assert "as with --episode size" in notice
+
+
 def test_a_log_of_changes_is_told_from_one_of_periods():
     changes = STICKY[STICKY.groupby("name").bid.diff() != 0].assign(week=lambda rows: rows.week + rows.index % 3 / 4)
     assert [read(rows)[0].columns["events"] for rows in (changes, STICKY, BIDS)] == [True, False, False]
