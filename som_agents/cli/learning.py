@@ -2,7 +2,6 @@
 
 import csv
 import sys
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,12 @@ from som_agents.core.errors import BadInput
 from som_agents.core.safe_text import csv_cell
 from som_agents.core.text_files import replacing
 from som_agents.logs import LearnedModel, outlooks, sections
+from som_agents.logs.page import page
 from som_agents.logs.scenario import Scenario
 from som_agents.logs.sections import Grid, Line
 from som_agents.results.tables import plain, table
 
-_RULES_SHOWN = 12
+_ACTORS_SHOWN = 8
 
 
 def settings_in(settings: list[str] | None) -> dict[str, str]:
@@ -30,40 +30,40 @@ def require_new_file(flag: str, path: Path | None, *others: Path | None) -> None
         raise BadInput(f"{flag} {path} is a folder, or a file that this command uses. Name a new file.")
 
 
-def show_model(model: LearnedModel, scenario: Scenario | None, as_json: bool) -> None:
-    if as_json:
-        return print_json(model.report | ({"scenario": asdict(scenario)} if scenario else {}))
+def show_model(
+    model: LearnedModel,
+    scenario: Scenario | None,
+    report: Path | None,
+    *,
+    as_json: bool,
+    whole: bool,
+    one: bool = False,
+) -> None:
+    """The `whole` model, or else only the scenario: in each product, or in the `one` that was asked for."""
     learned: Any = model.data
-    products, actors = outlooks.products(learned, scenario), list(model.report.get("rules", ()))
-    _print(Line(outlooks.answer(learned, product), "bold") for product in products)
-    _print([sections.verdict(learned), Line(""), Line(sections.headline(learned)), *sections.accuracy(learned)])
-    _print(part for product in products if scenario for part in (Line(""), *outlooks.table(learned, product)))
-    for actor in actors[:_RULES_SHOWN]:
-        _print([Line(""), Line(actor, "bold underline"), *sections.rule(learned, actor)])
-    _print([Line(f"{len(actors) - _RULES_SHOWN} more rules are in --report.", "dim")] * (len(actors) > _RULES_SHOWN))
-    _print(grid._replace(rows=grid.rows[:_RULES_SHOWN]) for grid in sections.traits(learned))
-    return _print([Line(""), *sections.evidence(learned)])
-
-
-def show_scenario(model: LearnedModel, scenario: Scenario, as_json: bool, *, only_asked: bool) -> None:
+    products = outlooks.products(learned, scenario, only_asked=one) if report or not as_json else []
+    if report:
+        with replacing(report) as file:
+            file.write(page(learned, scenario, products))
     if as_json:
-        return print_json(asdict(scenario))
-    learned: Any = model.data
-    products = outlooks.products(learned, scenario, only_asked=only_asked)
-    _print(Line(outlooks.answer(learned, product), "bold") for product in products)
-    return _print(part for product in products for part in (Line(""), *outlooks.table(learned, product)))
-
-
-def _print(parts: Iterable[Grid | Line]) -> None:
-    for part in parts:
+        found = asdict(scenario) if scenario else {}
+        print_json(model.report | ({"scenario": found} if found else {}) if whole else found)
+    parts = [*outlooks.answer(learned, products)]
+    parts += [Line(""), Line(sections.headline(learned)), *sections.accuracy(learned)] if whole else []
+    parts += [part for product in products if scenario for part in (Line(""), *outlooks.table(learned, product))]
+    for part in () if as_json else (*parts, *(_details(learned) if whole else ())):
         stdout.print(table(*part) if isinstance(part, Grid) else plain(*part))
+    if report:
+        say(f"Report: {report}", "dim")
 
 
-def write_page(model: LearnedModel, scenario: Scenario | None, path: Path | None) -> None:
-    if path:
-        with replacing(path) as file:
-            file.write(model.to_html(scenario))
-        say(f"Report: {path}", "dim")
+def _details(learned: Any) -> sections.Section:
+    actors = list(learned["report"].get("rules", ()))
+    for actor in actors[:_ACTORS_SHOWN]:
+        yield from (Line(""), Line(actor, "bold underline"), *sections.rule(learned, actor))
+    yield from (grid._replace(rows=grid.rows[:_ACTORS_SHOWN]) for grid in sections.traits(learned))
+    yield Line("The other actors are in --report.\n" * (learned["report"].get("players", 0) > _ACTORS_SHOWN), "dim")
+    yield from sections.evidence(learned)
 
 
 def show_forecasts(found: Any, coverage: float, as_json: bool) -> None:

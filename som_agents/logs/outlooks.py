@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from som_agents.core.errors import BadInput
 from som_agents.logs.scenario import PERIODS, Outlook, Scenario, relative_change, scenario_of
-from som_agents.logs.sections import Grid, Line, Section, amount, listing
+from som_agents.logs.sections import Grid, Line, Section, amount, listing, verdict
 from som_agents.logs.timelines import Timeline, periods_after, side_by_side
 from som_agents.opponents.learned.history import label_key
 from som_agents.opponents.learned.learned import Learned
 
 _MOST_PRODUCTS, _PERIODS_SHOWN = 30, 4
+_OTHER_VERDICTS = {
+    "reacts later": "Expect a later reaction from {}.",
+    "does not react": "Expect no reaction from {}.",
+    "cannot tell": "For {} the log cannot tell.",
+}
 
 
 class Product(NamedTuple):
@@ -30,89 +35,91 @@ class Product(NamedTuple):
 
 
 def products(learned: Learned, asked: Scenario | None, *, only_asked: bool = False) -> list[Product]:
-    """The scenario that was `asked`, or else the baseline, in each product. Games that are over have none."""
+    """The scenario that was `asked`, or else the baseline, in each product."""
     columns, episodes, found = learned["columns"], dict[str, list[Timeline]](), []
     for timeline in learned.get("timelines", ()):
         episodes.setdefault(label_key(timeline["episode"]), []).append(timeline)
-    keys = (
-        list(episodes)[:_MOST_PRODUCTS]
-        if side_by_side(columns, learned["report"]["episodes"]) and not only_asked
-        else []
-    )
-    for key in sorted({*keys, *([asked.episode] if asked else [])}):
+    # Games that are over have no next period, and tenders that come at any time have none that the log describes.
+    is_regular = "step" in columns or "calendar" not in columns
+    goes_on = side_by_side(columns, learned["report"]["episodes"]) and bool(asked or is_regular)
+    settings, count = (asked.settings, asked.periods) if asked else ({}, PERIODS)
+    for key in sorted(
+        {*list(episodes)[: _MOST_PRODUCTS * (goes_on and not only_asked)], *([asked.episode] if asked else [])}
+    ):
         with suppress(BadInput):  # An actor that is set may be missing from another product.
-            settings, count = (asked.settings, asked.periods) if asked else ({}, PERIODS)
-            is_asked = asked and asked.episode == key and (only_asked or len(asked.actors) > 1)
-            scenario = asked if asked and is_asked else scenario_of(learned, settings, count, None, key)
-            own = [
-                t
-                for t in episodes.get(key, ())
-                if not only_asked or len(scenario.actors) > 1 or t["actor"] in scenario.actors
-            ]
+            scenario = asked if asked and asked.episode == key else scenario_of(learned, settings, count, None, key)
+            own = [t for t in episodes.get(key, ()) if t["actor"] in scenario.actors or len(scenario.actors) > 1]
             name = f"{(columns['episode'] or '').capitalize()} {own[0]['episode'] if own else key}" if key else ""
             last = max((timeline["last"] for timeline in own if "last" in timeline), default=None)
             found.append(Product(name, own, scenario, periods_after(columns, last, count)))
     return found
 
 
-def answer(learned: Learned, product: Product) -> str:
-    """What a manager needs to know of one product."""
-    columns, scenario, digits = learned["columns"], product.scenario, learned["columns"].get("digits", 2)
-    present = {t["actor"]: (t["actions"][-1], o) for t in product.timelines if (o := product.outlook(t))}
-    action = columns["action"]
-    if scenario.set:
-        changes = " and ".join(
-            f"{name} {'goes from' if '→' in to else 'changes by' if relative_change(to) else 'is'} {to}"
-            for name, to in scenario.set.items()
+def answer(learned: Learned, found: list[Product]) -> Section:
+    """What a manager needs to know: a sentence for each product, and how far to rely on it."""
+    for product in found:
+        text = (_reactions if product.scenario.set else _next_actions)(learned, product)
+        yield Line(f"{product.name}: " * bool(product.name) + text, "bold")
+    report, action = learned["report"], learned["columns"]["action"]
+    if right := [each["forecast"] == each["actual"] for each in report.get("actors", ())]:
+        yield Line(
+            f"By their last row, the model had the {action} of {sum(right)} of {len(right)} unseen actors right.",
+            "bold",
         )
-        text = f"If {changes.replace('→', 'to')}, {_reactions(scenario, present, action, product.periods[-1], digits)}"
-    elif learned["report"]["kind"] == "choice":
-        options = {
-            o.option: [actor for actor, (_, each) in present.items() if each.option == o.option]
-            for _, o in present.values()
-        }
-        choices = (f"“{option}” from {listing(actors)}" for option, actors in options.items())
-        text = f"For {product.periods[0]}, expect {'; '.join(choices)}."
-    else:
-        moves = {actor: round((o.baseline[0] or 0) - last, digits) for actor, (last, o) in present.items()}
-        movers = sorted(filter(moves.get, moves), key=lambda actor: -abs(moves[actor]))
-        named = [
-            f"{a}'s at {amount(present[a][1].baseline[0], digits)} ({amount(moves[a], digits, '+')})" for a in movers
-        ]
-        text = f"For {product.periods[0]}, expect " + (
-            f"these {action}s to move most: {listing(named[:3])}." if named else f"every {action} to stay as it is."
-        )
-    return f"{product.name}: " * bool(product.name) + text
+    for kind, share in [each for each in report.get("types", {}).items() if each[0] != "no rule" and not found][:1]:
+        yield Line(f"The most common rule for the {action}, that of {share:.0%} of the actors, is: {kind}.", "bold")
+    yield verdict(learned)
 
 
-def _reactions(scenario: Scenario, present: dict[str, Any], action: str, when: str, digits: int) -> str:
-    def judged(*verdicts: str) -> list[str]:
-        return [actor for actor, (_, found) in present.items() if found.verdict in verdicts]
+def _next_actions(learned: Learned, product: Product) -> str:
+    action, digits = learned["columns"]["action"], learned["columns"].get("digits", 2)
+    start, choosers, moves = f"For {product.periods[0]}, if nothing else changes, expect", dict[str, list[str]](), {}
+    for timeline in product.timelines:
+        if (found := product.outlook(timeline)) and found.option:
+            choosers.setdefault(found.option, []).append(timeline["actor"])
+        elif found and (change := round((level := found.baseline[0] or 0) - timeline["actions"][-1], digits)):
+            moves[f"{timeline['actor']} (by {amount(change, digits, '+')} to {amount(level, digits, exact=True)})"] = (
+                abs(change)
+            )
+    if choosers:
+        return f"{start} {'; '.join(f'“{option}” from {listing(actors)}' for option, actors in choosers.items())}."
+    largest = listing(sorted(moves, key=moves.__getitem__, reverse=True)[:3])
+    return (
+        f"{start} the largest moves in {action} from {largest}."
+        if moves
+        else f"{start} every {action} to stay as it is."
+    )
 
-    def size(actor: str) -> float:
-        return scenario.actors[actor].change[-1] or 0
+
+def _reactions(learned: Learned, product: Product) -> str:
+    action, digits, changes = learned["columns"]["action"], learned["columns"].get("digits", 2), product.scenario.set
+    present = {t["actor"]: found for t in product.timelines if (found := product.outlook(t))} or product.scenario.actors
+    sizes = {actor: found.change[-1] or 0 for actor, found in present.items() if found.verdict == "reacts"}
 
     def move(actor: str) -> str:
-        option, change = scenario.actors[actor].option, size(actor)
+        option, change = present[actor].option, sizes[actor]
         if option:
             return f"{actor} to be {abs(change):.0%} {'more' if change > 0 else 'less'} likely to choose “{option}”"
         return f"{actor} to {'raise' if change > 0 else 'cut'} its {action} by {amount(abs(change), digits)}"
 
-    reacting = sorted(judged("reacts"), key=lambda actor: -abs(size(actor)))
-    many = f"{len(reacting)} of {len(present)} to react, above all " * (len(reacting) > 3)
-    text = (
-        f"then by {when} expect {many}{listing([*map(move, reacting[:3])])}."
+    reacting = sorted(sizes, key=lambda actor: -abs(sizes[actor]))
+    expected = listing([*map(move, reacting)])
+    if len(reacting) > 3:
+        mean = f", by {amount(np.mean([*sizes.values()]).item(), digits, '+')} on average" * (
+            learned["report"]["kind"] == "number"
+        )
+        expected = f"{len(reacting)} of {len(present)} to react{mean}, and above all {move(reacting[0])}"
+    verbs = {to: "goes from" if "→" in to else "changes by" if relative_change(to) else "is" for to in changes.values()}
+    text = "If " + " and ".join(f"{name} {verbs[to]} {to.replace('→', 'to')}" for name, to in changes.items())
+    text += (
+        f", then by {product.periods[-1]} expect {expected}."
         if reacting
-        else "the log shows no reaction."
+        else ", the log shows nobody who is sure to react."
     )
-    others = {
-        "Reacting later": "reacts later",
-        "Not reacting": "does not react",
-        "The log cannot tell for": "cannot tell",
-    }
-    return text + "".join(
-        f" {words}: {listing(judged(verdict))}." for words, verdict in others.items() if judged(verdict)
-    )
+    for kind, words in _OTHER_VERDICTS.items():
+        if actors := [actor for actor, found in present.items() if found.verdict == kind]:
+            text += " " + words.format(listing(actors) if len(actors) < 5 else f"{len(actors)} of them")
+    return text
 
 
 def table(learned: Learned, product: Product) -> Section:
@@ -120,11 +127,14 @@ def table(learned: Learned, product: Product) -> Section:
     columns, scenario, digits = learned["columns"], product.scenario, learned["columns"].get("digits", 2)
     shown = np.unique(np.linspace(0, scenario.periods - 1, _PERIODS_SHOWN).round().astype(int)).tolist()
     rows = []
-    for timeline in sorted(product.timelines, key=lambda timeline: timeline.get("left", False)):
-        found, last = product.outlook(timeline), timeline["actions"][-1]
+    pairs = [(timeline, product.outlook(timeline)) for timeline in product.timelines]
+    for timeline, found in sorted(pairs, key=lambda pair: -abs(pair[1].change[-1] or 0) if pair[1] else 1):
+        last = timeline["actions"][-1]
         cells = [f"left after {timeline['rounds'][-1]}"]
         if found:
-            about = [found.verdict] * bool(scenario.set) + [f"chance of {found.option}"] * bool(found.option)
+            about = [found.verdict] * bool(scenario.set) + [f"chance of {found.option}"] * bool(
+                found.option and not found.cause
+            )
             cells = [", ".join(about)] * bool(about) + [*_cells(found, shown, digits, is_change=bool(scenario.set))]
         rows.append([timeline["actor"], last if isinstance(last, str) else amount(last, digits, exact=True), *cells])
     about = ["reaction"] if scenario.set else ["forecast"] * (learned["report"]["kind"] == "choice")
@@ -145,16 +155,15 @@ def table(learned: Learned, product: Product) -> Section:
 
 
 def _cells(found: Outlook, periods: list[int], digits: int, *, is_change: bool) -> Iterator[str]:
+    def written(value: float | None, sign: str = "") -> str:
+        return f"{value:{sign}z.0%}" if found.option and value is not None else amount(value, digits, sign, exact=True)
+
     for period in periods:
-        value, high = (
-            (found.change[period], found.change_high[period])
-            if is_change
-            else (found.baseline[period], found.high[period])
-        )
-        scale, places, unit = (100, 0, "%") if found.option else (1, digits, "")
-        text = amount(value and scale * value, places, "+" * is_change, exact=True) + unit
-        if value is not None and high is not None and is_change:
-            text += f" ± {amount(scale * (high - value), places)}" * (high > value)
-        elif high is not None:
-            text += f" ({amount(found.low[period], digits, exact=True)} to {amount(high, digits, exact=True)})"
-        yield text
+        change, most, low, high = (each[period] for each in (found.change, found.change_high, found.low, found.high))
+        if not is_change:
+            yield written(found.baseline[period]) + f" ({written(low)} to {written(high)})" * (high is not None)
+        else:
+            margin = 0 if change is None or most is None else most - change
+            yield written(change, "+") + f" ± {written(max(margin, 10.0**-digits) if not found.option else margin)}" * (
+                margin > 0
+            )

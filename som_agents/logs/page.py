@@ -8,9 +8,10 @@ from som_agents.opponents.learned.learned import Learned
 from som_agents.report.templating import environment
 
 
-def page(learned: Learned, scenario: Scenario | None) -> str:
+def page(learned: Learned, scenario: Scenario | None, products: list[outlooks.Product] | None = None) -> str:
+    """`products` spares the work of finding the scenario in each again."""
     template = (files("som_agents.logs") / "templates" / "page.html").read_text(encoding="utf-8")
-    products, actors = outlooks.products(learned, scenario), dict[str, list[charts.Chart]]()
+    products, actors = products or outlooks.products(learned, scenario), dict[str, list[charts.Chart]]()
     for timeline in learned.get("timelines", ()):
         actors.setdefault(timeline["actor"], []).append(charts.chart_of(timeline, products))
     parts = {"sections": sections, "outlooks": outlooks, "products": products, "actors": dict(sorted(actors.items()))}

@@ -1,8 +1,9 @@
 """A learned model's report as sentences and tables, which the terminal and the page both show."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from som_agents.opponents.learned.learned import Learned
 
@@ -28,7 +29,7 @@ def amount(value: float | None, digits: int = 2, sign: str = "", *, exact: bool 
     if value is None:
         return "–"
     if not exact and abs(value) > 1e-9:
-        digits = max(digits, min(digits + 2, 1 - math.floor(math.log10(abs(value)))))
+        digits = max(digits, min(digits + 2, 1 - int(np.floor(np.log10(abs(value))))))
     return f"{value:{sign * bool(round(value, digits))}z,.{digits}f}"
 
 
@@ -70,8 +71,10 @@ def verdict(learned: Learned) -> Line:
     if not (simple := _baseline(test)):
         return Line(f"{text}. No actor there acts twice, so there is no simple forecast to compare it with.", "yellow")
     text += f", and the best simple forecast (“{simple['name']}”) {_error(learned, simple['error'])}."
-    is_better = test["error"] < 0.98 * simple["error"]
-    return Line(text + " So it is no better than that." * (not is_better), "" if is_better else "yellow")
+    if test["error"] >= 0.98 * simple["error"]:
+        return Line(f"{text} So it is no better than that.", "yellow")
+    is_unsure = test["rows"] < 50 and (test["error_interval"] or [np.inf])[-1] >= simple["error"]
+    return Line(text + f" On {test['rows']} rows, that may be chance." * is_unsure, "yellow" * is_unsure)
 
 
 def accuracy(learned: Learned) -> Section:
@@ -136,12 +139,14 @@ def rule(learned: Learned, actor: str) -> Section:
     if not (found := learned["report"].get("rules", {}).get(actor)):
         yield Line("No short rule explains it.", "dim")
         return
-    yield from (Line(sentence, "dim" if place else "bold") for place, sentence in enumerate(found["words"]))
+    yield from (Line(sentence, "dim" if sentence.startswith("On average") else "bold") for sentence in found["words"])
     if found["changed_strategy"]:
         yield Line(f"It changed its strategy. This rule holds for its last {found['fitted_on']:,} rows.", "yellow")
     if found["rows"]:
         errors = f"{_error(learned, found['error'])}, and the whole model's {_error(learned, found['model_error'])}"
-        yield Line(f"On its {found['rows']:,} unseen rows, the rule's error was {errors}.", "dim")
+        text = f"On its {found['rows']:,} unseen rows, the rule's error was {errors}."
+        is_weak = found["error"] > 1.3 * found["model_error"]
+        yield Line(f"{text} So rely on the forecasts, and not on the rule.", "yellow") if is_weak else Line(text, "dim")
 
 
 def evidence(learned: Learned) -> Section:

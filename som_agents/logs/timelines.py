@@ -26,15 +26,20 @@ def timelines(log: Log, forecasts: Mapping[int, list[Any]]) -> list[Timeline]:
         seats = {
             seat: seats[seat] for seat in {seat[1]: seat for seat in sorted(seats, key=lambda s: seats[s][-1])}.values()
         }
-    found = []
+    found, is_dated = [], "Y" in columns.get("periods", "")
     for (episode, actor), places in sorted(sorted(seats.items(), key=lambda seat: seat[1][-1])[-MOST_TIMELINES:]):
         periods, own = rows.period.to_numpy()[places], order[places[-_ROWS_KEPT:]].tolist()
         written = log.table.columns[columns["round"]] if columns["round"] else moves.round
+        names = (
+            _dates(columns, pd.to_datetime(moves.round[own], unit="s"))
+            if is_dated
+            else [show(written[row])[:30] for row in own]
+        )
         found.append(
             {
                 "actor": log.spellings[actor],
                 "episode": episode and show(log.table.columns[columns["episode"] or ""][own[0]]).strip(),
-                "rounds": [show(written[row]).removesuffix(" 00:00:00")[:30] for row in own],
+                "rounds": names,
                 "actions": [log.option_spellings.get(action, action) for action in moves.action[own].tolist()],
                 "forecasts": [forecasts.get(row, []) for row in own],
                 "last": float(moves.round[own[-1]]),
@@ -63,5 +68,11 @@ def periods_after(columns: Columns, last: float | None, count: int) -> list[str]
         if is_monthly
         else pd.Timedelta(seconds=step).round("min" if step > 600 else "s")
     )
-    form = "%b %Y" if is_monthly else "%d %b %Y" if step > 0.9 * DAY else "%d %b %H:%M"
-    return [(start + gap * (number + 1)).strftime(form).lstrip("0") for number in range(count)]
+    return _dates(columns, [start + gap * (number + 1) for number in range(count)])
+
+
+def _dates(columns: Columns, times: Any) -> list[str]:
+    """As precise as the periods are long."""
+    days = columns.get("step", DAY) / DAY
+    form = "Q{} %Y" if columns.get("cycle") == 4 else "%b %Y" if days > 29 else "%d %b %Y" + " %H:%M" * (days < 0.9)
+    return [time.strftime(form).format(time.quarter).lstrip("0") for time in times]

@@ -40,7 +40,7 @@ def test_the_terminal_opens_with_the_answer_for_each_product(model, tmp_path):
     answer = rf"Product (\w+): If our_price .*? by 19 Aug 2024 expect [^:]*?{re.escape(FOLLOWER)} to cut its"
     assert text.startswith("Product Diesel: If")
     assert re.findall(answer + r" price by 0\.\d{3}\b", text) == ["Diesel", "LPG"]
-    assert text.count("left after 2024-05-06") == 2
+    assert text.count("left after 6 May 2024") == 2
     assert "Diesel" not in CliRunner().invoke(app, [*command, "--episode", "lpg"]).stdout
 
 

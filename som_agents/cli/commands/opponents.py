@@ -46,15 +46,14 @@ def explain(
         if not isinstance(opponents, LearnedModel) and (report or episode or periods is not None):
             opponents = LearnedModel(opponents.data, source=str(file))
         if isinstance(opponents, LearnedModel) and not (is_lasting or fixed) and _has_no_action(opponents.report):
-            learning.show_model(opponents, None, as_json)
-            return learning.write_page(opponents, None, report)
+            return learning.show_model(opponents, None, report, as_json=as_json, whole=True)
         if isinstance(opponents, LearnedModel) and (is_lasting or report or episode):
             if model or base_url:
                 raise BadInput("A scenario is computed without an LLM. Leave out --model.")
             count = PERIODS if periods is None else periods
             scenario = opponents.scenario(fixed, periods=count, player=player, episode=episode)
-            learning.show_scenario(opponents, scenario, as_json, only_asked=bool(player or episode))
-            return learning.write_page(opponents, scenario, report)
+            one = bool(player or episode)
+            return learning.show_model(opponents, scenario, report, as_json=as_json, whole=False, one=one)
         is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
         chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
         with stderr.status("Inferring"), collecting() as notices:
@@ -118,8 +117,7 @@ def learn(
             learned.save(out)
         count = PERIODS if periods is None else periods
         scenario = learned.scenario(fixed, periods=count) if fixed or periods is not None else None
-        learning.write_page(learned, scenario, report)
-        learning.show_model(learned, scenario, as_json)
+        learning.show_model(learned, scenario, report, as_json=as_json, whole=True)
         command = f"forecast {out} ROWS" if trait else f"explain {out}"
         say(f"Saved. Next: som-agents {command}" if out else "Not saved. To keep it, add: --out model.json", "dim")
 
