@@ -16,6 +16,7 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Give an input a value, or a lasting change such as -10%. Repeat it."),
 ]
+Model = Annotated[str | None, Option("--model", metavar="MODEL", help="An LLM that takes part. A log needs none.")]
 Periods = Annotated[int | None, Option(metavar="N", help="Hold --set for N periods after the log. Default: 4.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write a learned model's report, as one HTML page.")]
 
@@ -28,7 +29,7 @@ def explain(
     periods: Periods = None,
     episode: Annotated[str | None, Option(metavar="ID", help="Where a scenario starts. Default: the latest.")] = None,
     report: Report = None,
-    model: Annotated[str | None, Option("--model", metavar="MODEL", help="The model that infers the nodes.")] = None,
+    model: Model = None,
     base_url: BaseUrl = None,
     as_json: Json = False,
 ) -> None:
@@ -83,9 +84,7 @@ def learn(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     encoding: Encoding = None,
-    model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="An LLM that forecasts too. Default: none.")
-    ] = None,
+    model: Model = None,
     base_url: BaseUrl = None,
     embedder: Annotated[str | None, Option(metavar="NAME", help="Reads free text too. Default: words only.")] = None,
     set_: Settings = None,
@@ -130,12 +129,15 @@ def forecast(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     encoding: Encoding = None,
+    model: Model = None,
+    base_url: BaseUrl = None,
     as_json: Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
     with reporting_errors():
-        from som_agents import LearnedModel
+        from som_agents import LearnedModel, chat_model
         from som_agents.cli.learning import show_forecasts
 
         reading: dict[str, Any] = {"decimal": decimal, "date_format": date_format, "encoding": encoding}
+        reading["model"] = chat_model(model, base_url=base_url) if model or base_url else None
         show_forecasts(LearnedModel.load(file).forecast(rows, coverage=coverage, **reading), coverage, as_json)
