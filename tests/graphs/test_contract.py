@@ -39,7 +39,10 @@ DECISIONS = 3
 
 every_method = pytest.mark.parametrize("method", VARIANTS)
 PAIRINGS = [(method, game) for method in VARIANTS for game in GAMES if method not in SIMULATORS or game in BOARDS]
-every_pairing = pytest.mark.parametrize(("method", "game"), PAIRINGS)
+QUICK = ("secrets", "tic-tac-toe")
+every_pairing = pytest.mark.parametrize(
+    ("method", "game"), [pytest.param(*pair, marks=[] if pair[1] in QUICK else pytest.mark.slow) for pair in PAIRINGS]
+)
 
 
 def usual_game(method):
