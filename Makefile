@@ -28,6 +28,7 @@ docs: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.api_calls $(if $(INSPECT),--inspect $(INSPECT))
 	$(BIN)/python -m benchmarks.scaling $(if $(BASELINE),--baseline $(BASELINE))
+	$(BIN)/python -m benchmarks.negotiation 100 4
 	$(BIN)/python -m benchmarks.int8
 	$(BIN)/python -m benchmarks.next_token
 

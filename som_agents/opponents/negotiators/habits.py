@@ -18,6 +18,8 @@ from som_agents.opponents.negotiators.scales import Floats
 from som_agents.opponents.negotiators.table import Move
 
 CUES = ("base", "gap", "root_gap", "conceded", "stalled", "turn", "sells", "size")
+_CUES_OF_SHARE = ("base", "conceded", "stalled", "sells")
+"""Counter-offers scatter so widely that further cues fit only noise."""
 FEWEST_OFFERS = 20
 _BUILT_IN_OFFERS = 10
 """In a fit, the built-in habits count as this many offers. They settle what the deals do not show."""
@@ -85,7 +87,11 @@ def fit_habits(deals: Iterable[Sequence[Move]]) -> Habits:
     rows = np.vstack([cues[countered], supposed])
     distances = np.concatenate([moved[countered], share * supposed[:, 1]])
     median = QuantileRegressor(alpha=1e-4, fit_intercept=False)
-    median.fit(rows * rows[:, 1:2], distances, np.concatenate([np.ones(countered.sum()), light]))
+    median.fit(
+        rows * rows[:, 1:2] * np.isin(CUES, _CUES_OF_SHARE),
+        distances,
+        np.concatenate([np.ones(countered.sum()), light]),
+    )
     return Habits(
         accepts=log_odds(cues, ~refused, accept),
         walks=log_odds(cues[refused], kinds[refused] == "walk", walk / (1 - accept)),
