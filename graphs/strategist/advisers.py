@@ -32,7 +32,7 @@ _MOST_REFLECTED_ON, _RULE_CHARS = 6, 600
 class Reflection(Forecaster):
     """One call, in which the model gives a rule and a forecast for each opponent, and advice on our move."""
 
-    prior, cost = 4.0, 1.0
+    prior, cost = 1.5, 1.0
 
     def __init__(self, client: ModelClient) -> None:
         self.client, self.rules = client, ProposedRules()

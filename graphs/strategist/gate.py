@@ -83,8 +83,13 @@ def settled(account: Account, adviser: Forecaster, stake: Weights, standings: We
     before = sum(max(stake[name].values()) for name in heard) / len(stake)
     shares = (max(standings[name].get(one, 0) for one in stake[name]) / sum(standings[name].values()) for name in heard)
     has_earned = sum(shares) / len(stake) > min(_LEADING, _GROWTH * before + _LEAST_GAIN)
-    wait = 0 if has_earned else min(max(2 * own["wait"], 2 * adviser.cost - 1, 1), refresh * adviser.cost)
-    return {**account, "advisers": {**account["advisers"], adviser.name: {**own, "wait": wait, "ahead": has_earned}}}
+    wait = min(max(2 * own["wait"], 2 * adviser.cost - 1, 1), refresh * adviser.cost)
+    return earned(account, adviser.name, 0 if has_earned else wait)
+
+
+def earned(account: Account, adviser: str, wait: float) -> Account:
+    own = {**account["advisers"][adviser], "wait": wait, "ahead": not wait}
+    return {**account, "advisers": {**account["advisers"], adviser: own}}
 
 
 def chosen(

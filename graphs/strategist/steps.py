@@ -17,13 +17,15 @@ from som_agents.llm.moves import move_prompt
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.mixture import Mixture
-from som_agents.opponents.positions import positions
 from som_agents.opponents.rules import ProposedRules
-from som_agents.opponents.rules.forecaster import is_near
 from som_agents.planning import advice, bargaining, one_round
 from som_agents.planning.best_response import has_payoff
 from som_agents.planning.lookahead import Planner, forecasts_matter
 from som_agents.planning.plan import Plan
+
+_MODELS_OWN, _MODELS_RULE = (Reflection.name, ProposedRules.name), f"{ProposedRules.name}/{ProposedRules.name}"
+# The weight at which the model's hypotheses have proven themselves, and at which its rule needs no further advice.
+_PROVEN, _EXPLAINS = 0.75, 0.1
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class Steps:
             return {**update, "planned": fields, "memory": stored.updated(memory, *ensemble.stored())}
         if not has_payoff(view) or len(made := ensemble.forecasts(view)) < len(view.rivals):
             return {"planned": None}
-        planner, trace = Planner(view, ensemble, made, self.horizon), {}
+        trusted = self._proven(memory, view, ensemble, made)
+        planner, trace = Planner(view, *(trusted or (ensemble, made)), self.horizon), {}
         plan, thought = planner.best(), stored.parts(memory)[1].get("thinking", {})
         if thought.get("advice", {}).get("after") == view.last_event:
             plan, trace["advice"], memory = self._advised(planner, plan, memory)
@@ -165,20 +168,29 @@ class Steps:
             if name in self.advisers and stake:
                 standings = {opponent: ensemble.standings(view, opponent) for opponent in view.rivals}
                 account = gate.settled(account, self.advisers[name], stake, standings, self.refresh)
-        given, acted = thought.get("advice", {}), list(positions(view, events, {}, {}))
-        if "planned" in given and acted and view.players[view.seat]["legal"] and not view.turn_based:
-            then = acted[0][0]
-            actions = {event["player"]: event["action"] for _, event in acted if event["round"] == then.round}
-            if actions.keys() == given["claims"].keys() and then.last_event == given["after"]:
-                foresaw = all(any(is_near(p, actions[name], 0.01) for p in given["claims"][name]) for name in actions)
-                odds = advice.graded(account.get("advice"), then, given, actions, foresaw)
-                is_ahead = odds >= advice.TRUSTED and given["move"] != given["planned"]
-                account, thought = (
-                    {**account, "advice": odds},
-                    {**thought, "leads": is_ahead and not given["explained"]},
-                )
-        thought = {"missed": gate.misses(thought.get("expected", {}), events), "leads": thought.get("leads", False)}
+        leads = thought.get("leads", False)
+        if (odds := advice.graded(account.get("advice"), view, events, thought.get("advice", {}))) is not None:
+            account, given = {**account, "advice": odds}, thought["advice"]
+            if odds >= advice.TRUSTED:
+                account = gate.earned(account, Reflection.name, 0)
+            leads = odds >= advice.TRUSTED and given["move"] != given["planned"] and not given["explained"]
+        thought = {"missed": gate.misses(thought.get("expected", {}), events), "leads": leads}
         return stored.updated(memory, {"thinking": account}, {"thinking": thought})
+
+    def _proven(
+        self, memory: stored.Memory, view: View, ensemble: Ensemble, made: Mapping[str, Mixture]
+    ) -> tuple[Ensemble, dict[str, Mixture]] | None:
+        """The model's hypotheses alone, if they lead all that have a record and only newcomers outweigh them."""
+        for opponent, mixture in made.items():
+            held, standings = _held(mixture, Reflection.name), ensemble.standings(view, opponent) if self.client else {}
+            if (
+                not sum(held.values())
+                < _PROVEN
+                < sum(standings.get(n, 0) for n in held) / (sum(standings.values()) or 1)
+            ):
+                return None
+        alone = stored.ensemble_in(memory, [f for f in ensemble.forecasters.values() if f.name in _MODELS_OWN])
+        return (alone, alone.forecasts(view)) if made else None
 
     def _advised(
         self, planner: Planner, plan: Plan, memory: stored.Memory
@@ -188,14 +200,11 @@ class Steps:
         odds, move = account.get("advice", advice.PRIOR_ODDS), thought["advice"]["move"]
         advised, at_stake = planner.plan_of(move), one_round.worth_of_knowing(planner.view, planner.forecasts)[0]
         follows = move != plan.action and advice.follows(odds, advised, plan, at_stake)
-        explained = all(made.leader.startswith(ProposedRules.name) for made in planner.forecasts.values())
+        explained = all(made.weights.get(_MODELS_RULE, 0) > _EXPLAINS for made in planner.forecasts.values())
         given = {**thought["advice"], "planned": plan.action, "explained": explained}
         trace = {"move": move, "planned": plan.action, "weight": round(odds / (1 + odds), 3), "followed": follows}
-        return (
-            advised if follows else plan,
-            trace,
-            stored.updated(memory, {}, {"thinking": {**thought, "advice": given}}),
-        )
+        memory = stored.updated(memory, {}, {"thinking": {**thought, "advice": given}})
+        return advised if follows else plan, trace, memory
 
     def _reported(self, state: Mapping[str, Any], ensemble: Ensemble, made: Mapping[str, Mixture]) -> Update:
         """The decision with these forecasts, and with the what-if if one was asked."""
@@ -218,5 +227,5 @@ class Steps:
 
 def _held(made: Mixture, adviser: str) -> dict[str, float]:
     """The weights of an adviser's hypotheses. The model's rule is one of its reflection's."""
-    owners = (adviser, ProposedRules.name) if adviser == Reflection.name else (adviser,)
+    owners = _MODELS_OWN if adviser == Reflection.name else (adviser,)
     return {name: weight for name, weight in made.weights.items() if name.partition("/")[0] in owners}

@@ -4,32 +4,44 @@ The record is the odds that the model knows better than the planner. Once the op
 is ranked among all of ours by what it would have earned in that round.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from som_agents.games.view import View
+from som_agents.games.spaces import Number
+from som_agents.games.view import Event, View
+from som_agents.opponents.positions import positions
+from som_agents.opponents.rules.forecaster import is_near
 from som_agents.planning.best_response import candidate_actions, payoff_table
 from som_agents.planning.plan import Plan
 
-PRIOR_ODDS, TRUSTED = 0.5, 2.0
+PRIOR_ODDS, TRUSTED = 0.3, 2.0
 
 _LEAST_ODDS, _MOST_ODDS = 0.05, 20.0
-_BEST, _FAIR, _POOR, _FORESIGHT = 6.0, 0.5, 0.2, 4.0
+_BEST, _FAIR, _POOR, _FORESIGHT = 8.0, 0.5, 0.2, 8.0
 _NEARLY_BEST = 0.03
 
 
 def follows(odds: float, advised: Plan, planned: Plan, at_stake: float) -> bool:
     """Until it is trusted, advice may cost only its odds times what knowing the opponents' moves would gain."""
-    return odds >= TRUSTED or planned.value - advised.value < odds * at_stake
+    return odds >= TRUSTED or max(planned.value - advised.value, planned.payoff - advised.payoff) < odds * at_stake
 
 
-def graded(
-    odds: float | None, view: View, advice: Mapping[str, Any], actions: Mapping[str, Any], foresaw: bool
-) -> float:
-    """The odds after the opponents took these `actions` in this view. They are None before the first advice.
+def graded(odds: float | None, view: View, events: Sequence[Event], advice: Mapping[str, Any]) -> float | None:
+    """The odds after these latest events, or None if they do not settle the advice. At first there are no odds.
 
-    A good move may give something up now for later rounds. That is forgiven if the model `foresaw` the actions.
+    `advice` has the "move", the "planned" one, the event that it came "after", and the model's "claims" of each
+    opponent's action. A good move may give something up for later rounds, which is forgiven if the claims were right.
     """
+    if "planned" not in advice or view.turn_based or not view.players[view.seat]["legal"]:
+        return None
+    acted = [(then, event) for then, event in positions(view, events, {}, {}) if then.last_event == advice["after"]]
+    actions = {event["player"]: event["action"] for _, event in acted}
+    if not actions or actions.keys() != advice["claims"].keys():
+        return None
+    view = acted[0][0]
+    foresaw = all(any(is_near(claim, actions[name], 0.01) for claim in advice["claims"][name]) for name in actions)
+    # To name an opponent's very number is foresight too.
+    foresaw |= isinstance(view.legal, Number) and advice["move"] in actions.values()
     moves = [advice["move"], advice["planned"], *candidate_actions(view)]
     advised, planned, *_ = earned = payoff_table(view, moves, {name: [actions[name]] for name in actions})[:, 0]
     enough = earned.max() - _NEARLY_BEST * (earned.max() - earned.min())

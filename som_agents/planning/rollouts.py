@@ -1,8 +1,9 @@
 """Look-ahead by sampling, for numbers, several opponents, and games with state.
 
 Each sample draws one hypothesis for each opponent, by weight. A move of ours is followed in two ways: we hold it, or
-we answer each later round as well as we can. All samples are played side by side, and every later move of ours answers
-all of them at once, since we will have to choose it without knowing which is true.
+we answer each later round as well as we can. Where the hypotheses are few, we also hold it for three rounds only.
+All samples are played side by side, and every later move of ours answers all of them at once, since we will have to
+choose it without knowing which is true.
 """
 
 from collections import Counter
@@ -33,7 +34,7 @@ WORK = 6000
 
 # In a game with no state, play soon settles, and the rest is extrapolated. Few samples leave work for more steps.
 _STEPS, _STEPS_OF_FEW, _FEW, _STEPS_WITH_STATE = 6, 12, 2, 10
-_LATER_CANDIDATES = 24
+_PUSHES, _LATER_CANDIDATES = 3, 24
 _STANDARD_ERRORS = 2
 
 Replies = dict[str, Any]
@@ -56,22 +57,28 @@ class Rollouts:
         self.rounds, self.work = min(rounds, _STEPS_WITH_STATE) if self.has_state else rounds, 0
         self._samples = self._draw()
         self._steps = _STEPS_WITH_STATE if self.has_state else _STEPS_OF_FEW if len(self._samples) <= _FEW else _STEPS
-        self._first: Floats | None = None
+        self._earned: dict[str, Floats] = {}
         self._may_hold, self._said = True, dict[str, dict[str, Forecast]]()
         self.matter = self.has_state or self._any_react()
 
     def later(self, *opening: Any) -> tuple[float, Line]:
         """What the rounds after the coming one earn if we open with these moves, and how the middle sample goes."""
         outcomes = [self._play(opening, hold) for hold in (False, True)[: 1 + self._may_hold]]
+        if self._steps == _STEPS_OF_FEW and len(opening) == 1:
+            outcomes.append(self._play(opening * _PUSHES, hold=False))
         earned, lines = max(outcomes, key=lambda outcome: outcome[0].mean())
         # With state each sample is dear, so holding is tried only for as long as it pays.
         self._may_hold = not self.has_state or earned is not outcomes[0][0]
-        self._first = earned if self._first is None else self._first
+        if len(opening) > 1:
+            # A move that is put off for a round can be left out where that round's replies speak against it.
+            seen, without = np.array([repr(line[0]) for line in lines]), self._earned[repr(opening[:1])]
+            earned = np.where((seen[:, None] == seen) @ (earned - without) > 0, earned, without)
+        self._earned[repr(opening)] = earned
         # With state, luck outweighs small differences, so only what exceeds it counts against the first move tried.
-        gains = earned - self._first
+        gains = earned - (first := next(iter(self._earned.values())))
         luck = _STANDARD_ERRORS * gains.std(ddof=1) / SAMPLES**0.5 if self.has_state else 0
         gain = np.sign(gains.mean()) * max(0, abs(gains.mean()) - luck)
-        return float(self._first.mean() + gain), lines[np.argsort(earned, kind="stable")[SAMPLES // 2]][:LINE_LENGTH]
+        return float(first.mean() + gain), lines[np.argsort(earned, kind="stable")[SAMPLES // 2]][:LINE_LENGTH]
 
     def _draw(self) -> list[_Sample]:
         rng = step_rng(self.view, "rollouts", self.view.last_event)
@@ -115,12 +122,12 @@ class Rollouts:
         """For each of the `SAMPLES`, what the later rounds earn, and how they go."""
         samples, seat = self._samples, self.view.seat
         views, lines = dict.fromkeys(range(len(samples)), self.view), [Line() for _ in samples]
-        payoffs = np.zeros((len(samples), steps := min(self._steps + len(opening) - 1, self.rounds)))
+        payoffs = np.zeros((len(samples), steps := min(self._steps + (len(opening) == 2), self.rounds)))
         for step in range(steps):
             wanted = opening[min(step, len(opening) - 1)]
             moves = {at: _held(wanted, self.view.legal, view.legal) for at, view in views.items()}
             replies = {at: self._replies(views[at], moves[at], samples[at], lines[at]) for at in views}
-            if step >= len(opening) and (not hold or step == self.rounds - 1):
+            if (step >= len(opening) and not hold) or step == self.rounds - 1:
                 for at, view in views.items():
                     moves[at] = self._best_reply(view, replies, at) if self.has_state or not at else moves[0]
                 if self.view.turn_based:

@@ -216,6 +216,15 @@ def test_memory_of_the_first_format_still_works_and_a_later_one_is_refused():
         CHEAP.invoke({**sample, "task": "predict"})
 
 
+def test_memory_of_the_third_format_keeps_the_models_rule_and_its_state():
+    sample = json.loads((DATA / "strategist_memory_3.json").read_text(encoding="utf-8"))
+    model = ScriptedModel(script=lambda *_: "?")
+    forecast = strategist(model, som=False).invoke({**sample, "task": "predict"})["decision"]["trace"]["forecasts"][
+        "P2"
+    ]
+    assert forecast["points"]["model-rule"] == 7 and "strikes" in forecast["notes"]["model-rule"]
+
+
 def test_memory_of_the_second_format_keeps_its_rule_and_its_record():
     sample = json.loads((DATA / "strategist_memory_2.json").read_text(encoding="utf-8"))
     forecast = CHEAP.invoke({**sample, "task": "predict"})["decision"]["trace"]["forecasts"]["P2"]

@@ -70,10 +70,12 @@ class Opponent:
 
     START = (1, None, None, ())
 
-    def __init__(self, number, loyal=False):
+    def __init__(self, number, loyal=False, twist="{}"):
         rng, self.loyal = Random(number), loyal
         ranges = {"high": (70, 95), "middle": (48, 68), "low": (25, 45), "floor": (5, 18), "step": (2, 6)}
         self.rule = KINDS[number % len(KINDS)].format(**{name: rng.randint(*ends) for name, ends in ranges.items()})
+        *state, result = self.rule.split("; ")
+        self.rule = "; ".join([*state, twist.format(result)])
         self.act, self.best = cache(self._act), cache(self._best)
 
     def _act(self, position):

@@ -77,18 +77,8 @@ class _Search:
         misses, unknown = np.split(self.faults.sum(0), 2)
         scores = self._cost(misses, unknown) + self.outcome_lengths
         best = int(scores.argmin())
-        return [
-            _List(
-                float(scores[best]),
-                (),
-                best,
-                np.ones(self.scorer.count, dtype=bool),
-                0,
-                0,
-                0,
-                misses[best] + unknown[best],
-            )
-        ]
+        everywhere = np.ones(self.scorer.count, dtype=bool)
+        return [_List(float(scores[best]), (), best, everywhere, 0, 0, 0, misses[best] + unknown[best])]
 
     def grown(self, beam: list[_List]) -> list[_List]:
         lists = []

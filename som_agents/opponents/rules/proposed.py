@@ -35,7 +35,7 @@ class ProposedRules(Forecaster):
     """
 
     name = "model-rule"
-    prior = 4.0
+    prior = 1.5
 
     @staticmethod
     def inputs(view: View, opponent: str) -> str:

@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Cell, Formula, cell
@@ -25,6 +26,7 @@ from som_agents.opponents.rules.words import sentences
 
 _MOST_LABELS = 50
 _ROWS_FOR_EFFECTS = 2_000
+_Pair = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Rule:
     rows: int
     since: int
     source: str
-    ranges: dict[str, Any]
-    effects: dict[str, float]
-    spread: list[float]
+    ranges: dict[str, _Pair | Annotated[dict[Literal["labels"], list[Any]], Field(min_length=1)]]
+    effects: dict[str, FiniteFloat]
+    spread: _Pair
 
     @property
     def formula(self) -> Formula:
@@ -100,22 +102,15 @@ class Rule:
     def from_json(cls, data: Mapping[str, Any]) -> "Rule":
         """The rule that `to_json` wrote. Raises `BadInput` for anything else."""
         try:
-            given = {name: data[name] for name in _KINDS}
-        except (KeyError, TypeError) as error:
-            raise BadInput(f"This is not a stored rule: {error} is missing.") from None
-        for name, kind in _KINDS.items():
-            if not isinstance(given[name], kind):
-                raise BadInput(f"This is not a stored rule: its {name} is {given[name]!r:.40}.")
-        amounts = [*given["effects"].values(), *given["spread"]]
-        sound = len(given["spread"]) == 2 and all(isinstance(cell(amount), float) for amount in amounts)
-        if not sound or not all(map(_is_range, given["ranges"].values())):
-            raise BadInput("This is not a stored rule: its ranges, effects or spread cannot be read.")
-        Formula.parse(given["text"])
-        return cls(**given)
+            rule = _STORED.validate_python(data)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise BadInput(f"This is not a stored rule: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+        Formula.parse(rule.text)
+        return rule
 
 
-_KINDS: dict[str, Any] = {"text": str, "choice": bool, "source": str, "ranges": dict, "effects": dict, "spread": list}
-_KINDS |= dict.fromkeys(("error", "baseline", "gain"), int | float) | dict.fromkeys(("rows", "since"), int)
+_STORED = TypeAdapter(Rule)
 
 
 def judged(tree: Tree, scorer: Scorer, source: str, since: int = 0) -> Rule:
@@ -147,12 +142,6 @@ def _seen(column: Column) -> Any:
     if has_labels(column) or not len(values):
         return {"labels": list(dict.fromkeys(values.tolist()))[:_MOST_LABELS]}
     return [float(values.min()), float(values.max())]
-
-
-def _is_range(seen: Any) -> bool:
-    if isinstance(seen, dict):
-        return isinstance(seen.get("labels"), list)
-    return isinstance(seen, list) and len(seen) == 2 and all(isinstance(edge, int | float) for edge in seen)
 
 
 def _within(value: Cell, seen: Any) -> bool:
