@@ -43,7 +43,6 @@ class Ensemble:
         self._lasting, self._episode = dict(lasting.get("opponents", {})), dict(episode.get("opponents", {}))
         self._copied: set[str] = set()
         self._states: dict[tuple[str, str], State] = {}
-        self._unpacked: dict[str, tuple[object, Opinions]] = {}
 
     def learn(self, view: View, events: Sequence[Event]) -> None:
         """Score every hypothesis on the history's last `events`, each by what came before it, and update all."""
@@ -195,15 +194,11 @@ class Ensemble:
             return {}
         if any(event["player"] == opponent for event in view.since(pending["after"])):
             return {}
-        if not costly_only and (known := self._unpacked.get(opponent)) and known[0] is pending:
-            return known[1]
         found: Opinions = {}
         for key, name, values, chances, note in pending["opinions"]:
             forecaster = self.forecasters.get(name.partition("/")[0])
             if forecaster and (forecaster.cost or not costly_only):
                 found.setdefault(key, {})[name] = Forecast(values, chances, note=note)
-        if not costly_only:
-            self._unpacked[opponent] = pending, found
         return found
 
     def _mixed(self, view: View, opponent: str, opinions: Opinions) -> Mixture | None:

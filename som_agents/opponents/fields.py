@@ -1,7 +1,7 @@
 """An action as one or more fields. A record is forecast field by field, and any other action is its only field."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,6 +27,12 @@ class Field(NamedTuple):
         if self.name is None:
             return action
         return action.get(self.name) if isinstance(action, Mapping) else None
+
+    def values_in(self, view: View, opponent: str, events: Iterable[Event]) -> list[Any]:
+        """Its values in those events that are the opponent's, and of the kind that it takes next."""
+        own = (opponent, legal_of(view, opponent).name)
+        values = (self.of(event["action"]) for event in events if (event["player"], event["kind"]) == own)
+        return [value for value in values if value is not None]
 
 
 def family_of(legal: Mapping[str, Any]) -> str:
@@ -68,21 +74,6 @@ def latest_actions(view: View) -> dict[str, Any]:
     return {event["player"]: event["action"] for event in events if view.players[event["player"]]["legal"]}
 
 
-def recent_values(view: View, opponent: str, field: Field, episode: Mapping[str, Any], most: int) -> list[Any]:
-    """The opponent's last values of the field: those that `remember` kept, then any later ones in the view."""
-    kind = legal_of(view, opponent).name
-    later = [
-        field.of(e["action"])
-        for e in view.since(episode.get("seen", -1))
-        if (e["player"], e["kind"]) == (opponent, kind)
-    ]
-    return [*episode.get("recent", ()), *(value for value in later if value is not None)][-most:]
-
-
-def remember(episode: dict[str, Any], event: Event, recent: list[Any], most: int) -> None:
-    episode.update(recent=recent[-most:], seen=event["id"])
-
-
 class FieldForecaster(Forecaster, ABC):
     """Forecasts each field of one family on its own, with a state for each."""
 
@@ -91,8 +82,8 @@ class FieldForecaster(Forecaster, ABC):
     @abstractmethod
     def forecast_field(self, view: View, opponent: str, field: Field, state: State) -> Mapping[str, Forecast]: ...
 
-    @abstractmethod
-    def update_field(self, view: View, event: Event, field: Field, value: Any, state: State) -> None: ...
+    def update_field(self, view: View, event: Event, field: Field, value: Any, state: State) -> None:
+        """Learn from the field's value in one real action."""
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
         by_name: dict[str, dict[str, Forecast]] = {}

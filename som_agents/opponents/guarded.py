@@ -1,5 +1,6 @@
 """Calls a forecaster, and holds it to the contract. Whatever it does wrong is reported under its name."""
 
+import json
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from inspect import iscoroutinefunction
@@ -160,20 +161,9 @@ def copied(value: T, forecaster: Forecaster, path: str) -> T:
     with suppress(TypeError, ValueError):
         if (copy := orjson.loads(orjson.dumps(value))) == value:
             return cast(T, copy)
-    try:
-        return cast(T, _walked(value, path))
-    except (TypeError, RecursionError) as error:
-        cause = error if isinstance(error, TypeError) else "it holds itself"
-        raise BrokenForecaster(forecaster, f"keeps state that is not JSON: {cause}.") from None
-
-
-def _walked(value: Any, path: str) -> Any:
-    if isinstance(value, dict):
-        for key in (key for key in value if not isinstance(key, str)):
-            raise TypeError(f"{path} has the key {key!r:.40}, which is not text")
-        return {key: _walked(item, f"{path}[{key!r}]") for key, item in value.items()}
-    if isinstance(value, list):
-        return [_walked(item, f"{path}[{index}]") for index, item in enumerate(value)]
-    if value is None or isinstance(value, str | bool) or is_number(value):
-        return float(value) if isinstance(value, float) else value
-    raise TypeError(f"{path} is {value if isinstance(value, float) else f'a {type(value).__name__}'}")
+    try:  # orjson is faster, but takes no NumPy float and no huge integer, and does not say what is wrong.
+        if (copy := json.loads(json.dumps(value, allow_nan=False))) != value:
+            raise TypeError("it holds a tuple, or a key that is not text")
+    except (TypeError, ValueError) as error:
+        raise BrokenForecaster(forecaster, f"keeps {path} that is not JSON: {error}.") from None
+    return cast(T, copy)

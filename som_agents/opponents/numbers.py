@@ -8,7 +8,7 @@ from typing import Any
 from som_agents.games.spaces import is_number
 from som_agents.games.view import Event, View
 from som_agents.opponents.contract import Forecast, State
-from som_agents.opponents.fields import Field, FieldForecaster, latest_actions, recent_values, remember
+from som_agents.opponents.fields import Field, FieldForecaster, latest_actions
 
 _REMEMBERED = 20
 _MOST_VARIABLES = 12
@@ -51,7 +51,7 @@ class NumberPatterns(FieldForecaster):
             sums = [_FADE * products + float(value) * cue, _FADE * squares + float(cue) * cue]
             if all(map(isfinite, sums)):
                 state.opponent["ratios"][name] = sums
-        remember(state.episode, event, [*recent, value], _REMEMBERED)
+        state.episode.update(recent=[*recent, value][-_REMEMBERED:], seen=event["id"])
 
 
 def nearest(value: float, legal: Mapping[str, Any]) -> Any:
@@ -59,7 +59,9 @@ def nearest(value: float, legal: Mapping[str, Any]) -> Any:
 
 
 def _recent(view: View, opponent: str, field: Field, state: State) -> list[float]:
-    return list(filter(is_number, recent_values(view, opponent, field, state.episode, _REMEMBERED)))
+    """Those that were kept, then any later ones in the view."""
+    later = field.values_in(view, opponent, view.since(state.episode.get("seen", -1)))
+    return list(filter(is_number, [*state.episode.get("recent", ()), *later][-_REMEMBERED:]))
 
 
 def _cues(view: View, opponent: str, field: Field) -> dict[str, float]:

@@ -4,27 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from som_agents.games.spaces import is_number
-from som_agents.games.view import Event, View
+from som_agents.games.view import View
 from som_agents.opponents.contract import Forecast, State
-from som_agents.opponents.fields import Field, FieldForecaster, recent_values, remember
-
-_REMEMBERED = 8
+from som_agents.opponents.fields import Field, FieldForecaster
 
 
 class Repetition(FieldForecaster):
-    """The opponent says what it said last, or what is typical of it."""
+    """The opponent says again what it said last."""
 
     family = "other"
 
     def forecast_field(self, view: View, opponent: str, field: Field, state: State) -> Mapping[str, Forecast]:
-        if not (recent := recent_values(view, opponent, field, state.episode, _REMEMBERED)):
-            return {}
-        points = {"last": recent[-1], "typical": max(recent, key=lambda one: sum(similarity(one, o) for o in recent))}
-        return {name: Forecast([point]) for name, point in points.items() if field.legal.allows(point)}
-
-    def update_field(self, view: View, event: Event, field: Field, value: Any, state: State) -> None:
-        recent = recent_values(view, event["player"], field, state.episode, _REMEMBERED)
-        remember(state.episode, event, [*recent, value], _REMEMBERED)
+        said = field.values_in(view, opponent, view.history[-8 * len(view.players) :])[-1:]
+        return {"last": Forecast(said)} if said and field.legal.allows(said[0]) else {}
 
 
 def similarity(one: Any, other: Any) -> float:

@@ -121,10 +121,10 @@ FAULTS = {
     "must return a Forecast": forecaster(lambda *_: 5),
     "takes a list of actions": forecaster(lambda *_: Forecast(5)),
     "a chance of 0 or more": forecaster(lambda *_: Forecast([1, 2], [1, -1])),
-    r"not JSON: state.opponent\['seen'\] is a set": forecaster(update=lambda state: state.opponent.update(seen={1})),
-    "not JSON: .* is nan": forecaster(update=lambda state: state.episode.update(mean=float("nan"))),
-    "not JSON: .* the key 3": forecaster(update=lambda state: state.episode.update({3: 1})),
-    "not JSON: it holds itself": forecaster(update=lambda state: state.episode.update(me=state.episode)),
+    "state.opponent that is not JSON: .* set": forecaster(update=lambda state: state.opponent.update(seen={1})),
+    "not JSON: Out of range float": forecaster(update=lambda state: state.episode.update(mean=float("nan"))),
+    "not JSON: .* a key that is not text": forecaster(update=lambda state: state.episode.update({3: 1})),
+    "not JSON: Circular": forecaster(update=lambda state: state.episode.update(me=state.episode)),
     "needs a prior": forecaster(prior=0),
 }
 
