@@ -12,15 +12,15 @@ from som_agents.llm import ModelClient
 from som_agents.llm.transcript import seat_text, show_action
 from som_agents.opponents.causal.graph import clean_name, describe
 from som_agents.opponents.causal.inference import LAST_REFLECTION, legend_of
-from som_agents.opponents.causal.knowledge import ACTION, REFLECTION, GraphData, Knowledge, Meaning, Rival, hidden_nodes
+from som_agents.opponents.causal.knowledge import ACTION, REFLECTION, GraphData, Knowledge, Meaning, hidden_nodes
 from som_agents.opponents.causal.observations import recent_moves
-from som_agents.opponents.causal.rule_graph import rules_of, shape_of
+from som_agents.opponents.causal.rule_graph import rules_of
 from som_agents.opponents.rules.forecaster import spaces_of
 from som_agents.opponents.rules.proposed import LANGUAGE, ProposedRules
 
 _NAME, _DEFINITION, _FORMULA = Text(80), Text(240), Text(400)
 _TERSE_CHARS = 300
-_MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN, _MOST_PARTS, _MOST_NAMINGS = 10, 20, 8, 12
+_MOST_RETIRED_SHOWN, _MOST_NEW_SHOWN = 10, 20
 _NO_MATCH = "no match"
 _WHOSE = {"our", "my", "your", "own", "player", "player's", "opponent", "opponent's", "current", "next", "last"}
 
@@ -115,7 +115,7 @@ def _chains_form(client: ModelClient, roots: Sequence[str]) -> Space:
 
 async def match(client: ModelClient, view: View, graph: GraphData, reflections: list[Reflection]) -> dict[str, str]:
     """For each new name that means the same as a node of any kind, that node. A match is asked for only once."""
-    # SmolLM2-360M takes almost any name for an observation, so that its graph would never grow.
+    # SmolLM2-360M takes unrelated names for observations, and its graph then hardly grows.
     fixed = [name for name in (*graph["observations"], ACTION) if name != REFLECTION and not _is_terse(client)]
     nodes = dict.fromkeys(fixed, Meaning()) | graph["retired"] | graph["hidden"]
     aliases = {pair[0]: pair[-1] for pair in graph.get("aliases", []) if pair}
@@ -143,21 +143,3 @@ async def match(client: ModelClient, view: View, graph: GraphData, reflections: 
         if same != _NO_MATCH:
             matches[name] = matches.get(same, same)
     return matches
-
-
-async def namings(client: ModelClient, view: View, name: str, rival: Rival) -> list[dict[str, Any]]:
-    """Our addition: names for the parts of each rule of a new shape. The smallest models would misname them."""
-    kept = rival.get("namings", [])
-    for action, rule in rules_of(rival).items() if not _is_terse(client) else ():
-        parts = {f"part {n}": part.text for n, part in enumerate(rule.formula.parts()[:-1][:_MOST_PARTS], 1)}
-        if parts and all(naming["shape"] != shape_of(rule, action) for naming in kept):
-            listed = "\n".join(f"- {label}: {text}" for label, text in parts.items())
-            prompt = prompts.NAME.format(rival=name, kind=action, rule=rule.text, parts=listed)
-            form = Record(dict.fromkeys(parts, Record({"name": _NAME, "definition": _DEFINITION})))
-            answer = await client.try_ask(view, f"name/{name}/{action}", prompt, form, temperature=0)
-            found = [answer.value[label] for label in parts] if answer else []
-            kept = [
-                *kept,
-                {"shape": shape_of(rule, action), "parts": [p | {"name": clean_name(p["name"])} for p in found]},
-            ]
-    return kept[-_MOST_NAMINGS:]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from som_agents.core.concurrency import off_loop, together
+from som_agents.core.concurrency import off_loop
 from som_agents.core.errors import BadInput
 from som_agents.games.view import View
 from som_agents.graphs.agent import EPISODE_STATE, Update, decide, unseen, view_of
@@ -86,13 +86,6 @@ class Bookkeeping:
             return {}
         formulas = {reflection["rival"]: reflection.get("formulas", {}) for reflection in state["reflections"]}
         known, changes = await off_loop(computing.tested, known, view, events, formulas, episode.get("together", {}))
-        # A rule is worth a name once it has predicted an action that it was not fitted to.
-        proven = [
-            name for name, found in state["scored"].items() if found.get("held") and not self.settings.is_settled()
-        ]
-        named = await together(asking.namings(self.client, view, name, known["rivals"][name]) for name in proven)
-        for name, namings in zip(proven, named, strict=True):
-            known = with_rival(known, name, {"namings": namings})
         return remembering(state["memory"], known, episode) | {"changes": [*state["changes"], *changes]}
 
     async def remember(self, state: SomState) -> Update:
@@ -100,7 +93,7 @@ class Bookkeeping:
         view, (known, episode) = view_of(state), memory_of(state)
         if cause := graph.fault(state["graph"]):
             raise BadInput(f"A step left a graph that SOM cannot use: {cause}.")
-        known = {**known, "graph": graph.placed(state["graph"])}
+        known = {**known, "graph": state["graph"]}
         if unseen(state) and self.settings.has("static") and not self.settings.is_settled():
             known["graph"] = evidence.measured(known["graph"], known.get("cases", []))
         # A reflection is about this episode's play, so it ends with the episode.

@@ -23,11 +23,6 @@ FORMULA = (
     "\nIf the reflection states how the {kind} follows from the observations, write that as a formula too, and "
     "otherwise give null. It will be tested on {rival}'s earlier moves. {language}\nIts inputs are: {names}.\n"
 )
-NAME = (
-    "A formula predicts the {kind} of the player {rival}:\n{kind} = {rule}\nThese are its parts:\n{parts}\n"
-    "Give each part a short name that says what it means to {rival}, and a one-line definition. "
-    "Leave the numbers out of both, since they may still be refined."
-)
 MATCH = (
     "A causal graph of how players decide has these variables:\n{known}\nA new one is proposed:\n{new}\n"
     "Which known variable is the same quantity as the new one? Being its cause or its effect is not enough. "

@@ -67,7 +67,7 @@ class Settings:
 
     def kinds_of_prompt(self) -> list[str]:
         growing = ["reflect", "extract", "match", "infer"] * self.has("intermediate")
-        return ["predict", "believe", "move", *growing, *["name"] * self.rules]
+        return ["predict", "believe", "move", *growing]
 
 
 def memory_of(state: SomState) -> tuple[Knowledge, dict[str, Any]]:

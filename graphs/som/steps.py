@@ -1,6 +1,5 @@
 """The five steps of SOM (sections 4.2 and 4.3): reflect, extract, consolidate, prune and topological-predict."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,8 @@ from som_agents.opponents.causal import computing, evidence, graph, observations
 from som_agents.opponents.causal.inference import Inferrer
 from som_agents.opponents.causal.knowledge import LEARNED, Example, Knowledge, change, with_rival
 from som_agents.opponents.causal.pools import Pending
-from som_agents.opponents.rules.forecaster import spaces_of
 
-_LONGEST_BACKLOG = 8
-_FIRST_REFLECTION, _FIRST_REVIEW = 3, 16
+_LONGEST_BACKLOG, _FIRST_REVIEW = 8, 16
 
 
 @dataclass(frozen=True)
@@ -95,19 +92,10 @@ class Steps:
             return sorted(events, key=lambda event: event["id"] in missed)[-1:] * is_next
         if not self.settings.rules:
             return events[-max(_LONGEST_BACKLOG, len(view.players)) :]
-
-        def is_due(name: str, new: int) -> bool:
-            if not (rival := known["rivals"].get(name)) or not spaces_of(rival["legal"]):
-                return True
-            before = max((record["seen"] for record in rival.get("search", {}).values()), default=0)
-            if not rule_graph.rules_of(rival):
-                return bool(before + new >= _FIRST_REFLECTION)
-            # Even a rule that holds may have a better form, so the model gets a look whenever the evidence doubles.
-            has_doubled = before + new >= _FIRST_REVIEW and (before + new).bit_length() > before.bit_length()
-            return name in episode["doubted"] or has_doubled
-
-        counts = Counter(event["player"] for event in events)
-        return [event for name, event in {e["player"]: e for e in events}.items() if is_due(name, counts[name])]
+        # The search reads the whole backlog, so the model needs only each opponent's latest action.
+        latest = {event["player"]: event for event in events}
+        has_rule = {name for name, rival in known["rivals"].items() if rule_graph.rules_of(rival)}
+        return [event for name, event in latest.items() if name not in has_rule or name in episode["doubted"]]
 
     def _up_to_date(self, known: Knowledge, view: View, reflections: dict[str, str]) -> Knowledge:
         for name in view.rivals:

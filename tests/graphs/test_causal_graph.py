@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from som_agents.games import SurvivalAuction
-from som_agents.opponents.causal.graph import LONGEST_NAME, clean_name, placed, reinforce, stages, to_digraph, top
+from som_agents.opponents.causal.graph import LONGEST_NAME, clean_name, reinforce, stages, to_digraph, top
 from som_agents.opponents.causal.observations import fitted_to
 
 START = fitted_to(None, SurvivalAuction().view("P1"))["graph"]
@@ -15,7 +15,7 @@ CHAINS = st.tuples(st.sampled_from(["health", "balance", "nowhere"]), st.lists(N
 def grow(graph, *chains, keep=5):
     grown, changes = reinforce(graph, chains, "a test")
     pruned, more = top(grown, keep)
-    return placed(pruned), changes + more
+    return pruned, changes + more
 
 
 @given(st.lists(st.lists(CHAINS, max_size=4), max_size=8), st.integers(0, 4))
@@ -68,11 +68,11 @@ def test_pruning_joins_parents_to_children():
     assert ["health", "haste"] in graph["edges"]
 
 
-def test_a_new_idea_wins_a_tie_takes_the_old_ones_place_and_counts_are_remembered():
+def test_a_new_idea_wins_a_tie_and_counts_are_remembered():
     graph, _ = grow(START, ["health", "fear"], keep=2)
     graph, _ = grow(graph, ["health", "greed"], keep=2)
     graph, _ = grow(graph, ["health", "hope"], keep=2)
-    assert {name: node["place"] for name, node in graph["hidden"].items()} == {"hope": 0, "greed": 1}
+    assert set(graph["hidden"]) == {"hope", "greed"}
     graph, changes = grow(graph, ["health", "fear"], keep=2)
     assert (graph["hidden"]["fear"]["count"], changes[0]["change"]) == (2, "restored")
 

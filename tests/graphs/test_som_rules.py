@@ -68,17 +68,9 @@ def proposing(formula):
     return script
 
 
-def naming(prompt, schema):
-    if "These are its parts" not in prompt:
-        return None
-    parts = re.findall(r"- (part \d): (.+)", prompt)
-    names = {label: "in danger" if "health" in text else f"share {text[:3]}" for label, text in parts}
-    return {"answer": {label: {"name": name, "definition": "what it means"} for label, name in names.items()}}
-
-
 @pytest.fixture(scope="module")
 def game():
-    return play({"P2": Bidder(DESPERATE)}, 14, naming)
+    return play({"P2": Bidder(DESPERATE)}, 14)
 
 
 @pytest.fixture
@@ -104,30 +96,15 @@ def test_it_makes_at_most_half_of_plain_soms_calls(game):
     assert sum(map(len, game[1][:10])) <= len(plain.calls) / 2
 
 
-def test_a_rules_parts_are_the_hidden_nodes_and_the_model_names_them(game, found):
+def test_a_rules_parts_are_the_hidden_nodes(game, found):
     graph = found.to_networkx()
     hidden = {name: node for name, node in graph.nodes.items() if node["role"] == "hidden"}
-    assert set(hidden) == {"in danger", "share 0.9", "share 0.3"}
-    assert {(node["proposed_by"], node["definition"]) for node in hidden.values()} == {("search", "what it means")}
-    assert list(graph.pred["in danger"]) == ["health"] and not graph.out_degree("weather")
+    assert set(hidden) == {"health <= 4", "0.9 * balance", "0.3 * balance"}
+    assert {node["proposed_by"] for node in hidden.values()} == {"search"}
+    assert list(graph.pred["health <= 4"]) == ["health"] and not graph.out_degree("weather")
     trace = game[0][-1]["decision"]["trace"]
     assert trace["mermaid"] == found.to_mermaid() and "found by the search" in trace["mermaid"]
     assert found.rules()[0]["text"] in "".join(ET.fromstring(found.to_svg()).itertext())
-
-
-def test_with_no_usable_name_a_part_goes_by_its_formula():
-    results, calls = play({"P2": Bidder(DESPERATE)}, 14, lambda prompt, _: "?" if "its parts" in prompt else None)
-    assert "0.3 * balance" in results[-1]["decision"]["trace"]["graph"]["hidden"] and len(calls[-1]) == 1
-
-
-def test_a_part_never_takes_the_name_of_an_observation():
-    def script(prompt, schema):
-        named = {"name": "Weather", "definition": "a bad idea"}
-        return {"answer": {f"part {n}": named for n in (1, 2, 3)}} if "its parts" in prompt else None
-
-    results, _ = play({"P2": Bidder(DESPERATE)}, 14, script)
-    found = OpponentModel.from_memory(results[-1]["memory"]).explain(set={"weather": 0})
-    assert found.action == found.before["action"] and "0.3 * balance" in found.after
 
 
 def test_a_formula_that_the_search_cannot_reach_is_adopted_from_the_model():
@@ -217,7 +194,7 @@ def test_an_opponent_with_no_rule_keeps_the_models_graph():
         ({"balance": 200, "health": 2}, 180, []),
         ({"Balance": "600", "health": 8}, 180, ["balance"]),
         ({"balance": 200, "health": 8, "weather": 99}, 60, []),
-        ({"balance": 200, "health": 8, "in danger": "yes"}, 180, []),
+        ({"balance": 200, "health": 8, "health <= 4": "yes"}, 180, []),
         ({"balance": 200, "health": 8, "0.3 * balance": 7}, 7, []),
     ],
 )
@@ -237,7 +214,7 @@ def test_an_intervention_says_when_the_rules_value_is_not_legal(found):
 
 @pytest.mark.parametrize(
     ("setting", "cause"),
-    [({"in danger": "very"}, "yes or no"), ({"balance": None}, "missing"), ({"helth": 1}, "health")],
+    [({"health <= 4": "very"}, "yes or no"), ({"balance": None}, "missing"), ({"helth": 1}, "health")],
 )
 def test_a_bad_intervention_on_a_rule_is_refused(found, setting, cause):
     with pytest.raises(BadInput, match=cause):

@@ -126,7 +126,6 @@ def without(data: GraphData, names: Iterable[str]) -> GraphData:
         graph.add_edges_from(list(product(graph.predecessors(name), graph.successors(name))))
         graph.remove_node(name)
         retired[name] = hidden.pop(name).copy()
-        retired[name].pop("place", None)
     remembered = dict(sorted(retired.items(), key=lambda item: (item[1]["seen"], item[0]))[-_MOST_RETIRED:])
     return {**data, "hidden": hidden, "edges": [*map(list, graph.edges)], "retired": remembered}
 
@@ -140,12 +139,3 @@ def top(data: GraphData, k: int, *, by_count: bool = True) -> tuple[GraphData, l
         change("pruned" if name in ranked[k:] else "kept", name, why, count=hidden[name]["count"])
         for name, why in whys.items()
     ]
-
-
-def placed(data: GraphData) -> GraphData:
-    """Each new node gets the first free row of the drawing, so that the others stay where they were."""
-    hidden = dict(data["hidden"])
-    for name in sorted(name for name in hidden if "place" not in hidden[name]):
-        free = set(range(len(hidden))) - {node.get("place") for node in hidden.values()}
-        hidden[name] = {**hidden[name], "place": min(free)}
-    return {**data, "hidden": hidden}

@@ -36,7 +36,7 @@ class Hypothesis(Meaning):
     seen: int
     """The graph's clock when one last did."""
     place: NotRequired[int]
-    """Its row in the drawing."""
+    """Its row in the drawing, where the order is not that of the names."""
     waits_on: NotRequired[list[str]]
     """The parents of a retired node that still awaits its trial."""
     formula: NotRequired[str]
@@ -115,7 +115,7 @@ class Rival(TypedDict):
     inputs: NotRequired[dict[str, Any]]
     """All that a rule could read at its latest prediction."""
     namings: NotRequired[list[dict[str, Any]]]
-    """What the model calls the `parts` of rules of each `shape`."""
+    """Only in files of format 2: what the model called the `parts` of rules of each `shape`."""
     feedback: NotRequired[list[str]]
     """What became of the model's latest formulas."""
 
@@ -138,7 +138,7 @@ def minimal_graph(observations: list[str]) -> GraphData:
 
 def hidden_nodes(graph: GraphData) -> list[str]:
     """In the order of the drawing."""
-    return sorted(graph["hidden"], key=lambda name: graph["hidden"][name].get("place", len(graph["hidden"])))
+    return sorted(graph["hidden"], key=lambda name: (graph["hidden"][name].get("place", 0), name))
 
 
 def with_rival(known: Knowledge, name: str, changes: Mapping[str, Any]) -> Knowledge:

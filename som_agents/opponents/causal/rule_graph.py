@@ -53,7 +53,7 @@ def shape_of(rule: Rule, action: str) -> str:
 def summary(
     rule: Rule, action: str, player: str, namings: Sequence[Mapping[str, Any]] = (), taken: Iterable[str] = ()
 ) -> RuleSummary:
-    """The rule with its parts, which go by their formulas until the model has given them names that are not `taken`."""
+    """The rule with its parts, which go by their formulas unless they have stored names that are not `taken`."""
     used = {clean_name(name) for name in (ACTION, action, *rule.parents, *taken)} | {""}
     *parts, whole = rule.formula.parts()
     given = next((naming["parts"] for naming in namings if naming["shape"] == shape_of(rule, action)), [])
