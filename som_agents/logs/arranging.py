@@ -38,9 +38,8 @@ def arranged(table: Table, columns: Columns, more: Collection[str], *, is_new: b
     for name in (*names_in(columns), *more):
         if name not in table.columns and (is_new or name in more or name != columns["action"]):
             advice = 'If each actor has a column of its own, list them, as in --actor "Aldo,Brix" --action price.'
-            raise table.lacks(
-                name, advice * (is_new and not table.columns.keys() & {columns["actor"], columns["action"]})
-            )
+            may_be_wide = is_new and not table.columns.keys() & {columns["actor"], columns["action"]}
+            raise table.lacks(name, advice * may_be_wide)
     if len(table.columns.keys() - table.unobserved) > MOST_COLUMNS:
         raise BadInput(f"{table.name} is too large. With one row an action, a log may have {MOST_COLUMNS} columns.")
     return table
@@ -66,9 +65,7 @@ def _from_actor_columns(table: Table, columns: Columns, more: Collection[str], *
     actor, action, taken = columns["actor"], columns["action"], {*names_in(columns), *more, *table.unobserved}
     if action in table.columns and "actors" not in columns:
         if "," in actor:
-            raise BadInput(
-                f"{table.name} has a column {action} already. As --action, give what the actors do a new name."
-            )
+            raise BadInput(f"{table.name} has a column {action} already. As --action, give a name that it lacks.")
         return table
     if is_new and not columns["round"] and len(found := clocks(Cells(table), taken)) == 1:
         columns["round"] = next(iter(found))
@@ -95,10 +92,8 @@ def _from_actor_columns(table: Table, columns: Columns, more: Collection[str], *
 def _from_period_columns(table: Table, columns: Columns, more: Collection[str], *, is_new: bool) -> Table:
     """From columns that are named as "bid_3", or else as "2024-01", "Week 3" or "3"."""
     taken, counted = {*names_in(columns), *more}, rf"(?i)(({TIME_WORDS}|[rpqm])[ _.#-]*)?\d+(\.\d+)?"
-    for labels in (
-        _named_after(table, columns["action"], taken),
-        {table.title(k): k for k in table.columns if k not in taken},
-    ):
+    titles = {table.title(key): key for key in table.columns if key not in taken}
+    for labels in (_named_after(table, columns["action"], taken), titles):
         sources = {label: key for label, key in labels.items() if re.fullmatch(counted, label) or is_date(label)}
         if len(sources) > is_new and (is_new or columns["round"]):
             round = columns["round"] = columns["round"] or ("period" if "round" in table.columns else "round")

@@ -139,6 +139,8 @@ def read_for(
     table = table.with_columns({name: [None] * len(table.rows) for name in optional - table.columns.keys()})
     cells = _actions_only(Cells(table, decimal), columns, duplicates=not actions)
     log = _log_of(cells, columns, rounds.read_rounds(cells, columns, *_seats(cells, columns)), needs)
+    if actions and columns["round"]:
+        rounds.require_no_stray(cells, columns["round"], log.moves.round)
     for name in sorted(needs.kinds.keys() - optional) if not actions else ():
         if (is_empty := ~is_filled(log.moves.variables[name])).any():
             notice(f"{log.table.place(is_empty)}: {name} is empty, so the forecast rests on less.")

@@ -43,9 +43,8 @@ def products(learned: Learned, asked: Scenario | None, *, only_asked: bool = Fal
     is_regular = "step" in columns or "calendar" not in columns
     goes_on = side_by_side(columns, learned["report"]["episodes"]) and bool(asked or is_regular)
     settings, count = (asked.settings, asked.periods) if asked else ({}, PERIODS)
-    for key in sorted(
-        {*list(episodes)[: _MOST_PRODUCTS * (goes_on and not only_asked)], *([asked.episode] if asked else [])}
-    ):
+    keys = list(episodes)[:_MOST_PRODUCTS] if goes_on and not only_asked else []
+    for key in sorted({*keys, asked.episode} if asked else keys):
         with suppress(BadInput):  # An actor that is set may be missing from another product.
             scenario = asked if asked and asked.episode == key else scenario_of(learned, settings, count, None, key)
             own = [t for t in episodes.get(key, ()) if t["actor"] in scenario.actors or len(scenario.actors) > 1]
@@ -62,10 +61,7 @@ def answer(learned: Learned, found: list[Product]) -> Section:
         yield Line(f"{product.name}: " * bool(product.name) + text, "bold")
     report, action = learned["report"], learned["columns"]["action"]
     if right := [each["forecast"] == each["actual"] for each in report.get("actors", ())]:
-        yield Line(
-            f"By their last row, the model had the {action} of {sum(right)} of {len(right)} unseen actors right.",
-            "bold",
-        )
+        yield Line(f"The model inferred the {action} of {sum(right)} of {len(right)} unseen actors rightly.", "bold")
     for kind, share in [each for each in report.get("types", {}).items() if each[0] != "no rule" and not found][:1]:
         yield Line(f"The most common rule for the {action}, that of {share:.0%} of the actors, is: {kind}.", "bold")
     yield verdict(learned)
@@ -78,17 +74,12 @@ def _next_actions(learned: Learned, product: Product) -> str:
         if (found := product.outlook(timeline)) and found.option:
             choosers.setdefault(found.option, []).append(timeline["actor"])
         elif found and (change := round((level := found.baseline[0] or 0) - timeline["actions"][-1], digits)):
-            moves[f"{timeline['actor']} (by {amount(change, digits, '+')} to {amount(level, digits, exact=True)})"] = (
-                abs(change)
-            )
+            move = f"by {amount(change, digits, '+')} to {amount(level, digits, exact=True)}"
+            moves[f"{timeline['actor']} ({move})"] = abs(change)
     if choosers:
         return f"{start} {'; '.join(f'“{option}” from {listing(actors)}' for option, actors in choosers.items())}."
     largest = listing(sorted(moves, key=moves.__getitem__, reverse=True)[:3])
-    return (
-        f"{start} the largest moves in {action} from {largest}."
-        if moves
-        else f"{start} every {action} to stay as it is."
-    )
+    return f"{start} the largest moves in {action} from {largest}." if moves else f"{start} no {action} to move."
 
 
 def _reactions(learned: Learned, product: Product) -> str:
@@ -105,17 +96,12 @@ def _reactions(learned: Learned, product: Product) -> str:
     reacting = sorted(sizes, key=lambda actor: -abs(sizes[actor]))
     expected = listing([*map(move, reacting)])
     if len(reacting) > 3:
-        mean = f", by {amount(np.mean([*sizes.values()]).item(), digits, '+')} on average" * (
-            learned["report"]["kind"] == "number"
-        )
+        mean = amount(sum(sizes.values()) / len(sizes), digits, "+")
+        mean = f", by {mean} on average" if learned["report"]["kind"] == "number" else ""
         expected = f"{len(reacting)} of {len(present)} to react{mean}, and above all {move(reacting[0])}"
     verbs = {to: "goes from" if "→" in to else "changes by" if relative_change(to) else "is" for to in changes.values()}
     text = "If " + " and ".join(f"{name} {verbs[to]} {to.replace('→', 'to')}" for name, to in changes.items())
-    text += (
-        f", then by {product.periods[-1]} expect {expected}."
-        if reacting
-        else ", the log shows nobody who is sure to react."
-    )
+    text += f", then by {product.periods[-1]} expect {expected}." if reacting else ", nobody is sure to react."
     for kind, words in _OTHER_VERDICTS.items():
         if actors := [actor for actor, found in present.items() if found.verdict == kind]:
             text += " " + words.format(listing(actors) if len(actors) < 5 else f"{len(actors)} of them")

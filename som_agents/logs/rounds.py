@@ -23,11 +23,8 @@ def clocks(cells: Cells, taken: Collection[str]) -> dict[str, Periods]:
     """The other columns that may say when each row happened: dates, and numbers that are named like periods."""
     found = {}
     for name in (name for name in cells.table.columns if name not in taken):
-        if (
-            (is_named := _PERIOD_NAME.fullmatch(name))
-            or re.search("date|_at$|stamp", name)
-            or not cells.is_numeric(name)
-        ):
+        is_named = _PERIOD_NAME.fullmatch(name)
+        if is_named or re.search("date|_at$|stamp", name) or not cells.is_numeric(name):
             with suppress(BadInput):
                 periods = read_periods(cells, name)
                 if periods and (is_named or "Y" in periods.spelling or "stamp" in name) and np.ptp(periods.values) > 0:
@@ -48,6 +45,7 @@ def in_time_order(cells: Cells, times: dict[str, Periods], seat: Indices) -> Cel
     if back[name] < 1 and not (_PERIOD_NAME.fullmatch(name) and is_once):
         notice(f"{fault}, and the rows count as they stand. If it says when they happened, add --round {name}.")
         return cells
+    require_no_stray(cells, name, values)
     notice(f"{fault}, so the rows are put in its order.")
     rows = np.arange(len(seat))[:: -1 if back[name] > 0.5 else 1]
     return cells.take(rows[np.argsort(values[rows], kind="stable")])
@@ -63,9 +61,7 @@ def read_rounds(cells: Cells, columns: Columns, episode: Indices, seat: Indices)
     if rounds is None:
         years = {text: re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", text)[:1] for text in cells.distinct(name)}
         for text in (text for before, text in pairwise(years) if [] < years[text] < years[before]):
-            raise cells.fault(
-                name, text, "which is no known form of date, and follows a later year. Add --date-format."
-            )
+            raise cells.fault(name, text, "which is no known date, and follows a later year. Add --date-format.")
         notice(f"{cells.table.name}: {name} holds labels, which count in the order of their first rows.")
         return Periods(codes(cells.labels(name)[0]) + 1.0, LABEL)
     for index in np.flatnonzero(np.isnan(rounds.values)):
@@ -83,9 +79,8 @@ def _together(times: Floats, columns: Columns, episode: Indices, seat: Indices) 
     rows["period"] = (~(rows.groupby("episode").time.diff() < near)).cumsum()
     start, periods = rows.groupby("period").time.transform("min"), rows.period.max()
     is_brief = (rows.time - start).max() < min(near, DAY / 2) and rows.duplicated(["period", "seat"]).mean() < 0.05
-    if not is_brief or not (
-        "step" in columns or 2 * len(rows) > periods * rows.groupby("episode").seat.nunique().mean()
-    ):
+    is_full = "step" in columns or 2 * len(rows) > periods * rows.groupby("episode").seat.nunique().mean()
+    if not (is_brief and is_full):
         return times
     last = columns.get("last", np.inf)
     return np.asarray(start.mask((start - last).abs() < near, last).sort_index())
@@ -104,15 +99,11 @@ def require_no_stray(cells: Cells, name: str, rounds: Floats) -> None:
 
 def describe_rounds(columns: Columns, rounds: Periods, episode: Indices) -> None:
     """Adds what later rows are read and forecast by."""
-    is_dated = "Y" in rounds.spelling
-    is_calendar = is_dated or bool(
-        re.search(f"(^|_)({WEEK_WORDS}|day|month|quarter|year)($|_)", columns["round"] or "")
-    )
-    is_calendar &= is_dated or not re.search("game|match|episode|session|group|trial", columns["episode"] or "")
+    is_named = re.search(f"(^|_)({WEEK_WORDS}|day|month|quarter|year)($|_)", columns["round"] or "")
+    is_game = re.search("game|match|episode|session|group|trial", columns["episode"] or "")
+    is_calendar = "Y" in rounds.spelling or bool(is_named and not is_game)
     columns.update({"periods": rounds.spelling, "last": float(rounds.values.max()), "calendar": is_calendar})
     periods = pd.DataFrame({"episode": episode, "time": rounds.values}).drop_duplicates().sort_values("time")
     gaps = periods.groupby("episode").time.diff().dropna()
     if (usual := gaps[(gaps / gaps.median() - 1).abs() < 0.15]).size > 0.6 * len(gaps):
-        columns["step"] = step = float(usual.mean())
-        for days, cycle in ((1 / 24, 24), (1, 7), (7, 52), (30.4, 12), (91.3, 4)) * is_dated:
-            columns.update({"cycle": cycle} if abs(step / DAY / days - 1) < 0.1 else {})
+        columns["step"] = float(usual.mean())

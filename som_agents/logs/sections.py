@@ -7,6 +7,8 @@ import numpy as np
 
 from som_agents.opponents.learned.learned import Learned
 
+_BASELINES = (("commonest_error", "the most common value"), ("last_value_error", "same as last time"))
+
 
 class Grid(NamedTuple):
     title: str
@@ -51,7 +53,7 @@ def _error(learned: Learned, value: float | None) -> str:
 
 def _baseline(test: Mapping[str, Any]) -> Mapping[str, Any] | None:
     """The best simple forecast."""
-    for key, name in (("commonest_error", "the most common value"), ("last_value_error", "same as last time")):
+    for key, name in _BASELINES:
         if "baseline" not in test and test.get(key) is not None:
             return {"name": name, "error": test[key], "error_interval": test[f"{key}_interval"]}
     return test.get("baseline")
@@ -88,51 +90,30 @@ def accuracy(learned: Learned) -> Section:
     found = {"this model": figure(test["error"], test["error_interval"])}
     if simple := _baseline(test):
         found[simple["name"]] = figure(simple["error"], simple["error_interval"])
-    names = {
-        "last_value_error": "same as last time",
-        "rule_error": "the rules alone",
-        "first_item_error": "this model, first item only",
-    }
-    found |= {
-        name: figure(test[key], test[f"{key}_interval"]) for key, name in names.items() if test.get(key) is not None
-    }
+    for key, name in (*_BASELINES, ("rule_error", "the rules alone"), ("first_item_error", "this model, first item")):
+        if test.get(key) is not None:
+            found[name] = figure(test[key], test[f"{key}_interval"])
     measure = "mean absolute error" if report["kind"] == "number" else "miss rate"
     title = f"On {test['held_out']}: {test['rows']:,} unseen rows"
     yield Grid(title, ["forecast", f"{measure} [95% interval]"], [[*row] for row in found.items()])
-    if test.get("coverage") is not None:
-        yield Line(
-            f"80% intervals held {test['coverage']:.0%} of the actions, and were {_error(learned, test['width'])} wide."
-        )
-    if "baseline_log_loss" in test:
-        yield Line(
-            f"Log loss: {test['log_loss']:.3f}, and {test['baseline_log_loss']:.3f} for the best simple forecast."
-        )
+    if (held := test.get("coverage")) is not None:
+        yield Line(f"80% intervals held {held:.0%} of the actions, and were {_error(learned, test['width'])} wide.")
+    if simple_loss := test.get("baseline_log_loss"):
+        yield Line(f"Log loss: {test['log_loss']:.3f}, and {simple_loss:.3f} for the best simple forecast.")
     if "trait" in report:
-        parts = zip(*(test[f"{key}_by_row"] for key in ("actors", "error", "confidence")), strict=True)
-        rows = [
-            [str(n), f"{count:,}", f"{error:.0%}", f"{sure:.0%}"] for n, (count, error, sure) in enumerate(parts, 1)
-        ]
+        parts = enumerate(zip(*(test[f"{key}_by_row"] for key in ("actors", "error", "confidence")), strict=True), 1)
+        rows = [[str(seen), f"{count:,}", f"{error:.0%}", f"{sure:.0%}"] for seen, (count, error, sure) in parts]
         yield Grid("The belief, row by row", ["rows seen", "actors", "miss rate", "mean confidence"], rows[:12])
 
 
 def traits(learned: Learned) -> Iterator[Grid]:
     """The last belief about each actor that was held out."""
-    columns = learned["columns"]
-    rows = [
-        [
-            f"{a['actor']} in {a['episode']}" if a["episode"] else a["actor"],
-            a["forecast"],
-            f"{a['chance']:.0%}",
-            a["actual"],
-        ]
-        for a in learned["report"].get("actors", ())
-    ]
+    actor, trait, rows = learned["columns"]["actor"], learned["columns"]["action"], []
+    for each in learned["report"].get("actors", ()):
+        name = f"{each['actor']} in {each['episode']}" if each["episode"] else each["actor"]
+        rows.append([name, each["forecast"], f"{each['chance']:.0%}", each["actual"]])
     if rows:
-        yield Grid(
-            f"Each unseen {columns['actor']}",
-            [columns["actor"], f"inferred {columns['action']}", "chance", "in the log"],
-            rows,
-        )
+        yield Grid(f"Each unseen {actor}", [actor, f"inferred {trait}", "chance", "in the log"], rows)
 
 
 def rule(learned: Learned, actor: str) -> Section:
@@ -153,20 +134,15 @@ def evidence(learned: Learned) -> Section:
     report, action = learned["report"], learned["columns"]["action"]
     types = [[kind, f"{share:.0%}"] for kind, share in report.get("types", {}).items() if report["players"] > 5]
     cues = [[title, ", ".join(f"“{name}”" for name in names)] for title, names in report.get("evidence", {}).items()]
-    phrases = [
-        [
-            f"“{p['phrase']}” in {p['column']}",
-            str(p["periods_later"]),
-            f"{p['effect']:+.0%} for {p['option']}" if "option" in p else amount(p["effect"], sign="+"),
-            f"{p['rows']:,}",
-        ]
-        for p in report.get("phrases", ())
-    ]
+    phrases = []
+    for each in report.get("phrases", ()):
+        effect = f"{each['effect']:+.0%} for {each['option']}" if "option" in each else amount(each["effect"], sign="+")
+        phrases.append([f"“{each['phrase']}” in {each['column']}", str(each["periods_later"]), effect])
     shares = [[node, f"{share:.0%}"] for node, share in report.get("effects", {}).items() if share >= 0.005]
     grids = (
         Grid("Types of rule", ["rule", "share of the actors"], types[:12]),
         Grid("What mattered most", ["speaks for", "in an actor's own rows"], cues),
-        Grid("Phrases that mattered", ["phrase", "periods later", f"change in {action}", "rows"], phrases),
+        Grid("Phrases that mattered", ["phrase", "periods later", f"change in {action}"], phrases),
         Grid("What the forecasts rest on, which is no proof of cause", ["input", "importance"], shares),
     )
     yield from (grid for grid in grids if grid.rows)

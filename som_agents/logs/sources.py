@@ -53,17 +53,21 @@ def read_table(source: Source, named: Sequence[str], encoding: str | None) -> Ta
 
 def _stored_frame(name: str, data: bytes, named: Sequence[str]) -> pd.DataFrame:
     """Of a Parquet, Stata or R file. Of several in an R workspace, the one with the named columns."""
-    is_r = not data.startswith(b"PAR1") and not name.lower().endswith(".dta")
-    library = import_extra("rdata", "r") if is_r else data.startswith(b"PAR1") and import_extra("pyarrow", "parquet")
     try:
-        if not is_r:
-            return (pd.read_parquet if library else pd.read_stata)(io.BytesIO(data))
+        if data.startswith(b"PAR1"):
+            import_extra("pyarrow", "parquet")
+            return pd.read_parquet(io.BytesIO(data))
+        if name.lower().endswith(".dta"):
+            return pd.read_stata(io.BytesIO(data))
+        rdata = import_extra("rdata", "r")
         dates = {"Date": lambda days, _: pd.to_datetime(days, unit="D")}
         dates["POSIXct"] = lambda seconds, _: pd.to_datetime(seconds, unit="s")
-        parsed = library.parser.parse_data(data, extension=Path(name).suffix.lower().replace(".rdata", ".rda"))
-        found = library.conversion.convert(parsed, library.conversion.DEFAULT_CLASS_MAP | dates)
+        parsed = rdata.parser.parse_data(data, extension=Path(name).suffix.lower().replace(".rdata", ".rda"))
+        found = rdata.conversion.convert(parsed, rdata.conversion.DEFAULT_CLASS_MAP | dates)
         frames = [f for f in (found.values() if isinstance(found, dict) else [found]) if isinstance(f, pd.DataFrame)]
         return max(frames, key=lambda frame: _likeness(frame.columns, named))
+    except BadInput:
+        raise
     except Exception as error:  # Each library has errors of its own.
         raise BadInput(f"{name} is damaged, or holds no table ({error}).") from None
 
@@ -79,10 +83,8 @@ def _json(name: str, line: int, text: str) -> Any:
 def _split(name: str, text: str, separator: str) -> Iterator[Line]:
     """Each record with its first line. `read_csv` would pad a short row in silence, and loses the lines' numbers."""
     # Tab-separated files are often written without any quoting, so a stray quote in one is no error.
-    reader, line = (
-        csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=separator != "\t"),
-        1,
-    )
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=separator != "\t")
+    line = 1
     try:
         for cells in reader:
             if reader.line_num > line and any("\t" in cell and "\n" in cell for cell in cells):
@@ -170,7 +172,6 @@ def _table(name: str, frame: pd.DataFrame, header: str = "") -> Table:
         objects = [{**(json.loads(c) if c and isinstance(c, str) else c or {})} for c in columns.get("variables", ())]
         if any(objects):
             del columns["variables"]
-            columns |= {
-                k: c.to_numpy(object) for t, c in pd.DataFrame(objects).items() if (k := name_key(t)) not in columns
-            }
+            more = {name_key(title): cells.to_numpy(object) for title, cells in pd.DataFrame(objects).items()}
+            columns |= {key: cells for key, cells in more.items() if key not in columns}
     return Table(name, columns, frame.index.to_numpy(), titles={key: title for key, title, _ in named})

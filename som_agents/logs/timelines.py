@@ -13,35 +13,30 @@ from som_agents.opponents.learned.learned import Columns
 
 Timeline = dict[str, Any]
 
-MOST_TIMELINES, _ROWS_KEPT = 1000, 60
+_MOST_TIMELINES, _ROWS_KEPT = 1000, 60
 
 
 def timelines(log: Log, forecasts: Mapping[int, list[Any]]) -> list[Timeline]:
     """One for each actor in each product, or in its latest game. `forecasts` are those of the rows held out."""
-    moves, columns, order = log.moves, log.columns, log.in_order()
+    moves, columns, order, spelling = log.moves, log.columns, log.in_order(), log.columns.get("periods", "")
     rows = pd.DataFrame({"episode": moves.episode, "actor": moves.player, "round": moves.round}).iloc[order]
     rows["period"] = rows.groupby("episode")["round"].rank(method="dense")
     seats, ends = rows.groupby(["episode", "actor"], sort=False).indices, rows.groupby("episode").period.max()
+    latest = sorted(seats, key=lambda seat: seats[seat][-1])
     if not side_by_side(columns, len(ends)):
-        seats = {
-            seat: seats[seat] for seat in {seat[1]: seat for seat in sorted(seats, key=lambda s: seats[s][-1])}.values()
-        }
-    found, is_dated = [], "Y" in columns.get("periods", "")
-    for (episode, actor), places in sorted(sorted(seats.items(), key=lambda seat: seat[1][-1])[-MOST_TIMELINES:]):
-        periods, own = rows.period.to_numpy()[places], order[places[-_ROWS_KEPT:]].tolist()
-        written = log.table.columns[columns["round"]] if columns["round"] else moves.round
-        names = (
-            _dates(columns, pd.to_datetime(moves.round[own], unit="s"))
-            if is_dated
-            else [show(written[row])[:30] for row in own]
-        )
+        latest = list({actor: (episode, actor) for episode, actor in latest}.values())
+    found, written = [], log.table.columns.get(columns["round"] or "", moves.round)
+    for episode, actor in sorted(latest[-_MOST_TIMELINES:]):
+        periods, own = rows.period.to_numpy()[seats[episode, actor]], order[seats[episode, actor]][-_ROWS_KEPT:]
+        names = [show(cell)[:30] for cell in written[own].tolist()]
+        names = _dates(columns, pd.to_datetime(moves.round[own], unit="s")) if "Y" in spelling else names
         found.append(
             {
                 "actor": log.spellings[actor],
                 "episode": episode and show(log.table.columns[columns["episode"] or ""][own[0]]).strip(),
                 "rounds": names,
                 "actions": [log.option_spellings.get(action, action) for action in moves.action[own].tolist()],
-                "forecasts": [forecasts.get(row, []) for row in own],
+                "forecasts": [forecasts.get(row, []) for row in own.tolist()],
                 "last": float(moves.round[own[-1]]),
                 # It has been silent for far longer than ever before.
                 "left": bool(columns["round"] and ends[episode] - periods[-1] > 2 * np.diff(periods).max(initial=1)),
@@ -74,5 +69,5 @@ def periods_after(columns: Columns, last: float | None, count: int) -> list[str]
 def _dates(columns: Columns, times: Any) -> list[str]:
     """As precise as the periods are long."""
     days = columns.get("step", DAY) / DAY
-    form = "Q{} %Y" if columns.get("cycle") == 4 else "%b %Y" if days > 29 else "%d %b %Y" + " %H:%M" * (days < 0.9)
+    form = "Q{} %Y" if 85 < days < 95 else "%b %Y" if days > 29 else "%d %b %Y" + " %H:%M" * (days < 0.9)
     return [time.strftime(form).format(time.quarter).lstrip("0") for time in times]

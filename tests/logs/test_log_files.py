@@ -168,6 +168,10 @@ def test_a_name_in_an_old_encoding_is_never_garbled(tmp_path, name, encoding):
         assert "--encoding" in str(error)
 
 
+def test_json_may_stand_in_a_fence(tmp_path):
+    assert_clean(read(saved(tmp_path, f"```json\n{FRAME.to_json(orient='records', indent=1)}\n```")))
+
+
 def test_parquet_stata_and_r_files_read_the_same(tmp_path):
     pytest.importorskip("pyarrow")
     rdata = pytest.importorskip("rdata")

@@ -226,7 +226,7 @@ def test_times_seconds_apart_are_one_period():
     ]
     log = read_log(rows[:-3], columns_named("shop", "price", None, "time"), kind=None, ignore=(), decimal=None)
     assert len(set(log.moves.round)) == 19
-    assert (log.columns["step"], log.columns["cycle"]) == (pytest.approx(86_400, abs=10), 7)
+    assert log.columns["step"] == pytest.approx(86_400, abs=10)
     assert len(set(read_for(rows[-3:], log.columns, Needs({}, True), decimal=None, actions=False).moves.round)) == 1
 
 

@@ -241,6 +241,11 @@ def test_rows_are_put_in_order_with_no_round_named(weeks):
         assert "week goes back, so the rows are put in its order" in notices
 
 
+def test_a_mistyped_year_is_not_put_in_order():
+    with pytest.raises(BadInput, match="row 4: week is '2042-01-08', which lies far"):
+        read(LONG.assign(week=LONG["week"].mask(LONG.index == 4, "2042-01-08")), round=None)
+
+
 def test_another_date_does_not_reorder_the_rows():
     table = LONG.drop(columns="week").assign(delivery=RANDOM.permutation(LONG["week"]))
     assert actions(read(table, round=None)[0]) == EXPECTED
