@@ -67,15 +67,24 @@ def start_up(url: str, rounds: int, baseline: Path | None) -> Cost:
 
 
 def more_games_and_seats(url: str, fixed: Cost) -> None:
-    small = typical([play(url) for _ in range(3)])
-    show("A run against an API, in MB", small.megabytes, "under 300", "16 games")
+    """Base runs stand on both sides of each large one, in case the machine's speed drifts."""
+    smalls = [play(url)]
     for what, size in {"games": 160, "seats": 50}.items():
         large = play(url, **{what: size})
+        smalls.append(play(url))
+        small = typical(smalls[-2:])
         time_target, memory_target = ("at most 11", "at most 1.5") if what == "games" else ("", "")
-        ratio = (large.seconds - fixed.seconds) / (small.seconds - fixed.seconds)
-        show(f"Ten times the {what}: time", ratio, time_target, f"{small.seconds:.1f} s to {large.seconds:.1f} s")
+        for clock, name in (("seconds", "time"), ("cpu_seconds", "CPU")):
+            start, base, whole = (getattr(cost, clock) for cost in (fixed, small, large))
+            show(
+                f"Ten times the {what}: {name}",
+                (whole - start) / (base - start),
+                time_target,
+                f"{base:.1f} s to {whole:.1f} s",
+            )
         detail = f"{small.megabytes:.0f} MB to {large.megabytes:.0f} MB"
         show(f"Ten times the {what}: memory", large.megabytes / small.megabytes, memory_target, detail)
+    show("A run against an API, in MB", typical(smalls).megabytes, "under 300", "16 games")
 
 
 def more_rounds(url: str, fixed: Cost) -> None:

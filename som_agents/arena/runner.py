@@ -105,10 +105,11 @@ async def run_plan(
             store.save_settings(plan.settings(), records)
             journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
             watcher.started(len(matches), len(matches) - len(pending))
+            at_once = _at_once(plan, len(pending), budget)
             ending: tuple[str, str | None] = ("stopped", "It was interrupted, by Ctrl-C or another signal.")
             try:
                 with _place_to_play(plan, roster, journal, len(pending), ray) as play:
-                    await (run := _Run(store, play, journal, watcher, pending)).play(_at_once(plan, budget))
+                    await (run := _Run(store, play, journal, watcher, pending)).play(at_once)
                 ending = _ending(journal, run.failures, len(matches))
             except Exception as error:
                 ending = ("failed", _cause(error))
@@ -128,14 +129,15 @@ async def run_plan(
     return results
 
 
-def _at_once(plan: Plan, budget: float | None) -> int:
-    """How many matches are played at a time.
+def _at_once(plan: Plan, matches: int, budget: float | None) -> int:
+    """How many matches are played at a time: as many as calls, so that a run's memory does not grow with its size.
 
-    Against an API there are more than calls, or the last ones would end alone with most slots idle. But a budget
-    should buy whole games, and a local model gains from more matches only while its cache holds their prompts.
+    Against an API a few more begin too, which would else end alone with most slots idle. But a budget should buy whole
+    games, and a local model gains from more matches only while its cache holds their prompts.
     """
     is_served = plan.models and all(isinstance(m, ModelSettings) and not m.is_local for m in plan.models.values())
-    return 1 if plan.has_human else plan.experiment.concurrency * (2 if is_served and budget is None else 1)
+    calls = plan.experiment.concurrency
+    return 1 if plan.has_human else matches if is_served and budget is None and matches < 2 * calls else calls
 
 
 def _ending(journal: CallJournal, failures: list[str], matches: int) -> tuple[str, str | None]:

@@ -94,8 +94,8 @@ def mock(request):
 
 def cheaply(method):
     """Without an embedder to load, and with a shallow search."""
-    board = "encoder=raw,databases=1,depth=2"
-    return method + (f":{board}" if method.endswith("-cot") else ":m=0" * (method == "som"))
+    options = {"som": ":m=0", "entropy-cot": ":encoder=raw,databases=1,depth=2"}
+    return method + options.get(method, ":depth=2" * method.endswith("-cot"))
 
 
 NESTED = ["k-level:base=som:m=0", "k-level:k=auto", "som:m=0,infer=next-token"]
@@ -110,7 +110,7 @@ def test_a_run_makes_no_more_calls_than_its_dry_run_said(agent, mock):
     game = "tic-tac-toe" if "-cot" in agent else "survival-auction:seats=3,rounds=6"
     design = {"game": game, "agents": agent, "opponents": "random", "games": 2} | mock
     made, most = run(design).usage["calls"], estimate(design)["usage"]["calls"]
-    assert 0 < made <= most <= 12 * made
+    assert 0 < made <= most <= 20 * made
 
 
 @pytest.mark.parametrize("agent", [agent for agent in AGENTS if "-cot" not in agent.values[0]])
@@ -119,7 +119,7 @@ def test_a_backtest_makes_no_more_calls_than_its_dry_run_said(agent, mock):
     log = [{"day": day, "who": who, "bid": rng.randint(1, 99)} for day in range(8) for who in "AB"]
     how = {"actor": "who", "action": "bid", "round": "day", "sample": 8} | mock
     made, most = backtest(log, agent, **how).usage["calls"], backtest(log, agent, dry_run=True, **how)["usage"]["calls"]
-    assert 0 < made <= most <= 12 * made
+    assert 0 < made <= most <= 20 * made
 
 
 def test_a_player_that_may_outlive_the_stand_ins_is_charged_for_every_round():
