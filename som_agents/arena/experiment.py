@@ -80,7 +80,7 @@ class Experiment(BaseModel):
                 if key == "model" and isinstance(entry, Mapping):
                     raise ValueError("model takes a name or a chat model. Put its table in models, under that name")
                 if not (isinstance(entry, str) or fits(entry)):
-                    raise ValueError(f"{key} takes names in quotes, or objects, and {_in_brief(entry)} is neither")
+                    raise ValueError(f"{key} takes names in quotes, or objects, not a {type(entry).__name__}")
         if self.chains > 1 and not self.warmup and self.memory == "fresh":
             raise ValueError('chains needs warmup or memory = "carry"; raise games instead')
         return self
@@ -108,13 +108,6 @@ def _is_player(player: object) -> bool:
             isinstance(player["player"], str) or _is_player(player["player"])
         )
     return hasattr(player, "ainvoke") or callable(player) or isinstance(player, Forecaster)
-
-
-def _in_brief(entry: object) -> str:
-    """A table may hold a secret."""
-    if isinstance(entry, Mapping):
-        return "a table with other keys than player and label"
-    return repr(entry) if isinstance(entry, int | float | None) else f"a {type(entry).__name__}"
 
 
 def presets() -> dict[str, dict[str, Any]]:

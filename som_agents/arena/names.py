@@ -18,7 +18,6 @@ from som_agents.llm.transport import transport_to
 from som_agents.plugins import is_builder
 
 _LONGEST_LABEL = 200
-_SAMPLING = ("temperature", "top_p", "max_tokens")
 
 
 @dataclass(frozen=True)
@@ -91,16 +90,9 @@ def name_models(entries: Iterable[str | BaseChatModel]) -> tuple[dict[str, str |
     """The models to cross by key, and the labels of those that have one."""
     models = list({entry if isinstance(entry, str) else id(entry): entry for entry in entries}.values())
     names, labels = zip(*map(name_and_label, models), strict=True)
-    keys, labelled = _numbered(names), {}
-    for key, name, label, model in zip(keys, names, labels, models, strict=True):
-        namesakes = [other for other, called in zip(models, names, strict=True) if called == name]
-        differing = [s for s in _SAMPLING if len({getattr(other, s, None) for other in namesakes}) > 1]
-        if label:
-            labelled[key] = label
-        elif len({tuple(getattr(other, s, None) for s in differing) for other in namesakes}) == len(namesakes) > 1:
-            labelled[key] = f"{name} ({', '.join(f'{s} {getattr(model, s, None)}' for s in differing)})"
+    keys = _numbered(names)
     by_key = {key: name if isinstance(m, str) else m for key, name, m in zip(keys, names, models, strict=True)}
-    return by_key, labelled
+    return by_key, {key: label for key, label in zip(keys, labels, strict=True) if label}
 
 
 def name_and_label(model: str | BaseChatModel) -> tuple[str, str | None]:

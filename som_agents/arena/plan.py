@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cached_property
 from hashlib import blake2b
 from itertools import product
@@ -30,10 +29,6 @@ from som_agents.llm.transport import members_of
 from som_agents.opponents.contract import Forecaster
 
 _ACCESS = ("base_url", "api_key_env")
-COMMON_METRICS = (
-    *("win_rate", "survival_round", "outcome", "return", "adaptation_index", "optimal_moves", "calls_per_game"),
-    *("prediction_error", "prediction_deviation", "prediction_error_by_round"),
-)
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,6 @@ class Plan:
         except BadInput as error:
             raise BadInput(scrub(str(error))) from error.__cause__
         self._check_models_are_used()
-        self._check_shown_metrics()
 
     @property
     def has_human(self) -> bool:
@@ -189,12 +183,6 @@ class Plan:
                 raise BadInput(f"Two models have the label {label!r}. Give each its own.")
         if experiment.base_url and self.models and not served:
             raise BadInput("No model here uses the base URL. Name the server's model, without local:.")
-
-    def _check_shown_metrics(self) -> None:
-        # A game may have metrics of its own, so only a near miss of a common one is taken for a slip.
-        for name in set(self.experiment.show) - set(COMMON_METRICS):
-            if get_close_matches(name, COMMON_METRICS, cutoff=0.9):
-                raise unknown("metric in show,", name, COMMON_METRICS)
 
     def _chain(self, cell: Cell, chain: int) -> Iterator[Match]:
         experiment, after = self.experiment, None

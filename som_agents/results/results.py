@@ -9,7 +9,7 @@ from som_agents.results.charts import Charts
 from som_agents.results.comparisons import compare
 from som_agents.results.exports import MOVE_COLUMNS, PREDICTION_COLUMNS, move_rows, prediction_rows
 from som_agents.results.growth import Frame, growth
-from som_agents.results.population import populations
+from som_agents.results.population import POPULATION_METRICS, populations
 from som_agents.results.repeating import how_to_repeat
 from som_agents.results.status import match_status, run_status
 from som_agents.results.store import Store
@@ -69,6 +69,10 @@ class Results:
         self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": total["calls"]}
         self.repeat = how_to_repeat(self.settings, self.folder)
         self.notes = _notes(self.settings, self.cells)
+        known = {name for cell in self.cells for name in (*cell["metrics"], *cell["undefined"], *cell)}
+        unknown_shown = [name for name in self.settings["show"] if name not in {*known, *POPULATION_METRICS}]
+        if unknown_shown and is_complete and "backtest" not in self.settings:
+            self.notes.append(f"No game gave {', '.join(unknown_shown)}, which show names.")
         if len(releases) > 1:
             self.notes.append("Its cells were played by different releases of som-agents, whose prompts may differ.")
 

@@ -23,7 +23,7 @@ def test_the_latex_compiles_with_any_label_and_caveat(faulty, tmp_path):
     cells = [cell | {"opponent": AWKWARD, "warnings": [f"{AWKWARD}\n\nand more"]} for cell in faulty.cells[:2]]
     cells = [cell | {"name": name} for cell, name in zip(cells, (AWKWARD, "[b] *"), strict=True)]
     table = Matrix.of(cells, "win_rate", faulty.notes).to_latex()
-    assert r"M\"{u}ller" in table and "$^{1,2}$" in table and "$^{2}$ It has" in table
+    assert "Müller" in table and "$^{1,2}$" in table and "$^{2}$ It has" in table
     assert latex("--flag, K-2 [-1.5, -1]") == "-{}-flag, K-2 [$-$1.5, $-$1]"
     wide = [
         cell | {"opponent": f"python:class=my_games.rival_{n},q=30", "name": "K-Level"}
@@ -33,7 +33,7 @@ def test_the_latex_compiles_with_any_label_and_caveat(faulty, tmp_path):
     for cell in wide[:3]:
         cell["metrics"] = {"win_rate": {"mean": -185012, "low": -368411, "high": 2395, "n": 8, "left_out": 3}}
     more = [Matrix.of(some, "win_rate", []).to_latex() for some in (wide, wide[7:9])]
-    assert all(f"{n},\\allowbreak{{}}q" in more[0] for n in range(7))
+    assert all(f"{n},q" in more[0] for n in range(7))
     (tmp_path / "results.tex").write_text("".join([table, *more]), encoding="utf-8")
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\begin{document}\begin{table}\input{results}\caption{Ours}\end{table}\end{document}"

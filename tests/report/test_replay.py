@@ -76,13 +76,13 @@ def test_k_level_shows_every_level_and_the_strategist_all_of_its_weight_and_its_
 
 
 def test_the_strategist_shows_its_distribution_and_when_and_why_it_thought(visit, server):
-    results = play("guess-average:rounds=4,seats=2", "strategist", "random", model="m", base_url=server.url)
+    results = play("guess-average:rounds=4,seats=3", "strategist", "monotrend-var", model="m", base_url=server.url)
     traces = [decision["trace"] for decision in results.moves().query("seat == 0")["decision"]]
-    thought = [number for number, trace in enumerate(traces, 1) if trace["thinking"]["P2"]["thought"]]
+    thought = [number for number, trace in enumerate(traces, 1) if any(t["thought"] for t in trace["thinking"].values())]
     page = visit(results, game(results, round=thought[-1]))
     expect(page.locator(".thought a")).to_have_text(list(map(str, thought)))
     expect(page.locator(".thinking")).to_contain_text(traces[thought[-1] - 1]["thinking"]["P2"]["why"])
-    assert page.locator(".distribution .mass").count() > 1 and page.locator(".distribution .actual").count() == 1
+    assert page.locator(".distribution .mass").count() > 1 and page.locator(".distribution .actual").count() == 2
 
 
 def test_a_negotiation_reads_as_offers_and_not_as_json(visit, negotiation):
@@ -127,7 +127,7 @@ def test_boards_branches_and_retrieved_examples(visit):
     expect(page.locator(".board.small").first).to_be_visible()
     expect(page.locator(".tree .node").first).to_contain_text("H ")
     chosen = results.moves().query("seat == 0").iloc[0]["action"]
-    expect(page.locator(".node.chosen")).to_contain_text(f"{chosen} played")
+    expect(page.locator(".node.chosen")).to_contain_text(re.compile(rf"\({chosen[0]}, {chosen[1]}\)\s+played"))
     assert "{" not in page.locator("#round").inner_text()
 
 

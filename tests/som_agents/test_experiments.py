@@ -35,7 +35,6 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ('fix"]', 'fix"]\n[models.a]\nmodel = "x"\nbase_ulr = ""', r"In \[models.a\]: .*Did you mean 'base_url'"),
         ('"level0-fix"]', '"direct"]\n[models.a]\nmodel = "openai:x"', r"Nothing uses \[models.a\]"),
         ('"level0-fix"]', '"direct:model=bigg"]\n[models.big]\nmodel = "openai:x"', "Did you mean 'big'"),
-        ("games = 2", 'show = "winrate"', "Did you mean 'win_rate'"),
     ],
 )
 def test_an_error_names_the_key_and_the_nearest_valid_one(tmp_path, old, new, message):
@@ -52,6 +51,11 @@ def test_each_of_a_papers_figures_belongs_to_a_cell_of_its_preset(name):
         (f.game, agent, rival) for f in plan.experiment.paper for agent, row in f.values.items() for rival in row
     }
     assert cells and figures <= cells
+
+
+def test_a_metric_to_show_that_no_game_has_is_named():
+    results = run(game="guess-average:rounds=1", agents="random", opponents="random", games=1, show="winrate")
+    assert "winrate" in results.notes[-1]
 
 
 def test_the_papers_figure_stands_beside_ours(server):

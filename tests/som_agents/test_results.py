@@ -54,7 +54,7 @@ def test_a_label_keeps_the_papers_figure(no_report):
 def test_two_model_objects_of_one_name_are_two_rows(server, no_report):
     models = [chat_model("same", base_url=server.url, temperature=t) for t in (0, 1)]
     cells = play(GAME, "direct", "random", model=models).cells
-    assert [cell["model"] for cell in cells] == ["same (temperature 0.0)", "same (temperature 1.0)"]
+    assert [cell["model"] for cell in cells] == ["same", "same #2"]
     assert sorted(body["temperature"] for body in server.requests) == [0, 0, 1, 1]
 
 

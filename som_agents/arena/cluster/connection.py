@@ -4,13 +4,11 @@ import asyncio
 import logging
 import os
 import socket
-import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 from unittest.mock import patch
-from urllib.parse import urlsplit
 
 import ray
 
@@ -21,26 +19,30 @@ _CONNECT_SECONDS, _JOIN_SECONDS = 5, 60
 # More threads gain little on one batch, and each further worker holds another copy of the weights.
 _CORES_FOR_A_LOCAL_MODEL = 4
 
-_lock = threading.Lock()
-_runs_on_our_connection: set[object] = set()
+# A process has one connection, and a run takes all of its cluster's room, so runs take turns.
+_turn = asyncio.Lock()
 
 
 @asynccontextmanager
 async def connected(address: str | None) -> AsyncIterator[None]:
     """A connection that the program made itself is used, and left open."""
-    run, address = object(), address or os.environ.get("RAY_ADDRESS") or "local"
-    if address == "local":
-        # The nodes die with the thread that started them, so it must be one that lasts.
-        await asyncio.to_thread(_connect, run, address)
-    else:
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    async with _turn:
+        if is_ours := not ray.is_initialized():
+            connect = partial(_connect, address)
+            try:
+                # A private cluster dies with the thread that started it, and a wrong port may block one for good.
+                if address == "local":
+                    await asyncio.to_thread(connect)
+                else:
+                    await asyncio.wait_for(on_own_thread(connect), _JOIN_SECONDS)
+            except TimeoutError:
+                raise SomError(f"Ray does not answer at {address}. Give the head node's port, usually 6379.") from None
         try:
-            await asyncio.wait_for(on_own_thread(partial(_connect, run, address)), _JOIN_SECONDS)
-        except TimeoutError:
-            raise SomError(f"Ray does not answer at {address}. Give the head node's port, usually 6379.") from None
-    try:
-        yield
-    finally:
-        await asyncio.to_thread(_disconnect, run)
+            yield
+        finally:
+            if is_ours:
+                await asyncio.to_thread(ray.shutdown)
 
 
 def worker_slots(*, local_model: bool) -> tuple[int, dict[str, Any]]:
@@ -68,42 +70,17 @@ def privately() -> Iterator[None]:
         yield
 
 
-def _connect(run: object, address: str) -> None:
-    with _lock:
-        if ray.is_initialized():
-            if _runs_on_our_connection:
-                _runs_on_our_connection.add(run)
-            return
-        if address not in ("local", "auto"):
-            _knock(address)
-        try:
-            # Under `uv run` Ray would upload the whole working folder, and the bundle has all that workers need.
-            without_uploads = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False, create=True)
-            with without_uploads, privately() if address == "local" else nullcontext():
-                ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
-        except Exception as error:  # Ray has no common class for these.
-            raise SomError(f"Cannot use Ray at {address}: {' '.join(str(error).split())[:300]}") from error
-        _runs_on_our_connection.add(run)
-
-
-def _disconnect(run: object) -> None:
-    with _lock:
-        if _runs_on_our_connection == {run}:
-            ray.shutdown()
-        _runs_on_our_connection.discard(run)
-
-
-def _knock(address: str) -> None:
-    """Ray itself would try a dead address for minutes."""
-    try:
-        parts = urlsplit(f"//{address}")
-        host, port = parts.hostname, parts.port
-    except ValueError:
-        host = port = None
-    if not (host and port):
+def _connect(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    if address not in ("local", "auto") and not (host and port.isdigit()):
         raise BadInput(f"{address!r} is not a Ray address. Give the head node's HOST:PORT, or auto.")
+    # Under `uv run` Ray would upload the whole working folder, and the bundle has all that workers need.
+    without_uploads = patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False, create=True)
     try:
-        socket.create_connection((host, port), _CONNECT_SECONDS).close()
-    except OSError as error:
-        cause = error.strerror or error
-        raise SomError(f"Cannot reach Ray at {address} ({cause}). Is its head node up?") from None
+        if host:  # Ray itself would try a dead address for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        with without_uploads, privately() if address == "local" else nullcontext():
+            ray.init(address, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+    except Exception as error:  # Ray has no common class for these.
+        advice = " Is its head node up?" * (address != "local")
+        raise SomError(f"Cannot use Ray at {address}: {' '.join(str(error).split())[:300]}.{advice}") from error
