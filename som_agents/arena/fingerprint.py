@@ -7,6 +7,7 @@ layout do not count. It is followed through the functions, classes, constants an
 import dis
 import sys
 import sysconfig
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
@@ -22,7 +23,6 @@ from pydantic import BaseModel
 
 from som_agents.arena.backtest_plan import parse_predictor
 from som_agents.arena.digests import as_part, digest, file_digest, release_digest
-from som_agents.arena.names import Contender
 from som_agents.arena.plan import Cell, Plan
 from som_agents.arena.recording import Recording
 from som_agents.catalog import BASE, CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec
@@ -44,33 +44,30 @@ _NOT_PLAY_EXACTLY = ("name", "tags", "metadata", "profile", "rate_limiter")
 def fingerprints(plan: Plan) -> dict[str, Parts]:
     """The parts of each cell, by its id."""
     known: dict[object, Parts] = {}
-
-    def parts_of(owner: str, thing: Any) -> Parts:
-        if (owner, id(thing)) not in known:
-            known[owner, id(thing)] = _Walk(owner).of(thing)
-        return known[owner, id(thing)]
-
-    def cell_parts(cell: Cell) -> Parts:
-        parts = dict(parts_of(cell.game_label, cell.game))
-        for index, seat in enumerate(cell.seats):
-            is_namesake = any(other.key == seat.key and other.source != seat.source for other in cell.seats[:index])
-            parts |= parts_of(f"{seat.key}{f' in seat {index}' * is_namesake}", seat.source)
-            for name in _models_of(seat):
-                parts |= parts_of(f"the model {name}", plan.models[name])
-        return parts
-
-    return {cell.id: cell_parts(cell) for cell in plan.cells}
+    found = {cell.id: Parts() for cell in plan.cells}
+    for cell in plan.cells:
+        for owner, thing in _deciders(cell, plan):
+            if (owner, id(thing)) not in known:
+                known[owner, id(thing)] = _Walk(owner).of(thing)
+            found[cell.id] |= known[owner, id(thing)]
+    return found
 
 
-def _models_of(seat: Contender) -> list[str]:
-    return [name for name in (seat.model, getattr(seat.source, "teacher", None)) if name and seat.model]
+def _deciders(cell: Cell, plan: Plan) -> Iterator[tuple[str, Any]]:
+    """The game, the players and their models, each with its name."""
+    yield cell.game_label, cell.game
+    for index, seat in enumerate(cell.seats):
+        is_namesake = any(other.key == seat.key and other.source != seat.source for other in cell.seats[:index])
+        yield f"{seat.key}{f' in seat {index}' * is_namesake}", seat.source
+        for name in filter(None, [seat.model, seat.model and seat.source.teacher]):
+            yield f"the model {name}", plan.models[name]
 
 
 class _Walk:
     """Collects the parts of one game, player or model."""
 
     def __init__(self, owner: str) -> None:
-        self._owner, self._parts = owner, Parts()
+        self._owner, self._parts, self._names = owner, Parts(), Counter[str]()
         self._seen: dict[int, Any] = {}
         self._packages: set[str] = set()
         """Installed packages that count as the user's code, because a player or game comes from them."""
@@ -104,9 +101,8 @@ class _Walk:
         self._add("object", thing)
 
     def _put(self, name: str, value: Any) -> None:
-        taken = (f"{name}{f' ({n})' * (n > 1)} of {self._owner}" for n in range(1, _MOST_PARTS + 2))
-        if len(self._parts) < _MOST_PARTS:
-            self._parts[next(key for key in taken if key not in self._parts)] = value
+        self._names[name] += 1
+        self._parts[f"{name}{f' ({self._names[name]})' * (self._names[name] > 1)} of {self._owner}"] = value
 
     def _options(self, options: Mapping[str, Any]) -> None:
         for name, value in options.items():

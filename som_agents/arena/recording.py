@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import Game, View
 from som_agents.games.spaces import Space
 from som_agents.games.view import Event, Player
@@ -69,10 +68,7 @@ class Recording:
         game = like.new(episode.seed, episode.name)
         for step in episode.steps:
             yield game.view(game.players[0]), step
-            try:
-                game.step({event["player"]: event["action"] for event in step.events} | step.intended)
-            except IllegalMove as error:
-                raise BadInput(f"{self.name} no longer plays as it did in game {episode.name}: {error}") from None
+            game.step({event["player"]: event["action"] for event in step.events} | step.intended)
         yield game.view(game.players[0]), None
 
     def _observed(self, episode: Episode) -> Iterator[tuple[View, Step | None]]:

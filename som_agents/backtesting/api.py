@@ -81,9 +81,9 @@ def plan_backtest(
     carry = experiment.memory == "carry"
     with collecting() as notices:
         if folder := _run_folder(source):
-            for key in given.keys() - {"game", "rules"}:
+            for key in given.keys() - {"game"}:
                 raise BadInput(f"{key} describes a log, and this is a stored run. To use it, give the run's moves.csv.")
-            recordings = record_run(folder, given.get("game"), given.get("rules"), carry=carry)
+            recordings = record_run(folder, given.get("game"), carry=carry)
         else:
             assert not isinstance(source, Results)
             recordings = [record_log(source, validate(LogOptions, given), carry=carry)]

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, field_validator
 from som_agents.arena.digests import digest
 from som_agents.arena.recording import Episode, Recording, Step
 from som_agents.core.errors import BadInput, unknown
-from som_agents.games.spaces import Choice, Number, Space, is_number
+from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import Event
 from som_agents.logs.cells import Cells
 from som_agents.logs.log import Log, columns_named, read_log, report_gaps
@@ -67,7 +68,7 @@ def record_log(source: Source, options: LogOptions, *, carry: bool) -> Recording
     data = digest(repr([(episode.name, [step.events for step in episode.steps]) for episode in episodes]))
     _withhold_giveaways(episodes, columns["before"])
     limits = [_limit(log, limit) for limit in (options.min, options.max)]
-    set_legal(episodes, *limits, carry=carry)
+    _set_legal(episodes, *limits, carry=carry)
     rules = options.rules or f"In each round, each player chooses its {columns['action']}. Nothing else is known."
     identity = {"the recorded data": data, "rules": rules, "min": options.min, "max": options.max}
     guessed = tuple(end for end in ("min", "max") if identity[end] is None)
@@ -161,21 +162,19 @@ def _limit(log: Log, limit: float | str | None) -> float | str | None:
         return limit
     if name_key(limit) in log.moves.variables.keys() - log.columns["after"]:
         return name_key(limit)
-    try:
+    with suppress(ValueError):
         if math.isfinite(number := float(limit)):
             return number
-    except ValueError:
-        pass
     raise unknown("number or column for a limit,", limit, log.moves.variables)
 
 
-def set_legal(episodes: list[Episode], low: Any = None, high: Any = None, *, carry: bool) -> None:
+def _set_legal(episodes: list[Episode], low: Any, high: Any, *, carry: bool) -> None:
     """A choice may be any of the recorded options. A number's range comes from the earlier rounds alone."""
-    spaces: dict[str, Space | None] = {}
     events = [event for episode in episodes for step in episode.steps for event in step.events]
-    for kind in {event["kind"] for event in events}:
-        actions = [event["action"] for event in events if event["kind"] == kind]
-        spaces[kind] = None if all(map(is_number, actions)) else _choice(kind, actions)
+    options = {event["action"] for event in events}
+    choice = None if all(map(is_number, options)) else Choice(sorted(options, key=repr), name=events[0]["kind"])
+    if choice and len(options) > MOST_OPTIONS:
+        raise BadInput(f"{choice.name} has {len(options):,} different values, and a choice at most {MOST_OPTIONS}.")
     largest, is_whole, is_signed = 0.0, True, False
     for episode in episodes:
         if not carry:
@@ -183,23 +182,10 @@ def set_legal(episodes: list[Episode], low: Any = None, high: Any = None, *, car
         for step in episode.steps:
             reach = _round_up(_HEADROOM * largest)
             usual = Number(-reach * is_signed, reach, whole=is_whole)
-            step.legal = {
-                event["player"]: spaces[event["kind"]] or _within(usual, event, low, high)
-                for event in reversed(step.events)
-            }
-            for action in (event["action"] for event in step.events if spaces[event["kind"]] is None):
+            step.legal = {e["player"]: choice or _within(usual, e, low, high) for e in reversed(step.events)}
+            for action in (event["action"] for event in step.events if not choice):
                 largest, is_signed = max(largest, abs(action)), is_signed or action < 0
                 is_whole = is_whole and action == int(action)
-
-
-def _choice(kind: str, actions: list[Any]) -> Choice:
-    options = sorted({repr(action): action for action in actions}.items())
-    if len(options) > MOST_OPTIONS:
-        raise BadInput(
-            f"{kind} has {len(options):,} different values, such as {options[0][0][:40]}. "
-            f"An action is a number, or a choice of at most {MOST_OPTIONS} options."
-        )
-    return Choice([action for _, action in options], name=kind)
 
 
 def _within(usual: Number, event: Event, low: Any, high: Any) -> Number:

@@ -9,10 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
 from importlib.resources import files
-from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 from markupsafe import Markup
 
@@ -33,23 +31,17 @@ MOST_PACKED_BYTES = 18_000_000
 MOST_ROUNDS = 6000
 MOST_GAMES_LISTED = 10_000
 
-_WHOLE = re.compile(r'<meta name="whole-games" content="([^"]*)">')
-
 
 def write_report(results: Results, matches: Sequence[str] = (), folder: Path | None = None) -> Path:
-    """Write the report into `folder`, or the run's own.
-
-    `matches` are included whole, whatever their size, as are those that the report which it replaces was asked for.
-    """
+    """Write the report into `folder`, or the run's own. `matches` are included whole, whatever their size."""
     path, is_backtest = (folder or results.folder) / "report.html", "backtest" in results.settings
     with Store.open(results.folder) as store:
         cells = games_by_cell(results, store)
         ids = [game["id"] for cell in cells.values() for game in cell.games]
         for match in set(matches).difference(ids):
             raise unknown("match", match, ids[:20])
-        whole = {*matches, *_asked_before(path)}.intersection(ids)
-        ranked = by_priority(cells.values(), whole)[: max(MOST_GAMES_LISTED, len(whole))]
-        packed, cut = _pack(store, results, ranked, whole)
+        ranked = by_priority(cells.values(), matches)[:MOST_GAMES_LISTED]
+        packed, cut = _pack(store, results, ranked, matches)
         sections, versions = list(_sections(results, store)), store.meta("versions") or []
     verdicts = defaultdict(list)
     for comparison in results.comparisons:
@@ -74,7 +66,6 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
                 packed=packed,
                 cut=cut,
                 total=len(ids),
-                whole=" ".join(map(quote, sorted(whole))),
                 add_game=shlex.join(["som-agents", "report", str(results.folder), "--match"]),
                 script=Markup(script),
                 script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -83,15 +74,6 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
             )
         )
     return path
-
-
-def _asked_before(path: Path) -> list[str]:
-    try:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            found = _WHOLE.search("".join(islice(file, 8)))
-    except OSError:
-        return []
-    return [unquote(match) for match in found[1].split()] if found else []
 
 
 def _design(settings: dict[str, Any]) -> list[str]:

@@ -134,8 +134,6 @@ def _game_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator[Tab
         if any(cell["usage"]["calls"] for cell in cells):
             headings = ["agent", "opponent", "games", "calls", "tokens", "cost", "fallbacks (own / theirs)"]
             yield table(f"{title}: usage", headings, map(_usage_row, cells))
-    if len(played) <= _MOST_COLUMNS and any(_differ_by_seat(cell) for cell in played):
-        yield _seats(title, played)
     labels = [f"{cell['name']} vs {cell['opponent']}" for cell in played]
     if _BY_ROUND in show:
         yield _series(f"{title}: prediction error", "round", labels, [cell[_BY_ROUND] for cell in played])
@@ -143,22 +141,6 @@ def _game_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator[Tab
         series = [{n: found.get(metric) for n, found in cell[_BY_GAME].items()} for cell in played]
         if any(any(points.values()) for points in series):
             yield _series(f"{title}: {metric}", "game", labels, series)
-
-
-def _differ_by_seat(cell: Cell) -> bool:
-    """Whether the agent's own figures leave out something that could explain them."""
-    return any(seat["roles"] or seat["metrics"].get("forfeits", {}).get("mean") for seat in cell["seats"])
-
-
-def _seats(title: str, cells: list[Cell]) -> Table:
-    known = {name for cell in cells for seat in cell["seats"] for name in seat["metrics"]}
-    metrics = [name for name in (cells[0]["main_metric"], "forfeits", "prediction_error") if name in known]
-    rows = []
-    for seat in (seat for cell in cells for seat in cell["seats"]):
-        roles = ", ".join(f"{role} ×{count}" for role, count in seat["roles"].items()) or "–"
-        figures = (figure(seat["metrics"].get(name)) for name in metrics)
-        rows.append([seat["player"], seat["agent"], roles, *figures, f"{seat['fallbacks']} of {seat['moves']}"])
-    return table(f"{title}: every seat", ["seat", "player", "roles", *metrics, "fallbacks"], rows)
 
 
 def _backtest_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator[Table]:
@@ -179,14 +161,11 @@ def _rows(cell: Cell) -> str:
 def _matrix(title: str, cells: dict[tuple[str, str], Cell], metric: str) -> Table:
     agents, opponents = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
 
-    def entry(agent: str, opponent: str, separator: str) -> Text | str:
-        return _entry(cells[agent, opponent], metric, separator) if (agent, opponent) in cells else ""
-
+    grid = {key: _entry(cell, metric, " " if len(opponents) > _MOST_COLUMNS else "\n") for key, cell in cells.items()}
     if len(opponents) > _MOST_COLUMNS:
-        return table(
-            title, ["opponent \\ agent", *agents], ([o, *(entry(a, o, " ") for a in agents)] for o in opponents)
-        )
-    rows = ([a, *(entry(a, o, "\n") for o in opponents)] for a in agents)
+        rows = ([o, *(grid.get((a, o), "") for a in agents)] for o in opponents)
+        return table(title, ["opponent \\ agent", *agents], rows)
+    rows = ([a, *(grid.get((a, o), "") for o in opponents)] for a in agents)
     return table(title, ["agent \\ opponent", *opponents], rows, lines=True)
 
 

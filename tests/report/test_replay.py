@@ -78,7 +78,9 @@ def test_k_level_shows_every_level_and_the_strategist_all_of_its_weight_and_its_
 def test_the_strategist_shows_its_distribution_and_when_and_why_it_thought(visit, server):
     results = play("guess-average:rounds=4,seats=3", "strategist", "monotrend-var", model="m", base_url=server.url)
     traces = [decision["trace"] for decision in results.moves().query("seat == 0")["decision"]]
-    thought = [number for number, trace in enumerate(traces, 1) if any(t["thought"] for t in trace["thinking"].values())]
+    thought = [
+        number for number, trace in enumerate(traces, 1) if any(t["thought"] for t in trace["thinking"].values())
+    ]
     page = visit(results, game(results, round=thought[-1]))
     expect(page.locator(".thought a")).to_have_text(list(map(str, thought)))
     expect(page.locator(".thinking")).to_contain_text(traces[thought[-1] - 1]["thinking"]["P2"]["why"])

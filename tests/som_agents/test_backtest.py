@@ -165,11 +165,16 @@ def test_a_stored_run_gives_the_errors_that_its_agent_made():
     assert [now[n]["mean"] for n in now] == pytest.approx([then[n]["mean"] for n in now], abs=1)
 
 
-def test_a_run_of_your_own_game_is_read_as_a_log_unless_the_game_is_given():
+def test_a_run_of_your_own_game_needs_that_game_or_is_read_from_its_moves():
     played = play(Nim(), "random", "random", games=3)
-    as_log, as_game = (backtest(played, "k-level", model=ScriptedModel(), game=game) for game in (None, Nim()))
-    assert "read as a log" in as_log.notes[0] and set(as_log.predictions()["player"]) == {"P1", "P2"}
+    with pytest.raises(BadInput, match="Name it with --game"):
+        backtest(played, Spy())
+    as_game = backtest(played, "k-level", model=ScriptedModel(), game=Nim())
     assert set(as_game.predictions()["player"]) == {"P2"} and not as_game.cells[0]["warnings"]
+    as_log = backtest(
+        played.folder / "moves.csv", Spy(), actor="player", action="action", episode="match", round="round"
+    )
+    assert set(as_log.predictions()["player"]) == {"P1", "P2"}
 
 
 def test_the_command_takes_your_own_forecaster_and_says_how_to_repeat_itself(tmp_path):
