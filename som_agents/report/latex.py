@@ -55,7 +55,7 @@ def _raised(marks: str) -> str:
 def _character(character: str) -> str:
     if character in _SYMBOLS or _NATIVE.fullmatch(character):
         return _SYMBOLS.get(character, character)
-    if re.fullmatch("[α-ξπρσ-ω]", character):
+    if re.fullmatch("[\u03b1-\u03be\u03c0\u03c1\u03c3-\u03c9]", character):  # The small Greek letters that TeX names.
         return f"$\\{unicodedata.name(character).split()[-1].lower().replace('lamda', 'lambda')}$"
     # pdfLaTeX stops at a character that it has no font for, so there the code point stands in.
     return rf"\ifdefined\Umathcode {character}\else [U+{ord(character):04X}]\fi{{}}"

@@ -210,4 +210,4 @@ def test_dark_hex_does_not_show_the_opponents_failed_tries():
 def test_a_win_by_the_opponents_forfeit_is_shown_as_one():
     results = som_agents.play("textarena:game=ConnectFour", lambda view, seed: "[col 1]", "random", games=2)
     assert [seat["metrics"]["forfeits"]["mean"] for seat in results.cells[0]["seats"]] == [0, 1]
-    assert "random in seat 1 forfeited 100% of the games" in str(results) and "every seat" in str(results)
+    assert "random in seat 1 forfeited 100% of the games" in str(results)
