@@ -228,7 +228,7 @@ def test_intervals_of_one_long_episode_allow_for_errors_that_persist(rounds, per
 def test_a_forecast_may_pass_a_range_that_was_only_guessed():
     log = [{"game": 1, "day": day, "who": "Ann", "cost": c, "bid": 2 * c} for day, c in enumerate([2, 3, 400, -9, 5])]
     assert backtest(log, [Markup()], **COLUMNS).cells[0]["metrics"]["prediction_error"]["mean"] == 0
-    with pytest.raises((BadInput, RunIncomplete), match="799 is.* 500"):
+    with pytest.raises((BadInput, RunIncomplete), match=r"799 is.* 500"):
         backtest(log, [Markup()], max=500, **COLUMNS)
 
 
