@@ -10,7 +10,7 @@ from som_agents.logs.log import Log
 from som_agents.opponents.learned.features import variable_kinds
 from som_agents.opponents.learned.forecasting import MOST_PERIODS
 from som_agents.opponents.learned.format import Layout, Row
-from som_agents.opponents.learned.history import Column, Indices, Lookback, Moves, codes, is_filled, is_numeric, joined
+from som_agents.opponents.learned.history import Column, Indices, Lookback, Moves, at, is_filled, is_numeric, joined
 from som_agents.opponents.learned.learned import Columns
 
 _MOST_ROWS, _MOST_ACTORS = 20_000, 500
@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_ACTORS = 20_000, 500
 
 def in_order(log: Log) -> Indices:
     """All rows, in their order in time. So the file's order changes no result."""
-    moves, episodes = log.moves, joined(log.episode_rank, codes(log.moves.episode))
+    moves, episodes = log.moves, joined(log.episode_rank, Lookback(log.moves).episode)
     time = (episodes, moves.round) if log.columns.get("calendar") else (moves.round, episodes)
     return np.lexsort((np.unique(moves.player, return_inverse=True)[1], *time))
 
@@ -32,31 +32,16 @@ def recent_rows(log: Log, lookback: Lookback, layout: Layout) -> list[Row]:
     moves = moves[np.sort(rows[by_owner][np.lexsort((-by_owner, from_end))[:_MOST_ROWS]])]
     actions = [log.option_spellings[key] for key in moves.action] if layout["options"] else _plain(moves.action)
     variables = {name: _plain(moves.variables[name]) for name in variable_kinds(layout)}
-    return [
-        Row(
-            episode=episode,
-            round=round,
-            player=log.spellings[player],
-            action=actions[row],
-            variables={name: column[row] for name, column in variables.items()},
-        )
-        for row, (episode, round, player) in enumerate(
-            zip(moves.episode, _plain(moves.round), moves.player, strict=True)
-        )
-    ]
+    found = []
+    for row, round in enumerate(_plain(moves.round)):
+        player, seen = log.spellings[moves.player[row]], {name: column[row] for name, column in variables.items()}
+        found.append(Row(episode=moves.episode[row], round=round, player=player, action=actions[row], variables=seen))
+    return found
 
 
 def _plain(column: Column) -> list[Any]:
-    return [
-        value or None
-        if isinstance(value, str)
-        else None
-        if value != value
-        else int(value)
-        if value.is_integer()
-        else value
-        for value in column.tolist()
-    ]
+    values = np.where(is_filled(column), column, np.array(None)).tolist()
+    return [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
 
 
 def continued(past: Moves, log: Log, layout: Layout) -> tuple[Moves, Indices]:
@@ -107,29 +92,25 @@ def skipped_periods(moves: Moves, rows: Indices, columns: Columns, layout: Layou
 
 def next_periods(past: Moves, episode: str, periods: int, columns: Columns, layout: Layout) -> Moves:
     """For the actors that have not left. A number stays as it was, and a label or a yes or no takes its usual value."""
-    past = past[np.flatnonzero(past.episode == episode)]
-    past, latest = past[np.argsort(past.round, kind="stable")], []
+    here = np.flatnonzero(past.episode == episode)
+    past, latest = past[here[np.argsort(past.round[here], kind="stable")]], []
     time = joined(past.round)
-    for rows in (
-        np.flatnonzero(past.player == name) for name in sorted([*dict.fromkeys(past.player[::-1])][:_MOST_ACTORS])
-    ):
+    for name in sorted([*dict.fromkeys(past.player[::-1])][:_MOST_ACTORS]):
+        rows = np.flatnonzero(past.player == name)
         # One that has been silent for far longer than ever before has left.
         if time[-1] - time[rows[-1]] <= 2 * np.diff(time[rows]).max(initial=1) or not layout["rounds"]:
             latest.append(rows[-1])
     future = past[np.tile(latest, periods)]
     step = layout.get("step") or (np.median(np.diff(np.unique(past.round))) if time.max() else 1)
     rounds = past.round.max() + step * np.repeat(np.arange(1, periods + 1), len(latest))
-    for name, column in past.variables.items():
-        known = column[is_filled(column)]
+    for name, column in future.variables.items():
+        known = past.variables[name][is_filled(past.variables[name])].tolist()
         if name == columns["round"]:
-            future.variables[name] = rounds
-        elif name in layout["texts"] or not len(known):
-            future.variables[name][:] = "" if name in layout["texts"] else future.variables[name]
-        elif not is_numeric(column) or {*known} <= {0, 1}:
-            future.variables[name][:] = Counter(known.tolist()).most_common(1)[0][0]
-        else:
-            is_stale = np.isnan(future.variables[name]) | (name in layout.get("common", ()))
-            future.variables[name][is_stale] = known[-1]
-    return replace(
-        future, round=rounds, action=np.full(len(future), "" if layout["options"] else np.nan, dtype=past.action.dtype)
-    )
+            column[:] = rounds
+        elif name in layout["texts"]:
+            column[:] = ""
+        elif known and (not is_numeric(column) or {*known} <= {0, 1}):
+            column[:] = Counter(known).most_common(1)[0][0]
+        elif known:
+            column[np.isnan(column) | (name in layout.get("common", ()))] = known[-1]
+    return replace(future, round=rounds, action=at(past.action, np.full(len(future), -1)))

@@ -12,10 +12,10 @@ from som_agents.games.spaces import Choice, Number, Space, is_number
 from som_agents.games.view import View
 from som_agents.graphs import OpponentModel, som
 from som_agents.llm import ModelClient
-from som_agents.opponents.learned.features import variable_kinds
+from som_agents.opponents.learned.features import options_of, variable_kinds
 from som_agents.opponents.learned.forecasting import Advisers
 from som_agents.opponents.learned.format import Layout
-from som_agents.opponents.learned.history import Floats, Indices, Lookback, label_key
+from som_agents.opponents.learned.history import Floats, Indices, Lookback, is_filled
 from som_agents.opponents.learned.learned import Learned
 from som_agents.opponents.next_token import NextToken
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -35,24 +35,15 @@ def advisers_of(client: ModelClient | None, layout: Layout) -> Advisers:
 
 def _next_token_values(forecaster: NextToken, layout: Layout, lookback: Lookback, rows: Indices) -> Floats:
     """The model continues a table of the actor's earlier rows. It is asked about the latest rows only."""
-    moves, options = lookback.moves, [*map(label_key, layout["options"] or [])]
+    moves, options, action = lookback.moves, options_of(layout), layout["action"]
     names = [name for name in variable_kinds(layout) if name not in (*layout.get("after", ()), *layout["texts"])]
-    columns, values = (
-        [*(moves.variables[name] for name in names), moves.action],
-        np.full((len(rows), len(options) or 1), np.nan),
-    )
-    windows = lookback.earlier(lookback.seat if layout.get("calendar") else lookback.player, rows, _ROWS_SHOWN)
-    for place in range(max(len(rows) - _ROWS_ASKED, 0), len(rows)):
-        if not len(earlier := windows[place][windows[place] >= 0][::-1]):
-            continue
-        *shown, last = (
-            [None if cell != cell else cell for cell in (c.item(row) for c in columns)]
-            for row in (*earlier, rows[place])
-        )
-        legal = _legal(layout["action"], options, moves.action[earlier].tolist())
-        if found := run_blocking(
-            forecaster.complete([*names, layout["action"]], shown, last[:-1], legal, step=f"row {rows[place]}")
-        ):
+    columns = [np.where(is_filled(c), c, np.array(None)) for c in (*(moves.variables[n] for n in names), moves.action)]
+    cells, values = np.column_stack(columns), np.full((len(rows), len(options) or 1), np.nan)
+    windows = lookback.earlier(lookback.seat if lookback.calendar else lookback.player, rows, _ROWS_SHOWN)
+    for place in np.flatnonzero(windows[:, 0] >= 0)[-_ROWS_ASKED:]:
+        shown, last = cells[windows[place][windows[place] >= 0][::-1]], cells[rows[place], :-1].tolist()
+        legal, step = _legal(action, options, shown[:, -1].tolist()), f"row {rows[place]}"
+        if found := run_blocking(forecaster.complete([*names, action], shown.tolist(), last, legal, step=step)):
             chances = dict(zip(found.values, found.chances, strict=True))
             values[place] = [chances.get(option, 0) for option in options] if options else found.quantile(0.5)
     return values
@@ -62,9 +53,7 @@ def _legal(name: str, options: list[str], seen: list[Any]) -> Space:
     """A log shows no limits, so a number may go well beyond those seen."""
     if options:
         return Choice(options, name=name)
-    return Number(
-        min(2 * min(seen), 0), max(3 * max(seen), 1), whole=all(float(value).is_integer() for value in seen), name=name
-    )
+    return Number(min(2 * min(seen), 0), max(3 * max(seen), 1), whole=not any(n % 1 for n in seen), name=name)
 
 
 def with_hidden_variables(client: ModelClient, learned: Learned) -> Learned:
@@ -72,23 +61,13 @@ def with_hidden_variables(client: ModelClient, learned: Learned) -> Learned:
     layout, recent = learned["equation"]["layout"], learned["recent"]
     legal = _legal(layout["action"], layout["options"] or [], [row["action"] for row in recent])
     agent, memory, misses = som(client, k=_HIDDEN_NODES, embedder=DEFAULT_EMBEDDER), dict[str, Any](), []
-    for place in range(max(len(recent) - _ROWS_WATCHED, 0), len(recent)):
-        name, variables, action = (recent[place][key] for key in ("player", "variables", "action"))  # type: ignore[literal-required]
-        own = [
-            row for row in recent[: place + 1] if row["player"] == name and row["episode"] == recent[place]["episode"]
-        ][-2:]
-        history = [
-            {"round": n, "player": name, "action": row["action"], "variables": row["variables"]}
-            for n, row in enumerate(own, 1)
-        ]
-        players = {f"not {name}": {}, name: {"variables": variables, "legal": legal}}
-        view = partial(
-            View,
-            rules=f"This is a log of past decisions. Each is a {legal.name}.",
-            seat=f"not {name}",
-            players=players,
-            episode=place,
-        )
+    rules = f"This is a log of past decisions. Each is a {legal.name}."
+    for place, row in [*enumerate(recent)][-_ROWS_WATCHED:]:
+        name, action = row["player"], row["action"]
+        own = [each for each in recent[: place + 1] if (each["player"], each["episode"]) == (name, row["episode"])]
+        history = [{**each, "round": number} for number, each in enumerate(own[-2:], 1)]
+        players = {f"not {name}": {}, name: {"variables": row["variables"], "legal": legal}}
+        view = partial(View, rules=rules, seat=f"not {name}", players=players, episode=place)
         result = agent.invoke({"view": view(history=history[:-1]), "task": "predict", "memory": memory})
         if (guess := result["decision"]["predictions"].get(name)) is not None:
             misses.append(abs(guess - action) if is_number(action) else float(guess != action))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -109,26 +110,17 @@ class LearnedModel(OpponentModel):
         if not 0.02 <= coverage <= 0.98:
             raise BadInput(f"The coverage must be from 0.02 to 0.98, not {coverage}.")
         require_mark(decimal)
-        columns, trait = (
-            self.data["columns"] | ({"date_format": date_format} if date_format else {}),
-            self.data.get("trait"),
-        )
-        if not trait and "equation" not in self.data:
-            raise BadInput("This model is a prior for negotiations. Give it to an agent: strategist(load=model).")
-        layout = (trait or self.data["equation"])["layout"]
-        needs = (
-            Needs(traits.trait_kinds(trait), False)
-            if trait
-            else Needs(variable_kinds(layout), not layout["options"], optional=layout["texts"])
-        )
+        columns = self.data["columns"] | ({"date_format": date_format} if date_format else {})
+        read = partial(read_for, rows, columns, decimal=decimal, actions=False, encoding=encoding)
         with collecting() as notices:
-            log = read_for(rows, columns, needs, decimal=decimal, actions=False, encoding=encoding)
-            check_new_rows(log, log.spellings if trait else [*self.players, *layout.get("aliases", {})])
-            if trait:
-                chances, so_far = traits.beliefs(trait, in_time(log))
+            if trait := self.data.get("trait"):
+                chances, so_far = traits.beliefs(trait, in_time(log := read(Needs(traits.trait_kinds(trait), False))))
                 found = _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}
-            else:
+            elif layout := self.data.get("equation", {}).get("layout"):
+                log = read(Needs(variable_kinds(layout), not layout["options"], optional=layout["texts"]))
                 found = self._actions(log, coverage, client_of(model) or self.client)
+            else:
+                raise BadInput("This model is a prior for negotiations. Give it to an agent: strategist(load=model).")
         named = (columns["episode"], columns["round"], columns["actor"], columns["action"])
         index = rows.index[list(log.table.rows)] if isinstance(rows, DataFrame) else log.table.rows
         table = DataFrame({name: log.table.columns[name] for name in named if name} | found).set_axis(index)
@@ -138,33 +130,23 @@ class LearnedModel(OpponentModel):
     def _actions(self, log: Log, coverage: float, client: ModelClient | None) -> dict[str, Any]:
         equation, layout = self.data["equation"], self.data["equation"]["layout"]
         moves, rows = continued(forecasting.moves_for(layout, self.data.get("recent", [])), log, layout)
-        skipped = skipped_periods(moves, rows, log.columns, layout)
+        check_new_rows(log, [*self.players, *layout.get("aliases", {})])
+        skipped, count = skipped_periods(moves, rows, log.columns, layout), len(rows)
         moves, rows = moves + skipped, np.append(rows, len(moves) + np.arange(len(skipped)))
         if (too_far := forecasting.periods_ahead(forecasting.lookback_for(layout, moves), rows) > MOST_PERIODS).any():
-            raise log.table.fault(
-                int(too_far.argmax()),
-                f"it is over {MOST_PERIODS} periods after the last action, which is as far as forecasts roll.",
-            )
+            raise log.table.fault(int(too_far.argmax()), f"forecasts roll at most {MOST_PERIODS} periods ahead.")
         if equation["advisers"] and not client:
             notice("This model was learned with an LLM. Without one, its other members share that weight.")
         found = forecasting.rolled(equation, moves, rows, forecasting.central(coverage), advisers_of(client, layout))
-        value, (low, high), history = (
-            found.value[: len(log.moves)],
-            found.quantiles[: len(log.moves)].T,
-            found.history[: len(log.moves)],
-        )
-        if (
-            not log.columns["episode"]
-            and (is_cut_off := (history == 0) & np.isin(log.moves.player, moves.player[: rows.min()])).any()
-        ):
+        history = {"history": found.history[:count].astype(int)}
+        is_cut_off = (found.history[:count] == 0) & np.isin(log.moves.player, moves.player[: rows.min()])
+        if is_cut_off.any() and not log.columns["episode"]:
             where = log.table.place(np.flatnonzero(is_cut_off))
             notice(f"{where}: the rounds do not go on from the log's last, so they count as a new episode.")
-        table = (
-            _choices(layout["options"], value, coverage)
-            if layout["options"]
-            else {"forecast": value[:, 0], "low": low, "high": high}
-        )
-        return table | {"history": history.astype(int)}
+        if layout["options"]:
+            return _choices(layout["options"], found.value[:count], coverage) | history
+        low, high = found.quantiles[:count].T
+        return {"forecast": found.value[:count, 0], "low": low, "high": high} | history
 
     def explain(
         self,

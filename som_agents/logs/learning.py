@@ -1,7 +1,7 @@
 """Learns an opponent model from a log, and measures it on later rows that it has not seen."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, get_args
 
@@ -21,7 +21,7 @@ from som_agents.logs.numerals import Mark, require_mark
 from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Source
 from som_agents.logs.timelines import timelines
-from som_agents.logs.trait_report import learn_trait
+from som_agents.logs.trait_report import TestReader, learn_trait
 from som_agents.opponents.learned import forecasting, training
 from som_agents.opponents.learned.features import table_of, variable_kinds
 from som_agents.opponents.learned.format import name_key
@@ -91,50 +91,42 @@ def learn(
     require_mark(decimal)
     if isinstance(action, str) and "," in action and name_key(action) not in read_table(log, [], encoding).columns:
         action = action.split(",")
-    (target, *issues), client = (
-        [action or trait or ""] if isinstance(action, str | None) else action or [""],
-        client_of(model),
-    )
-    ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
+    target, *issues = [action or trait or ""] if isinstance(action, str) or not action else action
+    client, ignored = client_of(model), [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
+    if issues and (client or not isinstance(actor, str)):
+        raise BadInput("Deals are learned from one column of actors, and without an LLM.")
+    spelling: Any = {"decimal": decimal, "encoding": encoding}
     with collecting() as notices:
-        if not issues:
-            columns = columns_named(actor, target, episode, round, after, before, date_format)
-            read = read_log(
-                log, columns, kind="choice" if trait else kind, ignore=ignored, decimal=decimal, encoding=encoding
-            )
-            later = (
-                partial(read_for, test, read.columns, decimal=decimal, encoding=encoding, actions=True)
-                if test is not None
-                else None
-            )
-            learned = stamped(
-                learn_trait(read, later, embedder) if trait else _learn_action(read, later, embedder, client)
-            )
-        elif client or not isinstance(actor, str):
-            raise BadInput("Deals are learned from one column of actors, and without an LLM.")
+        if issues:
+            learned = stamped(learn_deals(log, str(actor), [target, *issues], episode, round, test, **spelling))
         else:
-            learned = stamped(learn_deals(log, actor, [target, *issues], episode, round, test, decimal, encoding))
+            columns = columns_named(actor, target, episode, round, after, before, date_format)
+            read = read_log(log, columns, kind="choice" if trait else kind, ignore=ignored, **spelling)
+            later = None if test is None else partial(_test_log, read, test, spelling)
+            learned = stamped(learn_trait(read, later, embedder) if trait else _learn(read, later, embedder, client))
     learned["report"]["notices"] = notices
     found = LearnedModel(with_hidden_variables(client, learned) if client else learned)
     found.client = client
     return found
 
 
-def _learn_action(
-    log: Log, read_test: Callable[[Needs], Log] | None, embedder: str | None, client: ModelClient | None
-) -> dict[str, Any]:
-    columns, order, options = log.columns, in_order(log), _options(log)
+def _test_log(log: Log, source: Source, spelling: dict[str, Any], needs: Needs) -> Log:
+    test = read_for(source, log.columns, needs, actions=True, **spelling)
+    if not test.moves.acted.any():
+        raise BadInput(f"{test.table.name} has no row with a {log.columns['action']} to test on.")
+    oversights.warn_of_test_rows_seen(log, test)
+    return test
+
+
+def _learn(log: Log, read_test: TestReader | None, embedder: str | None, client: ModelClient | None) -> dict[str, Any]:
+    columns, action, order, options = log.columns, log.columns["action"], in_order(log), _options(log)
     lookback = Lookback(log.moves[order], calendar=columns.get("calendar", False))
     moves, rows = lookback.moves, np.flatnonzero(lookback.moves.acted)
-    report_gaps(log, columns["action"])
+    report_gaps(log, action)
     if len(rows) < FEWEST_ROWS:
-        raise BadInput(
-            f"{log.table.name} has {len(rows)} rows with a {columns['action']}, and {FEWEST_ROWS} are needed."
-        )
-    oversights.warn_of_a_fixed_action(log, columns["action"])
-    done, unit = training.progress(
-        lookback, rows, calendar=columns.get("calendar", False), rounds=bool(columns["round"])
-    )
+        raise BadInput(f"{log.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
+    oversights.warn_of_a_fixed_action(log, action)
+    done, unit = training.progress(lookback, rows, rounds=bool(columns["round"]))
     is_held = (done > 1 - evaluation.SHARE_HELD_OUT + 1e-9) & (read_test is None)
     train, held, held_out = rows[~is_held], rows[is_held], f"the last fifth of {unit}"
     if len(train) < training.FEWEST_ROWS:
@@ -144,10 +136,7 @@ def _learn_action(
     scored, advisers = lookback, advisers_of(client, layout)
     if read_test:
         later = read_test(Needs(variable_kinds(layout), not options, optional=layout["texts"]))
-        report_gaps(later, columns["action"])
-        if not later.moves.acted.any():
-            raise BadInput(f"{later.table.name} has no row with a {columns['action']} to test on.")
-        oversights.warn_of_test_rows_seen(log, later)
+        report_gaps(later, action)
         both, held = continued(moves, later, layout)
         scored, held, held_out = forecasting.lookback_for(layout, both), np.sort(held[both.acted[held]]), "the test log"
     trained = training.train(lookback, train, layout, advisers)
@@ -170,9 +159,7 @@ def _learn_action(
         "unused": [name for name in moves.variables if name not in used],
         "constant": [name for name, column in moves.variables.items() if len({*column[is_filled(column)]}) < 2],
     }
-    shown = (
-        np.array(options)[found.value.argmax(axis=1), None] if options else np.hstack([found.value, found.quantiles])
-    )
+    shown = np.array(options)[found.value.argmax(1), None] if options else np.hstack([found.value, found.quantiles])
     if not read_test:
         # Now that they have been scored, the members and their weights may learn from the latest rows too.
         equation = training.refitted(equation | {"record": found.record}, trained.recipes, lookback, rows)

@@ -1,7 +1,6 @@
 """A scenario: each actor's next actions if nothing changes, and its reaction to a lasting change."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +12,7 @@ from som_agents.logs.continuation import next_periods
 from som_agents.logs.notices import collecting
 from som_agents.logs.responses import Change, Reaction, Responses
 from som_agents.opponents.learned import forecasting
-from som_agents.opponents.learned.features import variable_kinds
+from som_agents.opponents.learned.features import options_of, variable_kinds
 from som_agents.opponents.learned.forecasting import MOST_PERIODS
 from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.history import Floats, Moves, is_numeric, label_key
@@ -95,48 +94,39 @@ def scenario_of(
     learned: Learned, settings: Mapping[str, Any], periods: int, player: str | None, episode: str | None
 ) -> Scenario:
     if "equation" not in learned:
-        raise BadInput(
-            "A scenario needs a model of an --action. This one infers a trait, or is a prior for negotiations."
-        )
+        raise BadInput("A scenario needs a model of an --action, and this one is of a trait or of negotiations.")
     if not isinstance(periods, int) or not 1 <= periods <= MOST_PERIODS:
         raise BadInput(f"A scenario has from 1 to {MOST_PERIODS} periods, not {periods}.")
     equation, episode = learned["equation"], _episode(learned, player, episode)
     layout, spellings = equation["layout"], {label_key(row["player"]): row["player"] for row in learned["recent"]}
     past = forecasting.moves_for(layout, learned["recent"])
     future = next_periods(past, episode, periods, learned["columns"], layout)
-    players, actors, words = future.player[: len(future) // periods].tolist(), {}, {}
+    players, actors = future.player[: len(future) // periods].tolist(), {}
     changes = [_change(learned, past, future, *setting) for setting in settings.items()]
-    for change in changes:
-        is_one = change.is_number and not np.ptp(change.before[rows := ~np.isnan(change.before)])
-        words[spellings[change.name] if change.is_actor else change.name] = (
-            f"{change.before[rows][0]:.6g} → {change.after[rows][0]:.6g}"
-            + f" ({change.given})" * (relative_change(change.given) is not None)
-            if is_one
-            else str(change.given)
-        )
-        if change.is_actor:
-            future.action[future.player == change.name] = change.before[0]
-    found = forecasting.rolled(
-        equation, past + future, len(past) + np.arange(len(future)), forecasting.central(forecasting.COVERAGE)
-    )
+    words = {spellings[change.name] if change.is_actor else change.name: _in_words(change) for change in changes}
+    for change in (change for change in changes if change.is_actor):
+        future.action[future.player == change.name] = change.before[0]
+    rows, shares = len(past) + np.arange(len(future)), forecasting.central(forecasting.COVERAGE)
+    found = forecasting.rolled(equation, past + future, rows, shares)
+    levels = np.where(future.acted[:, None], forecasting.action_table(layout, future.action), found.value)
+    ends, responses = np.where(future.acted[:, None], levels[:, :1], found.quantiles), Responses(learned, past, future)
     with collecting() as notices:
-        responses = Responses(learned, past, episode, players) if changes else None
-        for place, key in (
-            (place, key) for place, key in enumerate(players) if player is None or key == label_key(player)
-        ):
-            level, ends = found.value[place :: len(players)], found.quantiles[place :: len(players)]
-            if future.acted[place]:
-                level = forecasting.action_table(layout, future.action[place :: len(players)])
-                ends = np.hstack([level, level])
-            reaction = (
-                responses.of(place, changes, level)
-                if responses
-                else Reaction("unchanged", np.zeros(periods), np.zeros(periods), int(level.sum(axis=0).argmax()))
-            )
-            actors[spellings[key]] = _outlook(reaction, level[:, reaction.option], ends, layout["options"])
+        for place, key in enumerate(players):
+            if player is None or key == label_key(player):
+                own = future.player == key
+                reaction = responses.of(place, changes, levels[own])
+                actors[spellings[key]] = _outlook(reaction, levels[own, reaction.option], ends[own], layout["options"])
     if not actors:
         raise BadInput(f"{player} took no part in the last rounds of the log, so it has no next period.")
     return Scenario(words, periods, episode, actors, notices, dict(settings))
+
+
+def _in_words(change: Change) -> str:
+    """With the values before and after, if they are the same for all actors."""
+    if not change.is_number or np.ptp(change.before) != 0:
+        return str(change.given)
+    share = "" if relative_change(change.given) is None else f" ({change.given})"
+    return f"{change.before[0]:.6g} → {change.after[0]:.6g}{share}"
 
 
 def _episode(learned: Learned, player: str | None, episode: str | None) -> str:
@@ -151,7 +141,7 @@ def _episode(learned: Learned, player: str | None, episode: str | None) -> str:
 
 def _change(learned: Learned, past: Moves, future: Moves, name: str, value: Any) -> Change:
     """With the input's value before and after, for each actor of the future."""
-    layout, key, count = learned["equation"]["layout"], name_key(name), len(Counter(future.player.tolist()))
+    layout, key, count = learned["equation"]["layout"], name_key(name), len({*future.player})
     kinds, unread = variable_kinds(layout), [*learned["report"]["unused"], *layout["texts"]]
     if key in unread:
         return Change(key, value, *[np.full(count, "", dtype=object)] * 2)
@@ -163,9 +153,7 @@ def _change(learned: Learned, past: Moves, future: Moves, name: str, value: Any)
         seen = past.variables[key]
     before = np.repeat(seen[-1:], count) if is_actor else future.variables[key][:count]
     if not is_numeric(before):
-        if label_key(value) not in (
-            known := [*map(label_key, layout["options"] or [])] if is_actor else layout["labels"][key]
-        ):
+        if label_key(value) not in (known := options_of(layout) if is_actor else layout["labels"][key]):
             raise unknown(f"value of {name},", value, known)
         return Change(key, value, before, np.full(count, label_key(value), dtype=object), is_actor)
     if (share := relative_change(value)) is not None:

@@ -11,16 +11,17 @@ from som_agents.core.errors import BadInput
 from som_agents.logs.evaluation import SHARE_HELD_OUT, interval_over
 from som_agents.logs.log import Log, Needs
 from som_agents.logs.notices import notice
-from som_agents.logs.oversights import warn_of_test_rows_seen
 from som_agents.opponents.learned import traits
 from som_agents.opponents.learned.format import Trait
 from som_agents.opponents.learned.history import Indices, Lookback, Moves, codes, label_key
 from som_agents.opponents.learned.trait_fitting import Values, fit_trait, trait_layout, values_of
 
+TestReader = Callable[[Needs], Log]
+
 _FEWEST_SEATS, _MOST_VALUES, _MOST_ROWS_LISTED, _MOST_ACTORS_LISTED = 8, 50, 50, 500
 
 
-def learn_trait(log: Log, read_test: Callable[[Needs], Log] | None, embedder: str | None) -> dict[str, Any]:
+def learn_trait(log: Log, read_test: TestReader | None, embedder: str | None) -> dict[str, Any]:
     columns, moves, values = log.columns, _with_fixed_trait(log), values_of(log.option_spellings)
     name, seats = columns["action"], Lookback(moves).seat
     if (count := len(set(seats[moves.acted].tolist()))) < _FEWEST_SEATS:
@@ -40,9 +41,7 @@ def learn_trait(log: Log, read_test: Callable[[Needs], Log] | None, embedder: st
         raise BadInput(f"{log.table.name} has no column that varies, from which {name} could be inferred.")
     trait, found = fit_trait(name, train, values, layout)
     if read_test:
-        warn_of_test_rows_seen(log, later := read_test(Needs(traits.trait_kinds(trait), False)))
-        if not (held := _with_fixed_trait(later)).acted.any():
-            raise BadInput(f"{later.table.name} has no row with a {name} to test on.")
+        held = _with_fixed_trait(later := read_test(Needs(traits.trait_kinds(trait), False)))
         scores, actors = _scores(trait, later, held, held.acted, train, _respelled(values, trait, later))
     else:
         scores, actors = _scores(trait, log, moves, is_held & moves.acted, train, values)

@@ -1,7 +1,7 @@
 """Each actor's readable rule: a sparse line or what the rule search finds, or else a rule that many actors share."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -9,11 +9,12 @@ from som_agents.games.formula import Formula
 from som_agents.opponents.learned import regression
 from som_agents.opponents.learned.features import HISTORY, Table, lag_name
 from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout
-from som_agents.opponents.learned.history import Column, Floats, is_filled, is_numeric, label_key
+from som_agents.opponents.learned.history import Column, Floats, Indices, is_filled, is_numeric, label_key
 from som_agents.opponents.rules import Rule, find_rule, judge
 from som_agents.opponents.rules.columns import evaluate, numbers
 
-_OWN_RULES, _SEARCHED, _FEWEST_ROWS, _ROWS_OF_ITS_OWN, _ROWS_READ, _ROWS_SEARCHED = 40, 12, 4, 20, 1000, 300
+_ACTORS_FITTED, _ACTORS_SEARCHED, _ACTORS_MATCHED = 40, 10, 2000
+_FEWEST_ROWS, _ROWS_OF_ITS_OWN, _ROWS_READ, _ROWS_SEARCHED = 4, 20, 1000, 300
 _MOST_INPUTS, _NATS_TO_BEAT_A_LINE, _REMOTE_COST, _LEAST_T = 8, 9, 8, 3
 
 
@@ -23,7 +24,7 @@ def rule_values(rules: Mapping[str, str], table: Table, layout: Layout) -> Float
     texts = np.array([rules.get(player, "") for player in table.players.tolist()], dtype=object)
     values = np.full((len(table), len(options) or 1), np.nan)
     for text in {*texts.tolist()} - {""}:
-        found = _values(text, table, own := texts == text)
+        found = _values(text, table, own := np.flatnonzero(texts == text))
         if len(options):
             chosen = found.astype(object)[:, None] == options
             values[own] = np.where(chosen.any(axis=1, keepdims=True), 0.9 * chosen + 0.1 / len(options), np.nan)
@@ -32,169 +33,137 @@ def rule_values(rules: Mapping[str, str], table: Table, layout: Layout) -> Float
     return values
 
 
-def _values(text: str, table: Table, rows: Column) -> Column:
-    formula = Formula.parse(text)
-    return evaluate(
-        formula.tree, _for_formulas({name: table.columns[name][rows] for name in formula.parents}), rows.sum()
-    )
-
-
-def _for_formulas(columns: Mapping[str, Column]) -> dict[str, Column]:
+def _inputs(table: Table, names: Iterable[str], rows: Indices | slice = slice(None)) -> dict[str, Column]:
+    """Formulas know a missing label as None."""
+    columns = {name: table.columns[name][rows] for name in names}
     return {name: c if is_numeric(c) else np.where(c == "", np.array(None), c) for name, c in columns.items()}
 
 
-def find_rules(
-    table: Table, actions: Column, layout: Layout, searched: Collection[str] | None = None
-) -> dict[str, Rule]:
-    """`actions` are as they are modelled. The search runs for the actors in `searched`, or else the busiest."""
-    counts, rules, everyone = Counter(table.players.tolist()), {}, np.arange(len(table))
-    is_crowd = sum(count < _ROWS_OF_ITS_OWN for count in counts.values()) > _SEARCHED or len(counts) > _OWN_RULES
-    for rank, (player, count) in enumerate(counts.most_common(_OWN_RULES)):
-        rows = everyone[table.players == player][-_ROWS_READ:]
-        search = rank < _SEARCHED if searched is None else player in searched
-        if count >= (_ROWS_OF_ITS_OWN if is_crowd else _FEWEST_ROWS) and (
-            rule := _rule(table[rows], actions[rows], layout, search)
-        ):
+def _values(text: str, table: Table, rows: Indices) -> Column:
+    formula = Formula.parse(text)
+    return evaluate(formula.tree, _inputs(table, formula.parents, rows), len(rows))
+
+
+def _judged(text: str, table: Table, actions: Column, rows: Indices | slice = slice(None)) -> Rule:
+    inputs = _inputs(table, Formula.parse(text).parents, rows)
+    return judge(text, inputs, actions[rows], choice=not is_numeric(actions))
+
+
+def find_rules(table: Table, actions: Column, layout: Layout, search: Collection[str] | None = None) -> dict[str, Rule]:
+    """`actions` are as they are modelled. The search runs for the actors in `search`, or else for the busiest."""
+    counts, rules = Counter(table.players.tolist()), {}
+    is_crowd = len(counts) > _ACTORS_FITTED or sum(n < _ROWS_OF_ITS_OWN for n in counts.values()) > _ACTORS_SEARCHED
+    if is_crowd:
+        rules = _shared_rules(table, actions, layout)
+    for rank, (player, count) in enumerate(counts.most_common(0 if is_crowd and layout["options"] else _ACTORS_FITTED)):
+        rows = np.flatnonzero(table.players == player)[-_ROWS_READ:]
+        is_searched = rank < _ACTORS_SEARCHED if search is None else player in search
+        is_enough = count >= (_ROWS_OF_ITS_OWN if is_crowd else _FEWEST_ROWS)
+        if is_enough and (rule := _rule(table[rows], actions[rows], layout, is_searched)):
             rules[player] = rule
-    if not is_crowd:
-        return rules
+    return rules
+
+
+def _shared_rules(table: Table, actions: Column, layout: Layout) -> dict[str, Rule]:
+    """Each actor takes the best of the rule for all rows, a constant choice and a copied one, if that fits it."""
+    everyone, found = np.arange(len(table)), {}
     pooled = _rule(table[everyone[-_ROWS_READ:]], actions[-_ROWS_READ:], layout, search=True)
-    shared = [pooled.text] if pooled else []
-    if layout["options"]:
-        labels = [
-            name
-            for name, origin in table.origins.items()
-            if origin.back in (0, 1) and not is_numeric(table.columns[name])
-        ]
-        shared = [
-            *(Formula(("value", label_key(o))).text for o in layout["options"]),
-            *(Formula(("name", n)).text for n in labels),
-            *shared,
-        ]
-    return _shared_rules(table, actions, shared) | ({} if layout["options"] else rules)
-
-
-def _shared_rules(table: Table, actions: Column, texts: list[str]) -> dict[str, Rule]:
-    """Each actor takes the rule that fits it best, if that one fits. A choice is judged after the first move."""
-    values = [_values(text, table, np.ones(len(table), dtype=bool)) for text in texts]
-    misses = np.array(
-        [np.abs(numbers(v) - actions) if is_numeric(actions) else v.astype(object) != actions for v in values]
-    )
-    counted, found = (table.columns[HISTORY] > 0) | (not table.columns[HISTORY].any()), {}
-    limit = 2 * np.nanmean(misses[:, counted]) if texts and is_numeric(actions) else 0.25
-    for player, count in Counter(table.players[counted].tolist()).most_common(2000) if texts else ():
-        errors = np.nan_to_num(misses[:, own := counted & (table.players == player)].mean(axis=1), nan=np.inf)
+    texts = [Formula(("value", label_key(option))).text for option in layout["options"] or []]
+    for name, column in table.columns.items() if layout["options"] else ():
+        texts += [Formula(("name", name)).text] * (not is_numeric(column) and table.origins[name].back in (0, 1))
+    if not (texts := texts + ([pooled.text] if pooled else [])):
+        return {}
+    values = np.array([_values(text, table, everyone) for text in texts], dtype=actions.dtype)
+    misses = np.abs(values - actions) if is_numeric(actions) else values != actions
+    # A first move has nothing to respond to.
+    counted = (table.columns[HISTORY] > 0) | (not table.columns[HISTORY].any())
+    limit = 2 * np.nanmean(misses[:, counted]) if is_numeric(actions) else 0.25
+    for player, count in Counter(table.players[counted].tolist()).most_common(_ACTORS_MATCHED):
+        own = np.flatnonzero(counted & (table.players == player))
+        errors = np.nan_to_num(misses[:, own].mean(axis=1), nan=np.inf)
         if count >= _FEWEST_ROWS - 1 and errors.min() <= limit:
-            text = texts[errors.argmin()]
-            columns = _for_formulas({name: table.columns[name][own] for name in Formula.parse(text).parents})
-            found[player] = judge(text, columns, actions[own], choice=not is_numeric(actions))
+            found[player] = _judged(texts[errors.argmin()], table, actions, own)
     return found
 
 
 def _rule(table: Table, actions: Column, layout: Layout, search: bool) -> Rule | None:
     """The line, unless the search finds a clearly better rule. The line also picks the lags to search."""
-    # Of many rows, the first ones of an episode are left out: a rule would spend one of its few branches on them.
-    full = [table.columns[HISTORY] >= least for least in (3, 1)]
-    rows = next(
-        (rows for rows in full if rows.sum() >= max(_ROWS_OF_ITS_OWN, 0.8 * len(table))),
-        np.ones(len(table), dtype=bool),
-    )
-    table, actions, is_choice = table[rows], actions[rows], bool(layout["options"])
-    origins = {name: origin for name, origin in table.origins.items() if origin.back is not None}
-    known = {
-        name: c for name in origins if is_filled(c := table.columns[name]).mean() > 0.7 and len({*c[is_filled(c)]}) > 1
-    }
-    columns, line = _for_formulas(known), None
-    if not is_choice:
-        line = _line(table, list(known), actions)
-    near = [
-        name
-        for name in known
-        if not origins[name].is_remote
-        and origins[name].back <= (origins[name].node in (OWN_LAST, OTHERS_LAST) or "_at_same_" in name)
-    ]  # type: ignore[operator]
-    names = [
-        *dict.fromkeys([*(line.parents if line else ()), *sorted(near, key=lambda name: name != lag_name(layout))])
-    ]
-    names = names[: _MOST_INPUTS * (1 + is_choice)] + [
-        name for name in known if is_choice and name not in near and not is_numeric(known[name])
-    ]
-    offered, count = {name: columns[name][-_ROWS_SEARCHED:] for name in names}, min(len(table), _ROWS_SEARCHED)
-    found = (
-        find_rule(offered, actions[-count:], choice=is_choice, changes=[count // 2] * (30 < count < 200))
-        if search
-        else None
-    )
-    if found and not is_choice and _spurious(found.text, table, actions):
-        found = None
-    if not line or not found:
-        return line or found
-    later = slice(found.since - count, None)
-    rival = judge(line.text, {name: column[later] for name, column in columns.items()}, actions[later], choice=False)
+    for least in (3, 1):
+        # An episode's first rows are left out if they are few: a rule would spend one of its branches on them.
+        if (rows := table.columns[HISTORY] >= least).sum() >= max(_ROWS_OF_ITS_OWN, 0.8 * len(table)):
+            table, actions = table[rows], actions[rows]
+            break
+    readable = {name: table.columns[name] for name, origin in table.origins.items() if origin.back is not None}
+    names = [name for name, c in readable.items() if is_filled(c).mean() > 0.7 and len({*c[is_filled(c)]}) > 1]
+    line = None if layout["options"] else _line(table, names, actions)
+    if not search:
+        return line
+    if not layout["options"]:
+        near = [n for n in names if table.origins[n].back == 0 or n == lag_name(layout) or "_at_same_" in n]
+        near += [name for name in names if table.origins[name].back == 1 and not table.origins[name].is_remote]
+        names = [*dict.fromkeys([*(line.parents if line else ()), *near])][:_MOST_INPUTS]
+    count = min(len(table), _ROWS_SEARCHED)
+    inputs, changes = _inputs(table, names, slice(-count, None)), [count // 2] * (30 < count < 200)
+    found = find_rule(inputs, actions[-count:], choice=bool(layout["options"]), changes=changes)
+    if not found or (not found.choice and _spurious(found.text, table, actions)):
+        return line
+    if not line:
+        return found
+    rival = _judged(line.text, table, actions, slice(found.since - count, None))
     is_closer = found.rows * np.log((rival.error + 1e-300) / (found.error + 1e-300)) > _NATS_TO_BEAT_A_LINE
-    is_plain = (
-        not found.since and len(found.parents) <= len(line.parents) and (found.rows < 30 or len(found.parents) == 1)
-    )
-    return found if found.gain >= rival.gain and (is_closer or is_plain) else line
+    is_simpler = not found.since and len(found.parents) <= (len(line.parents) if found.rows < 30 else 1)
+    return found if found.gain >= rival.gain and (is_closer or is_simpler) else line
 
 
 def _line(table: Table, names: list[str], actions: Floats) -> Rule | None:
     """Another actor's action needs more evidence, as it is a good stand-in for whatever that actor follows."""
-    terms = {
-        Formula(("name", name)).text: (name, table.columns[name]) for name in names if is_numeric(table.columns[name])
-    }
-    for name in (name for name in names if not is_numeric(table.columns[name])):
-        for label, count in Counter(table.columns[name].tolist()).most_common(_MOST_INPUTS):
-            if count > 2 and 0 < len(label) < 60:
-                terms[f"({Formula(('==', ('name', name), ('value', label))).text})"] = (
-                    name,
-                    table.columns[name] == label,
-                )
+    terms: list[tuple[str, str, Column]] = []
+    for name, column in ((name, table.columns[name]) for name in names):
+        if is_numeric(column):
+            terms.append((name, Formula(("name", name)).text, column))
+        for label, count in [] if is_numeric(column) else Counter(column.tolist()).most_common(_MOST_INPUTS):
+            text = Formula(("==", ("name", name), ("value", label[:60]))).text
+            terms += [(name, f"({text})", 1.0 * (column == label))] * (count > 2 and 0 < len(label) < 60)
     while terms:
-        inputs = np.column_stack([values for _, values in terms.values()]).astype(float)
-        is_remote = np.array(
-            [table.origins[name].node == OTHERS_LAST or "_at_same_" in name for name, _ in terms.values()]
-        )
+        is_remote = np.array([table.origins[name].node == OTHERS_LAST or "_at_same_" in name for name, _, _ in terms])
+        inputs = np.column_stack([column for _, _, column in terms])
         chosen, level, slopes = regression.sparse_line(inputs, actions, _REMOTE_COST * is_remote)
         if not chosen:
             return None
-        centres, inputs = np.nanmean(inputs[:, chosen], axis=0), inputs[:, chosen]
-        precision = max(0.02 * np.nanmean(np.abs(actions - level - (inputs - centres) @ slopes)), 1e-9 * actions.std())
-        slopes = np.array(
-            [_brief(s, precision / (np.nanmax(c) - np.nanmin(c))) for s, c in zip(slopes, inputs.T, strict=True)]
-        )
-        parts = [
-            (s, list(terms)[c] if abs(s) == 1 else f"{abs(s):.10g} * {list(terms)[c]}")
-            for s, c in zip(slopes, chosen, strict=True)
-        ]
-        parts.append((constant := _brief(level - centres @ slopes, precision), f"{abs(constant):.10g}"))
-        text = " ".join(f"{'+-'[bool(s < 0)]} {part}" for s, part in sorted(parts, key=lambda part: part[0] < 0) if s)
-        if not (spurious := _spurious(text := text.removeprefix("+ ") or "0", table, actions)):
-            return judge(text, _for_formulas({name: table.columns[name] for name in names}), actions, choice=False)
-        terms = {term: found for term, found in terms.items() if found[0] not in spurious}
+        text = _written([terms[place][1] for place in chosen], inputs[:, chosen], actions, level, slopes)
+        if not (spurious := _spurious(text, table, actions)):
+            return _judged(text, table, actions)
+        terms = [term for term in terms if term[0] not in spurious]
     return None
+
+
+def _written(terms: list[str], inputs: Floats, actions: Floats, level: float, slopes: Floats) -> str:
+    """The line as a formula, with no more digits than its errors warrant."""
+    centres, spans = np.nanmean(inputs, axis=0), np.nanmax(inputs, axis=0) - np.nanmin(inputs, axis=0)
+    precision = max(0.02 * np.nanmean(np.abs(actions - level - (inputs - centres) @ slopes)), 1e-9 * actions.std())
+    brief = [_brief(slope, precision / span) for slope, span in zip(slopes, spans, strict=True)]
+    parts = [(s, term if abs(s) == 1 else f"{abs(s):.10g} * {term}") for s, term in zip(brief, terms, strict=True)]
+    parts.append((constant := _brief(level - centres @ brief, precision), f"{abs(constant):.10g}"))
+    signed = (f"{'-' if size < 0 else '+'} {part}" for size, part in sorted(parts, key=lambda p: p[0] < 0) if size)
+    return " ".join(signed).removeprefix("+ ") or "0"
 
 
 def _spurious(text: str, table: Table, actions: Floats) -> list[str]:
     """The inputs whose changes the action's changes do not follow. Two series that only wander alike fit in levels."""
-    formula, found, order = Formula.parse(text), [], np.argsort(table.seats, kind="stable")
-    levels = np.nan_to_num(actions - numbers(_values(text, table, order >= 0)))[order]
-    signs = np.sign(levels - np.median(levels))
+    formula, order, found = Formula.parse(text), np.argsort(table.seats, kind="stable"), []
+    outside = [name for name in formula.parents if table.origins[name].node != OWN_LAST]
+    misses = np.nan_to_num(actions[order] - numbers(_values(text, table, order)))
+    signs, is_inside = np.sign(misses - np.median(misses)), np.diff(table.seats[order]) == 0
     # What leaves no lasting gap is no accident, unless the action's own past is what closes the gap.
-    if all(table.origins[name].node != OWN_LAST for name in formula.parents) and sum(
-        signs[lag:] @ signs[:-lag] for lag in (1, 2, 3)
-    ) < 0.3 * len(signs):
+    persistence = sum(signs[lag:] @ signs[:-lag] for lag in (1, 2, 3)) / len(signs)
+    if is_inside.all() and outside == formula.parents and persistence < 0.3:
         return []
-    is_inside = np.diff(table.seats[order]) == 0
-    later, earlier = (rows[is_inside | (is_inside.mean() < 0.5)] for rows in (order[1:], order[:-1]))
-    now, before = (
-        _for_formulas({name: table.columns[name][rows] for name in formula.parents}) for rows in (later, earlier)
-    )
-    value, last = (numbers(evaluate(formula.tree, columns, len(later))) for columns in (now, before))
-    misses = np.nan_to_num(actions[later] - actions[earlier] - (value - last))
-    noise = 1.2 * misses.clip(*np.quantile(misses, [0.1, 0.9])).std()
-    for name in (name for name in formula.parents if table.origins[name].node != OWN_LAST):
-        moved = np.nan_to_num(value - numbers(evaluate(formula.tree, now | {name: before[name]}, len(later))))
+    pairs = is_inside | (is_inside.mean() < 0.5)
+    later, earlier, misses = order[1:][pairs], order[:-1][pairs], np.diff(misses)[pairs]
+    now, noise = _inputs(table, formula.parents, later), 1.2 * misses.clip(*np.quantile(misses, [0.1, 0.9])).std()
+    for name in outside:
+        frozen = evaluate(formula.tree, now | _inputs(table, [name], earlier), len(later))
+        moved = np.nan_to_num(numbers(_values(text, table, later)) - numbers(frozen))
         if moved.any() and moved @ (moved + misses) <= _LEAST_T * noise * np.linalg.norm(moved):
             found.append(name)
     return found

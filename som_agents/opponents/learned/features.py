@@ -6,29 +6,16 @@ from itertools import chain
 
 import numpy as np
 
-from som_agents.opponents.learned import habits
+from som_agents.opponents.learned import habits, history
 from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout, name_key
-from som_agents.opponents.learned.history import (
-    WINDOW,
-    Column,
-    Floats,
-    Indices,
-    Lookback,
-    at,
-    codes,
-    is_filled,
-    is_numeric,
-    joined,
-    label_key,
-    ratio,
-)
+from som_agents.opponents.learned.history import Column, Floats, Indices, Lookback, at, is_filled, is_numeric, joined
 from som_agents.opponents.learned.words import word_scores
 
 LAGS = ("", "last_", "second_last_", "third_last_")
 MEDIAN, HABIT, SEASON = "own median of the last ten", "own mean over episodes", "own last plus its seasonal step"
 HISTORY, WHO = "own earlier actions", "the player"
 
-_FADING = 0.7 ** np.arange(WINDOW)
+_FADING = 0.7 ** np.arange(history.WINDOW)
 _MOST_NAMED_PLAYERS, _RECENT_ROWS = 8, 60
 
 
@@ -73,6 +60,11 @@ def variable_kinds(layout: Layout) -> dict[str, bool]:
     return dict.fromkeys(layout["numbers"], True) | dict.fromkeys([*layout["labels"], *layout["texts"]], False)
 
 
+def options_of(layout: Layout) -> list[str]:
+    """The keys of a choice's options, and none for a number."""
+    return [history.label_key(option) for option in layout["options"] or []]
+
+
 def lag_name(layout: Layout, back: int = 1) -> str:
     """The name of the actor's own earlier action. A column of the log always keeps its own."""
     name = LAGS[back] + layout["action"] + (f"_per_{layout['per']}" if "per" in layout else "")
@@ -91,7 +83,7 @@ def observed(lookback: Lookback, layout: Layout, name: str) -> Column:
 def modelled(lookback: Lookback, layout: Layout) -> Column:
     """The actions, as shares where they go as a share."""
     actions = lookback.moves.action
-    return ratio(actions, observed(lookback, layout, layout["per"])) if "per" in layout else actions
+    return history.ratio(actions, observed(lookback, layout, layout["per"])) if "per" in layout else actions
 
 
 def lagged(column: Column, window: Indices, now: Column | None = None) -> list[Column]:
@@ -104,9 +96,8 @@ def lagged(column: Column, window: Indices, now: Column | None = None) -> list[C
 
 def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> Table:
     moves, window, aliases = lookback.moves, lookback.own(rows), layout.get("aliases", {})
-    table = Table(
-        np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object), lookback.seat[rows]
-    )
+    players = np.array([aliases.get(name, name) for name in moves.player[rows].tolist()], dtype=object)
+    table = Table(players, lookback.seat[rows])
     _add_observations(table, lookback, rows, window, layout)
     table.add(HISTORY, (window >= 0).sum(axis=1), Origin(OWN_LAST))
     table.add("first action", window[:, 0] < 0, Origin(OWN_LAST))
@@ -114,16 +105,17 @@ def table_of(lookback: Lookback, rows: Indices, layout: Layout) -> Table:
         table.add(name, moves.episode[rows], Origin(name, 0), labels)
     for player in layout["players"]:
         table.add(f"{WHO} is {player}", table.players == player, Origin(WHO))
-    actions, options = modelled(lookback, layout), [*map(label_key, layout["options"] or [])]
+    actions, options = modelled(lookback, layout), options_of(layout)
     for back, values in enumerate(lagged(actions, window), 1):
         table.add(lag_name(layout, back), values, Origin(OWN_LAST, back, not options), options)
     (_add_choices if options else _add_numbers)(table, lookback, rows, window, layout)
-    for player in layout["players"] if layout["rounds"] and 2 < len(layout["players"]) <= _MOST_NAMED_PLAYERS else ():
-        standing = lookback.earlier(lookback.episode, rows, 3, moves.acted & (moves.player == player))
-        for back, values in enumerate(lagged(actions, np.where(table.players[:, None] == player, -1, standing)), 1):
-            table.add(
-                f"{name_key(player)[:40]}_{lag_name(layout, back)}", values, Origin(OTHERS_LAST, back, is_remote=True)
-            )
+    # A rival's action stands until its next one. Of many rivals, it is read only where rows are changes.
+    depth = 3 if 2 < len(layout["players"]) <= _MOST_NAMED_PLAYERS else int(layout.get("events", False))
+    for player in layout["players"] if layout["rounds"] and depth else ():
+        standing = lookback.earlier(lookback.episode, rows, depth, moves.acted & (moves.player == player))
+        for back, values in enumerate(lagged(actions, np.where(players[:, None] == player, -1, standing)), 1):
+            name = f"{name_key(player)[:40]}_{lag_name(layout, back)}"
+            table.add(name, values, Origin(OTHERS_LAST, back, is_remote=True))
     for name, score in ((name, score) for name, scores in layout["texts"].items() for score in scores):
         texts = at(moves.variables[name], window[:, 0] if score["back"] else rows)
         title, found = f"{LAGS[score['back']]}{name}_words", word_scores(score, texts, len(options) or 1)
@@ -164,22 +156,14 @@ def _add_numbers(table: Table, lookback: Lookback, rows: Indices, window: Indice
     add(MEDIAN, OWN_LAST, _median(past[:, :10]))
     add("own recent lowest", OWN_LAST, np.fmin.reduce(past, axis=1))
     add("own recent highest", OWN_LAST, np.fmax.reduce(past, axis=1))
-    add(
-        HABIT,
-        OWN_LAST,
-        _median(
-            at(
-                actions,
-                lookback.earlier(
-                    joined(lookback.seat if layout.get("calendar") else lookback.player, before < 0), rows, _RECENT_ROWS
-                ),
-            )
-        ),
-    )
+    stage = joined(lookback.seat if lookback.calendar else lookback.player, before < 0)
+    add(HABIT, OWN_LAST, _median(at(actions, lookback.earlier(stage, rows, _RECENT_ROWS))))
     table.add("own mean change", _faded_mean(np.abs(moved)), Origin(OWN_LAST))
     table.add("own repeats", np.cumprod(moved == 0, axis=1).sum(axis=1), Origin(OWN_LAST))
     if "cycle" in layout:
-        same = lookback.earlier(joined(lookback.seat, phases(lookback, layout["step"], layout["cycle"])), rows, WINDOW)
+        same = lookback.earlier(
+            joined(lookback.seat, phases(lookback, layout["step"], layout["cycle"])), rows, history.WINDOW
+        )
         add(SEASON, OWN_LAST, past[:, 0] + _faded_mean(at(steps, same), _FADING**0.1))
     for name in layout["recurring"]:
         column = lookback.moves.variables[name]
@@ -187,51 +171,35 @@ def _add_numbers(table: Table, lookback: Lookback, rows: Indices, window: Indice
         add(f"own mean at this {name}", name, _faded_mean(np.where(same, past, np.nan)), usual)
         add(f"last_{action}_at_same_{name}", name, past[np.arange(len(rows)), same.argmax(axis=1)], back=1)
         add(f"own last plus its step at this {name}", name, past[:, 0] + _faded_mean(np.where(same, moved, np.nan)))
-    if layout["rounds"]:
-        others = past[:, 0]
-        for back in (1, 2, 3):
-            add(
-                name := f"others_{LAGS[back]}mean_{action}",
-                OTHERS_LAST,
-                lookback.mean_before(actions, rows, back),
-                others,
-                back,
-            )
-            others = table.columns[name]
-        add("mean last round", OTHERS_LAST, mean := lookback.mean_before(actions, rows, others=False))
-        add("mean 2 rounds back", OTHERS_LAST, lookback.mean_before(actions, rows, 2, others=False), mean)
-        add(f"others_last_max_{action}", OTHERS_LAST, lookback.extreme_before(actions, rows, np.fmax), back=1)
-        add(f"others_last_min_{action}", OTHERS_LAST, lookback.extreme_before(actions, rows, np.fmin), back=1)
-        table.add("others' last change", lookback.mean_before(steps, rows), Origin(OTHERS_LAST))
-        for name in ("", *(name for name in layout["recurring"] if "per" in layout)):
-            alike = joined(lookback.episode, codes(lookback.moves.variables[name])) if name else lookback.episode
-            add(
-                f"everyone's recent median {name}",
-                name or OTHERS_LAST,
-                _median(at(actions, lookback.earlier(alike, rows, _RECENT_ROWS))),
-            )
+    if not layout["rounds"]:
+        return
+    name = lag_name(layout)
+    for back in (1, 2, 3):
+        later, name = table.columns[name], f"others_{LAGS[back]}mean_{action}"
+        add(name, OTHERS_LAST, lookback.mean_before(actions, rows, back), later, back)
+    add("mean last round", OTHERS_LAST, mean := lookback.mean_before(actions, rows, others=False))
+    add("mean 2 rounds back", OTHERS_LAST, lookback.mean_before(actions, rows, 2, others=False), mean)
+    add(f"others_last_max_{action}", OTHERS_LAST, lookback.extreme_before(actions, rows, np.fmax), back=1)
+    add(f"others_last_min_{action}", OTHERS_LAST, lookback.extreme_before(actions, rows, np.fmin), back=1)
+    table.add("others' last change", lookback.mean_before(steps, rows), Origin(OTHERS_LAST))
+    for name in ["", *layout["recurring"]] if "per" in layout else [""]:
+        alike = joined(lookback.episode, history.codes(lookback.moves.variables[name])) if name else lookback.episode
+        recent = at(actions, lookback.earlier(alike, rows, _RECENT_ROWS))
+        add(f"everyone's recent median{f' at this {name}' * bool(name)}", name or OTHERS_LAST, _median(recent))
 
 
 def _add_choices(table: Table, lookback: Lookback, rows: Indices, window: Indices, layout: Layout) -> None:
-    options, actions = [*map(label_key, layout["options"] or [])], lookback.moves.action
+    options, actions = sorted(options_of(layout)), lookback.moves.action
     past = at(actions, window)
     table.add("own repeats", np.cumprod((past == past[:, :1]) & (window >= 0), axis=1).sum(axis=1), Origin(OWN_LAST))
     for option in options:
-        table.add(
-            f"own recent share of {option}",
-            ratio((past == option).sum(axis=1), table.columns[HISTORY]),
-            Origin(OWN_LAST),
-        )
+        share = history.ratio((past == option).sum(axis=1), table.columns[HISTORY])
+        table.add(f"own recent share of {option}", share, Origin(OWN_LAST))
         if layout["rounds"]:
-            table.add(
-                f"others' share of {option} last round",
-                lookback.mean_before(actions == option, rows),
-                Origin(OTHERS_LAST),
-            )
+            share = lookback.mean_before(actions == option, rows)
+            table.add(f"others' share of {option} last round", share, Origin(OTHERS_LAST))
     for back in (1, 2, 3) if layout["rounds"] else ():
-        commonest = np.array([*sorted(options), ""], dtype=object)[
-            habits.commonest_before(lookback, rows, sorted(options), back)
-        ]
+        commonest = at(np.array(options, dtype=object), habits.commonest_before(lookback, rows, options, back))
         table.add(f"others_{lag_name(layout, back)}", commonest, Origin(OTHERS_LAST, back))
     patterns = habits.patterns(lookback, rows, layout) if layout.get("patterns") else ()
     for name, node, values in chain(habits.habits(lookback, rows, layout), patterns):
@@ -243,7 +211,7 @@ def phases(lookback: Lookback, step: float, cycle: int) -> Floats:
 
 
 def _faded_mean(values: Floats, fading: Floats = _FADING) -> Floats:
-    return ratio(np.nan_to_num(values) @ fading, ~np.isnan(values) @ fading)
+    return history.ratio(np.nan_to_num(values) @ fading, ~np.isnan(values) @ fading)
 
 
 def _median(values: Floats) -> Floats:

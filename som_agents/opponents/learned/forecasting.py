@@ -7,9 +7,9 @@ import numpy as np
 
 from som_agents.opponents.learned import members, weighing
 from som_agents.opponents.learned.actor_rules import rule_values
-from som_agents.opponents.learned.features import HISTORY, MEDIAN, Table, observed, table_of, variable_kinds
+from som_agents.opponents.learned.features import HISTORY, MEDIAN, Table, observed, options_of, table_of, variable_kinds
 from som_agents.opponents.learned.format import Equation, Layout, Record, Row
-from som_agents.opponents.learned.history import Floats, Indices, Lookback, Moves, at, label_key
+from som_agents.opponents.learned.history import Floats, Indices, Lookback, Moves, at, joined
 from som_agents.opponents.learned.weighing import Guesses
 
 COVERAGE, MOST_PERIODS = 0.8, 52
@@ -53,7 +53,7 @@ def action_table(layout: Layout, actions: Floats) -> Floats:
     """One column of numbers, or a column of 0 and 1 for each option. NaN where there is no action."""
     if not layout["options"]:
         return actions[:, None]
-    options = np.array([*map(label_key, layout["options"])], dtype=object)
+    options = np.array(options_of(layout), dtype=object)
     return np.where(actions[:, None] == "", np.nan, actions[:, None] == options)
 
 
@@ -66,27 +66,15 @@ def member_values(equation: Equation, table: Table) -> Floats:
 
 def guessed(equation: Equation, lookback: Lookback, rows: Indices, table: Table, advisers: Advisers) -> Guesses:
     layout, moves, values = equation["layout"], lookback.moves, member_values(equation, table)
-    advice = [
-        advisers[name](lookback, rows) if name in advisers else np.nan * values[:, 0] for name in equation["advisers"]
-    ]
-    sizes = np.ones(len(rows))
-    if layout.get("wide"):
-        sizes = (
-            table.columns[layout["per"]]
-            if "per" in layout
-            else np.nan_to_num(table.columns[MEDIAN], nan=np.nanmedian(values, axis=1)[:, 0])
-        )
+    for name in equation["advisers"]:
+        advice = advisers[name](lookback, rows) if name in advisers else np.nan * values[:, 0]
+        values = np.concatenate([values, advice[:, None]], axis=1)
+    sizes = table.columns[layout.get("per", MEDIAN)] if layout.get("wide") else np.ones(len(rows))
+    sizes = np.where(sizes > 0, sizes, np.abs(np.nanmedian(values[..., 0], axis=1)) + 1e-9)
     # An actor may treat each product in its own way.
-    keys = table.players + np.where(moves.episode[rows] == "", "", ", " + moves.episode[rows]) * layout.get(
-        "calendar", False
-    )
-    values, actions = (
-        np.concatenate([values, *(each[:, None] for each in advice)], axis=1),
-        action_table(layout, moves.action[rows]),
-    )
-    return Guesses(
-        values, actions, keys, lookback.time[rows], np.where(sizes > 0, sizes, 1), table.columns[HISTORY] == 0
-    )
+    keys = table.players + ", " + moves.episode[rows] if "products" in layout else table.players
+    actions, is_first = action_table(layout, moves.action[rows]), table.columns[HISTORY] == 0
+    return Guesses(values, actions, keys, lookback.time[rows], sizes, is_first)
 
 
 def estimates(
@@ -112,18 +100,15 @@ def within_limits(equation: Equation, values: Floats, moves: Moves, rows: Indice
 
 def periods_ahead(lookback: Lookback, rows: Indices) -> Indices:
     """1, or more for a row that follows others of these rows in which its actor's action is still to come."""
-    is_open = np.isin(np.arange(len(lookback.moves)), rows) & ~lookback.moves.acted
-    ends = np.full(len(lookback.moves), -np.inf)
-    np.fmax.at(ends, lookback.seat, np.where(lookback.moves.acted, lookback.moves.round, -np.inf))
-    before = (
-        lookback.earlier(lookback.seat, rows, 4 * MOST_PERIODS, is_open & (lookback.moves.round > ends[lookback.seat]))
-        if is_open.any()
-        else -np.ones((len(rows), 1), dtype=np.intp)
-    )
+    moves, ends = lookback.moves, np.full(len(lookback.moves), -np.inf)
+    np.fmax.at(ends, lookback.seat, np.where(moves.acted, moves.round, -np.inf))
+    is_open = moves.round[rows] > ends[lookback.seat[rows]]
     # An actor may act several times in a period.
-    return np.asarray(
-        1 + ((before >= 0) & (np.diff(at(lookback.moves.round, before), prepend=np.inf) != 0)).sum(axis=1)
-    ).clip(max=MOST_PERIODS + 1)
+    seats, turns = lookback.seat[rows[is_open]], joined(lookback.seat[rows[is_open]], moves.round[rows[is_open]])
+    firsts, ahead = np.full(len(moves), len(moves)), np.ones(len(rows), dtype=np.intp)
+    np.minimum.at(firsts, seats, turns)
+    ahead[is_open] += turns - firsts[seats]
+    return ahead
 
 
 def rolled(
@@ -132,40 +117,32 @@ def rolled(
     """Any number of steps ahead: each forecast stands in for its action in the later rows."""
     layout, found = equation["layout"], estimates(equation, moves, rows, shares, advisers)
     ahead, taught = periods_ahead(lookback := lookback_for(layout, moves), rows), equation | {"record": found.record}
-    options, rng = np.array([*map(label_key, layout["options"] or [])], dtype=object), np.random.default_rng(0)
+    options, rng = np.array(options_of(layout), dtype=object), np.random.default_rng(0)
 
     def path(start: Moves, first: Floats) -> Floats:
-        values, actions = first.copy(), start.action.copy()
+        values, start = first.copy(), replace(start, action=start.action.copy())
         for step in range(2, ahead.max() + 1):
             done = (ahead == step - 1) & ~start.acted[rows]
             drawn = (values[done].cumsum(axis=1)[:, :-1] < rng.random((done.sum(), 1))).sum(axis=1)
-            actions[rows[done]] = options[drawn] if len(options) else values[done, 0]
-            values[ahead == step] = estimates(
-                taught, replace(start, action=actions), rows[ahead == step], shares[:0]
-            ).value
+            start.action[rows[done]] = options[drawn] if len(options) else values[done, 0]
+            values[ahead == step] = estimates(taught, start, rows[ahead == step], shares[:0]).value
         return values
 
     if len(options):
-        return replace(
-            found, value=np.mean([path(moves, found.value) for _ in range(_PATHS if ahead.max() > 1 else 1)], axis=0)
-        )
-    value, misses = path(moves, found.value), found.quantiles - found.value
+        return replace(found, value=np.mean([path(moves, found.value) for _ in range(_PATHS)], axis=0))
+    value, variances = path(moves, found.value), (found.quantiles - found.value) ** 2
     # How much of a miss carries over shows when every first forecast is moved by the same amount.
-    shock = max(found.record["error"] * float(found.guesses.sizes.mean()), 20 * 10.0 ** -equation["digits"])
-    carried = np.maximum(((path(moves, found.value + shock) - value)[:, 0] / shock).clip(-1.5, 1.5) ** 2, _LEAST_GROWTH)
-    growth = np.zeros(len(moves))
-    growth[rows] = np.where(ahead > 1, carried, 0)
-    growth = growth[rows] + np.nansum(
-        at(growth, lookback.earlier(lookback.seat, rows, ahead.max(), growth > 0)), axis=1
-    )
-    variances = misses**2 * (1 + growth[:, None] * (ahead[:, None] > 1))
+    usual = found.record["error"] * found.guesses.sizes[:, None]
+    shock, carried = np.maximum(usual, 20 * 10.0 ** -equation["digits"]), np.zeros(len(moves))
+    carried[rows] = ((path(moves, found.value + shock) - value) / shock)[:, 0] ** 2
+    carried[rows] = carried[rows].clip(_LEAST_GROWTH, 2) * (ahead > 1)
+    growth = carried[rows] + np.nansum(at(carried, lookback.earlier(lookback.seat, rows, ahead.max(), carried > 0)), 1)
+    # A price that seldom moves has an interval of no width for one period, but not for several.
+    variances += growth[:, None] * np.where(variances > 0, variances, usual**2)
     for nudged in _with_gaps_moved(lookback, rows, layout):
         variances += (path(nudged, estimates(equation, nudged, rows, shares[:0]).value) - value) ** 2
-    return replace(
-        found,
-        value=value,
-        quantiles=within_limits(equation, value + np.sign(shares - 0.5) * np.sqrt(variances), moves, rows),
-    )
+    ends = value + np.sign(shares - 0.5) * np.sqrt(variances)
+    return replace(found, value=value, quantiles=within_limits(equation, ends, moves, rows))
 
 
 def _with_gaps_moved(lookback: Lookback, rows: Indices, layout: Layout) -> list[Moves]:

@@ -51,6 +51,7 @@ class Layout(TypedDict):
     after: NotRequired[list[str]]
     common: NotRequired[list[str]]
     calendar: NotRequired[bool]
+    events: NotRequired[bool]
     products: NotRequired[dict[str, list[str]]]
     """Where episodes run side by side, their column and their names."""
     step: NotRequired[FiniteFloat]

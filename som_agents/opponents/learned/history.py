@@ -116,7 +116,7 @@ class Lookback:
     def __init__(self, moves: Moves, *, calendar: bool = False) -> None:
         self.moves, self.episode, self.player = moves, codes(moves.episode), codes(moves.player)
         self.seat, self.period = joined(self.episode, self.player), joined(self.episode, moves.round)
-        self.time = joined(moves.round) if calendar else self.period
+        self.calendar, self.time = calendar, joined(moves.round) if calendar else self.period
 
     def earlier(self, keys: Indices, rows: Indices, count: int, among: Column | None = None) -> Indices:
         """For each row, the last `count` earlier ones with its key, latest first, and then -1. By default, actions."""

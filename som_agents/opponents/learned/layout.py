@@ -30,7 +30,7 @@ def layout_of(lookback: Lookback, rows: Indices, columns: Columns, options: list
         recurring=[],
         usual={},
     )
-    layout |= {key: given[key] for key in ("after", "common", "calendar", "step") if given.get(key)}  # type: ignore[typeddict-item]
+    layout |= {key: given[key] for key in ("after", "common", "calendar", "step", "events") if given.get(key)}  # type: ignore[typeddict-item]
     if columns.get("calendar") and (episode := columns["episode"]):
         layout["products"] = {episode: _common(moves.episode, _MOST_LABELS)}
     most = min(_MOST_LABELS, max(3, _LABELS_IN_ALL // max(len(moves.variables), 1)))

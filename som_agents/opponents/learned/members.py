@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from som_agents.opponents.learned import habits, regression
-from som_agents.opponents.learned.features import HABIT, MEDIAN, SEASON, Table, lag_name
+from som_agents.opponents.learned.features import HABIT, HISTORY, MEDIAN, SEASON, Table, lag_name
 from som_agents.opponents.learned.format import Layout, Member
 from som_agents.opponents.learned.history import Floats, Indices, is_numeric
 from som_agents.opponents.learned.regression import rounded
@@ -28,10 +28,7 @@ class Recipe:
 def recipes(table: Table, actions: Floats, layout: Layout) -> list[Recipe]:
     """The candidates, simplest first: a tie goes to the earlier one."""
     if layout["options"]:
-        simple = {
-            "the actor's habit in this situation": habits.HABIT,
-            "everyone's habit in this situation": habits.EVERYONE,
-        }
+        simple = {"the actor's habit in this situation": habits.HABIT, "everyone's habit": habits.EVERYONE}
         simple |= {name: name for name in habits.MIXTURES if name in table.by_option}
         found = [Recipe(name, "baseline", feature, "chances") for name, feature in simple.items()]
         found += [Recipe("logit on habits", "habits", None, "chances"), Recipe("logit", "linear", None, "chances")]
@@ -42,19 +39,15 @@ def recipes(table: Table, actions: Floats, layout: Layout) -> list[Recipe]:
     simple |= {"last time plus the seasonal step": SEASON} if "cycle" in layout else {}
     found = [Recipe(name + of, "baseline", feature) for name, feature in simple.items()]
     levels = [name for name, origin in table.origins.items() if origin.is_level and name != last]
-    errors = {
-        name: np.nansum(np.abs(table.columns[name] - actions[:, 0])[table.columns["first action"] == 0])
-        for name in levels
-    }
-    best, *others = sorted(levels, key=errors.__getitem__)[:2]
+    later = table.columns[HISTORY] > 0
+    best, second = sorted(levels, key=lambda name: np.nansum(np.abs(table.columns[name] - actions[:, 0])[later]))[:2]
     link: Any = "ratio" if actions.min() >= 0 and actions.any() and "per" not in layout else "difference"
     plain: Any = link if layout.get("wide") else "difference"
     found += [Recipe("sparse line", "sparse", None, plain), Recipe(f"shrunk line, from {last}", "linear", last, plain)]
     found.append(Recipe(f"shrunk line, from {best}", "linear", best, link))
-    boosted = {last: plain, best: link} | dict.fromkeys(others if len(table) >= _MANY_ROWS else (), link)
-    return found + [
-        Recipe(f"boosted trees, from {a}", "trees", a, to) for a, to in boosted.items() if len(table) >= _ROWS_FOR_TREES
-    ]
+    boosted = [(last, plain), (best, link), (second, link)][: 2 + (len(table) >= _MANY_ROWS)]
+    trees = [Recipe(f"boosted trees, from {anchor}", "trees", anchor, predicts) for anchor, predicts in boosted]
+    return found + trees * (len(table) >= _ROWS_FOR_TREES)
 
 
 def fitted(recipe: Recipe, table: Table, actions: Floats) -> Member:
@@ -65,9 +58,8 @@ def fitted(recipe: Recipe, table: Table, actions: Floats) -> Member:
         predicts=recipe.predicts,
         anchor=None if is_choice else recipe.anchor,
         usual_anchor=None if is_baseline else float(np.median(actions)),
-        offset=rounded([0.1 * np.quantile(actions, 0.25) or 0.02 * actions.mean() or 1])[0]
-        if recipe.predicts == "ratio"
-        else 0.0,
+        # It keeps the ratio to an action of 0 finite.
+        offset=float(0.1 * np.quantile(actions, 0.25) or 0.02 * actions.mean() or 1) * (recipe.predicts == "ratio"),
         intercept=[0.0] * actions.shape[1],
         terms={},
         by_option={str(recipe.anchor): 1.0} if is_choice and is_baseline else {},
@@ -76,7 +68,8 @@ def fitted(recipe: Recipe, table: Table, actions: Floats) -> Member:
     if is_baseline:
         return member
     columns, base = _relative(member, table)
-    names = [name for name, column in columns.items() if is_numeric(column) and not _is_remote(table, name)]
+    remote = {name for name, origin in table.origins.items() if origin.is_remote}
+    names = [name for name, column in columns.items() if is_numeric(column) and name not in remote]
     inputs, target = np.column_stack([columns[name] for name in names]), _scaled(member, actions) - base[:, None]
     if is_choice and (actions == actions[0]).all():
         member["intercept"] = rounded(np.log(actions.sum(axis=0) + 0.1))
@@ -87,10 +80,6 @@ def fitted(recipe: Recipe, table: Table, actions: Floats) -> Member:
     else:
         _fit_line(member, recipe.method, names, inputs[-_ROWS_FOR_A_LINE:], target[-_ROWS_FOR_A_LINE:])
     return member
-
-
-def _is_remote(table: Table, name: str) -> bool:
-    return name in table.origins and table.origins[name].is_remote
 
 
 def _fit_line(member: Member, method: str, names: list[str], inputs: Floats, target: Floats) -> None:
@@ -134,23 +123,14 @@ def _fit_habits(member: Member, table: Table, actions: Floats) -> None:
 def _fit_trees(member: Member, names: list[str], inputs: Floats, target: Floats) -> None:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    is_choice, count = member["predicts"] == "chances", 100 if len(target) >= _MANY_ROWS else 25
-    settings = {"max_bins": 64, "max_features": 0.35, "early_stopping": False, "random_state": len(member["name"])}
+    is_choice, count = member["predicts"] == "chances", (70 if len(target) >= _MANY_ROWS else 25) // target.shape[1]
     if is_choice:
-        count = count // target.shape[1]
-        fit = HistGradientBoostingClassifier(
-            max_iter=count, learning_rate=min(5 / count, 0.3), max_depth=3, l2_regularization=3, **settings
-        )
+        fit = HistGradientBoostingClassifier(learning_rate=min(5 / count, 0.3), max_depth=3, l2_regularization=3)
     else:
-        leaf = min(15, len(target) // 15)
-        fit = HistGradientBoostingRegressor(
-            "absolute_error",
-            max_iter=count,
-            learning_rate=10 / count,
-            max_depth=5,
-            min_samples_leaf=max(leaf, 2),
-            **settings,
-        )
+        fit = HistGradientBoostingRegressor("absolute_error", learning_rate=9 / count, max_depth=5)
+    fit.set_params(max_iter=count, min_samples_leaf=min(15, 2 + len(target) // 20), max_bins=64, max_features=0.35)
+    # Members that sample different features make different mistakes.
+    fit.set_params(early_stopping=False, random_state=len(member["name"]))
     # A gap goes to the lower branch of every split.
     fit.fit(np.nan_to_num(inputs, nan=-1e30), target.argmax(axis=1) if is_choice else target[:, 0])
     # scikit-learn has no public way to these trees. A test compares our reading of them with its own predictions.
@@ -158,10 +138,9 @@ def _fit_trees(member: Member, names: list[str], inputs: Floats, target: Floats)
     if is_choice:
         start, outputs = _for_options(fit, start, target, -9), _for_options(fit, outputs, target).T
     member["intercept"] = rounded(start, 12)
-    trees = (
-        _nested(tree.nodes, 0, names, outputs[place]) for step in fit._predictors for place, tree in enumerate(step)
-    )
-    member["trees"] = [tree for tree in trees if any(tree)]
+    for step in fit._predictors:
+        trees = (_nested(tree.nodes, 0, names, output) for tree, output in zip(step, outputs, strict=True))
+        member["trees"] += filter(any, trees)
 
 
 def _nested(nodes: Any, place: int, names: list[str], output: Floats) -> list[Any]:
@@ -199,9 +178,8 @@ def _relative(member: Member, table: Table) -> tuple[dict[str, Floats], Floats]:
     if anchor:
         usual = np.nan if member["usual_anchor"] is None else member["usual_anchor"]
         base = _scaled(member, np.nan_to_num(columns[anchor], nan=usual))
-    columns |= {
-        name: _scaled(member, columns[name]) - base for name, origin in table.origins.items() if origin.is_level
-    }
+    for name in (name for name, origin in table.origins.items() if origin.is_level):
+        columns[name] = _scaled(member, columns[name]) - base
     return columns | ({anchor: base} if anchor else {}), base
 
 

@@ -14,7 +14,7 @@ from som_agents.opponents.learned.history import Column, Floats, Indices
 
 # This nominal level keeps false reactions under 5% on random walks, over all the tests that are tried.
 _LEVEL, _SHIFTS, _SHIFTS_AHEAD, _NEAREST_SHIFT = 0.004, 100, 0.04, 5
-_LAGS, _FEWEST_ROWS, _DRAWS, _LEAST_T = slice(3, 7), 14, 200, 2.2
+_LAGS, FEWEST_ROWS, _DRAWS, _LEAST_T = slice(3, 7), 14, 200, 2.2
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def path(own: Floats, lags: Floats, periods: int, echo: float = 0) -> Floats:
     return np.stack(found[3:], axis=-1)
 
 
-def response(evidence: Evidence, periods: int, echo: float = 0, tests: int = 1) -> Response | None:
-    """None if there are too few rows. `tests` counts the tests of which any one would be called a reaction."""
+def response(evidence: Evidence, periods: int, echo: float = 0, tests: int = 1) -> Response:
+    """`tests` counts the tests of which any one would be called a reaction."""
     table = np.column_stack([evidence.action, evidence.own, evidence.lags, evidence.controls])
     for rows in (evidence.series == number for number in np.unique(evidence.series)):
         standard, _, scales = regression.standardised(table[rows])
@@ -61,13 +61,13 @@ def response(evidence: Evidence, periods: int, echo: float = 0, tests: int = 1) 
         table[rows] = standard * np.nan_to_num(scales, posinf=0) / np.nan_to_num(scales[0], posinf=1)
     sizes = np.abs(table).max(axis=0) + 1e-300
     action, core, controls = table[:, 0], (table / sizes)[:, 1:8], (table / sizes)[:, 8:]
-    if not core[:, _LAGS].any() or len(action) < _FEWEST_ROWS:
-        return None
+    if not core[:, _LAGS].any():
+        return Response(np.zeros(periods), np.full(periods, np.inf))
     useful = regression.chosen_terms(*(regression.residuals(core, each) for each in (controls, action)), -2)
     table, moved = np.column_stack([core, controls[:, useful]]), evidence.action != evidence.own[:, 0]
     if moved.mean() < 0.6 and len({*evidence.action}) > 2:
         # A price that seldom moves shows what it follows when it does.
-        tried = [(table[moved], action[moved]) if moved.sum() >= _FEWEST_ROWS else (table, action)]
+        tried = [(table[moved], action[moved]) if moved.sum() >= FEWEST_ROWS else (table, action)]
     else:
         # Outliers, such as promotions that the log does not mark, would hide a reaction.
         tried = [(table, action), (table, regression.robust_line(np.delete(table, _LAGS, axis=1), action)[2])]

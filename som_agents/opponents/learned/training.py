@@ -1,7 +1,7 @@
 """Fits an equation. Each member is fitted on earlier rows, and earns its weight on those that followed."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from som_agents.opponents.learned import members, weighing
 from som_agents.opponents.learned.actor_rules import find_rules, rule_values
 from som_agents.opponents.learned.features import HABIT, WHO, Table, modelled, table_of
 from som_agents.opponents.learned.forecasting import Advisers, Estimates, action_table, guessed, member_values
-from som_agents.opponents.learned.format import Equation, Layout, Record
+from som_agents.opponents.learned.format import Equation, Layout
 from som_agents.opponents.learned.history import Floats, Indices, Lookback, at, joined
 from som_agents.opponents.learned.members import Recipe
 from som_agents.opponents.learned.regression import rounded
@@ -21,7 +21,7 @@ from som_agents.opponents.rules import Rule
 FEWEST_ROWS, FEWEST_EPISODES = 4, 5
 
 _CUTS, _MANY_ROWS = (0.5, 0.75, 1.0), 150
-_ROWS_TO_FIT, _CELLS_TO_FIT, _ROWS_TO_ROLL, _ROWS_TO_SHUFFLE = 20_000, 3_000_000, 8000, 8000
+_ROWS_TO_FIT, _CELLS_TO_FIT, _ROWS_TO_ROLL, _ROWS_TO_SHUFFLE = 20_000, 3_000_000, 8000, 5000
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,11 @@ class Trained:
     """Of the rolling forecasts of these rows."""
 
 
-def progress(lookback: Lookback, rows: Indices, *, calendar: bool, rounds: bool) -> tuple[Floats, str]:
+def progress(lookback: Lookback, rows: Indices, *, rounds: bool) -> tuple[Floats, str]:
     """How far through the log each row is, and what that counts: many episodes in turn, or else rounds."""
-    episodes = joined(lookback.episode[rows])
-    if (
-        not calendar
-        and episodes.max() + 1 >= FEWEST_EPISODES
-        and np.bincount(episodes)[: (episodes.max() + 1) // 2].sum() > 1
-    ):
-        return (episodes + 1) / (episodes.max() + 1), "the episodes"
+    episodes, calendar = joined(lookback.episode[rows]), lookback.calendar
+    if not calendar and (count := episodes.max() + 1) >= FEWEST_EPISODES and (episodes < count // 2).sum() > 1:
+        return (episodes + 1) / count, "the episodes"
     groups = 0 * episodes if calendar else episodes if rounds else joined(lookback.seat[rows])
     places = joined(groups, lookback.moves.round[rows])
     first, last = np.full(groups.max() + 1, len(rows)), np.zeros(groups.max() + 1, dtype=np.intp)
@@ -62,45 +58,23 @@ def train(lookback: Lookback, rows: Indices, layout: Layout, advisers: Advisers)
     recipes = members.recipes(table, actions, layout)
     rules = find_rules(table, target, layout)
     searched = [player for player, rule in rules.items() if rule.source == "search"]
-    done, folds = progress(lookback, recent, calendar=layout.get("calendar", False), rounds=layout["rounds"])[0], []
-    equation = _unfitted(layout, list(advisers))
+    done, folds = progress(lookback, recent, rounds=layout["rounds"])[0], []
+    fitted: Any = {"layout": layout, "advisers": list(advisers), "digits": 20, "never_negative": False, "capped_by": []}
     for start, end in pairwise(_CUTS if len(table) < _MANY_ROWS else (0.6, 1)):
         if (seen := done <= start + 1e-9).any() and (unseen := ~seen & (done <= end + 1e-9)).any():
             early = find_rules(table[seen], target[seen], layout, searched) if rules else {}
-            equation["rules"] = {player: rule.text for player, rule in early.items() if player in rules}
-            equation["members"] = [members.fitted(recipe, table[seen], actions[seen]) for recipe in recipes]
-            folds.append(guessed(equation, lookback, recent[unseen], table[unseen], advisers))
+            fitted["rules"] = {player: rule.text for player, rule in early.items() if player in rules}
+            fitted["members"] = [members.fitted(recipe, table[seen], actions[seen]) for recipe in recipes]
+            folds.append(guessed(fitted, lookback, recent[unseen], table[unseen], advisers))
     guesses = Guesses(*map(np.concatenate, zip(*(vars(fold).values() for fold in folds), strict=True)))
     shares = weighing.votes(guesses)
     # Trees that earned almost nothing are not worth their size.
-    kept = [
-        place
-        for place, share in enumerate(shares)
-        if share > 0.05 or place >= len(recipes) or recipes[place].method != "trees"
-    ]
-    guesses, recipes = replace(guesses, values=guesses.values[:, kept]), [recipes[p] for p in kept if p < len(recipes)]
-    mixed = weighing.earned(guesses, shares[kept] / shares[kept].sum())
-    if not layout["options"] and not guesses.is_first.any():
-        # No first action was forecast, so one counts as no easier than a guess of the median.
-        known = guesses.actions[:, 0] / guesses.sizes
-        mixed.record["actors"][""][-2:] = [100 * float(np.abs(known - np.median(known)).mean()), 100]
-    equation |= {"rules": {player: rule.text for player, rule in rules.items()}, "record": mixed.record}
+    idle = [place for place, recipe in enumerate(recipes) if recipe.method == "trees" and shares[place] < 0.05]
+    recipes = [recipe for place, recipe in enumerate(recipes) if place not in idle]
+    mixed = weighing.earned(replace(guesses, values=np.delete(guesses.values, idle, axis=1)), np.delete(shares, idle))
+    fitted |= {"rules": {player: rule.text for player, rule in rules.items()}, "record": mixed.record}
     error = float(weighing.loss(mixed.value, guesses.actions).mean())
-    return Trained(refitted(equation, recipes, lookback, rows), recipes, rules, len(mixed.value), error)
-
-
-def _unfitted(layout: Layout, advisers: list[str]) -> Equation:
-    record = Record(prior=[], pooled=[], actors={}, rate=0, trim=0, error=0, misses=[])
-    return Equation(
-        layout=layout,
-        digits=20,
-        never_negative=False,
-        capped_by=[],
-        members=[],
-        rules={},
-        advisers=advisers,
-        record=record,
-    )
+    return Trained(refitted(fitted, recipes, lookback, rows), recipes, rules, len(mixed.value), error)
 
 
 def refitted(equation: Equation, recipes: list[Recipe], lookback: Lookback, rows: Indices) -> Equation:
@@ -115,9 +89,7 @@ def refitted(equation: Equation, recipes: list[Recipe], lookback: Lookback, rows
     # A limit, such as a balance, is never passed and is sometimes met exactly.
     limits = {name: moves.variables[name] for name in layout["numbers"] if name not in layout.get("after", ())}
     caps = [name for name, c in limits.items() if not (moves.action > c).any() and len({*c[moves.action == c]}) >= 3]
-    digits = next(
-        (digits for digits in range(12) if np.allclose(moves.action, moves.action.round(digits), 1e-12, 0)), 20
-    )
+    digits = next((n for n in range(12) if np.allclose(moves.action, moves.action.round(n), 1e-12, 0)), 20)
     return equation | {"digits": digits, "never_negative": bool(moves.action.min() >= 0), "capped_by": caps}
 
 
@@ -128,33 +100,21 @@ def with_texts(
     moves, rows, options = lookback.moves, rows[-_ROWS_TO_ROLL:], layout["options"]
     if not (names := [name for name, column in sorted(moves.variables.items()) if is_text(column[rows])]):
         return layout, []
-    table, target, texts, phrases = (
-        table_of(lookback, rows, layout),
-        modelled(lookback, layout)[rows],
-        dict[str, Any](),
-        [],
-    )
-    misses = action_table(layout, target)
+    table, target = table_of(lookback, rows, layout), modelled(lookback, layout)[rows]
+    misses, texts, phrases = action_table(layout, target), dict[str, Any](), []
     if not options:
         lines = {player: rule.text for player, rule in find_rules(table, target, layout, ()).items()}
         usual = np.nan_to_num(table.columns[HABIT], nan=np.median(target))[:, None]
         misses = misses - np.where(np.isnan(by_line := rule_values(lines, table, layout)), usual, by_line)
-    for name, back in (
-        (name, back) for back in (0, 1) for name in names if back or name not in layout.get("after", ())
-    ):
+    for back, name in product((0, 1), names):
         column = at(moves.variables[name], lookback.own(rows)[:, 0] if back else rows)
-        if fit := fit_text(column, misses, embedder):
+        if (back or name not in layout.get("after", ())) and (fit := fit_text(column, misses, embedder)):
             score, misses = fit
             texts.setdefault(name, []).append({**score, "back": back})
             for phrase, count, effects in telling_phrases(score, column, misses.shape[1]):
-                found = {
-                    "column": name,
-                    "phrase": phrase,
-                    "periods_later": back,
-                    "rows": count,
-                    "effect": rounded([effects.max()], 3)[0],
-                }
-                phrases.append(found | ({"option": options[effects.argmax()]} if options else {}))
+                phrases.append({"column": name, "phrase": phrase, "periods_later": back, "rows": count})
+                phrases[-1]["effect"] = rounded([effects.max()], 3)[0]
+                phrases[-1] |= {"option": options[effects.argmax()]} if options else {}
     return {**layout, "texts": texts}, phrases
 
 
@@ -171,7 +131,7 @@ def importances(equation: Equation, table: Table, found: Estimates) -> dict[str,
     values, guesses = member_values(equation, copies), found.guesses[rows]
     weights = np.tile(found.weights[rows, : values.shape[1]], (count, 1))
     mixed = weighing.combined(values, weights, equation["record"]["trim"])[0].reshape(count, len(rows), -1)
-    losses = (weighing.loss(mixed, guesses.actions) / guesses.sizes).mean(axis=1)
+    losses = guesses.losses(mixed.swapaxes(0, 1)).mean(axis=0)
     # Against a floor, or a perfect fit would credit every input with removing its rounding errors.
     effects = np.maximum(losses[:-1] - losses[-1], 0) / np.maximum(losses[:-1], 1e-3 * losses.max() + 1e-12)
     return {node: round(effect, 3) for effect, node in sorted(zip(effects.tolist(), nodes, strict=True), reverse=True)}

@@ -81,12 +81,8 @@ def fit_trait(
     of_row, of_item = sparse_table(evidence.of_row, row_names), sparse_table(evidence.of_item, item_names)
     # A case is one item in one row. Each item has weights of its own on the row's features, and all share the rest.
     each, by_row = eye_array(count), [_WORD_SCALE if name.startswith(SAYS) else 1 for name in row_names]
-    scales = np.concatenate(
-        [
-            np.ones(count),
-            *(side * np.append(np.repeat(by_row, count), np.ones(len(item_names))) for side in (1, _PARTNER_SCALE)),
-        ]
-    )
+    scales = np.append(np.repeat(by_row, count), np.ones(len(item_names)))
+    scales = np.concatenate([np.ones(count), scales, _PARTNER_SCALE * scales])
     blocks = (block for side in sums for block in (kron(side @ of_row, each, "csr"), kron(side, each, "csr") @ of_item))
     design = hstack([kron(np.ones((len(moves), 1)), each), *blocks], format="csr") @ diags_array(scales)
     places = table[truth].reshape(len(design.indptr) - 1, -1)
@@ -104,17 +100,16 @@ def fit_trait(
     fold, tried = (lookback.episode if lookback.episode.max() >= 4 else lookback.seat), {}
     fold = np.searchsorted(np.unique(fold[truth >= 0]), fold) % _FOLDS
     for penalty in () if settled else _PENALTIES:
-        scores = sum(
-            (design @ solved(fold != k, penalty)).reshape(len(moves), -1) @ table.T * (fold == k)[:, None]
-            for k in range(_FOLDS)
-        )
+        by_fold = np.array([design @ solved(fold != held, penalty) for held in range(_FOLDS)])
+        scores = by_fold.reshape(_FOLDS, len(moves), -1)[fold, np.arange(len(moves))] @ table.T
         for sharpness in np.geomspace(0.25, 4, 17):
             chances = softmax(sharpness * scores)
             loss = -weights @ np.log(chances[np.arange(len(truth)), truth] + 1e-300)
             tried[loss] = penalty, sharpness, float((chances.argmax(axis=1) != truth)[truth >= 0].mean())
     penalty, sharpness, error = (*settled, None) if settled else tried[min(tried)]
     slopes = (sharpness * scales[:, None] * solved(fold >= 0, penalty)).round(4)
-    sides = [np.split(side, [len(row_names) * count]) for side in np.split(slopes[count:], 2)]
+    on_rows, on_items = np.split(slopes[count:].reshape(2, -1, slopes.shape[1]), [len(row_names) * count], axis=1)
+    on_rows = np.hstack([side.reshape(-1, table.shape[1]) for side in on_rows])
     trait = Trait(
         name=name,
         items=values.items,
@@ -122,32 +117,20 @@ def fit_trait(
         layout=layout,
         damping=_DAMPING,
         prior=slopes[:count].ravel().tolist(),
-        of_row=dict(
-            zip(row_names, np.hstack([side[0].reshape(-1, table.shape[1]) for side in sides]).tolist(), strict=True)
-        ),
-        of_item=dict(zip(item_names, np.hstack([side[1] for side in sides]).tolist(), strict=True)),
+        of_row=dict(zip(row_names, on_rows.tolist(), strict=True)),
+        of_item=dict(zip(item_names, np.hstack(list(on_items)).tolist(), strict=True)),
     )
-    known, cases = np.flatnonzero(truth >= 0), np.flatnonzero(np.repeat(truth >= 0, count))
+    known = np.flatnonzero(truth >= 0)
     if item_names and values.separator:
-        named = cases[np.diff(of_item.indptr)[cases] > 0]
-        cues = {
-            f"an item comes {end}": _cues(item_names, of_item[named], places[named, rank])
-            for end, rank in (("first", 0), ("last", -1))
-        }
+        named = np.flatnonzero(np.repeat(truth >= 0, count) & (np.diff(of_item.indptr) > 0))
+        ends = {"an item comes first": places[named, 0], "an item comes last": places[named, -1]}
+        cues = {title: _cues(item_names, of_item[named], holds) for title, holds in ends.items()}
     else:
-        firsts = places[:, 0].reshape(-1, count)[known].T
-        cues = {
-            item + " comes first" * bool(values.separator): _cues(row_names, of_row[known], holds)
-            for item, holds in zip(values.items, firsts, strict=True)
-        }
-    validation = {
-        "trained_on": len(moves),
-        "rows": len(known),
-        "error": error,
-        "penalty": penalty,
-        "sharpness": float(sharpness),
-    }
-    return trait, {"validation": validation, "evidence": {title: names for title, names in cues.items() if names}}
+        titles = [item + " comes first" * bool(values.separator) for item in values.items]
+        cues = {t: _cues(row_names, of_row[known], places[known * count + i, 0]) for i, t in enumerate(titles)}
+    validation = {"trained_on": len(moves), "rows": len(known), "error": error, "penalty": penalty}
+    evidence_found = {title: names for title, names in cues.items() if names}
+    return trait, {"validation": validation | {"sharpness": float(sharpness)}, "evidence": evidence_found}
 
 
 def _manageable(moves: Moves, most: int) -> Indices:
