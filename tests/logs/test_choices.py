@@ -15,6 +15,7 @@ def model():
     return learn(people_playing(10, 50), **COLUMNS)
 
 
+@pytest.mark.slow
 def test_it_predicts_new_people_at_least_as_well_as_the_untrained_strategist(model):
     new = people_playing(8, 50, seed=1).assign(game=lambda rows: rows.game + 100)
     cells = backtest(new, "strategist:llm=false", **COLUMNS).cells
@@ -38,6 +39,7 @@ def test_no_chance_reads_its_own_round_or_a_later_one(model):
     assert 0.5 < model.report["test"]["log_loss"] < np.log(3)
 
 
+@pytest.mark.slow
 def test_chances_fade_as_choices_roll_forward(model):
     log = pd.DataFrame({"game": 99, "round": range(48), "player": "new", "bid": OPTIONS * 14 + [None] * 6})
     found = model.forecast(log)[42:]

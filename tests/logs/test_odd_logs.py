@@ -31,7 +31,7 @@ def odd_log(seed):
     return log.assign(move=moves[seed // 2 % 5]), columns
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, *range(3, 12)))])
 def test_whatever_is_learned_can_be_saved_and_asked(seed, tmp_path):
     log, columns = odd_log(seed)
     learn(log, **columns).save(tmp_path / "model.json")

@@ -52,6 +52,7 @@ def test_text_is_evidence_for_a_choice():
     assert model.report["test"]["error"] == 0 and model.report["phrases"]
 
 
+@pytest.mark.slow
 def test_the_embedder_reads_words_that_the_log_never_had():
     log = with_notes(market({"A": [], "B": []}, weeks=60))
     model = learn(log, embedder=DEFAULT_EMBEDDER, **MARKET)
@@ -73,6 +74,8 @@ def test_a_belief_in_an_order_sharpens_row_by_row(model):
     assert len(test["error_by_row"]) == 4 and test["error_by_row"][0] > 0.4 and test["error_by_row"][-1] < 0.25
     assert test["confidence_by_row"] == sorted(test["confidence_by_row"])
     assert any("need" in phrase for phrase in model.report["evidence"]["an item comes first"])
+    last = model.report["actors"][-1]
+    assert (last["actor"], last["episode"]) == ("B", "59") and last["actual"] in model.report["values"]
 
 
 def test_a_belief_reads_no_later_row_and_never_the_trait(model):
