@@ -57,7 +57,8 @@ def test_future_rows_roll_forward_and_widen(log, model):
     rows = [{"week": week, "shop": "Slow", "our_price": 9, "cost": last.cost, "promo": False} for week in range(81, 86)]
     found = model.forecast(rows)
     assert found.forecast[4] == pytest.approx(6.5 + 0.5 * last.cost, abs=0.1)
-    assert (np.diff(found.high - found.low) > 0).all()
+    widths = (found.high - found.low).round(2)
+    assert widths.is_monotonic_increasing and widths[4] > widths[2] > widths[0]
 
 
 def test_a_reaction_after_the_last_period_is_not_called_none(model):

@@ -100,7 +100,7 @@ def groups(rng):
         for number in range(1, 11):
             rows += [
                 {"group": group, "round": number, "person": f"G{group}{seat}", "contribution": int(each)}
-                for seat, each in zip("abcd", given)
+                for seat, each in zip("abcd", given, strict=True)
             ]
             given = (1 + 0.9 * (given.sum() - given) / 3 + rng.normal(0, 1.5, 4)).round().clip(0, 20)
     return {"": rows}

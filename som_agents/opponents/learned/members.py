@@ -14,7 +14,7 @@ from som_agents.opponents.learned.regression import rounded
 
 LAST_VALUE = "same as last time"
 
-_ROWS_FOR_TREES, _MANY_ROWS, _ROWS_FOR_A_LINE, _OPTIONS_FOR_TREES = 60, 400, 4000, 8
+_ROWS_FOR_TREES, _MANY_ROWS, _ROWS_FOR_A_LINE, _OPTIONS_FOR_TREES = 60, 400, 2500, 8
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from som_agents.opponents.rules import Rule
 FEWEST_ROWS, FEWEST_EPISODES = 4, 5
 
 _CUTS, _MANY_ROWS = (0.5, 0.75, 1.0), 150
-_ROWS_TO_FIT, _CELLS_TO_FIT, _ROWS_TO_ROLL, _ROWS_TO_SHUFFLE = 20_000, 3_000_000, 8000, 5000
+_ROWS_TO_FIT, _CELLS_TO_FIT, _ROWS_TO_ROLL, _ROWS_TO_SHUFFLE = 12_000, 2_000_000, 6000, 5000
 
 
 @dataclass(frozen=True)
