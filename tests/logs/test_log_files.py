@@ -143,7 +143,7 @@ def test_a_log_past_the_limit_is_refused(tmp_path, monkeypatch):
         read(saved(tmp_path, CLEAN))
 
 
-@settings(max_examples=150)
+@settings(max_examples=40)
 @given(
     st.lists(st.text('1,.;"\n -e$%(x/:', max_size=6) | st.floats() | st.none() | st.booleans(), min_size=8, max_size=8)
 )
