@@ -48,7 +48,11 @@ def products(learned: Learned, asked: Scenario | None, *, only_asked: bool = Fal
         with suppress(BadInput):  # An actor that is set may be missing from another product.
             scenario = asked if asked and asked.episode == key else scenario_of(learned, settings, count, None, key)
             own = [t for t in episodes.get(key, ()) if t["actor"] in scenario.actors or len(scenario.actors) > 1]
-            name = f"{(columns['episode'] or '').capitalize()} {own[0]['episode'] if own else key}" if key else ""
+            # An earlier game has no timelines, and nor has every actor in a model of an earlier release.
+            latest = {row["player"]: row["action"] for row in learned["recent"] if row["episode"] == key}
+            missing = sorted(scenario.actors.keys() - {timeline["actor"] for timeline in own})
+            own += [{"actor": actor, "episode": key, "actions": [latest[actor]]} for actor in missing]
+            name = f"{(columns['episode'] or '').capitalize()} {own[0]['episode']}" if key else ""
             last = max((timeline["last"] for timeline in own if "last" in timeline), default=None)
             found.append(Product(name, own, scenario, periods_after(columns, last, count)))
     return found
@@ -74,7 +78,7 @@ def _next_actions(learned: Learned, product: Product) -> str:
         if (found := product.outlook(timeline)) and found.option:
             choosers.setdefault(found.option, []).append(timeline["actor"])
         elif found and (change := round((level := found.baseline[0] or 0) - timeline["actions"][-1], digits)):
-            move = f"by {amount(change, digits, '+')} to {amount(level, digits, exact=True)}"
+            move = f"by {amount(change, digits, '+', exact=True)} to {amount(level, digits, exact=True)}"
             moves[f"{timeline['actor']} ({move})"] = abs(change)
     if choosers:
         return f"{start} {'; '.join(f'“{option}” from {listing(actors)}' for option, actors in choosers.items())}."
@@ -84,7 +88,7 @@ def _next_actions(learned: Learned, product: Product) -> str:
 
 def _reactions(learned: Learned, product: Product) -> str:
     action, digits, changes = learned["columns"]["action"], learned["columns"].get("digits", 2), product.scenario.set
-    present = {t["actor"]: found for t in product.timelines if (found := product.outlook(t))} or product.scenario.actors
+    present = {t["actor"]: found for t in product.timelines if (found := product.outlook(t))}
     sizes = {actor: found.change[-1] or 0 for actor, found in present.items() if found.verdict == "reacts"}
 
     def move(actor: str) -> str:
@@ -101,7 +105,7 @@ def _reactions(learned: Learned, product: Product) -> str:
         expected = f"{len(reacting)} of {len(present)} to react{mean}, and above all {move(reacting[0])}"
     verbs = {to: "goes from" if "→" in to else "changes by" if relative_change(to) else "is" for to in changes.values()}
     text = "If " + " and ".join(f"{name} {verbs[to]} {to.replace('→', 'to')}" for name, to in changes.items())
-    text += f", then by {product.periods[-1]} expect {expected}." if reacting else ", nobody is sure to react."
+    text += f", then by {product.periods[-1]} expect {expected}." if reacting else ", the log shows no clear reaction."
     for kind, words in _OTHER_VERDICTS.items():
         if actors := [actor for actor, found in present.items() if found.verdict == kind]:
             text += " " + words.format(listing(actors) if len(actors) < 5 else f"{len(actors)} of them")
@@ -116,8 +120,9 @@ def table(learned: Learned, product: Product) -> Section:
     pairs = [(timeline, product.outlook(timeline)) for timeline in product.timelines]
     for timeline, found in sorted(pairs, key=lambda pair: -abs(pair[1].change[-1] or 0) if pair[1] else 1):
         last = timeline["actions"][-1]
-        cells = [f"left after {timeline['rounds'][-1]}"]
-        if found:
+        if not found:
+            cells = [f"left after {timeline['rounds'][-1]}"]
+        else:
             about = [found.verdict] * bool(scenario.set) + [f"chance of {found.option}"] * bool(
                 found.option and not found.cause
             )

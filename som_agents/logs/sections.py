@@ -62,12 +62,10 @@ def _baseline(test: Mapping[str, Any]) -> Mapping[str, Any] | None:
 def verdict(learned: Learned) -> Line:
     """How far to rely on the model."""
     test = learned["report"]["test"]
-    if "brier" in test:
-        return Line(
-            f"On {test['offers']:,} unseen offers, its Brier score for acceptance was {test['brier']:.3f}, where "
-            f"the base rate has {test['brier_base_rate']:.3f}. It missed the next offer by {amount(test['next_error'])}"
-            f", where “split the difference” misses by {amount(test['next_error_split'])}."
-        )
+    if "offers" in test:
+        own, plain = (amount(scores["brier"], 3) for scores in (test, test["built_in"]))
+        text = f"On {test['offers']:,} unseen offers, its Brier score for acceptance was {own} (lower is better)"
+        return Line(f"{text}, and that of the built-in prior {plain}.")
     miss = "missed by {} on average" if learned["report"]["kind"] == "number" else "was wrong {} of the time"
     text = f"On rows that it had not seen, the model {miss.format(_error(learned, test['error']))}"
     if not (simple := _baseline(test)):
@@ -81,7 +79,7 @@ def verdict(learned: Learned) -> Line:
 
 def accuracy(learned: Learned) -> Section:
     report, test = learned["report"], learned["report"]["test"]
-    if "error" not in test:
+    if "offers" in test:
         return
 
     def figure(value: float, ends: Sequence[float] | None) -> str:

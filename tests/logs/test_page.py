@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from som_agents import learn
+from som_agents import LearnedModel, learn
 from som_agents.cli.commands import app
 from som_agents.logs.sections import amount
 from som_agents.logs.timelines import periods_after
+from tests.support.data import DATA
 
 pytestmark = pytest.mark.heavy
 
@@ -67,6 +68,21 @@ def test_on_a_phone_the_page_shows_all_actors_as_text_and_needs_no_network(model
         assert tab.locator("tr.left th").all_inner_texts() == ["Gone", "Gone"]
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
     assert not troubles
+
+
+def test_a_model_of_the_first_release_shows_its_actors():
+    model = LearnedModel.load(DATA / "learned-model-v1.json")
+    assert all(f'<th scope="row">{actor}</th>' in model.to_html(model.scenario()) for actor in model.scenario().actors)
+
+
+def test_a_prior_for_negotiations_has_a_page_too():
+    moves = [("buyer", "offer", 60), ("seller", "offer", 100), ("buyer", "offer", 70), ("seller", "offer", 85)]
+    rows = [
+        {"deal": deal, "role": role, "kind": kind, "price": price and price + deal}
+        for deal in range(40)
+        for role, kind, price in (*moves, ("buyer", "accept", None))
+    ]
+    assert "Brier score" in learn(rows, actor="role", action=["kind", "price"], episode="deal").to_html()
 
 
 @pytest.mark.parametrize(

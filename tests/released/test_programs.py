@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from som_agents import learn
+
 pytestmark = pytest.mark.heavy
 
 FOLDER = Path(__file__).parent / "manual"
@@ -20,6 +22,8 @@ ARGUMENTS = {
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
 def test_a_released_program_runs(program, newcomer, monkeypatch, capsys):
     shutil.copytree(FOLDER / "examples", "examples")
+    if program.stem == "tutorial-analyst":  # The page makes this file with a command.
+        learn("examples/prices.csv", actor="shop", action="price", round="week").save("shops.json")
     monkeypatch.setattr(sys, "argv", [program.name, *ARGUMENTS.get(program.stem, [])])
     exec(
         compile(program.read_text(encoding="utf-8"), program, "exec"),

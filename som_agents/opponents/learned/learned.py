@@ -38,13 +38,11 @@ class Columns(TypedDict):
     """Whether the rounds are calendar time, in which episodes run side by side."""
     step: NotRequired[float]
     """The usual distance between periods, if they are regular."""
-    cycle: NotRequired[int]
     last: NotRequired[float]
     events: NotRequired[bool]
     """Whether there is a row only when the action changes."""
     digits: NotRequired[int]
     no_price: NotRequired[list[float]]
-    titles: NotRequired[dict[str, str]]
 
 
 class Learned(TypedDict):
