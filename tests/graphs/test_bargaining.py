@@ -26,7 +26,8 @@ def best_gain(limit):
 
 @cache
 def experienced():
-    consultant = buyer()
+    # Only an offer that is poor for us, and so has to be taken back, shows that this supplier cares little for price.
+    consultant = buyer(retract=True)
     return consultant, [negotiate(consultant, firm, deal)[0] for deal in range(1, 7)]
 
 

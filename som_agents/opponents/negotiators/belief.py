@@ -10,7 +10,6 @@ from som_agents.opponents.contract import Forecast
 from som_agents.opponents.negotiators.evidence import LAPSE, usual_end
 from som_agents.opponents.negotiators.habits import BUILT_IN
 from som_agents.opponents.negotiators.haggler import Haggler, Replies
-from som_agents.opponents.negotiators.hypotheses import Moment
 from som_agents.opponents.negotiators.ranges import amounts_in
 from som_agents.opponents.negotiators.records import Dossier, hypotheses_of
 from som_agents.opponents.negotiators.scales import Floats
@@ -20,9 +19,9 @@ _COUNTERS = ((0.0, 0.5), (-1.2, 0.25), (1.2, 0.25))
 _SAME_LEVEL = 0.02
 _ON_A_PRICE, _ON_SEVERAL = 4.0, 0.0
 """The log-odds that a stranger haggles as people do. They fall by 1 with each deal, as more is known of its limit."""
-_MARGIN, _DOUBT = 0.03, 0.7
+_MARGIN, _DOUBT = 0.02, 0.7
 """We pick the offers that the sample is most hopeful about. So a stranger is taken to want this margin more, and to be
-this much less likely to accept what lies far below all that it has asked for. Each deal halves both."""
+this much less likely to accept what lies far below where its offers are heading. Each deal halves both."""
 _KEEPS_ITS_WORD = 0.9
 """The chance that it accepts what is as good as an offer of its own in this deal."""
 
@@ -44,10 +43,12 @@ class Belief:
         answered, tried = counts.get("answered", 0), counts.get("late_offers", 0) - state.episode.get("offered_late", 0)
         self.last_word = (answered + 0.02) / (max(answered, tried) + 0.2)
         self.deals = state.episode.get("number", counts.get("deals", 0) + 1) - 1
-        self._unknown = 0.5**self.deals
+        self._unknown = 0.5**self.deals * bool(talks.theirs)
         self._theirs = self.scales.positions(talks.theirs)
         refused = self.worth(self.scales.positions(talks.ours[: -1 if talks.awaits_reply else None]))
-        self._asked = self.worth(self._theirs).min(1, keepdims=True, initial=np.inf)
+        asked = self.worth(self._theirs)
+        self._asked = asked.min(1, keepdims=True, initial=np.inf)
+        self._momentum = np.maximum(0, asked[:, -3:-2] - self._asked) if len(talks.theirs) > 2 else 0
         self._owed = np.maximum(self._asked - 1e-4, refused.max(1, keepdims=True, initial=-np.inf) + 1e-4)
         self.haggler, self.haggles = None, 0.0
         if talks.theirs and amounts_in(talks.issues):
@@ -58,9 +59,6 @@ class Belief:
     def worth(self, positions: Floats) -> Floats:
         """What offers are worth to the opponent."""
         return self.guess.utility @ self.scales.features(positions)
-
-    def moment(self, round: int) -> Moment:
-        return Moment(np.float32(round), np.float32(self.talks.horizon or 0), np.float32(self.talks.is_last(round)))
 
     def conceded(self, before: Floats, positions: Floats) -> tuple[Floats, Floats]:
         """What it would credit us with for each offer if it came next, and what it credits us with already."""
@@ -78,12 +76,15 @@ class Belief:
 
     def accepts(self, worth: Floats, conceded: Floats, already: Floats, round: int) -> Floats:
         """The chance that it accepts in this round. One that lags judges an offer by its demand of the round before."""
-        guess, when, lags = self.guess, self.moment(round), self.guess.trait["lags"]
-        by_time = guess.by_time(Moment(np.maximum(1, when.round - self.talks.step * lags), when.horizon, 0))
+        guess, lags, horizon = self.guess, self.guess.trait["lags"], self.talks.horizon or 0
+        by_time = guess.by_time(np.maximum(1, round - self.talks.step * lags), horizon)
         credited = conceded if already is conceded else conceded + lags * (already - conceded)
-        accepts = guess.accepts(worth - _MARGIN * self._unknown, guess.progress(by_time, credited), when.is_last)
-        if self.talks.theirs and round == self.talks.their_round:
-            accepts *= 1 - np.float32(_DOUBT * self._unknown) * np.clip(4 * (self._asked - worth) - 0.4, 0, 1)
+        accepts = guess.accepts(
+            worth - _MARGIN * self._unknown, guess.progress(by_time, credited), np.float32(self.talks.is_last(round))
+        )
+        if self._unknown and round == self.talks.their_round:
+            below = self._asked - self._momentum - worth
+            accepts *= 1 - np.float32(_DOUBT * self._unknown) * np.clip(4 * below - 0.4, 0, 1)
         accepts = np.maximum(accepts, np.float32(_KEEPS_ITS_WORD) * (worth >= self._owed))
         if self.talks.horizon is None:
             # Where it opens each round, our move in its last round gets no reply.
@@ -98,7 +99,9 @@ class Belief:
         return chance
 
     def demand(self, conceded: Floats, round: int) -> Floats:
-        return self.guess.demand(self.guess.progress(self.guess.by_time(self.moment(round)), conceded))
+        return self.guess.demand(
+            self.guess.progress(self.guess.by_time(np.float32(round), self.talks.horizon or 0), conceded)
+        )
 
     def insight(self, accepts: Floats) -> Floats:
         """For each offer, by how much its acceptance or refusal would cut the variance of the opponent's priorities."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from som_agents.opponents.negotiators.hypotheses import Hypotheses, Moment
+from som_agents.opponents.negotiators.hypotheses import Hypotheses
 from som_agents.opponents.negotiators.scales import Floats, Scales
 
 LAPSE = 0.004
@@ -78,7 +78,7 @@ class Evidence:
         # Deals repeat the same few rounds, so what depends on time alone is computed once for each.
         times = column([(r["round"], deal["horizon"] or 0, deal["step"]) for _, deal, r in rows]).reshape(-1, 3)
         distinct, self.time = np.unique(times, axis=0, return_inverse=True)
-        self.when, self.next_round = Moment(distinct[:, 0], distinct[:, 1], 0), distinct[:, 0] + distinct[:, 2]
+        self.round, self.horizon, self.step = distinct.T
         self.is_last = column([r["is_last"] for r in replies])
         self.answers = column([r["to"] is not None for r in replies])
         self.accepted = column([r["kind"] == "accept" for r in replies])
@@ -120,10 +120,10 @@ class Evidence:
     def log_likelihood(self, guess: Hypotheses) -> Floats:
         """For each hypothesis, up to a constant."""
         worth = guess.utility @ self.ours
-        progress = guess.progress(guess.by_time(self.when)[:, self.time], self._conceded(guess))
+        progress = guess.progress(guess.by_time(self.round, self.horizon)[:, self.time], self._conceded(guess))
         standing = progress + guess.trait["lags"] * (progress[:, self.previous] - progress)
         accepts = guess.accepts(worth, standing, self.is_last) * self.answers
-        in_time = 1 - np.float32(0.98) * guess.has_left(self.next_round, self.when.horizon)
+        in_time = 1 - np.float32(0.98) * guess.has_left(self.round + self.step, self.horizon)
         stays = guess.bears(worth + (1 - self.answers)) * in_time[:, self.time]
         # In the last round a walk-away and a counter-offer are the same refusal.
         refusal = np.maximum(self.is_last, self.ended + stays * (1 - 2 * self.ended)) * (1 - self.accepted)

@@ -12,7 +12,7 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.games.game import game_of
 from som_agents.games.offer import Terms
-from som_agents.games.spaces import Space, is_number, show
+from som_agents.games.spaces import is_number, show
 from som_agents.games.view import View
 from som_agents.opponents.negotiators.scales import Floats, Scales
 
@@ -44,11 +44,9 @@ def gain_from(terms: Terms, utility: Utility, issues: Mapping[str, Any]) -> floa
     nearest = {}
     for name, space in issues.items():
         value = terms.get(name)
-        if space["kind"] == "number" and is_number(value):
-            value = Space.of(space).clamp(value)  # type: ignore[attr-defined]
-        if not Space.of(space).allows(value):
+        nearest[name] = space.clamp(value) if space["kind"] == "number" and is_number(value) else value
+        if not space.allows(nearest[name]):
             return -math.inf
-        nearest[name] = value
     within = gain(utility, nearest)
     try:
         actual = gain(utility, terms)

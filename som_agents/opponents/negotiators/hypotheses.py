@@ -5,7 +5,6 @@ time, with our concessions, or not at all (the tactics of Faratin, Sierra and Je
 worth about its demand. It accepts from a threshold, which is lower than the demand if it bluffs.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,16 +19,6 @@ def _sigmoid(excess: Floats, width: Floats | float) -> Floats:
     chance += 1
     chance *= 0.5
     return chance
-
-
-@dataclass(frozen=True)
-class Moment:
-    """When a reply is made. Each field is a number, or a row with one for each reply."""
-
-    round: Any
-    horizon: Any
-    """The last round, or 0 if it is unknown."""
-    is_last: Any
 
 
 class Hypotheses:
@@ -59,7 +48,7 @@ class Hypotheses:
         return dict(zip(self.scales.names, (counts / counts.sum()).tolist(), strict=True))
 
     def deadline(self, horizon: Any) -> Floats:
-        """The round by which it has made all its concessions."""
+        """The round by which it has made all its concessions. `horizon` is the last round, or 0 if it is unknown."""
         return np.ceil(np.where(horizon > 0, np.float32(horizon) * self.trait["haste"], self.trait["own_horizon"]))
 
     def has_left(self, round: Any, horizon: Any) -> Any:
@@ -73,10 +62,10 @@ class Hypotheses:
         credited: Floats = trait["by_latest"] * np.maximum(0, latest) + trait["by_best"] * best
         return np.asarray(credited + trait["by_steps"] * steps)
 
-    def by_time(self, when: Moment) -> Floats:
+    def by_time(self, round: Any, horizon: Any) -> Floats:
         """How far time has brought it from its opening to its closing demand."""
         ahead = self.trait["head_start"] - 1
-        time = np.clip((when.round + ahead) / (self.deadline(when.horizon) + (ahead + 1e-6)), 0.01, 1)
+        time = np.clip((round + ahead) / (self.deadline(horizon) + (ahead + 1e-6)), 0.01, 1)
         progress: Floats = self.trait["timed"] * np.exp(self.trait["exponent"] * np.log(time))
         return progress
 

@@ -47,10 +47,8 @@ class Scale:
             return [self.options[round(number)] for number in numbers.tolist()]
         # Four digits of the range are enough, and a price of 310.27 reads better than one of 310.2718281.
         digits = None if self.whole else max(0, 4 - int(np.log10(self.span or 1) // 1))
-        within = [min(max(round(number, digits), self.low), self.space["max"]) for number in numbers.tolist()]
-        return [
-            v if 0 <= s <= 1 else round(n, digits) for v, s, n in zip(within, shares, numbers.tolist(), strict=True)
-        ]
+        rounded = zip((round(number, digits) for number in numbers.tolist()), shares.tolist(), strict=True)
+        return [min(max(n, self.low), self.space["max"]) if 0 <= share <= 1 else n for n, share in rounded]
 
 
 class Scales:

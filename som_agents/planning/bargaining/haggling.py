@@ -16,19 +16,24 @@ class Haggling:
     """`heard` has, for each of our turns from this one on, the chance that an offer made then is answered."""
 
     def __init__(self, haggler: Haggler, offers: Offers, heard: list[float]) -> None:
-        self._haggler, self._heard, self._offers = haggler, heard, offers
+        self.haggler, self._heard, self._offers = haggler, heard, offers
         self.levels = haggler.levels(offers.terms)
         # The offers come with the best for us first, so those that raise the level make up the frontier.
         self._efficient = np.flatnonzero(np.diff(np.maximum.accumulate(self.levels), prepend=-np.inf) > 0)
 
     def play(self, first: Floats, gains: Floats) -> tuple[Floats, list[dict[str, Any]]]:
-        """What we gain in the end if each first offer is countered, and the moves that follow the first of them."""
-        haggler, frontier = self._haggler, self._efficient
+        """Rows for these offers: the chance of acceptance, that of a counter, and what the counters bring in the end.
+
+        With them come the moves that follow the first of the offers.
+        """
+        haggler, frontier = self.haggler, self._efficient
+        before = haggler.ours[-1] if len(haggler.ours) else 0
+        accept, walk, _ = haggler.answers(haggler.theirs[-1], before, first, len(haggler.ours))
+        found = np.array([self._heard[0] * accept, 1 - accept - walk, 0 * accept])
         if not len(frontier) or len(self._heard) < 2:
-            return np.zeros(len(first)), []
+            return found, []
         levels, worth, turns = self.levels[frontier], self._offers.gains[frontier], []
         theirs, offer = haggler.theirs[-1], np.tile(first, (len(_PACES), 1))
-        before = haggler.ours[-1] if len(haggler.ours) else 0
         for turn, heard in enumerate(self._heard, len(haggler.ours)):
             accept, walk, share = haggler.answers(theirs, before, offer, turn)
             taken, offered = (
@@ -48,11 +53,5 @@ class Haggling:
             later = [*later, {"kind": "accept"} if accepts[pace] else {"kind": "offer", **nearest}]
             if accepts[pace]:
                 break
-        return value.max(0), later
-
-    def first_answers(self, first: Floats) -> tuple[Floats, Floats]:
-        """The chances that each offer is accepted now, and that it is countered."""
-        haggler = self._haggler
-        before = haggler.ours[-1] if len(haggler.ours) else 0
-        accept, walk, _ = haggler.answers(haggler.theirs[-1], before, first, len(haggler.ours))
-        return self._heard[0] * accept, 1 - accept - walk
+        found[2] = found[1] * value.max(0)
+        return found, later

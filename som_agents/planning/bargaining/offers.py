@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 from itertools import product
+from typing import cast
 
 import numpy as np
 
@@ -110,10 +111,9 @@ class Offers:
     def _add(self, offers: list[Terms], *, keep_all: bool = False) -> None:
         found, self.tried = gains(self._utility, offers), self.tried + len(offers)
         # An offer that was made must not crowd out the next best, which would show more.
-        useful = np.flatnonzero((found >= self._bounds[0]) & (found <= self._bounds[1]))
-        useful = (
-            useful[[keep_all or offers[i] not in self._belief.talks.ours for i in useful]] if len(useful) else useful
-        )
+        made = [] if keep_all else self._belief.talks.ours
+        within = (found >= self._bounds[0]) & (found <= self._bounds[1])
+        useful = [i for i in np.flatnonzero(within).tolist() if offers[i] not in made]
         terms, gained = [*self.terms, *(offers[i] for i in useful)], np.append(self.gains, found[useful])
         positions = self._belief.scales.positions(terms)
         worth = self._guides @ self._belief.scales.features(positions)
@@ -129,16 +129,14 @@ def _worth_searching(legal: Offer, utility: Utility, belief: Belief) -> dict[str
         ours = knot_values(utility, scales)
         limit, (best,) = break_even(utility, scales, ours), scales.terms(scales.best(ours)[None])
     for name in narrowed:
-        space, play = issues[name], belief.ranges[name]
+        space, play = cast(Number, issues[name]), belief.ranges[name]
         buys, low, high = best[name] < (space["min"] + space["max"]) / 2, play["min"], play["max"]
         # Where issues are traded, it can pay to give them more than they asked for on one.
         extra = (high - low) * (len(issues) > 1)
         low, high = (low, high + extra) if buys else (low - extra, high)
-        named = [terms[name] for terms in belief.talks.ours] + (
-            [limit[name] * (0.8 if buys else 1.25)] if limit else []
-        )
-        low, high = (space.clamp(end) for end in (min(low, *named, high), max(high, *named, low)))  # type: ignore[attr-defined]
-        issues[name] = Number(low, high, whole=space["whole"])
+        ends = [low, high, *(terms[name] for terms in belief.talks.ours)]
+        ends += [limit[name] * (0.8 if buys else 1.25)] if limit else []
+        issues[name] = Number(space.clamp(min(ends)), space.clamp(max(ends)), whole=space["whole"])
     return issues
 
 

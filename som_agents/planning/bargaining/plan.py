@@ -71,12 +71,14 @@ class Bargaining:
         offered = [gain_from(terms, utility, talks.issues) for terms in talks.ours if not retract]
         most = min((gained for gained in offered if gained >= 0), default=math.inf)
         least = min(most, max(0, self.standing or 0) * self._may_accept)
-        self._curiosity = _CURIOSITY * (0 < belief.deals < _EXPLORING) * explore * (len(legal.issues) > 1)
-        self.offers = Offers(legal, utility, belief, (least, most), experiments=bool(self._curiosity))
         self._made, self._rounds = belief.scales.positions(talks.ours), self._our_rounds()
-        self._their_gains = self._counter_gains()
         self._next = range(talks.our_round, self._rounds[-1] + 1, talks.step)[:_MOST_TURNS]
         heard = [belief.heard(round + talks.to_them) for round in self._next]
+        # An experiment needs a later offer to fall back on.
+        explores = explore and len(legal.issues) > 1 and 0 < belief.deals < _EXPLORING and sum(heard) > 1.5
+        self._curiosity = _CURIOSITY * explores
+        self.offers = Offers(legal, utility, belief, (least, most), experiments=explores)
+        self._their_gains = self._counter_gains()
         self._haggling = Haggling(belief.haggler, self.offers, heard) if belief.haggler else None
 
     def best(self) -> Line:
@@ -116,9 +118,8 @@ class Bargaining:
         insight -= _HASTE * early * (offers.gains[0] - offers.gains)
         values += insight
         if self._haggling:
-            accepts, counters = self._haggling.first_answers(self._haggling.levels)
-            later, _ = self._haggling.play(self._haggling.levels, offers.gains)
-            values += haggles * (accepts * offers.gains + counters * later - values)
+            (accepts, _, later), _ = self._haggling.play(self._haggling.levels, offers.gains)
+            values += haggles * (accepts * offers.gains + later - values)
         # An opponent may measure our concessions from our first offer, which the search above takes as given.
         best = int(values.argmax())
         starts = dict.fromkeys([best, *([] if ours else [0, offers.halfway_to(best)])])
@@ -140,13 +141,10 @@ class Bargaining:
             after = float((now.goes_on[:, 0] * rest).mean())
             later = [{"kind": "offer", **offers.terms[start + i]} if i >= 0 else {"kind": "accept"} for i in chosen]
         rounds: Any = self._rounds
-        if self._haggling and self.belief.haggler:
-            level, haggles = self.belief.haggler.levels([terms]), self.belief.haggles
-            (accepts,), (counters,) = self._haggling.first_answers(level)
-            (rest,), moves = self._haggling.play(level, np.array([max(0, gained)]))
-            accepted += haggles * (accepts - accepted)
-            countered += haggles * (counters - countered)
-            after += haggles * (counters * rest - after)
+        if self._haggling:
+            level, haggles = self._haggling.haggler.levels([terms]), self.belief.haggles
+            found, moves = self._haggling.play(level, np.array([max(0, gained)]))
+            accepted, countered, after = haggles * found[:, 0] + (1 - haggles) * np.array([accepted, countered, after])
             rounds, later = (self._next, moves) if haggles > 0.5 else (rounds, later)
         steps = tuple({"round": round, "action": move} for round, move in zip(rounds[1:], later, strict=False))
         action = {"kind": "offer", **{name: terms[name] for name in self.legal.issues}}

@@ -53,7 +53,6 @@ class Turn:
         self.belief = Belief(negotiator.dossier(view, opponent, ensemble.state(opponent, negotiator)))
         self.bargaining = Bargaining(legal, _within_limits(view, utility), self.belief, **manner)
         self._is_alone = len(ensemble.forecasters) == 1
-        self._opinions: dict[str, tuple[Forecast, Terms] | None] = {}
 
     @cached_property
     def best(self) -> Line:
@@ -62,8 +61,9 @@ class Turn:
             return best
         others = [{"kind": "offer", **terms} for terms in [*offers[:: 1 + len(offers) // _ALTERNATIVES], offers[-1]]]
         moves = [*self.bargaining.endings(), best.action, *others]
-        lines = [self.line(move) for move in moves if self.view.legal.allows(move)]
-        return max(lines, key=lambda line: line.value) if any(self._opinions.values()) else best
+        if not any(map(self._weighed, others)):
+            return best
+        return max((self.line(move) for move in moves if self.view.legal.allows(move)), key=lambda line: line.value)
 
     def line(self, action: dict[str, Any]) -> Line:
         line, bargaining = self.bargaining.line(action), self.bargaining
@@ -83,12 +83,7 @@ class Turn:
 
     def _weighed(self, action: dict[str, Any]) -> tuple[Forecast, Terms] | None:
         """All forecasters' replies, and the counter-offer if a user's leads on it. None if those are silent."""
-        if repr(action) not in self._opinions:
-            self._opinions[repr(action)] = None if self._is_alone else self._mixed(action)
-        return self._opinions[repr(action)]
-
-    def _mixed(self, action: dict[str, Any]) -> tuple[Forecast, Terms] | None:
-        mixture = self.ensemble.forecast(with_our_move(self.view, action), self.opponent)
+        mixture = None if self._is_alone else self.ensemble.forecast(with_our_move(self.view, action), self.opponent)
         if not mixture or all(name.partition("/")[0] in (Negotiator.name, "") for name in mixture.weights):
             return None
         made, kinds = self.belief.forecast(self.bargaining.legal.terms(action)), mixture.parts["kind"]
