@@ -64,6 +64,8 @@ def answer(learned: Learned, found: list[Product]) -> Section:
         text = (_reactions if product.scenario.set else _next_actions)(learned, product)
         yield Line(f"{product.name}: " * bool(product.name) + text, "bold")
     report, action = learned["report"], learned["columns"]["action"]
+    if _MOST_PRODUCTS <= len(found) < report["episodes"]:
+        yield Line(f"These are {len(found)} of {report['episodes']}. For another, use: explain --episode NAME", "dim")
     if right := [each["forecast"] == each["actual"] for each in report.get("actors", ())]:
         yield Line(f"The model inferred the {action} of {sum(right)} of {len(right)} unseen actors rightly.", "bold")
     for kind, share in [each for each in report.get("types", {}).items() if each[0] != "no rule" and not found][:1]:

@@ -46,7 +46,7 @@ def explain(
         is_lasting = periods is not None or any(relative_change(value) is not None for value in fixed.values())
         if not isinstance(opponents, LearnedModel) and (report or episode or periods is not None):
             opponents = LearnedModel(opponents.data, source=str(file))
-        if isinstance(opponents, LearnedModel) and not (is_lasting or fixed) and _has_no_action(opponents.report):
+        if isinstance(opponents, LearnedModel) and not (is_lasting or fixed or "equation" in opponents.data):
             return learning.show_model(opponents, None, report, as_json=as_json, whole=True)
         if isinstance(opponents, LearnedModel) and (is_lasting or report or episode):
             if model or base_url:
@@ -60,10 +60,6 @@ def explain(
         with stderr.status("Inferring"), collecting() as notices:
             found = opponents.explain(chat, player=player, set=fixed)
         return explaining.show_explanation(opponents, found, notices, as_json)
-
-
-def _has_no_action(report: dict[str, Any]) -> bool:
-    return "trait" in report or report.get("kind") == "deals"
 
 
 @app.command(short_help="Learn an opponent model from a log of past actions.")
