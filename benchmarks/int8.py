@@ -73,7 +73,9 @@ def measure_transformers(model: str, stages: list[list[Call]], lengths: list[lis
     """The seconds in float32, with one cache that is cut back to each prompt's shared prefix, and the share reused."""
     import torch
     from transformers import AutoModelForCausalLM, DynamicCache
+    from transformers.utils import logging
 
+    logging.disable_progress_bar()
     peer = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
     prompts, cache, held, reused = list(chain(*tokenized(model, stages))), DynamicCache(), [], 0
     with torch.inference_mode():

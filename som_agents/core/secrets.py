@@ -57,7 +57,8 @@ def redact(options: Any) -> Any:
 def remember_secrets(settings: Any, *, is_secret: bool = False) -> None:
     """Note the keys and passwords at any depth of these settings or of a model's fields, for `scrub`."""
     if isinstance(settings, SecretStr):
-        remember_secrets(settings.get_secret_value(), is_secret=True)
+        # A short one is a placeholder, such as "ollama".
+        remember_secrets(key := settings.get_secret_value(), is_secret=len(key) >= _SHORTEST_KEY)
     elif isinstance(settings, Mapping):
         for name, value in settings.items():
             remember_secrets(value, is_secret=is_secret or is_secret_name(name) or str(name).lower().endswith("key"))
