@@ -126,9 +126,8 @@ class _Doctor:
     async def _schemas(self, first: Reply) -> Finding:
         advice = "Watch the share of fallback moves, and raise the agent's attempts if there are any."
         if first.sent.get(SCHEMA) is not True:
-            held_to = {ANY_JSON: "JSON, of any form", "types": "the types of a schema, but not its bounds"}
-            if kind := held_to.get(first.sent.get(SCHEMA, "")):
-                return Finding("partly", f"Replies are held to {kind}.", advice)
+            if first.sent.get(SCHEMA) == ANY_JSON:
+                return Finding("partly", "Replies are held to JSON, of any form.", advice)
             return Finding("no", "None is sent, so answers are read from free text.", advice)
         # Only the schema names the options, so no model can give one unless it is passed on.
         reply = await self._ask('Name a colour. Reply in JSON: {"answer": …}', Choice(_CODES), described=False)

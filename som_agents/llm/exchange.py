@@ -18,7 +18,7 @@ from som_agents.llm.faults import CallFailed, Fault, ModelUnusable
 from som_agents.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Messages, Profile, Settings
 from som_agents.llm.prose import Unreadable
 from som_agents.llm.quirks import SYSTEM, Quirks
-from som_agents.llm.schema import conforms, json_schema, types_only
+from som_agents.llm.schema import conforms, json_schema
 from som_agents.llm.thinking import opens_unseen
 from som_agents.llm.token_limit import MOST_GROWTH, TokenLimit
 from som_agents.llm.transcript import estimate_tokens
@@ -49,7 +49,8 @@ class Exchange:
         own = profile.token_limit
         self._first_limit = quirks.token_limit or own
         highest = min((own or 0) * MOST_GROWTH, profile.abilities.get("max_output_tokens") or float("inf"))
-        is_endless = request.messages[:2] in quirks.endless
+        self._prompt = hash(tuple(text for _, text in request.messages[:2]))
+        is_endless = self._prompt in quirks.endless
         self._limit = TokenLimit(self._first_limit, 0 if is_endless else int(highest))
         self._setback: Setback | None = None
         """That of a request which is paid for. It is raised at the next try, once the journal has the request."""
@@ -70,8 +71,7 @@ class Exchange:
             self._setback = None
             raise setback
         while True:
-            wanted = self.profile.settings(self._request, self._limit.value)
-            sent = self._quirks.apply(wanted, self._left_out)
+            sent = self._quirks.apply(self.profile.settings(self._request, self._limit.value), self._left_out)
             settings = {name: value for name, value in sent.items() if name != SYSTEM}
             messages = self._request.messages if SYSTEM in sent else _without_system(self._request.messages)
             if not self.profile.local:
@@ -83,22 +83,21 @@ class Exchange:
             except Exception as error:
                 fault = Fault(error)
             else:
-                return self._judged(message, wanted, settings)
-            self._recover(fault, wanted, sent)
+                return self._judged(message, settings)
+            self._recover(fault, sent)
             if self._setback or self.failure:
-                return self._unanswered(fault, wanted, settings)
+                return self._unanswered(fault, settings)
 
-    def _unanswered(self, fault: Fault, wanted: Settings, settings: Settings) -> Reply:
+    def _unanswered(self, fault: Fault, settings: Settings) -> Reply:
         """Stands for a request of which no token counts came back."""
         longest = self._limit.value or _REPLY_WITH_NO_LIMIT
         usage = {"input_tokens": self._prompt_tokens(), "output_tokens": longest, "total_tokens": 0}
-        reply = self._reply(Completion(AIMessage("", usage_metadata=usage)), wanted, settings)
+        reply = self._reply(Completion(AIMessage("", usage_metadata=usage)), settings)
         return replace(reply, discarded=fault.summary, estimated=True)
 
-    def _judged(self, message: AIMessage, wanted: Settings, settings: Settings) -> Reply:
-        self._quirks.worked(wanted, settings)
+    def _judged(self, message: AIMessage, settings: Settings) -> Reply:
         if self._suspect and self._unexplained:
-            self._quirks.learn(self._suspect, self._unexplained, wanted, self._before_suspect)
+            self._quirks.learn(self._suspect, self._unexplained, self._before_suspect)
             self._suspect = None
         completion = Completion(message)
         if not completion.text.lstrip().startswith(("{", "```")):
@@ -110,14 +109,14 @@ class Exchange:
         is_at_limit = completion.output_tokens == self._limit.value and not self.profile.local
         completion.ran_out = is_at_limit and not self._is_whole(completion)
         self._counted_prompt = completion.input_tokens
-        reply = self._reply(completion, wanted, settings)
+        reply = self._reply(completion, settings)
         try:
-            objection = self._objection(completion, wanted, settings)
+            objection = self._objection(completion, settings)
         except SomError as error:
             self.failure, objection = error, str(error)
         return replace(reply, discarded=objection) if objection else reply
 
-    def _recover(self, fault: Fault, wanted: Settings, sent: Settings) -> None:
+    def _recover(self, fault: Fault, sent: Settings) -> None:
         """Prepare another try, or raise."""
         name, cause = self.profile.name, fault.summary
         if fault.is_filtered and fault.status:
@@ -141,7 +140,7 @@ class Exchange:
             self._bad_generations += 1
             self._left_out |= {SCHEMA} if self._bad_generations > 1 else set()
         elif culprit:
-            self._quirks.learn(culprit, fault, wanted, sent)
+            self._quirks.learn(culprit, fault, sent)
             return
         elif fault.is_transient:
             setback = Setback(cause, fault, never_reached=not self._quirks.reached)
@@ -163,13 +162,13 @@ class Exchange:
             return True
         suspects = [name for name in _TRIED_WITHOUT if name in sent and self.profile.is_unknown_server]
         if not suspects:
-            self._quirks.unexplained.append(fault.summary)
+            self._quirks.unexplained.add(fault.summary)
             return False
         self._suspect, self._before_suspect = suspects[0], sent
         self._left_out.add(self._suspect)
         return True
 
-    def _objection(self, completion: Completion, wanted: Settings, settings: Settings) -> str | None:
+    def _objection(self, completion: Completion, settings: Settings) -> str | None:
         """Why the reply should be asked for again. Raises if that would not help."""
         if refusal := completion.refusal:
             raise self._refusal(refusal)
@@ -185,16 +184,13 @@ class Exchange:
             self._left_out.add(SCHEMA)
             self._garbled = (settings[SCHEMA], completion.text)
             return "it was unusable under the schema"
-        self._compare_with_garbled(completion, wanted)
+        self._compare_with_garbled(completion)
         if completion.is_unanswered:
             return self._try_later(" ".join(scrub(completion.text).split())[:200] or "an empty reply")
         if completion.is_cut_off:
             return self._after_cut_off(completion)
         if self._limit.value != self._first_limit:
             self._quirks.token_limit = self._limit.value
-        quirks, used = self._quirks, completion.output_tokens
-        quirks.longest_exchange = max(quirks.longest_exchange, completion.input_tokens + used)
-        quirks.longest_reply = max(quirks.longest_reply, used)
         return None
 
     def _try_later(self, cause: str) -> str:
@@ -207,21 +203,20 @@ class Exchange:
             return False
         if completion.is_cut_off:
             return completion.text[-_PADDING:].isspace()
-        held_to = types_only(json_schema(self._request.form)) if settings[SCHEMA] == ANY_JSON else settings[SCHEMA]
-        if conforms(completion.text, held_to):
+        if self._is_whole(completion):
             self._quirks.schema_works = True
             return False
-        return not self._quirks.is_harmless(settings[SCHEMA]) and not self._is_usable(completion)
+        return str(settings[SCHEMA]) not in self._quirks.harmless and not self._is_usable(completion)
 
-    def _compare_with_garbled(self, completion: Completion, wanted: Settings) -> None:
+    def _compare_with_garbled(self, completion: Completion) -> None:
         """Learn from the reply without a schema whether the schema was to blame."""
         if self._garbled is None or completion.is_cut_off or completion.is_unanswered:
             return
         (schema, text), self._garbled = self._garbled, None
         if self._is_usable(completion):
-            self._quirks.blame(wanted[SCHEMA])
+            self._quirks.drop_schema(schema, "it answers only without one")
         elif text == completion.text or text.lstrip()[:1].isalpha():
-            self._quirks.acquit(schema)
+            self._quirks.harmless.add(str(schema))
 
     def _after_cut_off(self, completion: Completion) -> str | None:
         limit, used = self._limit.value, completion.output_tokens
@@ -232,15 +227,11 @@ class Exchange:
                 return f"it was cut off at {limit} tokens"
             if self._limit.refused:
                 raise self._too_long(f"{self.profile.name} cannot finish a reply in the {limit} tokens that it allows.")
-            self._quirks.endless.append(self._request.messages[:2])
+            self._quirks.endless.add(self._prompt)
             return None
         # The server ended it, and not our limit. That may pass, or the server may not count the model's thinking.
         self._early_ends += 1
-        has_fitted = completion.input_tokens + used <= self._quirks.longest_exchange
-        is_chance = has_fitted and used <= self._quirks.longest_reply and not completion.is_context_full
-        if is_chance and self._early_ends >= _EARLY_ENDS:
-            self._try_later(f"it cut a reply off after {used} tokens")
-        elif completion.is_context_full or self._early_ends >= _EARLY_ENDS:
+        if completion.is_context_full or self._early_ends >= _EARLY_ENDS:
             raise self._too_long(f"{self.profile.name} cuts its reply off after {used} tokens: its context seems full.")
         if self._early_ends == 2:
             self._limit.grow()
@@ -278,10 +269,10 @@ class Exchange:
             "or use a model with a longer context."
         )
 
-    def _reply(self, completion: Completion, wanted: Settings, settings: Settings) -> Reply:
+    def _reply(self, completion: Completion, settings: Settings) -> Reply:
         sent = dict(settings)
         if sent.get(SCHEMA, ANY_JSON) != ANY_JSON:
-            sent[SCHEMA] = sent[SCHEMA] == wanted[SCHEMA] or "types"
+            sent[SCHEMA] = True
         metadata = completion.message.response_metadata
         if dtype := metadata.get("dtype"):
             sent["dtype"] = str(dtype)

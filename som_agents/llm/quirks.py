@@ -1,12 +1,7 @@
 """What has been learned of one model by trying, so that no lesson is paid for twice."""
 
-import json
-from collections import deque
-from typing import Any
-
 from som_agents.llm.faults import Fault
-from som_agents.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Messages, Profile, Settings
-from som_agents.llm.schema import is_flat, types_only
+from som_agents.llm.profiles.base import LIMIT_NAMES, SCHEMA, Profile, Settings
 
 SYSTEM = "system"
 """Stands among the settings for the use of a system message."""
@@ -23,8 +18,6 @@ _SPELLINGS = {
 }
 _ABOUT_ONE_SCHEMA = r"invalid schema|too (complex|large|many|deep)|propert|keyword|enum|nest|compil"
 _FEWEST_TOP_LOGPROBS, _USUAL_TOP_LOGPROBS = 2, 5
-_TYPES_ONLY, _NO_SCHEMA = 1, 2
-_PROMPTS_REMEMBERED = 256
 
 
 class Quirks:
@@ -35,19 +28,17 @@ class Quirks:
         self.top_logprobs: int | None = None
         self.token_limit: int | None = None
         """One that worked where the model's own did not."""
-        self.longest_exchange = self.longest_reply = 0
-        """In tokens, of those that ended well."""
         self.schema_works = False
         """Whether any reply has kept to a schema that was sent."""
         self.opens_thinking = False
         """Whether the server's chat template does, so that a reply holds only the closing tag, or none."""
-        self.unexplained: deque[str] = deque(maxlen=_PROMPTS_REMEMBERED)
+        self.unexplained: set[str] = set()
         """Errors that leaving settings out did not cure."""
-        self.endless: deque[Messages] = deque(maxlen=_PROMPTS_REMEMBERED)
-        """Prompts whose reply ran past even the highest limit."""
-        self._schemas: dict[str, int] = {}
-        self._blamed: set[str] = set()
-        self._harmless: set[str] = set()
+        self.endless: set[int] = set()
+        """The hashes of prompts whose reply ran past even the highest limit."""
+        self.harmless: set[str] = set()
+        """Schemas under which a reply was unusable, and no different without."""
+        self._rejected_schemas: set[str] = set()
 
     def apply(self, wanted: Settings, left_out: set[str]) -> Settings:
         """The settings less those that were rejected, and those that this request does without."""
@@ -56,11 +47,8 @@ class Quirks:
         settings = {name: value for name, value in {**wanted, SYSTEM: True}.items() if name not in gone}
         if self.top_logprobs and "top_logprobs" in settings:
             settings["top_logprobs"] = self.top_logprobs
-        if self._schemas and (level := SCHEMA in settings and self._schemas.get(_key(settings[SCHEMA]))):
-            if level == _NO_SCHEMA:
-                del settings[SCHEMA]
-            else:
-                settings[SCHEMA] = types_only(settings[SCHEMA])
+        if self._rejected_schemas and str(settings.get(SCHEMA)) in self._rejected_schemas:
+            del settings[SCHEMA]
         return settings
 
     def culprit(self, fault: Fault, sent: Settings) -> str | None:
@@ -76,10 +64,10 @@ class Quirks:
             return "max_tokens"
         return min(named, key=named.__getitem__, default=None)
 
-    def learn(self, setting: str, fault: Fault, wanted: Settings, sent: Settings) -> None:
+    def learn(self, setting: str, fault: Fault, sent: Settings) -> None:
         """Ask less of the setting from now on, or leave it out."""
         if setting == SCHEMA:
-            self._loosen(wanted[SCHEMA], sent[SCHEMA], fault)
+            self.drop_schema(sent[SCHEMA], fault.summary, alone=bool(fault.find(_ABOUT_ONE_SCHEMA)))
         elif setting in ("logprobs", "top_logprobs"):
             self._fewer_logprobs(setting, sent["top_logprobs"], fault)
         else:
@@ -104,37 +92,10 @@ class Quirks:
         else:
             self.reject("logprobs", fault.summary)
 
-    def _loosen(self, wanted: Any, sent: Any, fault: Fault) -> None:
-        """A schema is tried with types only, and then not sent. What becomes of it depends on no other schema."""
-        if sent != ANY_JSON and sent != types_only(sent):
-            self._schemas.setdefault(_key(wanted), _TYPES_ONLY)
-        elif sent == ANY_JSON or (is_flat(sent) and not self.schema_works and not fault.find(_ABOUT_ONE_SCHEMA)):
-            # No schema is simpler than this one, so the server takes none.
-            self.reject(SCHEMA, fault.summary)
+    def drop_schema(self, schema: object, cause: str, *, alone: bool = False) -> None:
+        """Other schemas stay, if one has worked or the error is about this one `alone`."""
+        if alone or self.schema_works:
+            self._rejected_schemas.add(str(schema))
+            self._profile.notice("rejects a schema, so that question is asked without one", cause)
         else:
-            self._schemas[_key(wanted)] = _NO_SCHEMA
-            self._profile.notice("rejects a schema, so that question is asked without one", fault.summary)
-
-    def blame(self, schema: object) -> None:
-        """A reply was unusable under this schema, and usable without. Where schemas work, once may be chance."""
-        if not self.schema_works:
-            self.reject(SCHEMA, "it answers only without one")
-        elif _key(schema) in self._blamed:
-            self._schemas[_key(schema)] = _NO_SCHEMA
-            self._profile.notice("garbles its replies to a schema, so that question is asked without one")
-        self._blamed.add(_key(schema))
-
-    def acquit(self, schema: object) -> None:
-        """A reply was unusable under this schema, and no different without."""
-        self._harmless.add(_key(schema))
-
-    def is_harmless(self, schema: object) -> bool:
-        return _key(schema) in self._harmless
-
-    def worked(self, wanted: Settings, sent: Settings) -> None:
-        if SCHEMA in sent and sent[SCHEMA] != wanted[SCHEMA]:
-            self._profile.notice("rejects a schema's bounds, so that question is sent only its types")
-
-
-def _key(schema: object) -> str:
-    return json.dumps(schema)
+            self.reject(SCHEMA, cause)

@@ -56,14 +56,6 @@ def without(schema: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]
     return kept
 
 
-def types_only(schema: dict[str, Any]) -> dict[str, Any]:
-    return without(schema, (*BOUNDS, "enum"))
-
-
-def is_flat(schema: dict[str, Any]) -> bool:
-    return all(field.get("type") in ("string", "integer", "number") for field in schema["properties"].values())
-
-
 def conforms(text: str, schema: dict[str, Any]) -> bool:
     """Whether the text is JSON with the schema's fields, types and options, as from a server that enforces it."""
     try:

@@ -89,8 +89,6 @@ class _Transcript(NamedTuple):
     tokens: list[int]
     ends: list[int]
     """For each line, the number of events up to its end."""
-    texts: dict[int, tuple[str, int]]
-    """By budget, what `history_text` gave with no earlier games. Every seat and step of a round asks for it."""
 
     def revised(self, events: list[Event], with_variables: bool) -> "_Transcript":
         """That of another history, with the lines of the rounds that both open with taken over."""
@@ -107,7 +105,7 @@ class _Transcript(NamedTuple):
             lines.append(line)
             tokens.append(estimate_tokens(line))
             ends.append(count + (ends[-1] if ends else 0))
-        return _Transcript(list(events), lines, tokens, ends, {})
+        return _Transcript(list(events), lines, tokens, ends)
 
 
 _latest: OrderedDict[tuple[Any, ...], _Transcript] = OrderedDict()
@@ -120,7 +118,7 @@ def _transcript(view: View) -> _Transcript:
     with_variables = not game_of(view).variables_retell_history
     key = (view["game"], view["episode"], repr(opening), with_variables)
     with _lock:
-        transcript = _latest.pop(key, _Transcript([], [], [], [], {})).revised(view.history, with_variables)
+        transcript = _latest.pop(key, _Transcript([], [], [], [])).revised(view.history, with_variables)
         if len(view.history) > _SUPPOSED_EVENTS and not view.over:
             _latest[key] = transcript
         if len(_latest) > _TRANSCRIPTS_KEPT:
@@ -145,12 +143,6 @@ def fit(tokens: Sequence[int], budget: int) -> int:
 def history_text(view: View, past: Sequence[Sequence[str]], budget: int) -> tuple[str, int]:
     """Earlier games and this one so far, and the number of rounds left out."""
     current = _transcript(view)
-    if past:
-        return _within(budget, view, past, current)
-    return current.texts.get(budget) or current.texts.setdefault(budget, _within(budget, view, past, current))
-
-
-def _within(budget: int, view: View, past: Sequence[Sequence[str]], current: _Transcript) -> tuple[str, int]:
     if view.over and past and list(past[-1]) == current.lines:
         past = past[:-1]  # A finished game joins the earlier ones before the agent learns from it.
     dropped = skip = fit([estimate_tokens(line) for game in past for line in game] + current.tokens, budget)

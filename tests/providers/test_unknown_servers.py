@@ -167,14 +167,7 @@ def test_a_rejected_schema_is_off_for_that_schema_alone(unknown, order):
     for method in order * 2:
         method(client).invoke(VIEW)
     assert ["response_format" in body for body in server.served] == [method is direct for method in order * 2]
-    assert len(server.requests) == 4 + 2
-
-
-def test_a_schema_whose_bounds_are_rejected_keeps_its_types(unknown):
-    server = unknown(lambda body, *_: bad(400, "response_format: no") if "minimum" in str(body) else None)
-    assert [r["sent"]["response_format"] for r in replies(play(SHORT, "direct", "random", **server.on()))] == [
-        "types"
-    ] * 2
+    assert len(server.requests) == 4 + 1
 
 
 @pytest.mark.parametrize(
@@ -279,11 +272,6 @@ def test_a_full_context_costs_a_few_requests_and_becomes_no_move(unknown):
         play(SHORT, "direct", "random", **server.on())
     assert stop.value.results.usage["calls"] == len(server.requests) == 3
     assert stop.value.results.moves().empty
-
-
-def test_a_cut_where_longer_replies_have_fitted_is_a_passing_fault(unknown):
-    server = unknown(lambda body, said, number: ok('{"ans', "length", 3) if 1 < number < 7 else ok(said.text))
-    assert play(SHORT, "direct", "random", **server.on()).usage["fallbacks"] == 0
 
 
 def test_a_model_that_never_stops_is_given_more_room_only_once(unknown):

@@ -147,7 +147,7 @@ def test_weights_are_converted_once_and_again_when_they_change(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("damage", ["emptied", "cut short", "one bit", "header", "another layer's", "removed"])
-def test_a_damaged_cache_is_rebuilt(tmp_path, cache, damage, capsys):
+def test_a_damaged_cache_is_rebuilt(tmp_path, cache, damage):
     rig = saved(tmp_path)
     expected = entropies(rig, tmp_path)
     path, other = sorted(cache.rglob("*up_proj*"))
@@ -165,7 +165,6 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, cache, damage, capsys):
         )
     assert entropies(rig, tmp_path) == expected
     assert path.read_bytes() == whole
-    assert ("made again" in capsys.readouterr().err) == (damage != "removed")
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, cache, capsys, monkeypatch):
@@ -199,18 +198,6 @@ def test_other_weights_of_the_same_size_and_time_are_converted_anew(tmp_path):
     rig.reference.save_pretrained(tmp_path)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert entropies(rig, tmp_path) != first
-
-
-def test_what_a_killed_conversion_left_is_removed_and_what_a_running_one_writes_is_not(tmp_path, cache):
-    rig = saved(tmp_path)
-    entropies(rig, tmp_path)
-    [folder] = (cache / "int8").iterdir()
-    for name in ("tmp-killed", "tmp-running"):
-        (folder / name).mkdir()
-        (folder / name / "draft").write_text("half")
-    os.utime(folder / "tmp-killed", (0, 0))
-    entropies(rig, tmp_path)
-    assert [path.name for path in folder.glob("tmp*")] == ["tmp-running"]
 
 
 def test_a_whole_file_wins_over_older_shards_as_in_transformers(tmp_path):

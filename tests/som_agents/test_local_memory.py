@@ -70,30 +70,15 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_downloaded(tm
     assert asked == ["config.json"]
 
 
-def test_the_limit_of_a_container_counts_and_its_cached_files_do_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(precision, "_CONTROL_GROUPS", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 300\nfile 600\n")
-    (tmp_path / "memory.max").write_text("1000\n")
-    assert free_bytes(CPU) == 700
-    (tmp_path / "memory.max").write_text("max\n")
-    assert free_bytes(CPU) > 10**6
-
-
-@pytest.mark.parametrize(
-    ("membership", "root", "limit", "used"),
-    [
-        ("0::/job/step", "", "memory.max", "anon"),
-        ("5:cpu:/\n4:memory:/job/step", "memory", "memory.limit_in_bytes", "total_rss"),
-    ],
-)
-def test_the_limit_of_a_batch_job_counts(tmp_path, monkeypatch, membership, root, limit, used):
+@pytest.mark.parametrize("membership", ["0::/job", "0::/job/step"])
+def test_the_limit_of_a_container_or_job_counts_and_its_cached_files_do_not(tmp_path, monkeypatch, membership):
     monkeypatch.setattr(precision, "_CONTROL_GROUPS", tmp_path)
     monkeypatch.setattr(precision, "_OWN_GROUPS", tmp_path / "own")
-    (tmp_path / "own").write_text(membership)
-    for group, size in (("job", 1000), ("job/step", 5000), ("another", 400)):
-        (tmp_path / root / group).mkdir(parents=True)
-        (tmp_path / root / group / "memory.stat").write_text(f"{used} 300\n")
-        (tmp_path / root / group / limit).write_text(str(size))
+    (tmp_path / "own").write_text(f"{membership}\n")
+    for group, size in (("job", 1000), ("job/step", "max"), ("another", 400)):
+        (tmp_path / group).mkdir()
+        (tmp_path / group / "memory.stat").write_text("anon 300\nfile 600\n")
+        (tmp_path / group / "memory.max").write_text(str(size))
     assert free_bytes(CPU) == 700
 
 

@@ -52,8 +52,6 @@ def load_int8(folder: Path, device: torch.device) -> Any:
     # torch means to drop these functions. Without them `int8_linear` multiplies in floating point.
     warnings.filterwarnings("ignore", ".*quantized tensor creation functions", module=int8_linear.__module__)
     replace_layers(model, _Unread, read)
-    if cache.damaged:
-        notify(f"Damaged files in {cache.folder} were made again.")
     if cache.write_error:
         notify(f"The 8-bit weights could not be kept ({cache.write_error}), so the next start converts them again.")
     return model

@@ -1,9 +1,7 @@
 """Keeps each matrix's 8-bit form on disk, so that a model is quantized once."""
 
 import hashlib
-import shutil
 import tempfile
-import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -19,8 +17,6 @@ from som_agents.llm.local.int8_linear import Matrix, quantize
 
 FORMAT = 1
 """Part of each folder's name. Raise it whenever the rotation or the rounding changes."""
-_SCRATCH_PREFIX = "tmp"
-_ABANDONED_AFTER_SECONDS = 3600
 
 
 class Int8Cache:
@@ -29,9 +25,7 @@ class Int8Cache:
     def __init__(self, checkpoint: Checkpoint, root: Path) -> None:
         self._checkpoint = checkpoint
         self.folder = root / hashlib.sha256(f"{FORMAT} {checkpoint.identity}".encode()).hexdigest()[:16]
-        self.damaged = 0
         self.write_error: Exception | None = None
-        self._remove_abandoned()
 
     def holds(self, name: str) -> bool:
         with suppress(OSError):  # The folder may be another user's.
@@ -42,7 +36,6 @@ class Int8Cache:
         if self.holds(name):
             with suppress(OSError, SafetensorError, ValueError, RuntimeError, TypeError):
                 return self._read(name)
-            self.damaged += 1
         integers, scales = quantize(self._checkpoint.tensor(name))
         if not torch.isfinite(scales).all():
             raise SomError(f"The model's weight {name} holds values that are not numbers, so its file is damaged.")
@@ -51,13 +44,6 @@ class Int8Cache:
         except (OSError, SafetensorError) as error:
             self.write_error = error
         return integers, scales
-
-    def _remove_abandoned(self) -> None:
-        """A process that is killed leaves the file that it was writing."""
-        with suppress(OSError):
-            for scratch in self.folder.glob(f"{_SCRATCH_PREFIX}*"):
-                if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                    shutil.rmtree(scratch)
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.safetensors"
@@ -74,7 +60,7 @@ class Int8Cache:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
         # Another process may be loading the same model, and must never see half a file.
-        with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=self.folder) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             draft = Path(scratch, "draft")
             save_file({"integers": integers, "scales": scales}, draft, {"checksum": _checksum(name, integers, scales)})
             draft.replace(self._path(name))

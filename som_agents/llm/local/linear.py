@@ -25,17 +25,6 @@ class HalfStoredLinear(nn.Module):
         return outputs
 
 
-class OneDnnLinear(nn.Module):
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 16)
-        self._bias = layer.bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
-        return outputs
-
-
 def pack_linear_layers(model: nn.Module) -> None:
     if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
         replace_layers(model, nn.Linear, _packed)
@@ -58,10 +47,8 @@ def replace_layers(model: nn.Module, kind: type[nn.Module], replace: Callable[[n
 
 def _packed(layer: nn.Module) -> nn.Module:
     assert isinstance(layer, nn.Linear)
-    kinds = [HalfStoredLinear, OneDnnLinear] if _fits_in_half(layer.weight) else [OneDnnLinear]
-    for kind in kinds:
-        with suppress(AttributeError, RuntimeError):  # Not every build of torch has these kernels.
-            return kind(layer)
+    with suppress(AttributeError, RuntimeError):  # Not every build of torch has these kernels.
+        return HalfStoredLinear(layer) if _fits_in_half(layer.weight) else layer
     return layer
 
 

@@ -48,29 +48,11 @@ def free_bytes(device: torch.device) -> float:
         raise BadInput(f"SOM_MEMORY_GB must be a positive number, not {stated!r}.")
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    limits = [psutil.virtual_memory().available, *_container_room()]
-    with suppress(AttributeError):  # Only Linux and FreeBSD have `ulimit -v`.
-        process = psutil.Process()
-        if (address_space := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            limits.append(address_space - process.memory_info().vms)
-    return float(max(min(limits), 0))
-
-
-def _container_room() -> list[int]:
-    """What a container or a batch job may still use, in either version of control groups. Cached files can go."""
-    rooms = []
-    for controller, limit, used in (("", "memory.max", "anon"), ("memory", "memory.limit_in_bytes", "total_rss")):
-        own = _own_group(controller)
-        for group in (_CONTROL_GROUPS / controller / path for path in (own, *own.parents)):
+    rooms = [psutil.virtual_memory().available]
+    with suppress(OSError):  # What a container or a batch job may still use. Cached files can go.
+        own = Path(_OWN_GROUPS.read_text().rpartition("::/")[2].strip())
+        for group in (_CONTROL_GROUPS / path for path in (own, *own.parents)):
             with suppress(OSError, ValueError, KeyError):
-                counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-                rooms.append(int((group / limit).read_text()) - int(counts[used]))
-    return rooms
-
-
-def _own_group(controller: str) -> Path:
-    with suppress(OSError, ValueError):
-        for _, controllers, group in (line.split(":", 2) for line in _OWN_GROUPS.read_text().splitlines()):
-            if controller in controllers.split(","):
-                return Path(group.lstrip("/"))
-    return Path()
+                used = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())["anon"]
+                rooms.append(int((group / "memory.max").read_text()) - int(used))
+    return float(max(min(rooms), 0))

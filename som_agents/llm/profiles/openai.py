@@ -73,7 +73,7 @@ class OpenAI(Profile):
         return model, messages, keywords
 
     def without_retries(self) -> dict[str, Any]:
-        fields = {}
+        fields: dict[str, Any] = {}
         for name in ("client", "async_client"):
             if getattr(root := getattr(self.model, f"root_{name}"), "max_retries", 0):
                 root = root.with_options(max_retries=0)
