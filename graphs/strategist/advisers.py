@@ -12,6 +12,7 @@ from som_agents.core.concurrency import Step, call, subgraph_step
 from som_agents.games.spaces import Record, Space, Text
 from som_agents.games.view import Player, View
 from som_agents.graphs.agent import EPISODE_STATE, Agent, Decision, Update, past_of, view_of
+from som_agents.graphs.nesting import require_stage
 from som_agents.graphs.state import Progress
 from som_agents.graphs.strategist import memory as stored
 from som_agents.graphs.strategist import prompts
@@ -81,6 +82,7 @@ class AgentForecaster(Forecaster):
     """The keys of its memory that stand at the top of the strategist's."""
 
     def __init__(self, agent: Agent, cost: float = 2.0) -> None:
+        require_stage(agent, "predict")
         self.agent, self.name, self.cost = agent, agent.get_name(), cost
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecasts:

@@ -92,6 +92,20 @@ def earned(account: Account, adviser: str, wait: float) -> Account:
     return {**account, "advisers": {**account["advisers"], adviser: own}}
 
 
+def untested(account: Account, built_in: Collection[str]) -> list[str]:
+    """The advisers that have no say in our move, because their last answer earned nothing or they have given none.
+
+    Only the first in line is heard before it has a record, since at first there is no other knowledge.
+    """
+    known = account.get("advisers", {})
+    first = next(iter(built_in), None)
+    return [
+        name
+        for name in built_in
+        if name in known and not known[name]["ahead"] and (name != first or known[name]["wait"])
+    ]
+
+
 def chosen(
     account: Account, calls: Mapping[str, float], first_waits: Mapping[str, float], reasons: Collection[str]
 ) -> tuple[Account, dict[str, str]]:

@@ -23,9 +23,9 @@ from som_agents.planning.best_response import has_payoff
 from som_agents.planning.lookahead import Planner, forecasts_matter
 from som_agents.planning.plan import Plan
 
-_MODELS_OWN, _MODELS_RULE = (Reflection.name, ProposedRules.name), f"{ProposedRules.name}/{ProposedRules.name}"
-# The weight at which the model's hypotheses have proven themselves, and at which its rule needs no further advice.
-_PROVEN, _EXPLAINS = 0.75, 0.1
+_MODELS_OWN = (Reflection.name, ProposedRules.name)
+_PROVEN = 0.75
+"""The weight, among the hypotheses that have a record, at which the model's have proven themselves."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,9 @@ class Steps:
             fields, replying = await self.negotiating.move(view, ensemble)
             update = self._forecasts(state, ensemble, ensemble.forecasts(replying) if replying else {})
             return {**update, "planned": fields, "memory": stored.updated(memory, *ensemble.stored())}
+        account = stored.parts(memory)[0].get("thinking", {})
+        if untested := gate.untested(account, self.first_waits):
+            ensemble = stored.ensemble_in(memory, [f for f in ensemble.forecasters.values() if f.name not in untested])
         if not has_payoff(view) or len(made := ensemble.forecasts(view)) < len(view.rivals):
             return {"planned": None}
         trusted = self._proven(memory, view, ensemble, made)
@@ -173,7 +176,7 @@ class Steps:
             account, given = {**account, "advice": odds}, thought["advice"]
             if odds >= advice.TRUSTED:
                 account = gate.earned(account, Reflection.name, 0)
-            leads = odds >= advice.TRUSTED and given["move"] != given["planned"] and not given["explained"]
+            leads = odds >= advice.TRUSTED and given["move"] != given["planned"]
         thought = {"missed": gate.misses(thought.get("expected", {}), events), "leads": leads}
         return stored.updated(memory, {"thinking": account}, {"thinking": thought})
 
@@ -199,9 +202,8 @@ class Steps:
         account, thought = (part["thinking"] for part in stored.parts(memory))
         odds, move = account.get("advice", advice.PRIOR_ODDS), thought["advice"]["move"]
         advised, at_stake = planner.plan_of(move), one_round.worth_of_knowing(planner.view, planner.forecasts)[0]
-        follows = move != plan.action and advice.follows(odds, advised, plan, at_stake)
-        explained = all(made.weights.get(_MODELS_RULE, 0) > _EXPLAINS for made in planner.forecasts.values())
-        given = {**thought["advice"], "planned": plan.action, "explained": explained}
+        follows = move != plan.action and advice.follows(account.get("advice"), advised, plan, at_stake)
+        given = {**thought["advice"], "planned": plan.action}
         trace = {"move": move, "planned": plan.action, "weight": round(odds / (1 + odds), 3), "followed": follows}
         memory = stored.updated(memory, {}, {"thinking": {**thought, "advice": given}})
         return advised if follows else plan, trace, memory

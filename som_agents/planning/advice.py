@@ -21,9 +21,15 @@ _BEST, _FAIR, _POOR, _FORESIGHT = 8.0, 0.5, 0.2, 8.0
 _NEARLY_BEST = 0.03
 
 
-def follows(odds: float, advised: Plan, planned: Plan, at_stake: float) -> bool:
-    """Until it is trusted, advice may cost only its odds times what knowing the opponents' moves would gain."""
-    return odds >= TRUSTED or max(planned.value - advised.value, planned.payoff - advised.payoff) < odds * at_stake
+def follows(odds: float | None, advised: Plan, planned: Plan, at_stake: float) -> bool:
+    """Until it is trusted, advice may cost only its odds times what knowing the opponents' moves would gain.
+
+    With no record at all, it may not cost more in the coming round either.
+    """
+    cost = planned.value - advised.value
+    if odds is None:
+        return max(cost, planned.payoff - advised.payoff) < PRIOR_ODDS * at_stake
+    return odds >= TRUSTED or cost < odds * at_stake
 
 
 def graded(odds: float | None, view: View, events: Sequence[Event], advice: Mapping[str, Any]) -> float | None:
@@ -50,6 +56,6 @@ def graded(odds: float | None, view: View, events: Sequence[Event], advice: Mapp
     elif (earned > advised).mean() <= 0.5:
         evidence = 1.0 if foresaw or advised >= planned else _FAIR
     else:
-        evidence = _POOR
+        evidence = _FAIR if foresaw else _POOR
     before = PRIOR_ODDS * (_FORESIGHT if foresaw else 1) if odds is None else odds
     return min(max(before * evidence, _LEAST_ODDS), _MOST_ODDS)

@@ -55,7 +55,7 @@ def test_bad_advice_loses_its_weight_though_the_forecasts_are_right():
     believed.advice = lambda position: 100
     *_, decisions = advised(11, believed, gives=("forecast", "advice"))
     advice = [decision["trace"]["advice"] for decision in decisions if "advice" in decision["trace"]]
-    assert advice[2]["weight"] < 0.1 and not any(each["followed"] for each in advice)
+    assert advice[4]["weight"] < 0.2 and not any(each["followed"] for each in advice)
 
 
 def test_calls_stop_once_the_rule_is_found_and_come_back_when_the_opponent_changes():

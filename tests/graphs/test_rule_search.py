@@ -199,6 +199,13 @@ def test_a_proposed_rule_is_told_where_it_missed_or_why_it_was_refused_and_forec
     assert rules.forecast(view, "them", state).likeliest(2) == [(0, 0.75), (2, 0.25)]
 
 
+def test_a_rule_from_another_episode_catches_up_with_this_ones_history():
+    watch = Watch(Number(0, 99, name="bid"), [ProposedRules()]).play_all([1, 2], [10, 20])
+    watch.forecast()
+    watch.stored[0]["opponents"]["them"]["states"]["model-rule"] = {"rules": {"bid": "sum(our_last_bid)"}}
+    assert watch.play(30, 5).forecast().members["model-rule/model-rule"].values == [35]
+
+
 def test_a_search_does_not_overrule_a_proposal_that_is_right_on_unseen_actions():
     record, truth = {}, "0.3 * balance if health > 0 else 7"
     columns, actions = history(truth, 40, noise=0)

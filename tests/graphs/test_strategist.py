@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, GuessAverage, Matrix, Number, SurvivalAuction, Undercover, View, scripted
-from som_agents.graphs import OpponentModel, k_level, som, strategist
+from som_agents.graphs import OpponentModel, direct, k_level, som, strategist
 from som_agents.graphs.strategist.advisers import KLevelForecaster
 from som_agents.opponents.contract import State
 from tests.support.data import DATA
@@ -193,6 +193,8 @@ def test_with_no_model_and_no_payoff_it_forecasts_but_cannot_move():
         CHEAP.invoke({"view": view})
     with pytest.raises(BadInput, match="llm=False"):
         strategist()
+    with pytest.raises(BadInput, match="direct makes no predictions"):
+        strategist(llm=False, forecasters=[direct(ScriptedModel())])
 
 
 def test_it_remembers_an_opening_and_leaves_the_given_memory_alone():

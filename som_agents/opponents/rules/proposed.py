@@ -58,7 +58,7 @@ class ProposedRules(Forecaster):
             return str(error)
         state.opponent.get("refused", {}).pop(field, None)
         state.opponent.setdefault("rules", {})[field] = formula.text
-        state.episode.setdefault("followed", {})[field] = [kept, after]
+        state.episode.setdefault("followed", {})[field] = [formula.text, kept, after]
         state.episode.setdefault("misses", {})[field] = list(filter(None, misses))[-_MISSES_KEPT:]
         return ""
 
@@ -77,23 +77,33 @@ class ProposedRules(Forecaster):
         legal = view.players[event["player"]]["legal"] or {"fields": {}}
         for field, text in state.opponent.get("rules", {}).items():
             if field in spaces_of(legal) and action_fields(event).get(field) is not None:
-                kept, misses = state.episode.setdefault("followed", {}).get(field, [{}])[0], {}
-                if miss := _miss(Formula.parse(text), view, event, field, legal, kept):
+                formula, (kept, after) = Formula.parse(text), _followed(state).get(field, ({}, -1))
+                for before, _ in turns(view, event["player"], field, after) if formula.remembered else ():
+                    formula.follow(rule_inputs(before, event["player"], also=formula.parents), kept)
+                if miss := _miss(formula, view, event, field, legal, kept):
                     misses = state.episode.setdefault("misses", {})
                     misses[field] = [*misses.get(field, ()), miss][-_MISSES_KEPT:]
-                state.episode["followed"][field] = [kept, event["id"]]
+                state.episode.setdefault("followed", {})[field] = [text, kept, event["id"]]
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:
         """The rule's value in this view, made legal."""
-        return forecast_by(state.opponent.get("rules", {}), view, opponent, state.episode.get("followed", {}))
+        return forecast_by(state.opponent.get("rules", {}), view, opponent, _followed(state))
 
     def context(self, view: View, opponent: str, state: State) -> Hashable:
         """Each rule's state and inputs, since they may reach back beyond the last round."""
-        followed, found = state.episode.get("followed", {}), []
+        followed, found = _followed(state), []
         for field, text in state.opponent.get("rules", {}).items():
             row = inputs_for(formula := Formula.parse(text), view, opponent, field, *followed.get(field, ()))
             found += [repr(row.get(name)) for name in (*formula.parents, *formula.remembered)]
         return tuple(found)
+
+
+def _followed(state: State) -> dict[str, Any]:
+    """Each rule's memory, and the id of the last event in it. Another episode may have replaced a rule since."""
+    rules = state.opponent.get("rules", {})
+    return {
+        field: rest for field, (text, *rest) in state.episode.get("followed", {}).items() if rules.get(field) == text
+    }
 
 
 def _miss(

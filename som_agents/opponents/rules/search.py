@@ -90,15 +90,6 @@ def judge(text: str, columns: Mapping[str, Any], actions: Any, *, choice: bool |
         return judged(formula.tree, scorer, "candidate")
 
 
-def refit(text: str, columns: Mapping[str, Any], actions: Any) -> Rule:
-    """A numeric formula with its constants fitted to these actions."""
-    scorer, _ = _scorer(columns, actions, False)
-    if not isinstance(scorer, NumberScorer):
-        raise BadInput("There are no actions to fit a formula to.")
-    with np.errstate(all="ignore"):
-        return judged(tuned(Formula.parse(text, columns).tree, scorer, 4), scorer, "search")
-
-
 def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tuple[Scorer | None, Column]:
     """The scorer of the rows that have an action, and their indices."""
     if strays := [name for name in columns if not isinstance(name, str)]:
