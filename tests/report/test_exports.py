@@ -57,6 +57,7 @@ def test_a_backtests_chart_weighs_rows_as_its_table_does(backtested):
     assert means == [cell["metrics"]["prediction_error"]["mean"] for cell in backtested.cells]
 
 
+@pytest.mark.slow
 def test_a_figure_keeps_its_caveats_and_names_the_agents_that_it_leaves_out(faulty, monkeypatch):
     monkeypatch.setattr("som_agents.results.charts.MOST_AGENTS", 1)
     legend = faulty.plot(game=faulty.settings["game"][0]).legends[0]
@@ -76,6 +77,7 @@ def test_a_figure_keeps_its_caveats_and_names_the_agents_that_it_leaves_out(faul
         ({"chart": "error_by_round", "metric": "win_rate"}, "Only prediction_error"),
     ],
 )
+@pytest.mark.slow
 def test_a_chart_that_cannot_be_drawn_is_refused(faulty, asked, cause):
     with pytest.raises(BadInput, match=cause):
         faulty.plot(**{"game": faulty.settings["game"][0]} | asked)

@@ -214,6 +214,7 @@ def test_a_graph_that_predicts_nothing_and_has_no_probe_is_not_passed_off_as_a_f
 
 
 @pytest.mark.parametrize(("rounds", "persistence"), [(40, 0.5), (200, 0.8)])
+@pytest.mark.slow
 def test_intervals_of_one_long_episode_allow_for_errors_that_persist(rounds, persistence):
     steps = [Step([{"player": "Ann", "kind": "bid", "action": 0}], {"Ann": Number(0, 9)}) for _ in range(rounds + 1)]
     assert choose_rows([Recording("bid", "who", [Episode(1, steps)], {})], None, 0)[0] == "block"

@@ -120,7 +120,8 @@ def test_help_and_a_run_against_an_api_import_nothing_heavy(server):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, 20])
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_moves_and_repeats_only_calls_in_flight(server, tmp_path, kills):
     line = f"play guess-average --agent k-level --vs reflexion --games {kills // 2} --concurrency 4"
     line += f" --base-url {server.url}"

@@ -196,6 +196,7 @@ def test_a_run_of_the_first_release_grows_only_where_no_prompt_has_changed(tmp_p
     assert grown.cells[1]["seats"][1]["metrics"]["win_rate"]["n"] == 1
 
 
+@pytest.mark.slow
 def test_a_fingerprint_is_the_same_in_every_process(monkeypatch):
     program = """
 from examples.custom_method import habit

@@ -200,6 +200,7 @@ def test_a_game_that_could_never_end_in_time_is_refused():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/full.")
+@pytest.mark.slow
 def test_a_full_disk_is_one_line_and_a_killed_writer_leaves_nothing(tmp_path):
     program = "from som_agents.cli.console import *\nwith reporting_errors(): print_json({})"
     program = f"import typer\ndef main():\n exec({program!r}, {{}})\ntyper.run(main)"

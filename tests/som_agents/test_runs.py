@@ -127,6 +127,7 @@ def test_a_dry_run_calls_nothing_and_counts_right(experiment, server, tmp_path):
     assert estimate(experiment, out=tmp_path, games=3)["usage"]["calls"] == 15
 
 
+@pytest.mark.slow
 def test_a_dry_run_loads_no_embedder(experiment, tmp_path):
     agent = f"som:m=1,tolerance=1,embedder='{tmp_path}'"
     assert estimate(experiment, game=["guess-average:seats=2", "undercover"], agents=[agent])["usage"]["calls"] > 0
