@@ -130,7 +130,7 @@ def test_boards_branches_and_retrieved_examples(visit):
     expect(page.locator(".tree .node").first).to_contain_text("H ")
     chosen = results.moves().query("seat == 0").iloc[0]["action"]
     expect(page.locator(".node.chosen")).to_contain_text(re.compile(rf"\({chosen[0]}, {chosen[1]}\)\s+played"))
-    assert "{" not in page.locator("#round").inner_text()
+    expect(page.locator("#round summary", has_text=re.compile("^(values|thresholds)$"))).to_have_count(0)
 
 
 def test_a_default_matrix_game_is_whole_and_marks_what_noise_flipped(visit):
