@@ -104,7 +104,7 @@ def test_intervals_are_on_each_rows_own_scale():
     assert model.report["notices"] == []
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_saved_model_forecasts_as_it_did_when_it_was_saved(version):
     expected = json.loads((DATA / "learned-forecasts.json").read_text(encoding="utf-8"))
     found = LearnedModel.load(DATA / f"learned-model-v{version}.json").forecast(expected["rows"])

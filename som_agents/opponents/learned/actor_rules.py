@@ -15,7 +15,7 @@ from som_agents.opponents.rules.columns import evaluate, numbers
 
 _ACTORS_FITTED, _ACTORS_SEARCHED, _ACTORS_MATCHED = 40, 10, 2000
 _FEWEST_ROWS, _ROWS_OF_ITS_OWN, _ROWS_READ, _ROWS_SEARCHED = 4, 20, 1000, 300
-_MOST_INPUTS, _NATS_TO_BEAT_A_LINE, _REMOTE_COST, _LEAST_T = 8, 9, 8, 3
+_MOST_INPUTS, _NATS_TO_BEAT_A_LINE, _REMOTE_COST, _LEAST_T, _ROWS_FOR_LEVELS = 8, 9, 8, 3.8, 100
 
 
 def rule_values(rules: Mapping[str, str], table: Table, layout: Layout) -> Floats:
@@ -154,10 +154,6 @@ def _spurious(text: str, table: Table, actions: Floats) -> list[str]:
     outside = [name for name in formula.parents if table.origins[name].node != OWN_LAST]
     misses = np.nan_to_num(actions[order] - numbers(_values(text, table, order)))
     signs, is_inside = np.sign(misses - np.median(misses)), np.diff(table.seats[order]) == 0
-    # What leaves no lasting gap is no accident, unless the action's own past is what closes the gap.
-    persistence = sum(signs[lag:] @ signs[:-lag] for lag in (1, 2, 3)) / len(signs)
-    if is_inside.all() and outside == formula.parents and persistence < 0.3:
-        return []
     pairs = is_inside | (is_inside.mean() < 0.5)
     later, earlier, misses = order[1:][pairs], order[:-1][pairs], np.diff(misses)[pairs]
     now, noise = _inputs(table, formula.parents, later), 1.2 * misses.clip(*np.quantile(misses, [0.1, 0.9])).std()
@@ -166,7 +162,10 @@ def _spurious(text: str, table: Table, actions: Floats) -> list[str]:
         moved = np.nan_to_num(numbers(_values(text, table, later)) - numbers(frozen))
         if moved.any() and moved @ (moved + misses) <= _LEAST_T * noise * np.linalg.norm(moved):
             found.append(name)
-    return found
+    # One slow input, such as a cost, may stay if the rule leaves no lasting gap and has other evidence on its side.
+    leaves_no_gap = outside == formula.parents and sum(signs[n:] @ signs[:-n] for n in (1, 2, 3)) < 0.3 * len(signs)
+    is_backed = len(found) == 1 and is_inside.all() and (len(outside) > 1 or len(signs) >= _ROWS_FOR_LEVELS)
+    return [] if leaves_no_gap and is_backed else found
 
 
 def _brief(number: float, precision: float) -> float:

@@ -10,7 +10,8 @@ from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.habits import MIXTURES
 from som_agents.opponents.learned.history import label_key
 
-_SHARE_OF_PATTERNS, _SETTLED = 0.076, 100
+# A rule of choice now leaves a little chance to the other options, so it needs a little more weight.
+_SHARE_OF_PATTERNS, _SOFTENED, _SETTLED = 0.076, 1.07, 100
 _BESIDE_THE_LOG = ("equation", "recent")
 
 
@@ -91,7 +92,7 @@ def _record(old: Mapping[str, Any], rows: list[dict[str, Any]]) -> dict[str, Any
 
     def weights(player: str) -> list[float]:
         # Where a rule gives no value, the members' shares must still count.
-        rule = rules.get(player, {}).get("weight", 0)
+        rule = rules.get(player, {}).get("weight", 0) * (_SOFTENED if old["layout"]["options"] else 1)
         learned = [(1 - own) * max(1 - rule, 1e-6) * member["weight"] for member in old["members"]]
         return [*learned, *[own / 2] * (2 * bool(own)), (1 - own) * rule]
 
@@ -99,7 +100,7 @@ def _record(old: Mapping[str, Any], rows: list[dict[str, Any]]) -> dict[str, Any
     size = float(np.abs(misses).mean()) or 1.0
     error = size * (1.0 if old["layout"]["options"] else _usual_spread(old, rows))
     actors = {name: [*weights(name), _SETTLED * error * scales.get(name, 1), _SETTLED] for name in rules | scales}
-    record = {"prior": weights(""), "pooled": weights(""), "actors": actors, "rate": 0.3 * bool(own), "trim": 0}
+    record = {"prior": weights(""), "pooled": weights(""), "actors": actors, "rate": 0.03 * bool(own), "trim": 0}
     return record | {"error": error, "misses": [miss / size for miss in misses]}
 
 

@@ -13,7 +13,7 @@ from som_agents.opponents.learned import regression
 from som_agents.opponents.learned.history import Column, Floats, Indices
 
 # This nominal level keeps false reactions under 5% on random walks, over all the tests that are tried.
-_LEVEL, _SHIFTS, _SHIFTS_AHEAD, _NEAREST_SHIFT = 0.004, 100, 0.04, 5
+_LEVEL, _SHIFTS, _SHIFTS_AHEAD, _NEAREST_SHIFT = 0.002, 100, 0.04, 5
 _LAGS, FEWEST_ROWS, _DRAWS, _LEAST_T = slice(3, 7), 14, 200, 2.2
 
 
@@ -63,7 +63,9 @@ def response(evidence: Evidence, periods: int, echo: float = 0, tests: int = 1) 
     action, core, controls = table[:, 0], (table / sizes)[:, 1:8], (table / sizes)[:, 8:]
     if not core[:, _LAGS].any():
         return Response(np.zeros(periods), np.full(periods, np.inf))
-    useful = regression.chosen_terms(*(regression.residuals(core, each) for each in (controls, action)), -2)
+    # They are chosen on changes, as one that merely wanders alike would lend the input its fit.
+    changes = (regression.residuals(np.diff(core[:, _LAGS], axis=0), np.diff(x, axis=0)) for x in (controls, action))
+    useful = regression.chosen_terms(next(changes), next(changes), 3)
     table, moved = np.column_stack([core, controls[:, useful]]), evidence.action != evidence.own[:, 0]
     if moved.mean() < 0.6 and len({*evidence.action}) > 2:
         # A price that seldom moves shows what it follows when it does.

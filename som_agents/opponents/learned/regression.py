@@ -9,7 +9,7 @@ import numpy as np
 
 from som_agents.opponents.learned.history import Floats
 
-_MOST_TRIED, _ROWS_A_TERM = 14, 3
+_MOST_TRIED, _ROWS_A_TERM = 11, 3
 
 
 def rounded(values: Any, digits: int = 7) -> list[float]:
@@ -51,7 +51,7 @@ def chosen_terms(table: Floats, target: Floats, surcharges: Floats | float = 0.0
         favoured = table * (1 - 1e-7 * np.arange(table.shape[1])) / np.sqrt(size)
         chosen = np.flatnonzero(orthogonal_mp(favoured, target, n_nonzero_coefs=most))
     while len(chosen):
-        inverse = np.linalg.pinv(table[:, chosen].T @ table[:, chosen], hermitian=True)
+        inverse = np.linalg.inv(table[:, chosen].T @ table[:, chosen] + 1e-9 * np.eye(len(chosen)))
         slopes = inverse @ table[:, chosen].T @ target
         left = max(((target - table[:, chosen] @ slopes) ** 2).sum(), 1e-12 * size)
         gains = (size - len(chosen) - 1) * np.log1p(slopes**2 / np.maximum(np.diag(inverse), 1e-300) / left) - costs[
