@@ -63,7 +63,7 @@ def response(evidence: Evidence, periods: int, echo: float = 0, tests: int = 1) 
     action, core, controls = table[:, 0], (table / sizes)[:, 1:8], (table / sizes)[:, 8:]
     if not core[:, _LAGS].any():
         return Response(np.zeros(periods), np.full(periods, np.inf))
-    # They are chosen on changes, as one that merely wanders alike would lend the input its fit.
+    # The test's controls are chosen on changes, as one that merely wanders alike would lend the input its fit.
     changes = (regression.residuals(np.diff(core[:, _LAGS], axis=0), np.diff(x, axis=0)) for x in (controls, action))
     useful = regression.chosen_terms(next(changes), next(changes), 3)
     table, moved = np.column_stack([core, controls[:, useful]]), evidence.action != evidence.own[:, 0]
@@ -73,7 +73,11 @@ def response(evidence: Evidence, periods: int, echo: float = 0, tests: int = 1) 
     else:
         # Outliers, such as promotions that the log does not mark, would hide a reaction.
         tried = [(table, action), (table, regression.robust_line(np.delete(table, _LAGS, axis=1), action)[2])]
-        action = regression.robust_line(table, action)[2] if len({*evidence.action}) > 2 else action
+    # The estimate also allows for slow inputs, such as a cost, that show only in levels.
+    slow = regression.chosen_terms(regression.residuals(core, controls), regression.residuals(core, action), -2)
+    table = np.column_stack([core, controls[:, sorted({*useful, *slow})]])
+    if len(tried) > 1 and len({*evidence.action}) > 2:
+        action = regression.robust_line(table, action)[2]
 
     def estimated(kept: Column) -> tuple[Floats, Floats, Floats]:
         """With these columns: the response, its margin, and the t values of the first seven."""
