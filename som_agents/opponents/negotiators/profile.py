@@ -48,10 +48,19 @@ def profile_of(known: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "top_priority": priorities[0]["issue"],
         "priorities": priorities,
-        "limit": _interval(guess.limit[:, 0], "mean", _LIMIT_ERROR),
+        "limit": _interval(_limits(record, guess), "mean", _LIMIT_ERROR),
         "style": _style(guess),
         "evidence": _evidence(record, guess),
     }
+
+
+def _limits(record: Record, guess: Hypotheses) -> Floats:
+    """A hypothesis carries its concessions on past those that were seen, but they may stop anywhere on the way."""
+    replies = [reply for deal in record["deals"] for reply in deal["replies"]]
+    granted = [terms for reply in replies if (terms := reply["counter"] or (reply["kind"] == "accept" and reply["to"]))]
+    worth = guess.utility @ guess.scales.features(np.array(granted).reshape(-1, len(guess.scales.each)))
+    unseen = np.maximum(0, worth.min(1, keepdims=True, initial=1) - guess.limit)
+    return np.ravel(guess.limit + np.linspace(0, 1, 5) * unseen)
 
 
 def _interval(values: Floats, name: str, error: float) -> dict[str, float]:
