@@ -24,11 +24,11 @@ _NEARLY_BEST = 0.03
 def follows(odds: float | None, advised: Plan, planned: Plan, at_stake: float) -> bool:
     """Until it is trusted, advice may cost only its odds times what knowing the opponents' moves would gain.
 
-    With no record at all, it may not cost more in the coming round either.
+    With no record at all it may cost nothing, since the model's forecast and rule have had their say in the plan.
     """
     cost = planned.value - advised.value
     if odds is None:
-        return max(cost, planned.payoff - advised.payoff) < PRIOR_ODDS * at_stake
+        return max(cost, planned.payoff - advised.payoff) <= 0
     return odds >= TRUSTED or cost < odds * at_stake
 
 
