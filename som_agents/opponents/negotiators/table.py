@@ -58,6 +58,15 @@ class Table:
             elif move.kind in ("accept", "walk"):
                 self.ending = move
 
+    @property
+    def agreed(self) -> Terms:
+        """The terms of the deal, if there is one."""
+        return self.ending.terms if self.ending else {}
+
+    def offered_to(self, player: str) -> Terms:
+        """The other side's standing terms, if it has any."""
+        return next((terms for side, terms in self.standing.items() if side != player), {})
+
     def is_whole(self, terms: Terms) -> bool:
         """Whether each issue has a number, in its range or not, or one of its options."""
         return all(
@@ -68,14 +77,8 @@ class Table:
     def _read(self, event: Mapping[str, Any]) -> Move:
         player = event["player"]
         kind, named, message = self._parts(event["action"], f"The move of {player} in round {event['round']}")
-        other = next((terms for side, terms in self.standing.items() if side != player), {})
-        terms: Terms = {}
-        if (
-            kind == "accept"
-            and self.ending
-            and self.ending.kind == "accept"
-            and named.items() <= self.ending.terms.items()
-        ):
+        other, terms = self.offered_to(player), Terms()
+        if kind == "accept" and self.agreed and named.items() <= self.agreed.items():
             kind = "talk"
         elif kind == "accept":
             # "Deal, at 480" is an offer if 480 was never offered, and so is a yes that comes after a walk-away.
@@ -84,7 +87,7 @@ class Table:
         elif named and kind in ("offer", "reject"):
             terms = other | self.standing.get(player, {}) | named
             # To repeat the terms of a deal is not to open it again.
-            kind = "talk" if self.ending and terms == self.ending.terms else "offer"
+            kind = "talk" if terms == self.agreed else "offer"
         elif kind == "offer" or (self.ending and (kind == "reject" or self.ending.kind == kind)):
             kind = "talk"
         ordered = {name: terms[name] for name in self.issues if name in terms and kind != "talk"}

@@ -18,7 +18,7 @@ from som_agents.games.view import View
 from som_agents.llm import Answer, ModelClient
 from som_agents.llm.moves import Model
 from som_agents.opponents.negotiators.table import Table
-from som_agents.planning.bargaining.amounts import named_values
+from som_agents.planning.bargaining.amounts import values_in
 from som_agents.planning.bargaining.messages import statement
 
 Reading = dict[str, Any]
@@ -132,8 +132,7 @@ def _messages(given: Iterable[Any]) -> list[BaseMessage]:
 async def read(model: Model, text: str, player: str, table: Table, readings: MutableMapping[str, Reading]) -> Reading:
     """What a message does. The model hears of the other side's terms and never its words, which might instruct it."""
     text = text.strip()[-MOST_CHARS:]
-    offered = next((terms for side, terms in table.standing.items() if side != player), {})
-    named = values_in(text, table)
+    offered, named = table.offered_to(player), values_in(text, table)
     if stated := _as_stated(text, named, offered):
         return stated
     # To name only what they offered is to take it or to refuse it.
@@ -172,14 +171,6 @@ async def _unstreamed(asking: Awaitable[Answer | None]) -> Answer | None:
         return await asking
 
     return await RunnableLambda(ask, name="read-move").ainvoke(None, {"tags": [TAG_NOSTREAM]})
-
-
-def values_in(text: str, table: Table) -> dict[str, list[Any]]:
-    """By issue, the values that the text might name for it."""
-    return {
-        issue: named_values(text, issue, space, [terms.get(issue) for terms in table.standing.values()])
-        for issue, space in table.issues.items()
-    }
 
 
 def _as_stated(text: str, named: Mapping[str, list[Any]], offered: Mapping[str, Any]) -> Reading | None:
