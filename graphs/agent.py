@@ -1,203 +1,172 @@
 """The agent contract: a compiled graph from `{view, memory}` to `{decision, memory}`.
 
 Every method observes, learns from the events that its memory has not seen, predicts, and acts.
-`task="learn"` or `task="predict"` stops it after that stage. Any agent can be a step of another.
+`task="learn"` or `task="predict"` stops it after that stage. building.py wires a method's steps after `observe`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, Literal, get_args, get_origin
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, NotRequired, cast
 
-from langchain_core.runnables import Runnable
+from langgraph.channels import EphemeralValue
 from langgraph.config import get_config
-from langgraph.graph import END, START, StateGraph
-from langgraph.types import Checkpointer
+from langgraph.graph.state import CompiledStateGraph
+from typing_extensions import TypedDict
 
-from som_agents.core.concurrency import Step, StepFunction
 from som_agents.core.errors import BadInput, unknown
-from som_agents.games.view import View
-from som_agents.graphs.episodes import EPISODE_STATE, position, relation
-from som_agents.graphs.nesting import STAGE, Nested, is_agent, learning_step, require_stage
-from som_agents.graphs.state import (
-    STAGES,
-    Agent,
-    AgentInput,
-    AgentOutput,
-    AgentState,
-    Decision,
-    Progress,
-    Task,
-    Update,
-    decide,
-    past_of,
-    unseen,
-    view_of,
-)
+from som_agents.games.view import Event, View
+from som_agents.graphs.episodes import EPISODE_STATE as EPISODE_STATE
+from som_agents.graphs.episodes import position, relation
 from som_agents.llm import ModelClient
-from som_agents.llm.context import Context
+from som_agents.llm.moves import move_prompt
 
-__all__ = [
-    "EPISODE_STATE",
-    "Agent",
-    "AgentInput",
-    "AgentOutput",
-    "AgentState",
-    "Decision",
-    "Task",
-    "Update",
-    "build_agent",
-    "decide",
-    "past_of",
-    "unseen",
-    "view_of",
-]
+Agent = CompiledStateGraph[Any, Any, Any, Any]
+Task = Literal["learn", "predict", "act"]
+Update = dict[str, Any]
 
-Steps = Sequence[StepFunction | Runnable[Any, Any]]
+STAGES: tuple[Task, ...] = ("learn", "predict", "act")
 
 
-def build_agent(
-    name: str,
-    door: ModelClient | None,
-    *,
-    learn: Steps = (),
-    predict: Steps = (),
-    act: Steps,
-    routes: Mapping[str, Callable[[Any], str]] | None = None,
-    state: type = AgentState,
-    check: Callable[[View], object] | None = None,
-    recalls_games: bool = True,
-    checkpointer: Checkpointer = None,
-) -> Agent:
-    """An agent made of steps in a row. A step is a function from the state to an update, a subgraph, or an agent.
+class Decision(TypedDict):
+    action: Any
+    """None if the agent was asked only to learn or to predict."""
+    predictions: dict[str, Any]
+    """Each opponent's next action, for the opponents that the method predicted."""
+    reasoning: str
+    trace: dict[str, Any]
+    """What the method did and changed. Each method documents its own keys."""
+    history_dropped: int
+    """Rounds left out of the prompts to keep to the token budget."""
 
-    The function may be plain or async. An agent learns from every view, and adds what it gives at that stage to the
-    decision. What a step keeps under `memory["episode_state"][name]` lasts for one episode, and the rest carries over.
+
+class Progress(TypedDict):
+    """What an agent has made of the view, for an agent inside it, whose memory has the same place in the episode."""
+
+    learned_to: int
+    new_game: bool
+    archived: bool
+
+
+class AgentInput(TypedDict):
+    view: dict[str, Any]
+    memory: NotRequired[dict[str, Any]]
+    # Ephemeral, or a thread that once only learned would never act again.
+    task: Annotated[NotRequired[Task], EphemeralValue(str)]
+    # Moves of ours to suppose. A method that can weigh them gives the trace a "what_if".
+    what_if: Annotated[NotRequired[list[Any] | None], EphemeralValue(list)]
+    within: Annotated[NotRequired[Progress], EphemeralValue(dict)]
+
+
+class AgentOutput(TypedDict):
+    decision: Decision
+    memory: dict[str, Any]
+
+
+class AgentState(TypedDict):
+    view: dict[str, Any]
+    memory: dict[str, Any]
+    decision: Decision
+    stop_after: Task
+    learned_to: int
+    """The id of the last event that the memory had seen before this run."""
+    new_game: bool
+    archived: bool
+    """Whether this agent, or one around it, keeps the transcripts of finished games in memory."""
+    supposed: list[Any] | None
+    consulted: list[str]
+    """The agents among its steps that have run on this view."""
+
+
+def view_of(state: Mapping[str, Any]) -> View:
+    """The view in a step's state. After a checkpoint the state holds only its JSON form.
 
     Args:
-        name: The method's name.
-        door: The method's model client, or None if it has no model.
-        learn: The steps that learn from the `unseen` events.
-        predict: The steps that set the decision's `predictions`.
-        act: The steps that set its `action`.
-        routes: By a step's name, a function from the state to the name of the step that follows it.
-        state: A subclass of `AgentState`, if the steps hand each other further keys.
-        check: Raises `BadInput` for a view that the method cannot play, before any call.
-        recalls_games: Whether memory keeps the transcripts of finished games for later prompts.
-        checkpointer: Keeps the state, and so the memory, from one call to the next in a thread.
+        state: What the step was given.
 
     Example:
-        >>> from som_agents.games import GuessAverage
-        >>> def lowest(state):
-        ...     return decide(state, action=view_of(state).legal["min"])
-        >>> agent = build_agent("lowest", None, act=[lowest])
-        >>> agent.invoke({"view": GuessAverage().view("P1"), "memory": {}})["decision"]["action"]
-        1
+        >>> view_of({"view": {"rules": "Wait.", "seat": "us", "players": {"us": {}}}}).seat
+        'us'
     """
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(
-        state, context_schema=Context, input_schema=AgentInput, output_schema=AgentOutput
-    )
-    graph.add_node("observe", Step(_observer(door, check, recalls_games), quick=True), input_schema=AgentInput)
-    stages: dict[str, Task] = {"observe": "learn"}
-    nested: list[Nested] = []
-    for stage, steps in zip(STAGES, (learn, predict, act), strict=True):
-        if not isinstance(steps, Sequence):
-            raise BadInput(f"{name} needs a list of steps, as in {stage}=[step].")
-        for step in steps:
-            node = _node(step, stage, nested, stages)
-            graph.add_node(node.get_name(), node, metadata={STAGE: stage})
-            stages[node.get_name()] = stage
-    routes, end = routes or {}, END
-    for source in routes.keys() - stages.keys():
-        raise unknown(f"step of {name} to route from,", source, stages)
-    if any(routes or each.stage != "learn" for each in nested):
-        end = "learn-if-unasked"
-        graph.add_node(end, learning_step(nested)).add_edge(end, END)
-    graph.add_edge(START, "observe")
-    for source, target in pairwise([*stages, end]):
-        if source in routes:
-            graph.add_conditional_edges(source, routes[source], _targets(routes[source], stages, end))
-        elif stages.get(target, stages[source]) == stages[source]:
-            graph.add_edge(source, target)
-        else:
-            graph.add_conditional_edges(source, _gate(target, stages[target], end), [target, end])
-    return graph.compile(checkpointer, name=name)
+    return View.of(state["view"])
 
 
-def _node(step: Any, stage: Task, nested: list[Nested], taken: Mapping[str, Task]) -> Runnable[Any, Any]:
-    """The step as a node. An agent is added to `nested`."""
-    if not (isinstance(step, Runnable) or callable(step)):
-        raise BadInput(f"A step is a function of the state, a subgraph or an agent, not {step!r:.80}.")
-    node = step if isinstance(step, Runnable) else Step(step)
-    name = node.get_name()
-    if is_agent(step):
-        require_stage(step, stage)
-        name += f"-{len(nested) + 1}" if name in taken else ""
-        nested.append(Nested(step, name, stage, shares_memory=not nested))
-        return nested[-1].step()
-    if name in taken:
-        raise BadInput(f"Two steps are named {name!r}. Give each function a name of its own.")
-    return node
+def past_of(state: Mapping[str, Any]) -> list[list[str]]:
+    """The transcripts of earlier games, for the client."""
+    return cast(list[list[str]], state["memory"].get("past", []))
 
 
-def _targets(route: Callable[[Any], str], steps: Mapping[str, Task], end: str) -> dict[Any, str]:
-    """Where a route may lead: to the names of its `Literal`, or else to any step."""
-    returned = getattr(route, "__annotations__", {}).get("return")
-    names = get_args(returned) if get_origin(returned) is Literal else (*steps, END)
-    return {name: end if name == END else name for name in names}
+def unseen(state: Mapping[str, Any]) -> list[Event]:
+    """The view's events that the memory had not seen before this run, oldest first: those for a step to learn.
+
+    Args:
+        state: What the step was given.
+
+    Example:
+        >>> async def count(state):
+        ...     return {"memory": {**state["memory"], "events": state["memory"].get("events", 0) + len(unseen(state))}}
+    """
+    return view_of(state).since(state["learned_to"])
 
 
-def _gate(target: str, stage: Task, end: str) -> Step:
-    def wanted(state: Mapping[str, Any]) -> str:
-        return target if STAGES.index(state["stop_after"]) >= STAGES.index(stage) else end
+def decide(state: Mapping[str, Any], *, trace: Mapping[str, Any] | None = None, **fields: Any) -> Update:
+    """A state update that sets these fields of the decision, and adds to its trace.
 
-    return Step(wanted, quick=True)
+    Args:
+        state: What the step was given.
+        trace: Keys to add to the decision's trace.
+        **fields: Any of `action`, `predictions` and `reasoning`.
+
+    Example:
+        >>> decide({"decision": {"action": None, "trace": {"asked": 2}}}, action=40, trace={"level": 1})
+        {'decision': {'action': 40, 'trace': {'asked': 2, 'level': 1}}}
+    """
+    decision = state["decision"]
+    return {"decision": {**decision, **fields, "trace": {**decision["trace"], **(trace or {})}}}
 
 
-def _refuse_amnesia(view: View) -> None:
-    """Nested in a graph whose state has no memory, an agent would start empty at every turn, in silence."""
+async def ask_for_move(client: ModelClient, state: AgentState, advice: str = "", step: str = "move") -> Update:
+    """The update in which the model reasons its way to our move, from the history and this advice."""
+    view = view_of(state)
+    answer = await client.ask(view, step, move_prompt(client, view, past_of(state), advice), view.legal, reason=True)
+    return decide(state, action=answer.value, reasoning=answer.reasoning)
+
+
+def observe(
+    given: AgentInput, client: ModelClient | None, check: Callable[[View], object] | None, recalls_games: bool
+) -> Update:
+    """Every agent's first step: it checks the input, and finds which of the view's events are new."""
+    if "view" not in given:
+        raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
+    view = view_of(given)
+    task = given.get("task") or ("learn" if view.over else "act" if given.get("what_if") is None else "predict")
+    if task not in STAGES:
+        raise unknown("task", task, STAGES)
+    if task == "act" and view.seat not in view.to_move:
+        raise BadInput(f"It is not the turn of {view.seat}. Ask with task='learn' or task='predict'.")
+    if check:
+        check(view)
+    memory = _memory(given, view)
+    progress = given.get("within") or _advance(view, memory)
+    if client and recalls_games and not progress["archived"]:
+        if view.over and progress["learned_to"] < view.last_event:
+            memory["past"] = client.archive(view, memory.get("past", []))
+        progress = {**progress, "archived": True}
+    dropped = client.dropped(view, memory.get("past", [])) if client else 0
+    decision = Decision(action=None, predictions={}, reasoning="", trace={}, history_dropped=dropped)
+    start = {"stop_after": task, "supposed": given.get("what_if"), "consulted": []}
+    return {"view": view, "memory": memory, "decision": decision, **progress, **start}
+
+
+def _memory(given: AgentInput, view: View) -> dict[str, Any]:
     is_nested = "|" in get_config()["configurable"].get("checkpoint_ns", "")
-    if is_nested and any(event["player"] == view.seat for event in view.history):
+    if "memory" not in given and is_nested and any(event["player"] == view.seat for event in view.history):
         raise BadInput(
             f"{view.seat} has moved before, but the agent was given no memory, so it would start empty at every turn. "
             'Give the parent graph\'s state a "memory" key and keep it, or use a Consultant with a store. '
             "To start afresh, pass memory={}."
         )
-
-
-def _observer(client: ModelClient | None, check: Callable[[View], object] | None, recalls: bool) -> StepFunction:
-    def observe(given: AgentInput) -> Update:
-        if "view" not in given:
-            raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
-        view = view_of(given)
-        task = given.get("task") or ("learn" if view.over else "act" if given.get("what_if") is None else "predict")
-        if task not in STAGES:
-            raise unknown("task", task, STAGES)
-        if task == "act" and view.seat not in view.to_move:
-            raise BadInput(f"It is not the turn of {view.seat}. Ask with task='learn' or task='predict'.")
-        if check:
-            check(view)
-        if "memory" not in given:
-            _refuse_amnesia(view)
-        if not isinstance(given.get("memory") or {}, Mapping):
-            raise BadInput(f"Memory is the dict that the agent last returned, or {{}}, not {given['memory']!r:.80}.")
-        memory = dict(given.get("memory") or {})
-        progress = given.get("within") or _advance(view, memory)
-        if client and recalls and not progress["archived"] and view.over and progress["learned_to"] < view.last_event:
-            memory["past"] = client.archive(view, memory.get("past", []))
-        dropped = client.dropped(view, memory.get("past", [])) if client else 0
-        decision = Decision(action=None, predictions={}, reasoning="", trace={}, history_dropped=dropped)
-        return {
-            "view": view,
-            "memory": memory,
-            "decision": decision,
-            "stop_after": task,
-            **progress,
-            "archived": progress["archived"] or bool(client and recalls),
-            "consulted": [],
-            "supposed": given.get("what_if"),
-        }
-
-    return observe
+    if not isinstance(memory := given.get("memory") or {}, Mapping):
+        raise BadInput(f"Memory is the dict that the agent last returned, or {{}}, not {memory!r:.80}.")
+    return dict(memory)
 
 
 def _advance(view: View, memory: dict[str, Any]) -> Progress:

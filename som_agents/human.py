@@ -8,7 +8,8 @@ from som_agents.core.concurrency import on_own_thread
 from som_agents.core.errors import IllegalMove
 from som_agents.core.safe_text import printable
 from som_agents.games import Record, View
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, unseen, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, unseen, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.llm import reader, transcript
 from som_agents.llm.calls import HUMAN, Reply, Request
 from som_agents.llm.context import current_context

@@ -1,6 +1,7 @@
 """Asks a model to predict the rivals, apart from its play, for a method that predicts nothing."""
 
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import rivals_form
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from som_agents.core.options import checks_options
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.graphs.entropy.asking import Asker
 from som_agents.graphs.entropy.settings import Asking, with_asking_options
 from som_agents.llm import ModelClient

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from som_agents.core.options import checks_options
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model, move_prompt
 from som_agents.llm.transcript import show_action

@@ -15,7 +15,8 @@ from typing_extensions import TypedDict
 from som_agents.core.concurrency import together
 from som_agents.core.options import checks_options
 from som_agents.games.spaces import Number
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.llm import ModelClient, moves
 from som_agents.llm.transcript import show_action
 

@@ -12,7 +12,8 @@ from pydantic import Field
 from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.graphs.entropy.asking import Asker
 from som_agents.graphs.entropy.paths import (
     Path,

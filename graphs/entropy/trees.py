@@ -19,7 +19,8 @@ from pydantic import Field
 from som_agents.core.concurrency import StepFunction, together
 from som_agents.games.game import game_of
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.graphs.entropy.asking import Asker, Thought
 from som_agents.graphs.entropy.paths import (
     Path,

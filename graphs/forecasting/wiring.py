@@ -6,7 +6,8 @@ from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
 from som_agents.core.options import checks_options
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentState, Update, build_agent, decide, past_of, unseen, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, unseen, view_of
+from som_agents.graphs.building import build_agent
 from som_agents.graphs.strategist import memory as stored
 from som_agents.graphs.strategist.what_if import legal_moves, outlook
 from som_agents.llm import ModelClient

@@ -3,9 +3,9 @@
 Memory: "depths" holds each opponent's record. Trace: "depths" holds each one's likeliest level, and the chances.
 """
 
+from som_agents.graphs.agent import Update, decide, unseen, view_of
 from som_agents.graphs.episodes import EPISODE_STATE
 from som_agents.graphs.k_level.state import KLevelState, moves_at
-from som_agents.graphs.state import Update, decide, unseen, view_of
 from som_agents.planning import depth
 
 DEEPEST = 3

@@ -7,9 +7,9 @@ from langgraph.graph import START, StateGraph
 
 from som_agents.core.concurrency import Step, together
 from som_agents.games.view import View
+from som_agents.graphs.agent import Agent, Update, past_of, view_of
+from som_agents.graphs.building import Nested
 from som_agents.graphs.k_level.state import KLevelState, Line, Position, moves_at, view_after
-from som_agents.graphs.nesting import Nested
-from som_agents.graphs.state import Agent, Update, past_of, view_of
 from som_agents.llm import Answer, ModelClient
 from som_agents.llm.moves import RESPOND, Respond, expectation, move_prompt, propose, show_moves
 from som_agents.llm.transcript import show_action

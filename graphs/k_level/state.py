@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from som_agents.games.game import game_of
 from som_agents.games.view import View
-from som_agents.graphs.state import AgentState
+from som_agents.graphs.agent import AgentState
 
 Line = list[list[Any]]
 """Supposed `[player, action]` moves."""

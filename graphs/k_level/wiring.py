@@ -18,12 +18,12 @@ from pydantic import Field
 from som_agents.core.errors import BadInput
 from som_agents.core.options import checks_options
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, Update, build_agent, decide, view_of
+from som_agents.graphs.agent import Agent, Update, decide, view_of
+from som_agents.graphs.building import Nested, build_agent, is_agent
 from som_agents.graphs.forecasting.wiring import forecasting_agent
 from som_agents.graphs.k_level.auto import DEEPEST, predict_by_depth, score_depths
 from som_agents.graphs.k_level.levels import Levels
 from som_agents.graphs.k_level.state import KLevelState, Position, moves_at
-from som_agents.graphs.nesting import Nested, is_agent
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model, Respond
 from som_agents.opponents.contract import Forecaster

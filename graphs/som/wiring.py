@@ -16,7 +16,8 @@ from pydantic import Field
 from som_agents.core.concurrency import Step
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import Share, checks_options, option_defaults
-from som_agents.graphs.agent import Agent, build_agent
+from som_agents.graphs.agent import Agent
+from som_agents.graphs.building import build_agent
 from som_agents.graphs.som.bookkeeping import Bookkeeping
 from som_agents.graphs.som.state import Infer, Keep, Settings, SomState, Variant
 from som_agents.graphs.som.steps import Steps

@@ -11,9 +11,8 @@ from langgraph.graph import START, StateGraph
 from som_agents.core.concurrency import Step, call, subgraph_step
 from som_agents.games.spaces import Record, Space, Text
 from som_agents.games.view import Player, View
-from som_agents.graphs.agent import EPISODE_STATE, Agent, Decision, Update, past_of, view_of
-from som_agents.graphs.nesting import require_stage
-from som_agents.graphs.state import Progress
+from som_agents.graphs.agent import EPISODE_STATE, Agent, Decision, Progress, Update, past_of, view_of
+from som_agents.graphs.building import require_stage
 from som_agents.graphs.strategist import memory as stored
 from som_agents.graphs.strategist import prompts
 from som_agents.graphs.strategist.state import Answer, Answers, Question, ThinkingState

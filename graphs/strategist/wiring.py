@@ -15,7 +15,8 @@ from pydantic import Field
 
 from som_agents.core.errors import BadInput
 from som_agents.core.options import Positive, checks_options
-from som_agents.graphs.agent import Agent, build_agent
+from som_agents.graphs.agent import Agent
+from som_agents.graphs.building import build_agent
 from som_agents.graphs.k_level.wiring import k_level
 from som_agents.graphs.som import OpponentModel
 from som_agents.graphs.som import som as som_agent

@@ -9,7 +9,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
-from som_agents.graphs import ModelClient, build_agent, cot, decide, direct, unseen, view_of
+from som_agents.graphs import ModelClient, build_agent, cot, decide, direct, som, unseen, view_of
+from som_agents.graphs.agent import AgentState
 from tests.support.models import ScriptedModel
 
 
@@ -92,6 +93,8 @@ def test_a_checkpointer_keeps_the_memory_of_a_thread():
         ({"predict": [direct(ScriptedModel())]}, "direct makes no predictions"),
         ({"predict": [echo]}, "Two steps are named 'echo'"),
         ({"predict": ["som"]}, "A step is a function"),
+        ({"predict": [som]}, r"som takes a model.*Call it, as in \[som\(model\)\]"),
+        ({"learn": [lambda model: counter()]}, "builds an agent and is no step"),
         ({"predict": counter()}, "needs a list"),
         ({"routes": {"ehco": echo}}, "echo"),
     ],
@@ -99,3 +102,20 @@ def test_a_checkpointer_keeps_the_memory_of_a_thread():
 def test_a_composition_that_cannot_work_is_refused_when_it_is_built(steps, cause):
     with pytest.raises(BadInput, match=cause):
         build_agent("outer", None, act=[echo], **steps)
+
+
+@pytest.mark.parametrize("use_async", [False, True])
+def test_a_key_that_the_state_lacks_is_refused_with_the_remedy(use_async):
+    class Hunching(AgentState):
+        hunch: int
+
+    def guess(state):
+        return {"hunch": 7}
+
+    def follow(state):
+        return decide(state, action=state["hunch"])
+
+    with pytest.raises(BadInput, match=r"'guess' returned 'hunch'.*subclass of AgentState"):
+        play(build_agent("outer", None, act=[guess, follow]), ["act"], use_async=use_async)
+    declared = build_agent("outer", None, act=[guess, follow], state=Hunching)
+    assert play(declared, ["act"], use_async=use_async)[0]["action"] == 7

@@ -81,6 +81,7 @@ def test_ones_own_prune_decides_what_is_stored():
     [
         ({"prun": print}, "Did you mean 'prune'"),
         ({"prune": "top"}, "must be a function"),
+        ({"prune": lambda state: {"grahp": state["graph"]}}, "'prune' returned 'grahp'"),
         ({"prune": lambda state: {"graph": {**state["graph"], "edges": [["action", "round"]]}}}, "cannot use"),
     ],
 )
