@@ -18,7 +18,8 @@ from som_agents.core.errors import SomError
 
 CONNECT_SECONDS = 10
 WEIGHTS = "model*.safetensors"
-SMALL_FILES = ("*.json", "*.jinja", "*.model", "merges.txt", "vocab.txt")
+# Only what loading reads: a repository may also list training logs, which mirrors leave out.
+SMALL_FILES = ("*config.json", "*token*.json", "*.index.json", "chat_template.*", "*.model", "merges.txt", "vocab.*")
 VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 
 
