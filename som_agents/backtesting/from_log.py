@@ -5,18 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, pairwise
-from typing import Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from som_agents.arena.digests import digest
 from som_agents.arena.recording import Episode, Recording, Step
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import Event
-from som_agents.logs.cells import Cells
-from som_agents.logs.log import Log, columns_named, read_log, report_gaps
+from som_agents.logs.log import Kind, Log, columns_named, read_log, report_gaps
 from som_agents.logs.notices import notice
+from som_agents.logs.numerals import Mark
 from som_agents.logs.tables import Source
 from som_agents.opponents.learned.format import name_key
 
@@ -25,6 +25,10 @@ MOST_ROWS, MOST_OPTIONS = 200_000, 50
 _HEADROOM = 4
 _SHARE_OF_A_COPY, _FEWEST_COPIES = 0.95, 8
 _LEAST_DATE = 1000
+
+Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+Limit = float | str | None
+"""A number, or the name of a column."""
 
 
 class LogOptions(BaseModel):
@@ -35,85 +39,61 @@ class LogOptions(BaseModel):
     episode: str | None = None
     round: str | None = None
     rules: str | None = None
-    ignore: list[str] = []
-    after: list[str] = []
-    before: list[str] = []
+    ignore: Names = []
+    after: Names = []
+    before: Names = []
     date_format: str | None = None
     encoding: str | None = None
-    kind: Literal["number", "choice"] | None = None
-    decimal: Literal[".", ","] | None = None
-    min: float | str | None = None
-    max: float | str | None = None
-
-    @field_validator("ignore", "after", "before", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+    kind: Kind | None = None
+    decimal: Mark | None = None
+    min: Limit = None
+    max: Limit = None
 
 
-def record_log(source: Source, options: LogOptions, *, carry: bool) -> Recording:
-    parts = (options.actor, options.action, options.episode, options.round)
-    columns = columns_named(*parts, options.after, options.before, options.date_format)
-    ignore = [name_key(name) for name in options.ignore]
-    log = read_log(
-        source, columns, kind=options.kind, ignore=ignore, decimal=options.decimal, encoding=options.encoding
-    )
-    columns = log.columns
+def record_log(source: Source, given: LogOptions, *, carry: bool) -> Recording:
+    parts = (given.actor, given.action, given.episode, given.round, given.after, given.before, given.date_format)
+    named, ignore = columns_named(*parts), [name_key(name) for name in given.ignore]
+    log = read_log(source, named, kind=given.kind, ignore=ignore, decimal=given.decimal, encoding=given.encoding)
+    table, columns = log.table, log.columns
     report_gaps(log, columns["action"])
     if len(log.moves) > MOST_ROWS:
-        raise BadInput(f"{log.table.name} has {len(log.moves):,} rows, and a backtest takes at most {MOST_ROWS:,}.")
-    cells = Cells(log.table, options.decimal)
-    periods = [cells.text(columns["round"], row) for row in range(len(log.moves))] if columns["round"] else None
-    episodes = list(_episodes(log, columns["action"], periods, carry=carry))
+        raise BadInput(f"{table.name} has {len(log.moves):,} rows, and a backtest takes at most {MOST_ROWS:,}.")
+    episodes = list(_episodes(log, carry=carry))
     data = digest(repr([(episode.name, [step.events for step in episode.steps]) for episode in episodes]))
-    _withhold_giveaways(episodes, columns["before"])
-    limits = [_limit(log, limit) for limit in (options.min, options.max)]
-    _set_legal(episodes, *limits, carry=carry)
-    rules = options.rules or f"In each round, each player chooses its {columns['action']}. Nothing else is known."
-    identity = {"the recorded data": data, "rules": rules, "min": options.min, "max": options.max}
-    guessed = tuple(end for end in ("min", "max") if identity[end] is None)
-    spellings = dict(log.table.titles)
+    _withhold_giveaways([step for episode in episodes for step in episode.steps], columns["before"])
+    _set_legal(episodes, _limit(log, given.min), _limit(log, given.max), carry=carry)
+    rules = given.rules or f"In each round, each player chooses its {columns['action']}. Nothing else is known."
+    identity = {"the recorded data": data, "rules": rules, "min": given.min, "max": given.max}
+    guessed, spellings = tuple(end for end in ("min", "max") if identity[end] is None), dict(table.titles)
     for name in filter(None, [columns["episode"], *(n for n, c in log.moves.variables.items() if c.dtype == object)]):
-        spellings |= cells.labels(name)[1]
-    action, actor = (log.table.title(columns[part]) for part in ("action", "actor"))
+        spellings |= table.spellings(name)
+    action, actor = table.title(columns["action"]), table.title(columns["actor"])
     return Recording(action, actor, episodes, identity, None, rules, carry, guessed, spellings)
 
 
-def _episodes(log: Log, kind: str, periods: list[str] | None, *, carry: bool) -> Iterator[Episode]:
-    moves = log.moves
+def _episodes(log: Log, *, carry: bool) -> Iterator[Episode]:
+    moves, kind, period = log.moves, log.columns["action"], log.columns["round"]
     players, actions, times = moves.player.tolist(), moves.action.tolist(), moves.round.tolist()
     variables = {name: column.tolist() for name, column in moves.variables.items()}
-    latest: dict[str, dict[str, Any]] = {}
-
-    def known(row: int) -> dict[str, Any]:
-        """Of a column that is known only after the action, the value in its actor's row before."""
-        values = {key: _plain(column[row]) for key, column in variables.items() if _is_given(column[row])}
-        later = {f"last_{key}": values.pop(key) for key in log.columns["after"] if key in values}
-        values, latest[players[row]] = values | latest.get(players[row], {}), later
-        return values
-
     ended = -math.inf
     for group, (name, found) in enumerate(groupby(log.in_order().tolist(), moves.episode.__getitem__)):
-        rows, steps, count = list(found), [], 0
-        if carry and periods and _LEAST_DATE < times[rows[0]] <= ended:
+        rows, steps, count, latest = list(found), [], 0, dict[str, dict[str, Any]]()
+        if carry and period and _LEAST_DATE < times[rows[0]] <= ended:
             raise BadInput(f"The episode {name} begins before another ends, so carried memory would see the future.")
         ended = max(ended, times[rows[-1]])
-        latest.clear()
         rounds = [list(same) for _, same in groupby(rows, times.__getitem__)]
-        for number, together in enumerate(rounds if periods else _in_file_order(rounds, players), 1):
-            events = [
-                Event(
-                    id=count + index,
-                    round=number,
-                    player=log.spellings[players[row]],
-                    action=log.option_spellings.get(actions[row]) or _plain(actions[row]),
-                    kind=kind,
-                    variables=known(row),
-                )
-                for index, row in enumerate(together)
-            ]
-            steps.append(Step(events, period=periods[together[0]] if periods else ""))
-            count += len(events)
+        for number, together in enumerate(rounds if period else _in_file_order(rounds, players), 1):
+            steps.append(Step([], period=log.table.texts(period)[together[0]] if period else ""))
+            for row in together:
+                player = log.spellings[players[row]]
+                known = {key: value for key, column in variables.items() if (value := _plain(column[row])) != ""}
+                # A column that is known only after the action is seen in its actor's next row.
+                later = {f"last_{key}": known.pop(key) for key in log.columns["after"] if key in known}
+                known, latest[player] = known | latest.get(player, {}), later
+                action = log.option_spellings.get(actions[row]) or _plain(actions[row])
+                event = Event(id=count, round=number, player=player, action=action, kind=kind, variables=known)
+                steps[-1].events.append(event)
+                count += 1
         yield Episode(str(name) or 1, steps, group=group)
 
 
@@ -130,19 +110,16 @@ def _in_file_order(turns: list[list[int]], players: list[str]) -> list[list[int]
     return [list(together.values()) for together in rounds]
 
 
-def _is_given(value: Any) -> bool:
-    return bool(value != "" and value == value)
-
-
 def _plain(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+    """A whole number as an int, and a gap as an empty text."""
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value if value == value else ""
 
 
-def _withhold_giveaways(episodes: list[Episode], known_before: list[str]) -> None:
+def _withhold_giveaways(steps: list[Step], known_before: list[str]) -> None:
     """A view shows every actor's observations, and one actor's may be another's action in that very round."""
-    steps = [step for episode in episodes for step in episode.steps]
     informative, copies, seen = Counter[str](), Counter[str](), defaultdict[str, set[str]](set)
-    for before, step in zip([Step([]), *steps], steps, strict=False):
+    for before, step in pairwise([Step([]), *steps]):
         now, earlier = ({str(event["action"]).casefold() for event in part.events} for part in (step, before))
         for name, text in ((n, str(v).casefold()) for event in step.events for n, v in event["variables"].items()):
             seen[name].add(text)
@@ -156,8 +133,7 @@ def _withhold_giveaways(episodes: list[Episode], known_before: list[str]) -> Non
                 event["variables"].pop(name, None)
 
 
-def _limit(log: Log, limit: float | str | None) -> float | str | None:
-    """A number, or the name of a column."""
+def _limit(log: Log, limit: Limit) -> Limit:
     if not isinstance(limit, str):
         return limit
     if name_key(limit) in log.moves.variables.keys() - log.columns["after"]:
@@ -168,18 +144,16 @@ def _limit(log: Log, limit: float | str | None) -> float | str | None:
     raise unknown("number or column for a limit,", limit, log.moves.variables)
 
 
-def _set_legal(episodes: list[Episode], low: Any, high: Any, *, carry: bool) -> None:
+def _set_legal(episodes: list[Episode], low: Limit, high: Limit, *, carry: bool) -> None:
     """A choice may be any of the recorded options. A number's range comes from the earlier rounds alone."""
     events = [event for episode in episodes for step in episode.steps for event in step.events]
     options = {event["action"] for event in events}
     choice = None if all(map(is_number, options)) else Choice(sorted(options, key=repr), name=events[0]["kind"])
     if choice and len(options) > MOST_OPTIONS:
         raise BadInput(f"{choice.name} has {len(options):,} different values, and a choice at most {MOST_OPTIONS}.")
-    largest, is_whole, is_signed = 0.0, True, False
-    for episode in episodes:
-        if not carry:
-            largest, is_whole, is_signed = 0.0, True, False
-        for step in episode.steps:
+    for remembered in [episodes] if carry else ([episode] for episode in episodes):
+        largest, is_whole, is_signed = 0.0, True, False
+        for step in (step for episode in remembered for step in episode.steps):
             reach = _round_up(_HEADROOM * largest)
             usual = Number(-reach * is_signed, reach, whole=is_whole)
             step.legal = {e["player"]: choice or _within(usual, e, low, high) for e in reversed(step.events)}
@@ -199,7 +173,5 @@ def _within(usual: Number, event: Event, low: Any, high: Any) -> Number:
 
 def _round_up(number: float) -> float:
     """To 1, 2 or 5 times a power of ten, so that the range seldom changes."""
-    if not 0 < number < 1e300:
-        return 1e300 if number else 100
-    power = 10 ** math.floor(math.log10(number))
+    power = 10 ** math.floor(math.log10(number or 100))
     return float(next(step * power for step in (1, 2, 5, 10) if step * power >= number))

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from som_agents.core.errors import BadInput
-from som_agents.logs.cells import Cells
 from som_agents.logs.dates import WEEK_WORDS, is_date
 from som_agents.logs.exports import from_export
 from som_agents.logs.notices import notice
+from som_agents.logs.numerals import holds_numbers, numbers
 from som_agents.logs.periods import TIME_WORDS
 from som_agents.logs.rounds import clocks
 from som_agents.logs.row_checks import LIKE_SUMMARY, SUMMARY
-from som_agents.logs.tables import MOST_COLUMNS, Table, is_blank, listed, names_in, some
+from som_agents.logs.tables import MOST_COLUMNS, Table, listed, names_in, some
 from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.learned import Columns
 
@@ -35,11 +35,10 @@ def arranged(table: Table, columns: Columns, more: Collection[str], *, is_new: b
         table = _from_actor_columns(table, columns, more, is_new=is_new)
     elif not table.columns.keys() & {columns["action"], columns["round"]}:
         table = _from_period_columns(table, columns, more, is_new=is_new)
-    for name in (*names_in(columns), *more):
-        if name not in table.columns and (is_new or name in more or name != columns["action"]):
-            advice = 'If each actor has a column of its own, list them, as in --actor "Aldo,Brix" --action price.'
-            may_be_wide = is_new and not table.columns.keys() & {columns["actor"], columns["action"]}
-            raise table.lacks(name, advice * may_be_wide)
+    for name in (name for name in (*names_in(columns) * is_new, *more) if name not in table.columns):
+        advice = 'If each actor has a column of its own, list them, as in --actor "Aldo,Brix" --action price.'
+        may_be_wide = is_new and not table.columns.keys() & {columns["actor"], columns["action"]}
+        raise table.lacks(name, advice * may_be_wide)
     if len(table.columns.keys() - table.unobserved) > MOST_COLUMNS:
         raise BadInput(f"{table.name} is too large. With one row an action, a log may have {MOST_COLUMNS} columns.")
     return table
@@ -50,14 +49,14 @@ def _with_joined_round(table: Table, round: str | None) -> Table:
     if not round or round in table.columns or not table.columns.keys() >= set(parts := listed(round)):
         return table
 
-    def written(key: str, cell: object) -> str:
-        text = str(cell).strip().removesuffix(".0").removesuffix(" 00:00:00")
+    def written(key: str, text: str) -> str:
+        text = text.removesuffix(".0").removesuffix(" 00:00:00")
         mark = "W" if re.search(rf"(^|_)({WEEK_WORDS})($|_)", key) else "Q" * key.startswith("q")
         return (f"{text}:00" if key == "hour" else mark + text) if text.isdigit() else text
 
     parts.sort(key=lambda key: ("year" not in key, "month" not in key))
-    rows = zip(*(table.columns[key] for key in parts), strict=True)
-    joined = [None if any(map(is_blank, row)) else " ".join(map(written, parts, row)) for row in rows]
+    rows = zip(*map(table.texts, parts), strict=True)
+    joined = [" ".join(map(written, parts, row)) if all(row) else None for row in rows]
     return replace(table.with_columns({round: joined}), unobserved=frozenset(parts) - {"month", "quarter"})
 
 
@@ -67,11 +66,11 @@ def _from_actor_columns(table: Table, columns: Columns, more: Collection[str], *
         if "," in actor:
             raise BadInput(f"{table.name} has a column {action} already. As --action, give a name that it lacks.")
         return table
-    if is_new and not columns["round"] and len(found := clocks(Cells(table), taken)) == 1:
+    if is_new and not columns["round"] and len(found := clocks(table, taken)) == 1:
         columns["round"] = next(iter(found))
         taken |= {*found}
     patterned = _named_after(table, action, taken)
-    if names := columns.get("actors") or next((listed(name) for name in (actor, action) if "," in name), []):
+    if names := columns.get("actors") or (listed(actor) if "," in actor else []):
         known = {key: (table.title(key), key) for key in table.columns}
         known |= {name_key(name): (name, key) for name, key in patterned.items()}
         for name in (name for name in names if is_new and name not in known):
@@ -84,9 +83,8 @@ def _from_actor_columns(table: Table, columns: Columns, more: Collection[str], *
         if len(sources) < 2 or pd.DataFrame(periods).astype(str).duplicated().mean() > 0.4:
             return table
     if is_new:
-        columns.update({"actor": "actor" if "," in actor else actor, "action": "action" if "," in action else action})
-        columns["actors"] = list(sources)
-    return _lengthened(table, sources, columns["actor"], columns["action"], explain=is_new and not names)
+        columns.update({"actor": "actor" if names else actor, "actors": list(sources)})
+    return _lengthened(table, sources, columns["actor"], action, explain=is_new and not names)
 
 
 def _from_period_columns(table: Table, columns: Columns, more: Collection[str], *, is_new: bool) -> Table:
@@ -103,26 +101,20 @@ def _from_period_columns(table: Table, columns: Columns, more: Collection[str], 
 
 def _named_after(table: Table, action: str, taken: Collection[str]) -> dict[str, str]:
     """The columns that are named as "price_Aldo", "Aldo price" or "bid3", by the rest of their names."""
-    words = "[ _-]*".join(map(re.escape, action.split("_")))
-    found = {key: re.fullmatch(rf"(?i){words}(.+)|(.+?){words}", table.title(key)) for key in table.columns}
+    words, keys = "[ _-]*".join(map(re.escape, action.split("_"))), table.without(taken).columns
+    found = {key: re.fullmatch(rf"(?i){words}(.+)|(.+?){words}", table.title(key)) for key in keys}
     rests = {(parts[1] or parts[2]).strip(" _.:/-()[]"): key for key, parts in found.items() if parts}
-    return {
-        rest: key for rest, key in rests.items() if key not in taken and not LIKE_SUMMARY.fullmatch(rest.casefold())
-    }
+    return {rest: key for rest, key in rests.items() if not LIKE_SUMMARY.fullmatch(rest.casefold())}
 
 
 def _likely_actors(table: Table, taken: Collection[str]) -> dict[str, str]:
     """The columns that are named like rivals and not like measures, if their cells are alike too."""
-    keys = [
-        key
-        for key in table.columns
-        if key not in taken and not LIKE_SUMMARY.fullmatch(key) and not _MEASURE.search(key)
-    ]
-    keys, cells = [key for key in keys if not table.title(key).islower()] or keys, Cells(table)
-    if len(numeric := [key for key in keys if cells.is_numeric(key, flags=False)]) > 1:
-        sizes = [pd.Series(cells.numbers(key)).abs().mean() for key in numeric]
+    keys = [key for key in table.without(taken).columns if not (LIKE_SUMMARY.fullmatch(key) or _MEASURE.search(key))]
+    keys = [key for key in keys if not table.title(key).islower()] or keys
+    if len(numeric := [key for key in keys if holds_numbers(table, key, flags=False)]) > 1:
+        sizes = [pd.Series(numbers(table, key)).abs().mean() for key in numeric]
         return {table.title(key): key for key in numeric if max(sizes) <= 3 * min(sizes)}
-    options = {key: {*cells.labels(key)[1]} - {""} for key in keys}
+    options = {key: {*table.labels(key)} - {""} for key in keys}
     return {table.title(key): key for key in keys if sum(bool(options[key] & each) for each in options.values()) > 1}
 
 
@@ -137,7 +129,7 @@ def _lengthened(table: Table, sources: Mapping[str, str], label: str, action: st
     groups = {name: group for name, group in groups.items() if len(group) > 1 and name not in table.columns}
     groups[action] = dict(sources)
     used = {key for group in groups.values() for key in group.values()}
-    long = table.only(key for key in table.columns if key not in used).take(np.arange(size).repeat(len(sources)))
+    long = table.without(used).take(np.arange(size).repeat(len(sources)))
     # A total across the row holds the very actions that are to be predicted.
     totals = {key for key in long.columns if SUMMARY.fullmatch(key.replace(action, "").strip("_"))}
     for name, group in groups.items():

@@ -1,7 +1,7 @@
 """The exports of oTree, z-Tree and Axelrod, as one row an action."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from som_agents.core.errors import BadInput
 from som_agents.logs.leaks import OUTCOME
 from som_agents.logs.notices import notice
 from som_agents.logs.row_checks import SUMMARY
-from som_agents.logs.tables import Table, is_blank, names_in, some
+from som_agents.logs.tables import Table, names_in, some, text_of
 from som_agents.opponents.learned.format import name_key
 from som_agents.opponents.learned.learned import Columns
 
@@ -58,11 +58,8 @@ def from_export(table: Table, columns: Columns, more: Collection[str], *, is_new
     meant = {}
     for name in (*names_in(columns), *more):
         short = re.sub(r"^(?!(player|group|subsession|participant|session)\.)\w+\.(\d+\.)?", "", name)
-        keys = (
-            words.get(short),
-            *(owner + short for owner in ("", "player.", "group.", "subsession.", "participant.")),
-        )
-        if key := next((key for key in keys if key in table.columns), None):
+        owned = (owner + short for owner in ("", "player.", "group.", "subsession.", "participant."))
+        if key := next((key for key in (words.get(short), *owned) if key in table.columns), None):
             meant[name] = key
     if is_new and (len(meant) < 4 or meant[columns["round"] or ""] != parts[1]):
         raise BadInput(
@@ -85,34 +82,35 @@ def from_export(table: Table, columns: Columns, more: Collection[str], *, is_new
 
 def _axelrod(table: Table) -> _Export:
     """A row holds one player's moves in a whole match, as "CDDC". In a tournament, each strategy also meets itself."""
-    plays = ["" if is_blank(cell) else str(cell).strip() for cell in table.columns["actions"]]
-    for index in (index for index, play in enumerate(plays) if play.strip("CDcd")):
-        raise table.fault(index, f"actions is {plays[index][:40]!r}, and Axelrod writes only C and D.")
+    plays = table.texts("actions")
+    for play in (play for play in plays if play.strip("CDcd")):
+        raise table.bad_cell("actions", play, "and Axelrod writes only C and D.")
     actors = [key for key in ("player_name", "player_index") if key in table.columns]
     for key in actors:
-        seats = pd.DataFrame({"match": table.columns["interaction_index"], "name": table.columns[key]}).astype(str)
+        seats = pd.DataFrame({"match": table.texts("interaction_index"), "name": table.texts(key)})
         table = table.with_columns({key: seats.name.mask(seats.duplicated(), seats.name + " (twin)")})
     long = table.take(np.arange(len(plays)).repeat(list(map(len, plays))))
     long = long.with_columns({"actions": "".join(plays), "turn": (n + 1 for play in plays for n in range(len(play)))})
     return _Export("Axelrod", long, ([*actors, "player_name"][0], "turn", "interaction_index"), ["actions"])
 
 
-def ztree_subjects(name: str, lines: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[tuple[int, dict[str, Any]]]:
+def ztree_subjects(name: str, lines: Iterable[tuple[int, Sequence[Any]]]) -> dict[int, dict[str, Any]]:
     """z-Tree writes all its tables after each period, each line led by the session, the treatment and the table."""
-    header: list[Any] = []
+    header, records = list[Any](), {}
     for number, cells in (line for line in lines if len(line[1]) > 3 and name_key(line[1][2]) == "subjects"):
         if name_key(cells[3]) == "period":
-            header = [*_ZTREE_KEYS, *(cell for cell in cells[3:] if not is_blank(cell))]
-        elif len(cells) < len(header) or not all(map(is_blank, cells[len(header) :])):
+            header = [*_ZTREE_KEYS, *filter(text_of, cells[3:])]
+        elif len(cells) < len(header) or any(map(text_of, cells[len(header) :])):
             raise BadInput(f"{name}, row {number}: it has {len(cells)} cells, and its header has {len(header)}.")
         else:
-            yield number, dict(zip(header, cells, strict=False))
+            records[number] = dict(zip(header, cells, strict=False))
+    return records
 
 
 def _ztree(table: Table, action: str) -> _Export:
     if action in table.columns:  # Another treatment of the session, such as a questionnaire, has other variables.
         table = table.take(np.flatnonzero(pd.notna(table.columns[action])))
-        table = table.only(key for key, cells in table.columns.items() if pd.notna(cells).any())
+        table = table.without(key for key, cells in table.columns.items() if pd.isna(cells).all())
     columns = table.columns
     if len(set(columns["session"])) > 1:
         table = table.with_columns({"subject": _joined(columns["session"], "subject", columns["subject"])})
@@ -127,9 +125,7 @@ def _ztree(table: Table, action: str) -> _Export:
 
 
 def _otree(table: Table, action: str) -> _Export:
-    table = table.take(
-        np.flatnonzero([not SUMMARY.fullmatch(str(c).lower()) for c in table.columns["participant.code"]])
-    )
+    table = table.take(np.flatnonzero([not SUMMARY.fullmatch(code) for code in table.labels("participant.code")]))
     if fields := [found for key in table.columns if (found := _OTREE_FIELD.fullmatch(key))]:
         apps = {f[1] for f in fields if f".{f[3]}".endswith(f".{action}") or action.startswith(f"{f[1]}.")}
         if len(apps := apps or {f[1] for f in fields}) > 1:
@@ -137,15 +133,12 @@ def _otree(table: Table, action: str) -> _Export:
             raise BadInput(f"{table.name} is an export of several oTree apps. As --action, give one of: {choices}.")
         # The export of all apps has a column for each field in each round.
         cells = pd.DataFrame({(int(f[2]), f[3]): table.columns[f[0]] for f in fields if f[1] in apps}, dtype=object)
-        played = cells.mask(cells.map(is_blank)).stack(0, future_stack=True).dropna(how="all").sort_index()
-        table = table.only(key for key in table.columns if not _OTREE_FIELD.fullmatch(key))
-        table = table.take(played.index.get_level_values(0).to_numpy())
+        played = cells.mask(cells.map(text_of) == "").stack(0, future_stack=True).dropna(how="all").sort_index()
+        table = table.without(f[0] for f in fields).take(played.index.get_level_values(0).to_numpy())
         table = table.with_columns({**played, _OTREE_ROUND: played.index.get_level_values(1)})
     columns = table.columns
-    own = [
-        key for key in columns if re.match(r"(player|group|subsession)\.", key) and not all(map(is_blank, columns[key]))
-    ]
-    own += [key for key in columns if key.startswith("session.config.") and len(set(map(str, columns[key]))) > 1]
+    own = [key for key in columns if key.startswith(("player.", "group.", "subsession.")) and any(table.texts(key))]
+    own += [key for key in columns if key.startswith("session.config.") and len(table.distinct(key)) > 1]
     sessions = columns.get("session.code", ["session"] * len(table.rows))
     table, episode = _with_groups(table, sessions, _OTREE_GROUP, columns["participant.code"])
     own = [key for key in own if key not in (_OTREE_GROUP, _OTREE_ROUND)]

@@ -9,66 +9,76 @@ import numpy as np
 import pandas as pd
 
 from som_agents.core.errors import BadInput
-from som_agents.logs.cells import Cells
-from som_agents.logs.dates import DAY, WEEK_WORDS
+from som_agents.logs.dates import ADVICE, DAY, WEEK_WORDS
 from som_agents.logs.notices import notice
-from som_agents.logs.periods import LABEL, TIME_WORDS, Periods, read_periods, require_one_cycle
+from som_agents.logs.numerals import holds_numbers
+from som_agents.logs.periods import LABEL, TIME_WORDS, YEAR, Periods, read_periods, require_one_cycle
+from som_agents.logs.tables import Table
 from som_agents.opponents.learned.history import Floats, Indices, codes
 from som_agents.opponents.learned.learned import Columns
 
 _PERIOD_NAME = re.compile(rf"({TIME_WORDS})(_?(no|nr|num|number|id))?")
 
 
-def clocks(cells: Cells, taken: Collection[str]) -> dict[str, Periods]:
+def clocks(table: Table, taken: Collection[str]) -> dict[str, Periods]:
     """The other columns that may say when each row happened: dates, and numbers that are named like periods."""
     found = {}
-    for name in (name for name in cells.table.columns if name not in taken):
-        is_named = _PERIOD_NAME.fullmatch(name)
-        if is_named or re.search("date|_at$|stamp", name) or not cells.is_numeric(name):
+    for name in (name for name in table.columns if name not in taken):
+        is_named = _PERIOD_NAME.fullmatch(name) or "stamp" in name
+        if is_named or re.search("date|_at$", name) or not holds_numbers(table, name):
             with suppress(BadInput):
-                periods = read_periods(cells, name)
-                if periods and (is_named or "Y" in periods.spelling or "stamp" in name) and np.ptp(periods.values) > 0:
+                periods = read_periods(table, name)
+                if periods and (is_named or "Y" in periods.spelling) and np.ptp(periods.values) > 0:
                     found[name] = periods
     return found
 
 
-def in_time_order(cells: Cells, times: dict[str, Periods], seat: Indices) -> Cells:
+def in_time_order(table: Table, times: dict[str, Periods], seat: Indices) -> Table:
     """With no column for the round, rows count in their order. They are sorted if none of the `times` agrees."""
     steps = {name: pd.Series(periods.values).groupby(seat).diff() for name, periods in times.items()}
     back = {name: (step < 0).sum() / (step.abs() > 0).sum() for name, step in steps.items() if step.abs().sum()}
     if not back or not all(back.values()):
-        return cells
+        return table
     name = max(back, key=lambda name: (bool(_PERIOD_NAME.fullmatch(name)), back[name]))
-    values, fault = times[name].values, cells.table.fault((steps[name] < 0).argmax(), f"{name} goes back")
+    values, fault = times[name].values, table.fault((steps[name] < 0).argmax(), f"{name} goes back")
     is_once = len(set(zip(seat, values, strict=True))) > 0.6 * len(seat) or "Y" in times[name].spelling
     # Another date, such as that of delivery, may go back in a log that is in order. So may the rounds of several games.
     if back[name] < 1 and not (_PERIOD_NAME.fullmatch(name) and is_once):
         notice(f"{fault}, and the rows count as they stand. If it says when they happened, add --round {name}.")
-        return cells
-    require_no_stray(cells, name, values)
+        return table
+    require_no_stray(table, name, values)
     notice(f"{fault}, so the rows are put in its order.")
     rows = np.arange(len(seat))[:: -1 if back[name] > 0.5 else 1]
-    return cells.take(rows[np.argsort(values[rows], kind="stable")])
+    return table.take(rows[np.argsort(values[rows], kind="stable")])
 
 
-def read_rounds(cells: Cells, columns: Columns, episode: Indices, seat: Indices) -> Periods:
+def read_rounds(table: Table, columns: Columns, episode: Indices, seat: Indices) -> Periods:
     if not (name := columns["round"]):
         return Periods(pd.Series(seat).groupby(seat).cumcount().to_numpy(float) + 1, LABEL)
     earlier = columns.get("periods", "")
-    rounds = read_periods(cells, name, earlier, columns.get("date_format"))
+    rounds = read_periods(table, name, earlier, columns.get("date_format", ""))
     if "Y" in earlier and not (rounds and "Y" in rounds.spelling):
-        raise cells.fault(name, cells.text(name, 0), "but the log that was learned from has dates with a year.")
+        raise table.bad_cell(name, table.texts(name)[0], "but the log that was learned from has dates with a year.")
     if rounds is None:
-        years = {text: re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", text)[:1] for text in cells.distinct(name)}
-        for text in (text for before, text in pairwise(years) if [] < years[text] < years[before]):
-            raise cells.fault(name, text, "which is no known date, and follows a later year. Add --date-format.")
-        notice(f"{cells.table.name}: {name} holds labels, which count in the order of their first rows.")
-        return Periods(codes(cells.labels(name)[0]) + 1.0, LABEL)
+        return _labelled(table, name)
     for index in np.flatnonzero(np.isnan(rounds.values)):
-        raise cells.table.fault(index, f"{name} has no value. Fill it in, or delete the row.")
-    require_one_cycle(cells, name, rounds, seat)
+        raise table.fault(index, f"{name} has no value. Fill it in, or delete the row.")
+    require_one_cycle(table, name, rounds, seat)
+    _require_one_game(table, columns, seat, rounds.values)
     is_timed = "Y" in rounds.spelling or rounds.values.min() > 1e9
     return rounds._replace(values=_together(rounds.values, columns, episode, seat)) if is_timed else rounds
+
+
+def _labelled(table: Table, name: str) -> Periods:
+    """Labels count in the order of their first rows, unless they may be dates that say otherwise."""
+    years = {text: re.findall(rf"(?<!\d){YEAR}", text)[:1] for text in table.distinct(name)}
+    for before, text in pairwise(years):
+        if [] < years[text] < years[before]:
+            raise table.bad_cell(name, text, f"which is no known date, and follows a later year. {ADVICE}")
+        if years[text] and sum(map(str.isdigit, text)) >= 8:
+            raise table.bad_cell(name, text, f"which is no known date. {ADVICE}")
+    notice(f"{table.name}: {name} holds labels, which count in the order of their first rows.")
+    return Periods(codes(table.labels(name)) + 1.0, LABEL)
 
 
 def _together(times: Floats, columns: Columns, episode: Indices, seat: Indices) -> Floats:
@@ -86,15 +96,30 @@ def _together(times: Floats, columns: Columns, episode: Indices, seat: Indices) 
     return np.asarray(start.mask((start - last).abs() < near, last).sort_index())
 
 
-def require_no_stray(cells: Cells, name: str, rounds: Floats) -> None:
+def _require_one_game(table: Table, columns: Columns, seat: Indices, rounds: Floats) -> None:
+    """An actor may act twice in a round. Rounds that keep starting again, though, are games run together."""
+    rows = pd.DataFrame({"seat": seat, "time": rounds})
+    if not (again := rows.duplicated()).any():
+        return
+    own = rows.groupby("seat").time
+    is_restart = again & (own.diff() < 0) & (own.transform("min") == rounds)
+    index = (is_restart if is_restart.any() else again).argmax()
+    first = table.rows[np.argmax((seat == seat[index]) & (rounds == rounds[index]))]
+    cause = f"{table.texts(columns['actor'])[index][:60]} has already acted in this {columns['round']}, in row {first}"
+    if is_restart.any() and again.mean() > 0.3 and not columns["episode"]:
+        raise table.fault(index, f"{cause}. If the log holds several games, name their column with --episode.")
+    notice(f"{table.fault(index, cause)}. Actions of one round are not used to predict each other.")
+
+
+def require_no_stray(table: Table, name: str, rounds: Floats) -> None:
     """A mistyped year would make its row the latest, or the first."""
     periods, rows = np.unique(rounds, return_counts=True)
     gaps = np.diff(periods)
     for end, others in ((-1, gaps[:-1]), (0, gaps[1:])) if len(periods) > 8 else ():
         is_alone = rows[end] <= max(1, np.median(rows) / 2)
         if is_alone and gaps[end] > max(5 * others.max(), 12 * np.median(others)):
-            text = cells.text(name, np.argmax(rounds == periods[end]))
-            raise cells.fault(name, text, "which lies far from all other rows. Correct it, or delete the row.")
+            text = table.texts(name)[np.argmax(rounds == periods[end])]
+            raise table.bad_cell(name, text, "which lies far from all other rows. Correct it, or delete the row.")
 
 
 def describe_rounds(columns: Columns, rounds: Periods, episode: Indices) -> None:

@@ -1,93 +1,91 @@
 """Leaves out what is no action: totals, duplicates, and placeholders for "no price"."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from som_agents.core.errors import BadInput
-from som_agents.logs.cells import Cells
 from som_agents.logs.notices import notice
+from som_agents.logs.numerals import holds_numbers, numbers
+from som_agents.logs.tables import Table
 from som_agents.opponents.learned.history import Column, Floats, Indices
 from som_agents.opponents.learned.learned import Columns
 
-_TOTALS = (
-    r"(grand |sub[ -]?)?totals?|sum|(zwischen)?summe|gesamt\w*|(sous-)?totale?|totaal|итого|всего|[合总總小][计計]"
+SUMMARY = re.compile(
+    r"\W*((grand |sub[ -]?)?totals?|sum|(zwischen)?summe|gesamt\w*|(sous-)?totale?|totaal|итого|всего|[合总總小][计計]"
+    r"|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*"
 )
-SUMMARY = re.compile(rf"\W*({_TOTALS}|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*")
-"""A label that is "Total" or "Average" and no more."""
 LIKE_SUMMARY = re.compile(rf"(.{{1,40}}[ _])?{SUMMARY.pattern}([ _].+)?|overall|market|all([ _].+)?")
 
 _ROW_NUMBER = re.compile(r"(.*_)?(id|uuid|index|row|line|no|nr)|#")
+_FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 _PRICE = re.compile("price|preis|prix|precio|prezzo|prijs|fare|tariff")
 _PLACEHOLDERS = (0, -1, -9, -99, -999, -9999)
 
 
-def without_totals(cells: Cells, columns: Columns) -> Cells:
+def without_totals(table: Table, columns: Columns) -> Table:
     """A rival may be called Total or Average, so an actor's rows go only if they add up, or stand apart."""
-    player, size = cells.labels(columns["actor"])[0], len(cells.table.rows)
-    is_total = np.zeros(size, dtype=bool)
-    for name in filter(
-        None, {columns["episode"], columns["round"], next(iter(cells.table.columns))} - {columns["actor"]}
-    ):
-        labels = [text for text in cells.distinct(name) if LIKE_SUMMARY.fullmatch(text.casefold())]
-        is_marked = cells.mapped(name, dict.fromkeys(labels, 1)) == 1
-        is_total |= is_marked & ((player == "") | (name == columns["round"]))
-    try:
-        actions = pd.Series(cells.numbers(columns["action"]))
-    except BadInput:
-        actions = pd.Series(np.full(size, np.nan))
-    labels = [label for label in set(player) if not label or LIKE_SUMMARY.fullmatch(label)]
-    is_marked = pd.Series(np.isin(player, labels) | is_total)
+    actor, period = table.labels(columns["actor"]), [name for name in (columns["episode"], columns["round"]) if name]
+    is_total = np.zeros(len(actor), dtype=bool)
+    for name in {*period, next(iter(table.columns))} - {columns["actor"]}:
+        labels = {text: 1 for text in table.distinct(name) if LIKE_SUMMARY.fullmatch(text.casefold())}
+        is_total |= (table.mapped(name, labels) == 1) & ((actor == "") | (name == columns["round"]))
+    for label in filter(SUMMARY.fullmatch, set(actor)):
+        own = actor == label
+        is_last = own.sum() == 1 and own[-1] and len(actor) > len(set(actor)) + 1
+        is_total |= own & bool(is_last or (columns["round"] and not table.labels(columns["round"])[own].any()))
+    with suppress(BadInput):  # Choices do not add up.
+        is_total |= _adding_up(pd.Series(numbers(table, columns["action"])), actor, is_total, map(table.labels, period))
+    return table if is_total.all() else _without(table, is_total, "totals")
+
+
+def _adding_up(actions: pd.Series, actor: Column, is_total: Column, period: Iterable[Column]) -> Column:
+    """The rows of actors whose action is the sum of the others' or, if they are named so, their mean."""
+    named = [label for label in set(actor) if not label or LIKE_SUMMARY.fullmatch(label)]
+    is_named, found, keys = pd.Series(np.isin(actor, named) | is_total), np.zeros_like(is_total), list(period)
     # The rows that a total stands for lie above it, or below, or share its period.
-    period = [cells.coded(name)[0] for name in (columns["episode"], columns["round"]) if name]
-    blocks = [is_marked.shift(fill_value=False).cumsum(), is_marked.cumsum(), *[period] * bool(period)]
-    for label in labels:
-        own, slack = player == label, 0.501 * 10.0 ** -digits_of(actions[player == label].to_numpy())
-        for others in (actions.mask(is_marked).groupby(block) for block in blocks):
-            total, mean = others.transform("sum"), others.transform("mean").where(others.transform("std") > 0)
-            adds_up = ((actions - total).abs() <= slack) | ((actions - mean).abs() <= slack)
-            is_total |= own & ((adds_up & (others.transform("count") > 1))[own].mean() >= 0.8)
-        is_last = own.sum() == 1 and own[-1] and size > len(set(player)) + 1
-        is_undated = columns["round"] and (cells.labels(columns["round"])[0][own] == "").all()
-        is_total |= own & bool(SUMMARY.fullmatch(label) and (is_last or is_undated))
-    if period:  # A total may have any name.
-        others = actions.where(actions > 0).mask(is_marked).groupby(period)
-        is_sum = pd.Series(np.isclose(2 * actions, others.transform("sum"), 1e-3) & (others.transform("count") > 2))
-        is_total |= (is_sum.groupby(player).transform("mean") > 0.95) & (is_sum.groupby(player).transform("size") > 3)
-    return cells if is_total.all() else _without(cells, np.asarray(is_total), "totals")
+    for label, block in product(named, [is_named.shift(fill_value=False).cumsum(), is_named.cumsum(), keys or actor]):
+        own, others = actor == label, actions.mask(is_named).groupby(block)
+        slack = 0.501 * 10.0 ** -digits_of(actions[own].to_numpy())
+        total, mean = others.transform("sum"), others.transform("mean").where(others.transform("std") > 0)
+        adds_up = ((actions - total).abs() <= slack) | ((actions - mean).abs() <= slack)
+        found |= own & ((adds_up & (others.transform("count") > 1))[own].mean() >= 0.8)
+    others = actions.where(actions > 0).mask(is_named).groupby(keys or actions.index)
+    is_sum = (np.isclose(2 * actions, others.transform("sum"), 1e-3) & (others.transform("count") > 2)).groupby(actor)
+    return found | np.asarray((is_sum.transform("mean") > 0.95) & (is_sum.transform("size") > 3))
 
 
-def without_duplicates(cells: Cells, columns: Columns, seat: Indices, times: dict[str, Floats]) -> Cells:
+def without_duplicates(table: Table, columns: Columns, seat: Indices, times: list[str]) -> Table:
     """Equal rows may be real. They go if each actor then acts once a period, or if chance does not explain them."""
-    names = [n for n in cells.table.columns if n not in (columns["actor"], columns["episode"], *cells.table.unobserved)]
-    names = [n for n in names if not _ROW_NUMBER.fullmatch(n) or len(cells.distinct(n)) < len(seat) or n in times]
-    equal = pd.Series(np.arange(len(seat))).groupby([seat, *(cells.coded(name)[0] for name in names)])
-    copy, copies, original = equal.cumcount().to_numpy(), equal.size().to_numpy(), equal.transform("first")
+    names = table.columns.keys() - {columns["actor"], columns["episode"], *table.unobserved}
+    names -= {n for n in names - {*times} if _ROW_NUMBER.fullmatch(n) and len(table.distinct(n)) == len(seat)}
+    equal = pd.Series(np.arange(len(seat))).groupby([seat, *(np.array(table.texts(n), dtype=object) for n in names)])
+    copy, original = equal.cumcount().to_numpy(), equal.transform("first").to_numpy()
     if not copy.any():
-        return cells
-    kept, times_over = np.flatnonzero(copy == 0), int(np.gcd.reduce(copies))
-    is_once = any(len(set(zip(seat[kept], time[kept], strict=True))) == len(kept) for time in times.values())
-    is_unique = any(
-        len(cells.distinct(name)) >= max(8, 0.9 * len(kept))
-        and any(re.search(r"\d[.,]\d*[1-9]", t) for t in cells.distinct(name))
-        for name in names
-        if name != columns["action"] and cells.is_numeric(name)
-    )
-    again = np.flatnonzero(copy)
-    is_pasted = len(again) >= 8 and (np.diff(original[again]) == 1).all()
-    if (is_once and len(kept) > seat.max() + 1) or ((is_unique or is_pasted) and copies.max() == 2):
+        return table
+    kept, seats = np.flatnonzero(copy == 0), seat.max() + 1
+    is_once = any(len({*zip(seat[kept], table.labels(n)[kept], strict=True)}) == len(kept) > seats for n in times)
+    measures = (table.distinct(name) for name in names - {columns["action"]} if holds_numbers(table, name))
+    is_unique = any(len(texts) >= max(8, 0.9 * len(kept)) and any(map(_FRACTION.search, texts)) for texts in measures)
+    is_pasted = (copy > 0).sum() >= 8 and (np.diff(original[copy > 0]) == 1).all()
+    if is_once or ((is_unique or is_pasted) and copy.max() == 1):
         is_copy = copy > 0
-    else:
-        is_copy = (copy % times_over > 0) & (times_over <= 3 and len(kept) >= max(8, 3 * (seat.max() + 1)))
-    rows, first = cells.table.rows, is_copy.argmax()
-    return _without(cells, is_copy, f"duplicates (row {rows[first]} repeats row {rows[original[first]]})")
+    else:  # The whole log may be there two or three times.
+        times_over = np.gcd.reduce(equal.size().to_numpy())
+        is_copy = (copy % times_over > 0) & (times_over <= 3 and len(kept) >= max(8, 3 * seats))
+    rows, first = table.rows, is_copy.argmax()
+    return _without(table, is_copy, f"duplicates (row {rows[first]} repeats row {rows[original[first]]})")
 
 
-def _without(cells: Cells, where: Column, what: str) -> Cells:
-    if where.any():
-        notice(f"{cells.table.place(where)}: left out as {what}.")
-    return cells.take(np.flatnonzero(~where)) if where.any() else cells
+def _without(table: Table, where: Column, what: str) -> Table:
+    if not where.any():
+        return table
+    notice(f"{table.place(where)}: left out as {what}.")
+    return table.take(np.flatnonzero(~where))
 
 
 def placeholders(name: str, values: Floats, seat: Indices, *, is_action: bool) -> list[float]:

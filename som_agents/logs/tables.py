@@ -1,23 +1,30 @@
 """A table's cells, as they were written, by column."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Union
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from som_agents.core.errors import BadInput, unknown
+from som_agents.games.spaces import show
 from som_agents.opponents.learned.format import name_key
-from som_agents.opponents.learned.history import Column, Indices
+from som_agents.opponents.learned.history import Column, Floats, Indices, label_key
 from som_agents.opponents.learned.learned import Columns
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-Source = Union[str, Path, "DataFrame", Sequence[Mapping[str, Any]]]
+Source: TypeAlias = str | Path | pd.DataFrame | Sequence[Mapping[str, Any]]
 
 MOST_BYTES, MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 200_000_000, 500_000, 100, 10_000_000
+GAPS = {"", "n/a", "#n/a", "nan", "null", "<na>", "#div/0!", "#ref!", "#value!", "#name?", "#num!", "#null!"}
+
+
+class StoredNumber(str):
+    """The text of a cell that was stored as a number, so that no decimal mark is in doubt."""
 
 
 @dataclass(frozen=True)
@@ -27,24 +34,39 @@ class Table:
     """By `name_key`."""
     rows: Indices
     """Each row's line in its file, or its position in a DataFrame. The actions of one wide row share its number."""
-    separator: str = ""
-    titles: Mapping[str, str] = field(default_factory=dict)
+    titles: Mapping[str, str]
     """How the header writes each column's name."""
+    separator: str = ""
+    decimal: str | None = None
     unobserved: frozenset[str] = frozenset()
     """Columns that are no observations: an export's bookkeeping, and what is known only after the action."""
+    _texts: dict[str, list[str]] = field(default_factory=dict, init=False)
 
-    def fault(self, index: Any, cause: str) -> BadInput:
-        return BadInput(f"{self.name}, row {self.rows[index]}: {cause}")
+    def texts(self, name: str) -> list[str]:
+        if name not in self._texts:
+            self._texts[name] = list(map(text_of, self.columns[name].tolist()))
+        return self._texts[name]
 
-    def place(self, indices: Any) -> str:
-        return f"{self.name}, {rows_in_words(self, indices)}"
+    def distinct(self, name: str) -> list[str]:
+        return [text for text in dict.fromkeys(self.texts(name)) if text.casefold() not in GAPS]
 
-    def lacks(self, column: str, advice: str = "") -> BadInput:
-        known = [key[:40] for key in list(self.columns)[:MOST_COLUMNS]]
-        return BadInput(f"{self.name}: {unknown('column', column, known)} {advice}".strip())
+    def mapped(self, name: str, values: Mapping[str, float]) -> Floats:
+        return np.array([values.get(text, np.nan) for text in self.texts(name)], dtype=float)
 
-    def title(self, column: str) -> str:
-        return self.titles.get(column, column)
+    def labels(self, name: str) -> Column:
+        """Each cell's `label_key`, which is empty for a gap."""
+        keys = {text: label_key(_label(text)) for text in self.distinct(name)}
+        return np.array([keys.get(text, "") for text in self.texts(name)], dtype=object)
+
+    def spellings(self, name: str) -> dict[str, str]:
+        """The most common spelling of each of the `labels`."""
+        found: dict[str, str] = {}
+        for (key, text), _ in Counter(zip(self.labels(name), self.texts(name), strict=True)).most_common():
+            found.setdefault(key, _label(text))
+        return found
+
+    def title(self, name: str) -> str:
+        return self.titles.get(name, name)
 
     def take(self, indices: Indices) -> "Table":
         """These rows, in this order. One may be taken many times."""
@@ -52,17 +74,45 @@ class Table:
         columns = {key: cells[indices] for key, cells in self.columns.items()}
         return replace(self, columns=columns, rows=self.rows[indices])
 
-    def only(self, keys: Iterable[str]) -> "Table":
-        return replace(self, columns={key: self.columns[key] for key in keys})
+    def without(self, names: Iterable[str]) -> "Table":
+        dropped = set(names)
+        return replace(self, columns={key: cells for key, cells in self.columns.items() if key not in dropped})
 
     def with_columns(self, columns: Mapping[str, Iterable[Any]]) -> "Table":
         return replace(self, columns=self.columns | {key: np.fromiter(cells, object) for key, cells in columns.items()})
 
+    def place(self, indices: Any) -> str:
+        """The first few of these rows, by the numbers that the user knows them by."""
+        rows = dict.fromkeys(self.rows[indices].tolist())
+        return f"{self.name}, row{'s' * (len(rows) > 1)} {some(rows, 3)}"
 
-def rows_in_words(table: Table, indices: Any) -> str:
-    """The first few of these rows, by the numbers that the user knows them by."""
-    rows = dict.fromkeys(table.rows[indices].tolist())
-    return f"row{'s' * (len(rows) > 1)} {some(rows, 3)}"
+    def fault(self, index: Any, cause: str) -> BadInput:
+        return BadInput(f"{self.place([index])}: {cause}")
+
+    def bad_cell(self, name: str, text: str, cause: str) -> BadInput:
+        return self.fault(self.texts(name).index(text), f"{name} is {text[:60]!r}, {cause}")
+
+    def lacks(self, name: str, advice: str = "") -> BadInput:
+        known = [key[:40] for key in list(self.columns)[:MOST_COLUMNS]]
+        return BadInput(f"{self.name}: {unknown('column', name, known)} {advice}".strip())
+
+
+def text_of(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip().rstrip("\0")
+    if isinstance(cell, bool | np.bool_):
+        return show(bool(cell))
+    if isinstance(cell, float | Real):
+        return StoredNumber(cell) if cell == cell else ""
+    return "" if cell is None or cell is pd.NaT else show(cell)
+
+
+def _label(text: str) -> str:
+    """A spreadsheet turns the id 12 into 12.0, or 1.2E+01."""
+    if re.fullmatch(r"-?\d+[.,]0{1,2}|-?\d[.,]\d+[eE][-+]\d\d?", text):
+        value = float(text.replace(",", "."))
+        return str(int(value)) if value.is_integer() and abs(value) < 1e15 else text
+    return " ".join(text.split())
 
 
 def some(names: Iterable[Any], most: int = 8) -> str:
@@ -77,10 +127,6 @@ def names_in(columns: Columns) -> list[str]:
 def listed(name: str) -> list[str]:
     """The columns in a name such as "Aldo, Brix"."""
     return [key for key in map(name_key, name.split(",")) if key] or [name]
-
-
-def is_blank(cell: Any) -> bool:
-    return cell is None or (not cell.strip() if isinstance(cell, str) else cell != cell)
 
 
 def require_size(name: str, rows: int, columns: int) -> None:

@@ -53,10 +53,8 @@ def _measured(name: str, data: bytes) -> list[bytes]:
         shared = b"".join(archive.read(p) for p in archive.namelist() if p.lower() == "xl/sharedstrings.xml")
     # Each cell gets its own copy of a shared text.
     sizes = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:])))
-    if (
-        sum(sizes.get(int(n), 0) for p in parts.values() for n in re.findall(rb't="s"[^>]*><v>(\d{1,9})', p))
-        > MOST_BYTES
-    ):
+    uses = (int(number) for part in parts.values() for number in re.findall(rb't="s"[^>]*><v>(\d{1,9})', part))
+    if sum(sizes.get(number, 0) for number in uses) > MOST_BYTES:
         raise BadInput(f"{name} holds more than the limit of {MOST_BYTES:,} bytes of text.")
     for part, content in parts.items():
         cells = _xlsb_cells if part.endswith(".bin") else _ods_cells if part == "content.xml" else _xlsx_cells

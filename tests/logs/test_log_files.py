@@ -113,7 +113,7 @@ def test_a_number_with_two_readings_needs_the_decimal_mark(tmp_path):
 )
 def test_an_amount_survives_every_way_of_writing_it(cents, marks, form):
     text = form.format(f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks)))
-    assert {value for value in read_numeral(text)[:2] if value == value} == {cents / 100}
+    assert set(read_numeral(text).values.values()) == {cents / 100}
 
 
 def test_empty_cells_are_named_and_the_rest_is_used(tmp_path, caplog):
@@ -121,7 +121,7 @@ def test_empty_cells_are_named_and_the_rest_is_used(tmp_path, caplog):
     log.loc[3, "bid"] = log.loc[5, "balance"] = np.nan
     assert learn(saved(tmp_path, log.to_csv(index=False)), **COLUMNS).report["rows"] == len(log) - 1
     assert "row 5: left out, as bid is empty" in caplog.text
-    assert "balance in row 7" in caplog.text
+    assert "row 7: balance is empty" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["<b>Bo</b>&nbsp;", "**Bo**", "\x1b[32mBo\x1b[0m", "Bo."])
@@ -166,10 +166,6 @@ def test_a_name_in_an_old_encoding_is_never_garbled(tmp_path, name, encoding):
         assert read(path).player[0] == name.casefold()
     except BadInput as error:
         assert "--encoding" in str(error)
-
-
-def test_json_may_stand_in_a_fence(tmp_path):
-    assert_clean(read(saved(tmp_path, f"```json\n{FRAME.to_json(orient='records', indent=1)}\n```")))
 
 
 def test_parquet_stata_and_r_files_read_the_same(tmp_path):

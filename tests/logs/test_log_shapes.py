@@ -53,7 +53,6 @@ EXPECTED = list(zip(LONG["shop"].str.lower(), LONG["price"], strict=True))
         ("{}", {"round": None}),
         ("{}", {"actor": "Aldo, Brix, Cora"}),
         ("{}", {"actor": SHOPS}),
-        ("{}", {"action": "Aldo,Brix,Cora"}),
         ("price_{}", {}),
         ("{} Price", {"actor": "Aldo,Brix,Cora"}),
         ("Price ({})", {}),

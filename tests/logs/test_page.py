@@ -14,8 +14,6 @@ from som_agents.logs.sections import amount
 from som_agents.logs.timelines import periods_after
 from tests.support.data import DATA
 
-pytestmark = pytest.mark.heavy
-
 FOLLOWER = "<img src=x onerror=alert(1)>"
 SHOPS = [FOLLOWER, "Gone", *(f"Shop {number}" for number in range(12))]
 

@@ -24,7 +24,7 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.games import Nim
 from tests.support.models import ScriptedModel
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_report")]
+pytestmark = pytest.mark.usefixtures("no_report")
 
 COLUMNS = {"actor": "who", "action": "bid", "episode": "game", "round": "day"}
 
