@@ -5,13 +5,12 @@ from som_agents.graphs.application import Consultant, TooLate
 from som_agents.graphs.application.middleware import NegotiationMiddleware
 from som_agents.graphs.baselines.mixed import mixed
 from som_agents.graphs.baselines.prompting import cot, direct, pcot, persona
-from som_agents.graphs.baselines.reflexion import reflexion
-from som_agents.graphs.baselines.self_refine import self_refine
+from som_agents.graphs.baselines.self_critique import reflexion, self_refine
 from som_agents.graphs.baselines.tree_of_thoughts import tot
 from som_agents.graphs.building import build_agent
 from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
 from som_agents.graphs.forecasting.wiring import next_token
-from som_agents.graphs.k_level import k_level
+from som_agents.graphs.k_level.wiring import k_level
 from som_agents.graphs.som import OpponentModel, som
 from som_agents.graphs.strategist import strategist
 from som_agents.llm import ModelClient

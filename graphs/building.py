@@ -17,7 +17,7 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.games.view import View
 from som_agents.graphs import agent as contract
 from som_agents.graphs.agent import STAGES, Agent, AgentState, Progress, Task, Update, decide, view_of
-from som_agents.graphs.episodes import EPISODE_STATE, knowledge_of
+from som_agents.graphs.episodes import EPISODE_STATE, knowledge_of, with_episode_state
 from som_agents.llm import ModelClient
 from som_agents.llm.calls import Journal, Reply, Request
 from som_agents.llm.context import Context, current_context
@@ -212,9 +212,9 @@ class Nested:
     def _kept(self, memory: Mapping[str, Any], own: dict[str, Any]) -> dict[str, Any]:
         if self.shares_memory:
             return own
-        episode = memory.get(EPISODE_STATE, {})
-        episode = {**episode, _APART: {**episode.get(_APART, {}), self.name: own.get(EPISODE_STATE, {})}}
-        return {**memory, _APART: {**memory.get(_APART, {}), self.name: knowledge_of(own)}, EPISODE_STATE: episode}
+        episodes = {**memory.get(EPISODE_STATE, {}).get(_APART, {}), self.name: own.get(EPISODE_STATE, {})}
+        lasting = {**memory.get(_APART, {}), self.name: knowledge_of(own)}
+        return with_episode_state({**memory, _APART: lasting}, _APART, episodes)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,10 @@ def knowledge_of(memory: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in memory.items() if key not in EPISODE_KEYS}
 
 
+def with_episode_state(memory: Mapping[str, Any], method: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    return {**memory, EPISODE_STATE: {**memory.get(EPISODE_STATE, {}), method: state}}
+
+
 def has_learned(memory: Mapping[str, Any]) -> bool:
     """Whether it holds more than every agent's does: its position, and the transcripts of finished games."""
     return bool(memory.get(EPISODE_STATE) or knowledge_of(memory).keys() - {"past"})

@@ -3,15 +3,15 @@
 from typing import Any
 
 from som_agents.core.options import checks_options
-from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, ask_for_move, decide, past_of, view_of
 from som_agents.graphs.building import build_agent
-from som_agents.graphs.entropy.asking import Asker
-from som_agents.graphs.entropy.settings import Asking, with_asking_options
+from som_agents.graphs.entropy.asking import Asker, with_asking_options
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model, move_prompt, rivals_form
 
 STEP_BY_STEP = "Think step by step."
 EXPERT = "You are a game expert: skilled in strategy, quick to calculate, and good at reading opponents."
+PREDICT = "Predict the next move of each other player."
 PREDICT_FIRST = "First predict each other player's next move, then reason step by step from that."
 
 
@@ -24,19 +24,22 @@ def direct(model: Model, **asking: Any) -> Agent:
 
     Args:
         model: A chat model, or a `ModelClient`.
-        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
-            entropy-guided methods.
+        **asking: The options that the entropy-guided methods share, such as `context` and `temperature`.
 
     Example:
         >>> from som_agents import chat_model
         >>> direct(chat_model()).name
         'direct'
     """
-    client, settings = ModelClient.to(model), Asking(**asking)
-    if settings.context == "none":
-        return _one_call("direct", client, "", reason=False, temperature=settings.temperature)
-    asker = Asker(client, settings)
+    client = ModelClient.to(model)
     client.will_ask("direct", "move")
+    asker = Asker(client, **asking)
+
+    async def act(state: AgentState) -> Update:
+        view = view_of(state)
+        prompt = move_prompt(client, view, past_of(state))
+        answer = await client.ask(view, "move", prompt, view.legal, temperature=asker.temperature)
+        return decide(state, action=answer.value)
 
     async def retrieve_and_act(state: AgentState) -> Update:
         thought = await asker.move(view_of(state), "move")
@@ -44,6 +47,8 @@ def direct(model: Model, **asking: Any) -> Agent:
         trace = {"retrieved": retrieved, "entropy": thought["entropy"], "entropy_source": thought["entropy_source"]}
         return decide(state, action=thought["action"], trace=trace)
 
+    if asker.context == "none":
+        return build_agent("direct", client, act=[act])
     return build_agent("direct", client, act=[retrieve_and_act], check=asker.check, recalls_games=False)
 
 
@@ -58,7 +63,7 @@ def cot(model: Model) -> Agent:
         >>> cot(chat_model()).name
         'cot'
     """
-    return _one_call("cot", ModelClient.to(model), STEP_BY_STEP, reason=True)
+    return _one_call("cot", ModelClient.to(model), STEP_BY_STEP)
 
 
 @checks_options
@@ -74,7 +79,7 @@ def persona(model: Model, *, role: str = EXPERT) -> Agent:
         >>> persona(chat_model(), role="You are a cautious banker.").name
         'persona'
     """
-    return _one_call("persona", ModelClient.to(model), role, reason=True)
+    return _one_call("persona", ModelClient.to(model), role)
 
 
 def pcot(model: Model) -> Agent:
@@ -98,23 +103,30 @@ def pcot(model: Model) -> Agent:
         prompt = move_prompt(client, view, past_of(state), PREDICT_FIRST)
         first = {"predictions": rivals_form(view)} if view.rivals else {}
         answer = await client.ask(view, "move", prompt, view.legal, reason=True, first=first)
-        return decide(
-            state,
-            action=answer.value if state["stop_after"] == "act" else None,
-            predictions=answer.extras.get("predictions", {}),
-            reasoning=answer.reasoning,
-        )
+        predictions = answer.extras.get("predictions", {})
+        action = answer.value if state["stop_after"] == "act" else None
+        return decide(state, action=action, predictions=predictions, reasoning=answer.reasoning)
 
     return build_agent("pcot", client, predict=[predict_and_reason], act=[])
 
 
-def _one_call(name: str, client: ModelClient, advice: str, *, reason: bool, temperature: float | None = None) -> Agent:
+def probe(client: ModelClient) -> Agent:
+    """Asks for predictions apart from play, for a method that makes none."""
+
+    async def predict(state: AgentState) -> Update:
+        view, lessons = view_of(state), state["memory"].get("lessons", [])
+        # Reflexion's lessons are all that it has learned, so its probe gets them too.
+        prompt = " ".join([client.brief(view, past_of(state)), *lessons, PREDICT])
+        answer = await client.try_ask(view, "probe", prompt, rivals_form(view)) if view.rivals else None
+        return decide(state, predictions=answer.value if answer else {})
+
+    return build_agent("probe", client, predict=[predict], act=[])
+
+
+def _one_call(name: str, client: ModelClient, advice: str) -> Agent:
     client.will_ask(name, "move")
 
     async def act(state: AgentState) -> Update:
-        view = view_of(state)
-        prompt = move_prompt(client, view, past_of(state), advice)
-        answer = await client.ask(view, "move", prompt, view.legal, reason=reason, temperature=temperature)
-        return decide(state, action=answer.value, reasoning=answer.reasoning)
+        return await ask_for_move(client, state, advice)
 
     return build_agent(name, client, act=[act])

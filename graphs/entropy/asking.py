@@ -1,22 +1,31 @@
 """The step that all five modes share: retrieve solved positions, and ask for a move (section 4.2)."""
 
+import inspect
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import accumulate
-from typing import Any
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar
 
+from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from som_agents.core.concurrency import off_loop
+from som_agents.core.errors import BadInput
+from som_agents.core.options import checks_options
 from som_agents.games.game import game_of
 from som_agents.games.spaces import Choice, is_number, show
 from som_agents.games.view import View
-from som_agents.graphs.entropy.settings import PAPER_TEMPERATURE, Asking
 from som_agents.llm import Answer, ModelClient, NoAnswer
 from som_agents.llm.transcript import estimate_tokens, seat_text
-from som_agents.retrieval.boards import Neighbour, as_examples, require_database, store_for
+from som_agents.retrieval import boards
+
+P = ParamSpec("P")
+R = TypeVar("R")
+# A spec reads the word none as None.
+ContextKind = Annotated[Literal["none", "fixed", "entropy"], BeforeValidator(lambda v: "none" if v is None else v)]
+_PAPER_TEMPERATURE = 0.1
 
 
 class Thought(TypedDict):
@@ -30,50 +39,63 @@ class Thought(TypedDict):
     entropy_source: str | None
 
 
-def context_size(entropy: float, k0: float, alpha: float, k_max: int) -> int:
-    """Equation 12."""
-    return min(k_max, math.ceil(k0 + alpha * entropy))
+def thought(view: View, answer: Answer, examples: int = 0) -> Thought:
+    entropy, source = answer.entropy, answer.entropy_source
+    return Thought(player=view.seat, action=answer.value, examples=examples, entropy=entropy, entropy_source=source)
 
 
+@dataclass
 class Asker:
-    def __init__(
-        self,
-        client: ModelClient,
-        settings: Asking,
-        *,
-        temperature: float = PAPER_TEMPERATURE,
-        needs_entropy: bool = False,
-    ) -> None:
-        self.client, self._settings = client, settings
-        self._needs_entropy = needs_entropy or settings.context == "entropy"
-        chosen = temperature if settings.temperature is None else settings.temperature
-        self._examples_given = as_examples(settings.examples)
-        self._how: dict[str, Any] = {"temperature": chosen, "terse": True}
+    """Puts a position to the model. Its keyword-only fields are the options that the modes share."""
+
+    client: ModelClient
+    needs_entropy: bool = False
+    _: KW_ONLY
+    context: ContextKind = "none"
+    encoder: boards.Encoding = "symmetric"
+    database: boards.DatabaseSeed = 0
+    databases: boards.Databases = boards.DATABASES
+    examples: Sequence[tuple[Any, Any]] = ()
+    """The user's own solved positions, each a view or a vector with its move, in place of the game's."""
+    entropy: Literal["vocabulary", "legal"] = "vocabulary"
+    """On a local model: the paper's mean over the whole vocabulary, or ours, of the choice among the legal moves."""
+    k0: Annotated[float, Field(ge=0, le=100)] = 1.25
+    """Equation 12 rounds up, so with a whole k₀ any entropy at all would cost a second call."""
+    alpha: Annotated[float, Field(gt=0, le=1000)] = 1.0
+    k_max: Annotated[int, Field(ge=1, le=100)] = 8
+    context_tokens: Annotated[int, Field(ge=1)] = 1500
+    samples: Annotated[int, Field(ge=2, le=50)] = 5
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("encoder", "database", "databases", "examples", "k0", "alpha", "k_max", "context_tokens"):
+            if self.context == "none" and getattr(self, name) != getattr(Asker, name):
+                raise BadInput(f"{name} is an option of retrieval, so it needs context=fixed or context=entropy.")
+        self._own_examples = boards.as_examples(self.examples)
+        temperature = _PAPER_TEMPERATURE if self.temperature is None else self.temperature
+        self._how: dict[str, Any] = {"temperature": temperature, "terse": True}
 
     def check(self, view: View) -> None:
-        if self._settings.context != "none":
-            require_database(view, has_examples=bool(self._examples_given))
+        if self.context != "none":
+            boards.require_database(view, has_examples=bool(self._own_examples))
         if game_of(view).offers("vector"):
             game_of(view).vector(view)  # It refuses an impossible position.
 
     async def move(self, view: View, step: str) -> Thought:
-        """Ask with k₀ examples, and again only if the entropy calls for more. Raises `NoAnswer`."""
-        actions = view.legal.actions()
-        if actions is not None and len(actions) == 1:
-            return _thought(view, Answer(actions[0]), [])
+        """Ask with k₀ examples, and again only if the entropy calls for more (Equation 12). Raises `NoAnswer`."""
+        if len(actions := view.legal.actions() or ()) == 1:
+            return thought(view, Answer(actions[0]))
         available = await off_loop(self._examples, view)
-        shown = available[: self._size(0)]
-        answer = await self._ask(view, step, shown)
-        if self._settings.context == "entropy":
-            more = available[: self._size(answer.entropy or 0)]
-            if len(more) > len(shown):
-                return _thought(view, await self._ask(view, f"{step}/more-examples", more), more)
-        return _thought(view, answer, shown)
+        first = await self._ask(view, step, available[: math.ceil(self.k0)])
+        more = available[: math.ceil(self.k0 + self.alpha * (first["entropy"] or 0))]
+        if self.context == "entropy" and len(more) > first["examples"]:
+            return await self._ask(view, f"{step}/more-examples", more)
+        return first
 
-    async def entropy(self, view: View, step: str) -> float | None:
-        """That of the model's move, or None if it gives none."""
+    async def try_move(self, view: View, step: str) -> Thought | None:
+        """As `move`, in a position that is only simulated."""
         try:
-            return (await self.move(view, step))["entropy"]
+            return await self.move(view, step)
         except NoAnswer:
             return None
 
@@ -99,37 +121,31 @@ class Asker:
             for v, move, s in await off_loop(self._neighbours, view, count)
         ]
 
-    async def _ask(self, view: View, step: str, examples: Sequence[str]) -> Answer:
+    async def _ask(self, view: View, step: str, examples: Sequence[str]) -> Thought:
         question = (view, step, self._prompt(view, examples), view.legal)
-        if not self._needs_entropy:
-            return await self.client.ask(*question, **self._how)
-        answer = await self.client.ask_with_entropy(*question, samples=self._settings.samples, **self._how)
-        if self._settings.entropy == "legal" and answer.legal_entropy is not None:
-            return replace(answer, entropy=answer.legal_entropy, entropy_source="legal")
-        return answer
+        if self.needs_entropy or self.context == "entropy":
+            answer = await self.client.ask_with_entropy(*question, samples=self.samples, **self._how)
+        else:
+            answer = await self.client.ask(*question, **self._how)
+        if self.entropy == "legal" and answer.legal_entropy is not None:
+            answer = replace(answer, entropy=answer.legal_entropy, entropy_source="legal")
+        return thought(view, answer, len(examples))
 
-    def _size(self, entropy: float) -> int:
-        return context_size(entropy, self._settings.k0, self._settings.alpha, self._settings.k_max)
-
-    def _neighbours(self, view: View, count: int) -> list[Neighbour]:
-        settings = self._settings
-        if settings.context == "none" or not count:
+    def _neighbours(self, view: View, count: int) -> list[boards.Neighbour]:
+        if self.context == "none" or not count:
             return []
         # Always the same search, so that positions of equal similarity keep their order.
-        store = store_for(view, settings.encoder, settings.database, settings.databases, self._examples_given)
-        return store.search(view, settings.k_max)[:count]
+        store = boards.store_for(view, self.encoder, self.database, self.databases, self._own_examples)
+        return store.search(view, self.k_max)[:count]
 
     def _examples(self, view: View) -> list[str]:
-        """As many as could be wanted and fit the token budget, nearest first."""
-        settings, game = self._settings, game_of(view)
-        if settings.context == "none":
-            return []
+        """Up to `k_max`, as far as they fit the token budget, nearest first."""
         texts = [
             # In the very form of a reply: small models copy that, and miss a move that is written otherwise.
-            f"{game.depict(view, vector)}\n{json.dumps({'answer': move if is_number(move) else show(move)})}"
-            for vector, move, _ in self._neighbours(view, settings.k_max)
+            f"{game_of(view).depict(view, vector)}\n{json.dumps({'answer': move if is_number(move) else show(move)})}"
+            for vector, move, _ in self._neighbours(view, self.k_max)
         ]
-        room = settings.context_tokens - estimate_tokens(self._prompt(view, [""]))
+        room = self.context_tokens - estimate_tokens(self._prompt(view, [""]))
         totals = accumulate(estimate_tokens(text) + 1 for text in texts)
         return [text for text, total in zip(texts, totals, strict=True) if total <= room]
 
@@ -142,11 +158,11 @@ class Asker:
         return "\n".join([f"{seat_text(view)} {task}", *examples, "Your position:", position])
 
 
-def _thought(view: View, answer: Answer, examples: Sequence[str]) -> Thought:
-    return Thought(
-        player=view.seat,
-        action=answer.value,
-        examples=len(examples),
-        entropy=answer.entropy,
-        entropy_source=answer.entropy_source,
-    )
+def with_asking_options(builder: Callable[P, R]) -> Callable[P, R]:
+    """Spell a builder's `**asking` out as the options of `Asker`, so that they are listed and checked."""
+    signature, fields = inspect.signature(builder), inspect.signature(Asker).parameters
+    own = {name: p for name, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+    shared = [p for name, p in fields.items() if p.kind is p.KEYWORD_ONLY and name not in own]
+    builder.__dict__["__signature__"] = signature.replace(parameters=[*own.values(), *shared])
+    builder.__annotations__ |= {p.name: p.annotation for p in shared}
+    return checks_options(builder)

@@ -1,111 +1,111 @@
-"""Single and multi CoT: the model plays both sides to the end, once or several times (Equations 13 and 15).
+"""Simulated lines of play (Equations 13 and 15). The model picks both sides' moves, and the rules apply them."""
 
-Trace: "paths" holds each simulated line, with its steps and outcome. "retrieved" holds the examples shown
-for the real position.
-"""
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from functools import partial
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing_extensions import TypedDict
 
 from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
+from som_agents.games.game import game_of
+from som_agents.games.spaces import show
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentState, Update, decide, view_of
-from som_agents.graphs.building import build_agent
-from som_agents.graphs.entropy.asking import Asker
-from som_agents.graphs.entropy.paths import (
-    Path,
-    describe,
-    expected_reply,
-    extend,
-    require_look_ahead,
-    view_after,
-)
-from som_agents.graphs.entropy.settings import DEPTH, Asking, Depth, with_asking_options
-from som_agents.llm import ModelClient, NoAnswer
-from som_agents.llm.moves import Model
+from som_agents.graphs.agent import AgentState, Update, decide, view_of
+from som_agents.graphs.entropy.asking import Asker, Thought
+from som_agents.llm import NoAnswer
 
-SAMPLING_TEMPERATURE = 0.7
+MOST_ACTIONS = 100
 
 
-@with_asking_options
-def single_cot(model: Model, *, depth: Depth = DEPTH, **asking: Any) -> Agent:
-    """Simulate one line of play to its end, and make its first move.
-
-    Args:
-        model: A chat model, or a `ModelClient`.
-        depth: The most moves in a simulated line.
-        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
-            entropy-guided methods.
-
-    Example:
-        >>> from som_agents import chat_model
-        >>> single_cot(chat_model()).name
-        'single-cot'
-    """
-    return _chains("single-cot", Asker(ModelClient.to(model), Asking(**asking)), 1, depth)
+class Path(TypedDict):
+    steps: list[Thought]
+    state: Literal["open", "finished", "pruned", "stopped"]
+    """`stopped` at the depth limit, for want of an answer, or because the choice was settled."""
+    outcome: float | None
+    """For the agent, if the path reached the end of the game."""
 
 
-@with_asking_options
-def multi_cot(
-    model: Model, *, paths: Annotated[int, Field(ge=2, le=50)] = 3, depth: Depth = DEPTH, **asking: Any
-) -> Agent:
-    """Sample several lines of play, and make the first move that most of them share.
+@dataclass(frozen=True)
+class LookAhead:
+    """What chains and trees share."""
 
-    Args:
-        model: A chat model, or a `ModelClient`.
-        paths: How many lines are sampled.
-        depth: The most moves in a simulated line.
-        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
-            entropy-guided methods.
+    asker: Asker
+    depth: int
 
-    Example:
-        >>> from som_agents import chat_model
-        >>> multi_cot(chat_model(), paths=5).name
-        'multi-cot'
-    """
-    settings = Asking(**asking)
-    if settings.temperature == 0:
-        raise BadInput("multi-cot needs a temperature above 0, or its paths would all be the same.")
-    return _chains("multi-cot", Asker(ModelClient.to(model), settings, temperature=SAMPLING_TEMPERATURE), paths, depth)
+    def check(self, view: View) -> None:
+        name = view["game"] or "this view"
+        if lacks := ", ".join(hook for hook in ("after", "outcome") if not game_of(view).offers(hook)):
+            raise BadInput(f"It simulates play to the end, and {name} has no look-ahead (it lacks {lacks}).")
+        if len(view.to_move) > 1:
+            raise BadInput(f"It simulates one move after another, and in {name} several players move at once.")
+        self.asker.check(view)
+        if view.seat in view.to_move:
+            listed_actions(view)
+
+    def extended(self, path: Path, position: View, step: Thought) -> Path:
+        """The path, which has reached `position`, one step longer."""
+        steps, reached = [*path["steps"], step], view_after(position, [step])
+        if reached.over:
+            outcome = game_of(reached).outcome(reached.as_seen_by(steps[0]["player"]))
+            return Path(steps=steps, state="finished", outcome=outcome)
+        return Path(steps=steps, state="open" if len(steps) < self.depth else "stopped", outcome=None)
+
+    async def playing(self, state: AgentState, path: Path, reasoning: str, **trace: Any) -> Update:
+        """The decision to make this path's first move. The reply to that is the prediction."""
+        first, *later = path["steps"]
+        reply = {step["player"]: step["action"] for step in later[:1] if step["player"] != first["player"]}
+        trace["retrieved"] = await self.asker.retrieved(view_of(state), first["examples"])
+        return decide(state, action=first["action"], predictions=reply, reasoning=reasoning, trace=trace)
 
 
-def _chains(name: str, asker: Asker, count: int, depth: int) -> Agent:
-    asker.client.will_ask(name, "move")
+@dataclass(frozen=True)
+class Chains(LookAhead):
+    count: int
 
-    async def play_out(view: View, number: int) -> Path | NoAnswer:
-        path, position = Path(steps=[], state="open", outcome=None), view
+    async def simulate(self, state: AgentState) -> Update:
+        results = await together(self._play_out(view_of(state), number) for number in range(self.count))
+        failures = [result for result in results if isinstance(result, NoAnswer)]
+        if len(failures) == self.count:
+            raise failures[0]
+        return decide(state, trace={"paths": [result for result in results if result not in failures]})
+
+    async def vote(self, state: AgentState) -> Update:
+        """For the first move that most paths share. Their outcomes break a tie."""
+        paths: list[Path] = state["decision"]["trace"]["paths"]
+        groups = [[other for other in paths if other["steps"][0]["action"] == p["steps"][0]["action"]] for p in paths]
+        most = max(groups, key=lambda group: (len(group), sum(path["outcome"] or 0 for path in group)))
+        votes = f" Its first move opens {len(most)} of {len(paths)} lines." if self.count > 1 else ""
+        return await self.playing(state, most[0], f"Simulated {describe(most[0])}.{votes}")
+
+    async def _play_out(self, view: View, number: int) -> Path | NoAnswer:
+        path = Path(steps=[], state="open", outcome=None)
         while path["state"] == "open":
             try:
-                step = await asker.move(position, f"move/{number}/{len(path['steps'])}")
+                step = await self.asker.move(view, f"move/{number}/{len(path['steps'])}")
             except NoAnswer as error:
                 return {**path, "state": "stopped"} if path["steps"] else error
-            path, position = extend(path, position, step, view.seat, depth), view_after(position, [step])
+            path, view = self.extended(path, view, step), view_after(view, [step])
         return path
 
-    async def simulate(state: AgentState) -> Update:
-        results = await together(play_out(view_of(state), number) for number in range(count))
-        failures = [result for result in results if isinstance(result, NoAnswer)]
-        if len(failures) == count:
-            raise failures[0]
-        return decide(state, trace={"paths": [result for result in results if not isinstance(result, NoAnswer)]})
 
-    async def vote(state: AgentState) -> Update:
-        paths: list[Path] = state["decision"]["trace"]["paths"]
-        firsts = [path["steps"][0]["action"] for path in paths]
+def listed_actions(view: View) -> Sequence[Any]:
+    actions = view.legal.actions()
+    if actions is None or len(actions) > MOST_ACTIONS:
+        raise BadInput(f"It looks ahead among at most {MOST_ACTIONS} listed moves, not {view.legal.describe()[:80]}.")
+    return actions
 
-        def support(move: Any) -> tuple[int, float]:
-            outcomes = [path["outcome"] or 0 for path, first in zip(paths, firsts, strict=True) if first == move]
-            return len(outcomes), sum(outcomes)
 
-        move = max(firsts, key=support)
-        path = paths[firsts.index(move)]
-        votes = f" Its first move opens {firsts.count(move)} of {len(paths)} lines." * (count > 1)
-        reasoning = f"Simulated {describe(path)}.{votes}"
-        trace = {"retrieved": await asker.retrieved(view_of(state), path["steps"][0]["examples"])}
-        return decide(state, action=move, predictions=expected_reply(path), reasoning=reasoning, trace=trace)
+def view_after(view: View, steps: Iterable[Thought]) -> View:
+    """The position after the steps, as the next player to move sees it."""
+    for step in steps:
+        view = game_of(view).after(view, step["action"])
+        view = view.as_seen_by(view.to_move[0]) if view.to_move else view
+    return view
 
-    check = partial(require_look_ahead, asker)
-    return build_agent(name, asker.client, act=[simulate, vote], check=check, recalls_games=False)
+
+def describe(path: Path) -> str:
+    line = ", ".join(f"{step['player']} {show(step['action'])}" for step in path["steps"])
+    outcome = path["outcome"]
+    end = "unfinished" if outcome is None else "a win" if outcome > 0 else "a loss" if outcome < 0 else "a draw"
+    return f"{line}: {end}"

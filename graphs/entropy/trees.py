@@ -1,206 +1,151 @@
-"""Tree CoT and entropy-guided CoT: one search, with two rules for how widely a step branches (section 4.3).
+"""Tree CoT and entropy-guided CoT: one search, with two rules for how widely a step branches (section 4.3)."""
 
-Each turn of the loop lengthens every open path by a move, and keeps those of lowest mean entropy.
-The search ends once no open path could change the choice.
-
-Trace: "paths" holds every line, with its steps, state and outcome. "values" holds each first move, in the
-model's order, with its backed-up outcome. "retrieved" holds the examples shown for the real position.
-entropy-cot adds the "thresholds" of the last step.
-Memory: unless the thresholds are fixed, "entropies" holds the latest ones.
-"""
-
+import math
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from typing import Annotated, Any, Literal
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import fmean
+from typing import Literal
 
-from pydantic import Field
+import numpy as np
 
-from som_agents.core.concurrency import StepFunction, together
+from som_agents.core.concurrency import together
 from som_agents.games.game import game_of
+from som_agents.games.spaces import show
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentState, Update, decide, view_of
-from som_agents.graphs.building import build_agent
-from som_agents.graphs.entropy.asking import Asker, Thought
-from som_agents.graphs.entropy.paths import (
-    Path,
-    backed_up,
-    by_move,
-    describe,
-    expected_reply,
-    extend,
-    listed_actions,
-    mean_entropy,
-    require_look_ahead,
-    step_name,
-    view_after,
-)
-from som_agents.graphs.entropy.settings import DEPTH, Asking, ContextKind, Depth, with_asking_options
-from som_agents.graphs.entropy.thresholds import ENTROPIES_KEPT, ENTROPIES_TO_FIT, QUANTILES, Thresholds, branches
-from som_agents.llm import ModelClient, NoAnswer
+from som_agents.graphs.agent import AgentState, Update, decide, view_of
+from som_agents.graphs.entropy.asking import Thought, thought
+from som_agents.graphs.entropy.chains import LookAhead, Path, describe, listed_actions, view_after
+from som_agents.llm import Answer
 from som_agents.llm.context import step_rng
-from som_agents.llm.moves import Model
 
-Keep = Annotated[int, Field(ge=1, le=100)]
-Nats = Annotated[tuple[Annotated[float, Field(gt=0)], ...], Field(min_length=1, max_length=9)]
-Quantiles = Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], Field(max_length=9)]
+_ENTROPIES_TO_FIT, _ENTROPIES_KEPT = 7, 200
 
 
-@with_asking_options
-def tree_cot(
-    model: Model,
-    *,
-    branches: Annotated[int, Field(ge=1, le=10)] = 3,
-    keep: Keep = 10,
-    depth: Depth = DEPTH,
-    **asking: Any,
-) -> Agent:
-    """Search a few of the model's moves at each turn, against every reply.
+@dataclass(frozen=True)
+class Tree(LookAhead):
+    keep: int
+    branches: int | None = None
+    """Tree CoT tries so many of our moves, against every reply. With None, the entropy decides for both sides."""
+    thresholds: Sequence[float] = ()
+    quantiles: Sequence[float] = ()
+    """Of the agent's own entropies. Once it has seen enough, these take the place of the `thresholds`."""
 
-    Args:
-        model: A chat model, or a `ModelClient`.
-        branches: How many of the model's moves are tried at each of its turns.
-        keep: How many open lines go on after each move.
-        depth: The most moves in a simulated line.
-        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
-            entropy-guided methods.
-
-    Example:
-        >>> from som_agents import chat_model
-        >>> tree_cot(chat_model(), depth=3).name
-        'tree-cot'
-    """
-    asker = Asker(ModelClient.to(model), Asking(**asking), needs_entropy=True)
-
-    async def branch(state: AgentState) -> Update:
-        paths, _ = await _grow(asker, state, depth, lambda *_: branches, every_reply=True)
-        return decide(state, trace={"paths": paths})
-
-    return _search("tree-cot", asker, branch, keep)
-
-
-@with_asking_options
-def entropy_cot(
-    model: Model,
-    *,
-    context: ContextKind = "entropy",
-    thresholds: Nats | None = None,
-    quantiles: Quantiles = (),
-    keep: Keep = 10,
-    depth: Depth = DEPTH,
-    **asking: Any,
-) -> Agent:
-    """Look ahead only where the model is unsure, and the more widely the less sure it is.
-
-    Args:
-        model: A chat model, or a `ModelClient`.
-        context: The solved positions in a prompt: "none", a "fixed" number, or more where the "entropy" is high.
-        thresholds: Rising entropies in nats. A step gets one more branch for each that it reaches. By default they
-            fit themselves to the model.
-        quantiles: Puts the thresholds at these quantiles of the agent's own recent entropies: by default 0.75 and 0.9.
-        keep: How many open lines go on after each move.
-        depth: The most moves in a simulated line.
-        **asking: How a position is put to the model: `context`, `temperature` and the other shared options of the
-            entropy-guided methods.
-
-    Example:
-        >>> from som_agents import chat_model
-        >>> entropy_cot(chat_model(), quantiles=(0.75, 0.9)).name
-        'entropy-cot'
-    """
-    asker = Asker(ModelClient.to(model), Asking(context=context, **asking), needs_entropy=True)
-    rule = Thresholds(thresholds or (), quantiles or (() if thresholds else QUANTILES))
-
-    async def fit_thresholds(state: AgentState) -> Update:
+    async def fit_thresholds(self, state: AgentState) -> Update:
         """An agent that has seen too few entropies asks about positions that random play reaches."""
         view, seen = view_of(state), state["memory"].get("entropies", [])
-        if len(seen) >= ENTROPIES_TO_FIT or _is_opening(view) or len(listed_actions(view)) == 1:
+        if len(seen) >= _ENTROPIES_TO_FIT or _is_opening(view) or len(listed_actions(view)) == 1:
             return {}
-        nearby = _nearby_positions(view, ENTROPIES_TO_FIT - len(seen))
-        found = await together(asker.entropy(position, f"move/fit/{n}") for n, position in enumerate(nearby))
-        return {"memory": {**state["memory"], "entropies": [*seen, *(each for each in found if each is not None)]}}
+        nearby = _nearby_positions(view, _ENTROPIES_TO_FIT - len(seen))
+        found = await together(self.asker.try_move(position, f"move/fit/{n}") for n, position in enumerate(nearby))
+        return self._remembering(state, found)
 
-    async def branch(state: AgentState) -> Update:
-        seen = state["memory"].get("entropies", [])
-        levels = rule.given(seen)
+    async def branch(self, state: AgentState) -> Update:
+        """Each open path gives way to its branches. Paths that reach one position share its calls."""
+        view, paths, levels = view_of(state), _paths(state), self._levels(state["memory"].get("entropies", []))
+        positions = {at: view_after(view, path["steps"]) for at, path in enumerate(paths) if path["state"] == "open"}
+        first_to_reach: dict[Hashable, int] = {}
+        asked_by = {at: first_to_reach.setdefault(_identity(position, at), at) for at, position in positions.items()}
+        found = await together(self._moves(paths[at], positions[at], levels) for at in first_to_reach.values())
+        moves, grown = dict(zip(first_to_reach.values(), found, strict=True)), list[Path]()
+        for at, path in enumerate(paths):
+            if at in positions and (steps := moves[asked_by[at]]):
+                grown += (self.extended(path, positions[at], step) for step in steps)
+            else:
+                grown.append(_stopped(path))
+        trace = {"paths": grown} if self.branches else {"paths": grown, "thresholds": levels}
+        return self._remembering(state, [steps[0] for steps in found if steps]) | decide(state, trace=trace)
 
-        def width(position: View, entropy: float) -> int:
-            return 1 if _is_opening(position) else branches(entropy, levels)
+    async def prune(self, state: AgentState) -> Update:
+        """The open paths of lowest mean entropy go on (Equation 24). At equal entropies, the first moves take turns.
 
-        paths, entropies = await _grow(asker, state, depth, width, every_reply=False)
-        learned = {"entropies": [*seen, *entropies][-ENTROPIES_KEPT:]} if rule.quantiles else {}
-        return {"memory": state["memory"] | learned} | decide(state, trace={"paths": paths, "thresholds": levels})
-
-    return _search("entropy-cot", asker, branch, keep, first=[] if thresholds else [fit_thresholds])
-
-
-def _search(name: str, asker: Asker, branch: StepFunction, keep: int, first: Sequence[StepFunction] = ()) -> Agent:
-    asker.client.will_ask(name, "move")
-
-    async def prune(state: AgentState) -> Update:
-        paths = _paths(state)
-        dropped = set(_ranking(paths, equal_shares=name == "tree-cot")[keep:])
-        kept = [{**path, "state": "pruned"} if i in dropped else path for i, path in enumerate(paths)]
+        Siblings share one entropy, so by list order a late candidate would lose all its lines, and count as a draw.
+        In Tree CoT the turns come first: only a line that is kept can show a candidate's loss.
+        """
+        paths, turns, ranks = _paths(state), Counter[str](), {}
+        entropies = {at: _mean_entropy(path) for at, path in enumerate(paths) if path["state"] == "open"}
+        for at in sorted(entropies, key=entropies.__getitem__):
+            turns[move := repr(paths[at]["steps"][0]["action"])] += 1
+            ranks[at] = (turns[move], entropies[at]) if self.branches else (entropies[at], turns[move])
+        dropped = sorted(ranks, key=ranks.__getitem__)[self.keep :]
+        kept = [{**path, "state": "pruned"} if at in dropped else path for at, path in enumerate(paths)]
         return decide(state, trace={"paths": kept})
 
-    def deeper(state: AgentState) -> Literal["branch", "choose"]:
-        return "choose" if _is_settled(_paths(state), view_of(state).seat) else "branch"
+    async def choose(self, state: AgentState) -> Update:
+        """The first move with the best simulated outcome. Of equal ones, the model's earlier one."""
+        paths = [_stopped(path) for path in _paths(state)]
+        groups = _by_move(paths, 0)
+        values = [{"action": group[0]["steps"][0]["action"], "value": backed_up(group)} for group in groups]
+        path = max(groups, key=backed_up)[0]
+        first, why = path["steps"][0], "One candidate, so there was nothing to simulate."
+        if len(groups) > 1:
+            why = f"The best of {len(groups)} candidates over {len(paths)} simulated lines, such as {describe(path)}."
+        if first["entropy"] is not None:
+            why = f"Entropy {first['entropy']:.2f} ({first['entropy_source']}). {why}"
+        update = await self.playing(state, path, why, paths=paths, values=values)
+        # In Tree CoT the replies are listed by the rules, so they predict nothing.
+        return decide(update, predictions={}) if self.branches else update
 
-    async def choose(state: AgentState) -> Update:
-        me = view_of(state).seat
-        paths: list[Path] = [{**p, "state": "stopped"} if p["state"] == "open" else p for p in _paths(state)]
-        valued = [(group[0], backed_up(group, me)) for group in by_move(paths, 0)]
-        path, _ = max(valued, key=lambda pair: pair[1])
-        values = [{"action": first["steps"][0]["action"], "value": value} for first, value in valued]
-        retrieved = await asker.retrieved(view_of(state), path["steps"][0]["examples"])
-        return decide(
-            state,
-            action=path["steps"][0]["action"],
-            # In tree-cot the replies are listed by the rules, so they predict nothing.
-            predictions=expected_reply(path) if name == "entropy-cot" else {},
-            reasoning=_explain(path, len(valued), len(paths)),
-            trace={"paths": paths, "values": values, "retrieved": retrieved},
-        )
-
-    check = partial(require_look_ahead, asker)
-    steps = [*first, branch, prune, choose]
-    return build_agent(name, asker.client, act=steps, routes={"prune": deeper}, check=check, recalls_games=False)
-
-
-async def _grow(
-    asker: Asker, state: AgentState, depth: int, width: Callable[[View, float], int], *, every_reply: bool
-) -> tuple[list[Path], list[float]]:
-    """The paths with each open one replaced by its branches, and the entropy of each position asked about."""
-    view, paths = view_of(state), _paths(state)
-
-    async def moves_at(path: Path, position: View) -> list[Thought]:
-        actions = listed_actions(position)
-        if every_reply and position.seat != view.seat:
-            return [_unasked(position, action) for action in actions]
-        try:
-            first = await asker.move(position, step_name(path))
-        except NoAnswer:
-            if not path["steps"]:
-                raise
+    async def _moves(self, path: Path, position: View, levels: Sequence[float]) -> list[Thought]:
+        """One move, and one more for each threshold that its entropy reaches (Equations 21 and 22)."""
+        actions, steps = listed_actions(position), path["steps"]
+        if self.branches and steps and position.seat != steps[0]["player"]:
+            return [thought(position, Answer(action)) for action in actions]
+        name = "/".join(["move", *(show(step["action"]) for step in steps)])
+        if not (first := await (self.asker.try_move if steps else self.asker.move)(position, name)):
             return []
-        moves = await asker.candidates(position, step_name(path), first, width(position, first["entropy"] or 0))
-        return [{**first, "action": move} for move in moves]
+        width = self.branches or (1 if _is_opening(position) else 1 + bisect_right(levels, first["entropy"] or 0))
+        return [{**first, "action": move} for move in await self.asker.candidates(position, name, first, width)]
 
-    positions = {i: view_after(view, path["steps"]) for i, path in enumerate(paths) if path["state"] == "open"}
-    # Paths that reach one position in different orders share its calls.
-    first_to_reach: dict[Hashable, int] = {}
-    asked_by = {i: first_to_reach.setdefault(_identity(position, i), i) for i, position in positions.items()}
-    asking = list(first_to_reach.values())
-    answers = dict(zip(asking, await together(moves_at(paths[i], positions[i]) for i in asking), strict=True))
-    grown: list[Path] = []
-    for i, path in enumerate(paths):
-        if i not in positions:
-            grown.append(path)
-        elif steps := answers[asked_by[i]]:
-            grown += [extend(path, positions[i], step, view.seat, depth) for step in steps]
-        else:
-            grown.append({**path, "state": "stopped"})
-    return grown, [steps[0]["entropy"] for steps in answers.values() if steps and steps[0]["entropy"] is not None]
+    def _levels(self, seen: Sequence[float]) -> list[float]:
+        if not self.quantiles or not seen or (self.thresholds and len(seen) < _ENTROPIES_TO_FIT):
+            return list(self.thresholds)
+        # Just above each quantile, so that a model that is always equally sure never branches.
+        return [math.nextafter(value, math.inf) for value in np.quantile(seen, self.quantiles, method="weibull")]
+
+    def _remembering(self, state: AgentState, thoughts: Sequence[Thought | None]) -> Update:
+        memory, new = state["memory"], [each["entropy"] for each in thoughts if each and each["entropy"] is not None]
+        entropies = [*memory.get("entropies", []), *new][-_ENTROPIES_KEPT:]
+        return {"memory": {**memory, "entropies": entropies}} if self.quantiles else {}
+
+
+def until_settled(state: AgentState) -> Literal["branch", "choose"]:
+    """The search ends once one first move is chosen however the open paths end."""
+    groups = _by_move(_paths(state), 0)
+    worst, leader = max((backed_up(group, if_open=-1), -rank) for rank, group in enumerate(groups))
+    hopes = [(backed_up(group, if_open=1), -rank) for rank, group in enumerate(groups) if -rank != leader]
+    return "branch" if any(hope > (worst, leader) for hope in hopes) else "choose"
+
+
+def backed_up(paths: Sequence[Path], ply: int = 1, *, if_open: float = 0) -> float:
+    """The outcome of paths that agree up to `ply`, if each side takes its best simulated move.
+
+    A path that was cut short counts as a draw, so a win is never assumed for want of looking.
+    """
+    steps = paths[0]["steps"]
+    if len(steps) == ply:
+        return if_open if paths[0]["state"] == "open" else paths[0]["outcome"] or 0
+    values = [backed_up(group, ply + 1, if_open=if_open) for group in _by_move(paths, ply)]
+    return max(values) if steps[ply]["player"] == steps[0]["player"] else min(values)
+
+
+def _by_move(paths: Sequence[Path], ply: int) -> list[list[Path]]:
+    """Paths in the order of their tree, grouped by the move that they make at this ply."""
+    return [list(group) for _, group in groupby(paths, lambda path: path["steps"][ply]["action"])]
+
+
+def _paths(state: AgentState) -> list[Path]:
+    return state["decision"]["trace"].get("paths") or [Path(steps=[], state="open", outcome=None)]
+
+
+def _stopped(path: Path) -> Path:
+    return {**path, "state": "stopped"} if path["state"] == "open" else path
+
+
+def _mean_entropy(path: Path) -> float:
+    return fmean([step["entropy"] for step in path["steps"] if step["entropy"] is not None] or [0])
 
 
 def _nearby_positions(view: View, count: int) -> list[View]:
@@ -210,33 +155,10 @@ def _nearby_positions(view: View, count: int) -> list[View]:
         position = view
         for _ in range(1 + attempt % 2):
             if not position.over:
-                position = view_after(position, [_unasked(position, rng.choice(listed_actions(position)))])
+                position = view_after(position, [thought(position, Answer(rng.choice(listed_actions(position))))])
         if not position.over and len(listed_actions(position)) > 1:
             found[_identity(position, attempt)] = position
     return list(found.values())[:count]
-
-
-def _unasked(position: View, action: Any) -> Thought:
-    return Thought(player=position.seat, action=action, examples=0, entropy=None, entropy_source=None)
-
-
-def _ranking(paths: list[Path], *, equal_shares: bool) -> list[int]:
-    """The open paths, from the first to keep: by entropy, and where that is equal, by turns among the first moves.
-
-    Siblings share one entropy, so by list order a late candidate would lose all its lines, and count as a draw.
-    With `equal_shares` the turns come first: in a full tree, only a line that is kept can show a candidate's loss.
-    """
-    entropies = {i: mean_entropy(path) for i, path in enumerate(paths) if path["state"] == "open"}
-    taken: Counter[str] = Counter()
-    keys = {}
-    for i in sorted(entropies, key=entropies.__getitem__):
-        taken[candidate := repr(paths[i]["steps"][0]["action"])] += 1
-        keys[i] = (taken[candidate], entropies[i]) if equal_shares else (entropies[i], taken[candidate])
-    return sorted(keys, key=keys.__getitem__)
-
-
-def _paths(state: AgentState) -> list[Path]:
-    return state["decision"]["trace"].get("paths") or [Path(steps=[], state="open", outcome=None)]
 
 
 def _identity(position: View, otherwise: int) -> Hashable:
@@ -248,20 +170,3 @@ def _is_opening(position: View) -> bool:
     """The game's first move, where many moves are as good and doubt means nothing. A set-up position is none."""
     game = game_of(position)
     return not position.history and not (game.offers("vector") and any(game.vector(position)))
-
-
-def _is_settled(paths: list[Path], me: str) -> bool:
-    """Whether one first move is chosen however the open paths end. Of equal moves, the model's earlier one is."""
-    groups = by_move(paths, 0)
-    worst = [(backed_up(group, me, if_open=-1), -rank) for rank, group in enumerate(groups)]
-    best = [(backed_up(group, me, if_open=1), -rank) for rank, group in enumerate(groups)]
-    leader = worst.index(max(worst))
-    return all(worst[leader] > hope for rank, hope in enumerate(best) if rank != leader)
-
-
-def _explain(path: Path, moves: int, lines: int) -> str:
-    first = path["steps"][0]
-    doubt = "" if first["entropy"] is None else f"Entropy {first['entropy']:.2f} ({first['entropy_source']}). "
-    if moves == 1:
-        return f"{doubt}One candidate, so there was nothing to simulate."
-    return f"{doubt}The best of {moves} candidates over {lines} simulated lines, such as {describe(path)}."

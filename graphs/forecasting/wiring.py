@@ -6,12 +6,12 @@ from som_agents.core.concurrency import together
 from som_agents.core.errors import BadInput
 from som_agents.core.options import checks_options
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentState, Update, decide, past_of, unseen, view_of
+from som_agents.graphs.agent import Agent, AgentState, Update, ask_for_move, decide, unseen, view_of
 from som_agents.graphs.building import build_agent
 from som_agents.graphs.strategist import memory as stored
 from som_agents.graphs.strategist.what_if import legal_moves, outlook
 from som_agents.llm import ModelClient
-from som_agents.llm.moves import Model, expectation, move_prompt
+from som_agents.llm.moves import Model, expectation
 from som_agents.opponents import guarded
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
@@ -76,9 +76,7 @@ def forecasting_agent(forecaster: Forecaster, client: ModelClient | None = None)
         if has_payoff(view) and len(made := ensemble.forecasts(view)) == len(view.rivals):
             plan = Planner(view, ensemble, made, horizon=1).best()
             return decide(state, action=plan.action, reasoning="Computed: the best response to the forecasts.")
-        prompt = move_prompt(client, view, past_of(state), expectation(predictions))
-        answer = await client.ask(view, "move", prompt, view.legal, reason=True)
-        return decide(state, action=answer.value, reasoning=answer.reasoning)
+        return await ask_for_move(client, state, expectation(predictions))
 
     return build_agent(forecaster.name, client, learn=[learn], predict=[forecast], act=[respond])
 

@@ -10,7 +10,7 @@ from som_agents.arena.plan import Plan
 from som_agents.catalog import PlayerSpec
 from som_agents.graphs import ModelClient
 from som_agents.graphs.agent import Agent
-from som_agents.graphs.baselines.probe import probe
+from som_agents.graphs.baselines.prompting import probe
 from som_agents.llm.calls import Reply
 from som_agents.llm.factory import build_model
 from som_agents.llm.prices import PriceList

@@ -17,7 +17,7 @@ from som_agents.games.spaces import show
 from som_agents.games.tic_tac_toe import TicTacToe, open_views
 from som_agents.graphs import direct
 from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
-from som_agents.graphs.entropy.paths import backed_up
+from som_agents.graphs.entropy.trees import backed_up
 from som_agents.llm import NoAnswer
 from som_agents.llm.transcript import estimate_tokens
 from tests.support.games import Nim
@@ -166,7 +166,7 @@ def test_a_path_cut_short_never_makes_a_win():
         steps = [{"player": "P1", "action": 0}, {"player": "P2", "action": reply}]
         return {"steps": steps, "state": state, "outcome": outcome}
 
-    assert backed_up([path(1, "finished", 1), path(2, "pruned", None)], "P1") == 0
+    assert backed_up([path(1, "finished", 1), path(2, "pruned", None)]) == 0
 
 
 def test_thresholds_calibrate_to_the_model():

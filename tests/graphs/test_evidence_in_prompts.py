@@ -10,7 +10,7 @@ from som_agents.catalog import METHODS
 from som_agents.games import GuessAverage, Number, TicTacToe, Undercover, View
 from som_agents.games.spaces import show
 from som_agents.graphs import ModelClient, k_level, persona, reflexion, self_refine, tot
-from som_agents.graphs.baselines.probe import probe
+from som_agents.graphs.baselines.prompting import probe
 from som_agents.llm import transcript
 from tests.support.games import play_out
 from tests.support.models import ScriptedModel, replying
