@@ -6,7 +6,8 @@ from typing import Any, Literal, NotRequired, get_args
 
 from typing_extensions import TypedDict
 
-from som_agents.graphs.agent import EPISODE_STATE, AgentState
+from som_agents.graphs.agent import AgentState
+from som_agents.graphs.episodes import EPISODE_STATE, with_episode_state
 from som_agents.llm.context import current_context
 from som_agents.llm.moves import Respond
 from som_agents.opponents.causal.knowledge import Change, GraphData, Knowledge, Meaning
@@ -62,13 +63,6 @@ class Settings:
         """Whether the graph is fixed. After a warm-up it is, but pools may still grow."""
         return self.frozen or current_context().get("evaluating", False)
 
-    def grows(self) -> bool:
-        return self.has("intermediate") and self.k > 0 and not self.is_settled()
-
-    def kinds_of_prompt(self) -> list[str]:
-        growing = ["reflect", "extract", "match", "infer"] * self.has("intermediate")
-        return ["predict", "believe", "move", *growing]
-
 
 def memory_of(state: SomState) -> tuple[Knowledge, dict[str, Any]]:
     """The opponent model, and a copy of what SOM keeps for this episode only."""
@@ -76,4 +70,4 @@ def memory_of(state: SomState) -> tuple[Knowledge, dict[str, Any]]:
 
 
 def remembering(memory: Mapping[str, Any], known: Knowledge, episode: Mapping[str, Any]) -> dict[str, Any]:
-    return {"memory": {**memory, "som": known, EPISODE_STATE: {**memory.get(EPISODE_STATE, {}), "som": episode}}}
+    return {"memory": with_episode_state({**memory, "som": known}, "som", episode)}

@@ -7,13 +7,13 @@ from som_agents.core.concurrency import together
 from som_agents.games.spaces import Space
 from som_agents.games.view import Event, View
 from som_agents.graphs.agent import Update, decide, unseen, view_of
-from som_agents.graphs.som import asking, belief
+from som_agents.graphs.som import prompts
 from som_agents.graphs.som.state import Settings, SomState, memory_of, remembering
 from som_agents.llm import ModelClient
-from som_agents.opponents.causal import computing, evidence, graph, observations, rule_graph
-from som_agents.opponents.causal.inference import Inferrer
+from som_agents.opponents.causal import evidence, graph, observations, rule_graph
+from som_agents.opponents.causal.inference import Inferrer, by_equation
 from som_agents.opponents.causal.knowledge import LEARNED, Example, Knowledge, change, with_rival
-from som_agents.opponents.causal.pools import Pending
+from som_agents.opponents.causal.scoring import Pending, code_leads
 
 _LONGEST_BACKLOG, _FIRST_REVIEW = 8, 16
 
@@ -27,31 +27,26 @@ class Steps:
     async def reflect(self, state: SomState) -> Update:
         """The model says, in free text, what led each opponent from its observations to its action."""
         view, (known, episode) = view_of(state), memory_of(state)
-        events = self._worth_a_reflection(state) if self.settings.grows() else []
-        client, scored, earlier = self.client, state["scored"], episode.get("reflections", {})
-        found = await together(asking.reflect(client, view, known, e, scored, earlier.get(e["player"])) for e in events)
+        events, scored, earlier = self._worth_a_reflection(state), state["scored"], episode.get("reflections", {})
+        found = await together(prompts.reflect(self.client, view, known, event, scored, earlier) for event in events)
         return {"reflections": found}
 
     async def extract(self, state: SomState) -> Update:
         """The model turns each reflection into chains: observations → hidden variables → action."""
         client, view, known, rules = self.client, view_of(state), memory_of(state)[0], self.settings.rules
-        found = await together(asking.extract(client, view, known, r, formulas=rules) for r in state["reflections"])
+        found = await together(prompts.extract(client, view, known, r, formulas=rules) for r in state["reflections"])
         return {"reflections": found}
 
     async def consolidate(self, state: SomState) -> Update:
         """A new variable that means the same as a node adds to that node's count. Any other becomes a node."""
         grown, reflections = state["graph"], state["reflections"]
-        matches = await asking.match(self.client, view_of(state), grown, reflections)
-        changes = [
-            change("merged", name, f"it means the same as {same!r}", into=same) for name, same in matches.items()
-        ]
+        matches = await prompts.match(self.client, view_of(state), grown, reflections)
+        changes = [change("merged", new, f"it means the same as {same!r}", into=same) for new, same in matches.items()]
         for reflection in reflections:
             chains = [graph.renamed(grown, chain, matches) for chain in reflection["chains"]]
             source = f"the reflection on {reflection['rival']} in round {reflection['round']}"
             grown, made = graph.reinforce(grown, chains, source, reflection["meanings"])
-            changes += made + [
-                change("refused", n, "it is observed, not hidden") for n in reflection.get("restated", [])
-            ]
+            changes += made + [change("refused", name, graph.OBSERVED) for name in reflection.get("restated", [])]
         return {"graph": graph.with_aliases(grown, matches), "changes": [*state["changes"], *changes]}
 
     async def prune(self, state: SomState) -> Update:
@@ -71,12 +66,13 @@ class Steps:
         inference, episode["pending"] = dict[str, list[Example]](), {}
         for name, (steps, pending) in zip(view.rivals, found, strict=True):
             inference[name], known = steps, with_rival(known, name, {"steps": _without_examples(steps)})
-            episode["pending"] |= {name: pending} if steps[-1]["value"] is not None else {}
+            if steps[-1]["value"] is not None:
+                episode["pending"][name] = pending
         kinds = (view.as_seen_by(name).legal.name for name in view.rivals)
         episode["together"] = episode.get("together", {}) | dict.fromkeys(kinds, len(view.to_move) != 1)
         trace: dict[str, Any] = {"inference": inference}
         if view["mystery"]:
-            revised = await belief.revise(self.client, view, episode.get("belief"), inference)
+            revised = await prompts.believe(self.client, view, episode.get("belief"), inference)
             trace["belief"] = episode["belief"] = revised
         update = decide(state, predictions={n: inference[n][-1]["value"] for n in episode["pending"]}, trace=trace)
         return update | remembering(state["memory"], stored if self.settings.frozen else known, episode)
@@ -85,11 +81,13 @@ class Steps:
         """The paper reflects on every action. Our additions need fewer reflections, and would be slowed by them."""
         view, (known, episode) = view_of(state), memory_of(state)
         events = [event for event in unseen(state) if event["player"] != view.seat]
+        if not (self.settings.has("intermediate") and self.settings.k) or self.settings.is_settled():
+            return []
         if self.settings.infer == "next-token":
             total = sum(event["player"] != view.seat for event in view.history)
             is_next = any(total - len(events) < _FIRST_REVIEW * 4**power <= total for power in range(8))
             missed = [found["event"] for found in state["scored"].values() if not found["correct"]]
-            return sorted(events, key=lambda event: event["id"] in missed)[-1:] * is_next
+            return sorted(events, key=lambda event: event["id"] in missed)[-1:] if is_next else []
         if not self.settings.rules:
             return events[-max(_LONGEST_BACKLOG, len(view.players)) :]
         # The search reads the whole backlog, so the model needs only each opponent's latest action.
@@ -112,10 +110,10 @@ class Steps:
         view, memory, rival = view_of(state), state["memory"], known["rivals"][name]
         pending = Pending(steps=[], legal=rival["legal"], after=view.last_event)
         by_code = rule_graph.computed(name, rival, {}) if self.settings.rules else []
-        leads = computing.code_leads(rival, at_first=bool(by_code) or LEARNED in memory)
+        leads = code_leads(rival, at_first=bool(by_code) or LEARNED in memory)
         is_enough = by_code and leads and name not in memory_of(state)[1]["doubted"]
         if not by_code and (LEARNED in memory if self.settings.equations is None else self.settings.equations):
-            by_code = computing.by_equation(known, memory, view, name)
+            by_code = by_equation(known, memory, view, name)
         if by_code:
             pending["computed"], pending["source"] = by_code[-1]["value"], by_code[-1]["source"]
         if is_enough and ("fields" not in rival["legal"] or Space.of(rival["legal"]).allows(pending["computed"])):

@@ -22,11 +22,10 @@ from som_agents.graphs.som.bookkeeping import Bookkeeping
 from som_agents.graphs.som.state import Infer, Keep, Settings, SomState, Variant
 from som_agents.graphs.som.steps import Steps
 from som_agents.llm import ModelClient, moves
-from som_agents.opponents.causal.inference import Inferrer
+from som_agents.opponents.causal.inference import Inferrer, TableInferrer
 from som_agents.opponents.causal.migrations import upgraded_memory
 from som_agents.opponents.causal.opponent_model import OpponentModel
-from som_agents.opponents.causal.pools import Scorer
-from som_agents.opponents.causal.tables import TableInferrer
+from som_agents.opponents.causal.scoring import Scorer
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
 
@@ -85,24 +84,23 @@ def som(
     client = copy(ModelClient.to(model))
     # The opponent model stands for the distant past, so a late round costs no more than an early one.
     client.history_tokens = min(client.history_tokens, recent_tokens)
-    settings, search = (
-        Settings(k, variant, infer, keep, respond, frozen, equations, rules, pool_size),
-        text_search(embedder),
-    )
-    client.will_ask("som", *settings.kinds_of_prompt())
-    # A table is short for what it holds, and is not held to `recent_tokens`.
-    kind, asked = (TableInferrer, ModelClient.to(model)) if infer == "next-token" else (Inferrer, client)
-    examples, at_once = m if settings.has("full") else 0, rules and infer == "reason"
-    inferrer = kind(asked, search, examples, has_graph=settings.has("static"), at_once=at_once)
+    settings = Settings(k, variant, infer, keep, respond, frozen, equations, rules, pool_size)
+    growing = ["reflect", "extract", "match", "infer"] if settings.has("intermediate") else []
+    client.will_ask("som", "predict", "believe", "move", *growing)
+    search, examples, has_graph = text_search(embedder), m if settings.has("full") else 0, settings.has("static")
+    inferrer = Inferrer(client, search, examples, has_graph=has_graph, at_once=rules)
+    if infer == "next-token":
+        # A table is short for what it holds, and is not held to `recent_tokens`.
+        inferrer = TableInferrer(ModelClient.to(model), search, examples, has_graph=has_graph)
     loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
-    books = Bookkeeping(
-        settings, client, Scorer(search, tolerance), upgraded_memory(loaded.to_memory() if loaded else {})
-    )
+    start = upgraded_memory(loaded.to_memory()) if loaded else {}
+    books = Bookkeeping(settings, client, Scorer(search, tolerance), start)
     reflect, extract, consolidate, prune, topological_predict = _five(Steps(settings, client, inferrer), steps)
+    test = [books.test] if rules else []
     return build_agent(
         "som",
         client,
-        learn=[books.score, reflect, extract, consolidate, *[books.test] * rules, prune, books.remember],
+        learn=[books.score, reflect, extract, consolidate, *test, prune, books.remember],
         predict=[topological_predict],
         act=[books.act],
         state=SomState,

@@ -26,7 +26,7 @@ from som_agents.logs.scenario import PERIODS, Scenario, scenario_of
 from som_agents.logs.tables import Source
 from som_agents.logs.trait_report import in_time
 from som_agents.logs.what_if import what_if
-from som_agents.opponents.causal import rule_graph
+from som_agents.opponents.causal import drawing, rule_graph
 from som_agents.opponents.causal.intervention import Explanation
 from som_agents.opponents.causal.knowledge import ACTION, Effect, GraphData, RuleSummary, minimal_graph
 from som_agents.opponents.causal.opponent_model import OpponentModel
@@ -194,7 +194,7 @@ class LearnedModel(OpponentModel):
     def _graph(self, player: str | None) -> GraphData:
         """One actor is drawn by its rule, if it has one. Otherwise each input has an edge with its importance."""
         if player is not None and (rules := self.rules(player)):
-            return rule_graph.joined(rules, ())
+            return drawing.joined(rules, ())
         effects, rows = self.report.get("effects", {}), self.report["test"].get("all_rows", 0)
         graph = minimal_graph([*(traits.trait_kinds(self.data["trait"]) if "trait" in self.data else effects)])
         graph["effects"] = [

@@ -24,7 +24,7 @@ class Frame:
 
     def to_svg(self, player: str | None = None) -> str:
         """With `player`, each node shows the value that was inferred for that rival."""
-        from som_agents.opponents.causal.rule_graph import picture
+        from som_agents.opponents.causal.drawing import picture
 
         return picture(self.graph, self.changes, self.inference.get(player or "", []), player, self.rows)
 

@@ -7,7 +7,6 @@ from langchain_core.messages import AIMessage
 
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient
-from som_agents.graphs.entropy.thresholds import THRESHOLDS, branches
 from som_agents.llm.entropy import reply_entropy
 from tests.support.models import replying
 
@@ -85,13 +84,12 @@ def choosing(*texts):
     return {"token": texts[0], "top_logprobs": [{"token": t, "logprob": -math.log(len(texts))} for t in texts]}
 
 
-@pytest.mark.parametrize(("rows", "columns", "width"), [("1", "1", 1), ("01", "1", 2), ("012", "012", 3)])
-def test_the_default_thresholds_branch_by_the_number_of_likely_moves(rows, columns, width):
+@pytest.mark.parametrize(("rows", "columns"), [("1", "1"), ("01", "1"), ("012", "012")])
+def test_a_moves_entropy_is_that_of_the_number_of_likely_moves(rows, columns):
     opening = [choosing('{"'), choosing("answer"), choosing('":'), choosing(' "(', '"(')]
     cell = [choosing(*rows), choosing(","), choosing(" "), choosing(*columns), choosing(')"', ')"}'), choosing("}")]
     entropy = reply_entropy(reply(*opening, *cell))["entropy"]
     assert entropy == pytest.approx(math.log(len(rows) * len(columns)))
-    assert branches(entropy, THRESHOLDS) == width
 
 
 def test_the_prose_around_a_move_adds_no_entropy():

@@ -1,13 +1,16 @@
-"""Draws a causal graph as SVG or Mermaid. Names come from a model, so they are always escaped."""
+"""Draws a causal graph and its rules as SVG or Mermaid. Names come from a model, so they are always escaped."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from html import escape
 from textwrap import wrap
 from typing import Any
 
+from som_agents.games.formula import Formula
 from som_agents.games.spaces import show
+from som_agents.opponents.causal import knowledge as keys
 from som_agents.opponents.causal.knowledge import ACTION, GraphData, Hypothesis, RuleSummary, hidden_nodes
+from som_agents.opponents.causal.rule_graph import PROPOSED, evidence_for, summaries
 
 EFFECTS_IN_WORDS = "%: the share of the held-out error that an edge removes. Predictive evidence, not proof of cause."
 
@@ -16,10 +19,58 @@ _PIXELS_PER_CHAR, _CAPTION_CHARS = 7.2, 118
 _COLUMNS = {"observed": (10, 190), "hidden": (310, 240), "predicted": (670, 130)}
 _COLOURS = {"observed": ("#eef2f7", "#8796ab"), "hidden": ("#f3ecff", "#8456d8"), "predicted": ("#e4f6ec", "#2c9560")}
 _UNUSED, _FRESH = ("#fff", "#d3d9e2"), ("#fff3d6", "#c77700")
-_PROPOSED = {"model": "proposed by the model", "search": "found by the search"}
 
 Place = tuple[float, float, float]
 """The left edge, the right edge and the middle height of a node."""
+
+
+def drawn(known: keys.Knowledge, players: Iterable[str]) -> GraphData:
+    """How these opponents are modelled: by their rules, and by the shared graph if any of them has none."""
+    found = [summaries(name, known["rivals"][name]) if name in known["rivals"] else [] for name in players]
+    if not any(found):
+        return known["graph"]
+    rules, roots = [rule for own in found for rule in own], known["graph"]["observations"]
+    return joined(rules, _variables(roots)) if all(found) else joined(rules, roots, known["graph"])
+
+
+def _variables(roots: Iterable[str]) -> list[str]:
+    return [name for name in roots if name not in keys.FROM_HISTORY]
+
+
+def joined(rules: Sequence[RuleSummary], observations: Iterable[str], base: GraphData | None = None) -> GraphData:
+    """One graph of all the rules, on top of the model's own hypotheses in `base`."""
+    roots = dict.fromkeys([*observations, *(name for rule in rules for name in Formula.parse(rule["text"]).parents)])
+    hidden: dict[str, Hypothesis] = {}
+    edges = dict.fromkeys((parent, child) for parent, child in (base["edges"] if base else []))
+    if base:
+        hidden = {name: {**base["hidden"][name], "proposed_by": "model"} for name in hidden_nodes(base)}
+    several = len({rule["player"] for rule in rules}) > 1
+    for rule in rules:
+        nodes = dict[str, str]()
+        for part in rule["parts"]:
+            name = f"{rule['player']}: {part['name']}" if several else part["name"]
+            while name in roots or (name in hidden and hidden[name].get("formula") != part["formula"]):
+                name += "'"
+            nodes[part["name"]] = name
+            hidden[name] = Hypothesis(count=0, seen=0, formula=part["formula"], proposed_by=rule["proposed_by"])
+            hidden[name]["definition"] = part.get("definition", "")
+            edges |= dict.fromkeys((nodes.get(source, source), name) for source in part["inputs"])
+        edges |= dict.fromkeys((nodes.get(source, source), ACTION) for source in rule["inputs"])
+    hidden = {name: {**node, "place": place} for place, (name, node) in enumerate(hidden.items())}
+    return GraphData(
+        observations=list(roots), hidden=hidden, edges=[*map(list, edges)], retired={}, clock=0, rules=list(rules)
+    )
+
+
+def picture(
+    graph: GraphData, changes: Sequence[keys.Change], steps: Sequence[keys.Example], player: str | None, rows: int
+) -> str:
+    """One decision's graph as SVG, with what is new marked. With `player`, it is that opponent's, with its values."""
+    fresh = {change["node"] for change in changes if change["change"] in ("added", "restored")}
+    values = {node: v for step in steps for node, v in (*step["parents"].items(), (step["node"], step["value"]))}
+    if own := [rule for rule in graph.get("rules", []) if rule["player"] == player]:
+        graph = joined(own, _variables(graph["observations"]))
+    return to_svg(graph, values=values, fresh=fresh, rows=rows)
 
 
 def to_svg(
@@ -61,11 +112,6 @@ def to_svg(
     return "".join([*parts, "</svg>"])
 
 
-def evidence_for(rule: RuleSummary) -> str:
-    fit = f"misses {rule['error']:.0%} of" if rule["choice"] else f"mean error {show(rule['error'])} on"
-    return f"{_PROPOSED[rule['proposed_by']]}; {fit} {rule['rows']} actions"
-
-
 def _statement(rule: RuleSummary) -> str:
     return f"{rule['player']}{': ' * bool(rule['player'])}{rule['action']} = {rule['text']} ({evidence_for(rule)})"
 
@@ -75,7 +121,7 @@ def _texts(name: str, node: Hypothesis | None, value: str | None) -> tuple[str, 
     label = f"{name} ×{node['count']}" if node and "formula" not in node else name
     second, about = value, [label if value is None else f"{label} = {value}"]
     if node:
-        about += [node.get("definition", ""), node.get("formula", ""), _PROPOSED.get(node.get("proposed_by", ""), "")]
+        about += [node.get("definition", ""), node.get("formula", ""), PROPOSED.get(node.get("proposed_by", ""), "")]
         if "formula" in node and not name.endswith(node["formula"]):
             second = node["formula"] if value is None else f"{value} ({node['formula']})"
     return label, second, "; ".join(filter(None, about))

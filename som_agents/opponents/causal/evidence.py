@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from som_agents.games.formula import cell
 from som_agents.opponents.causal.graph import to_digraph, without
-from som_agents.opponents.causal.inference import spelled
-from som_agents.opponents.causal.knowledge import ACTION, CONTEXT, PLAYER, Case, Change, Effect, GraphData, change
+from som_agents.opponents.causal.knowledge import ACTION, CONTEXT, PLAYER, Case, Change, GraphData, change, spelled
 
 FEWEST_CASES = 10
 _PENALTY, _NEIGHBOURS, _MOST_LABELS = 0.01, 3, 8
@@ -77,10 +76,11 @@ class _Judge:
 
 def measured(graph: GraphData, cases: Sequence[Case]) -> GraphData:
     """The graph with an effect on each edge that has enough cases."""
-    effects, judge = [], _Judge(cases)
+    effects, judge = list[Any](), _Judge(cases)
     for parent, child in graph["edges"]:
         share, _, rows = judge.gain(parent, [a for a, b in graph["edges"] if b == child and a != parent], child)
-        effects += [Effect(parent=parent, child=child, effect=round(share, 3), rows=rows)] * (rows >= FEWEST_CASES)
+        if rows >= FEWEST_CASES:
+            effects.append({"parent": parent, "child": child, "effect": round(share, 3), "rows": rows})
     return {**graph, "effects": effects} if effects or "effects" in graph else graph
 
 

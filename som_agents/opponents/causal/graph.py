@@ -12,6 +12,7 @@ import networkx as nx
 from som_agents.opponents.causal.knowledge import ACTION, Change, GraphData, Hypothesis, Meaning, change, hidden_nodes
 
 LONGEST_NAME = 48
+OBSERVED = "it is observed, not hidden"
 _MOST_WORDS, _MOST_RETIRED, _MOST_ALIASES = 6, 100, 200
 _FILLER = r"(?:the|a|an|his|her|its|their|of|to|is|in|on|at|by|with|and|or|that|for|was)"
 _WORD = re.compile(r"\d+\.\d+%?|[^\W_]+(?:'[^\W_]+|%)?")
@@ -89,7 +90,7 @@ def reinforce(
             changes.append(change("refused", observation[:LONGEST_NAME], "it is not an observation"))
             continue
         names = [name for name in dict.fromkeys(map(clean_name, given)) if name]
-        changes += (change("refused", name, "it is observed, not hidden") for name in names if name in taken)
+        changes += (change("refused", name, OBSERVED) for name in names if name in taken)
         names = [name for name in names if name not in taken]
         for name in (name for name in names if name not in hidden or hidden[name]["seen"] != clock):
             earlier = hidden.get(name) or retired.pop(name, None)

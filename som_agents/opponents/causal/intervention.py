@@ -11,10 +11,10 @@ from som_agents.games.spaces import Space, is_number, show
 from som_agents.games.view import View
 from som_agents.llm.reader import convert
 from som_agents.llm.transcript import show_variables
-from som_agents.opponents.causal import computing, rule_graph
+from som_agents.opponents.causal import drawing, rule_graph, scoring
 from som_agents.opponents.causal import knowledge as keys
 from som_agents.opponents.causal.graph import clean_name
-from som_agents.opponents.causal.inference import Inferrer
+from som_agents.opponents.causal.inference import Inferrer, by_equation
 from som_agents.opponents.causal.knowledge import ACTION, CONTEXT, Example, Knowledge, Rival, with_rival
 from som_agents.opponents.rules import judge, tracking
 
@@ -66,17 +66,17 @@ async def intervene(
     graph, rival = known["graph"], known["rivals"][name]
     by_rule = rule_graph.computed(name, rival, {})
     the_models = [node for node in (*graph["hidden"], *CONTEXT) if all(step["node"] != node for step in by_rule)]
-    computes = not inferrer or computing.code_leads(rival, at_first=bool(by_rule) or keys.LEARNED in memory)
+    computes = not inferrer or scoring.code_leads(rival, at_first=bool(by_rule) or keys.LEARNED in memory)
     computes &= not any(_node_named(node, the_models) for node in given)
     usual = by_rule if computes and by_rule else rival["steps"]
     source = usual[-1].get("source") if computes and usual else None
-    roots = rule_graph.drawn(known, [name] * (source == "rule"))["observations"]
+    roots = drawing.drawn(known, [name] * (source == "rule"))["observations"]
     inputs = rival.get("inputs", {}) if source == "rule" else rival["variables"]
     before = {node: inputs.get(node) for node in roots}
     settable = inputs if source == "rule" else dict.fromkeys([*graph["hidden"], ACTION])
     # A rule's part may be set by its formula as well as by its name, and a last action by SOM's name for it.
     also = {part["formula"]: part["name"] for rule in rule_graph.summaries(name, rival) for part in rule["parts"]}
-    also |= computing.input_aliases(rival["legal"]["name"])
+    also |= rule_graph.input_aliases(rival["legal"]["name"])
     settable = settable | before | {step["node"]: step["value"] for step in usual if source == "rule"}
     fixed = dict(_setting(settable, rival, n if n in settable else also.get(n, n), v) for n, v in given.items())
 
@@ -87,7 +87,7 @@ async def intervene(
             if not (steps := rule_graph.computed(name, supposed["rivals"][name], setting)):
                 raise BadInput("The rule gives no legal action there: an input is missing, or it divides by zero.")
         elif computes and (source == "equation" or keys.LEARNED in memory):
-            steps = computing.by_equation(supposed, memory, view, name)
+            steps = by_equation(supposed, memory, view, name)
         if steps:
             return [step for step in steps if step["node"] not in setting]
         if not inferrer:

@@ -3,11 +3,14 @@
 Nothing here relies on the order of keys, which some stores change.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired
 
 from pydantic import FiniteFloat
 from typing_extensions import TypedDict
+
+from som_agents.llm.transcript import show_action
 
 FORMAT, FORMAT_VERSION = "som-agents opponent model", 3
 ACTION, LEARNED = "action", "learned"
@@ -139,6 +142,11 @@ def minimal_graph(observations: list[str]) -> GraphData:
 def hidden_nodes(graph: GraphData) -> list[str]:
     """In the order of the drawing."""
     return sorted(graph["hidden"], key=lambda name: (graph["hidden"][name].get("place", 0), name))
+
+
+def spelled(value: Any) -> str:
+    """A stored value in the same words, however the store has ordered its keys."""
+    return show_action(json.loads(json.dumps(value, sort_keys=True)) if isinstance(value, dict) else value)
 
 
 def with_rival(known: Knowledge, name: str, changes: Mapping[str, Any]) -> Knowledge:

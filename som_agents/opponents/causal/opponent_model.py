@@ -18,10 +18,9 @@ from som_agents.games.spaces import Space
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
 from som_agents.opponents.causal import drawing, graph, migrations, rule_graph
-from som_agents.opponents.causal.inference import Inferrer
+from som_agents.opponents.causal.inference import Inferrer, TableInferrer
 from som_agents.opponents.causal.intervention import Explanation, intervene
 from som_agents.opponents.causal.knowledge import FORMAT, LEARNED, GraphData, Knowledge, RuleSummary
-from som_agents.opponents.causal.tables import TableInferrer
 from som_agents.opponents.learned.learned import is_learned
 from som_agents.opponents.rules import tracking
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -136,7 +135,7 @@ class OpponentModel:
         return drawing.to_svg(self._graph(player), values=values)
 
     def _graph(self, player: str | None) -> GraphData:
-        return rule_graph.drawn(self.data, self.players if player is None else [self._named(player)])
+        return drawing.drawn(self.data, self.players if player is None else [self._named(player)])
 
     def _named(self, player: str | None) -> str:
         """The opponent that this means, in any case. By default it is the first."""

@@ -1,4 +1,4 @@
-"""Our addition to SOM: a rule as a causal graph, whose hidden nodes are the rule's parts. It needs no model."""
+"""Our addition to SOM: rules, tested on an opponent's history and run. A rule's parts are its hidden nodes."""
 
 import math
 import re
@@ -8,25 +8,17 @@ from typing import Any
 from som_agents.games.formula import Formula, cell
 from som_agents.games.rule_inputs import inputs_for, rule_inputs
 from som_agents.games.spaces import Number, Space, show
-from som_agents.games.view import View
-from som_agents.opponents.causal.drawing import to_svg
+from som_agents.games.view import Event, View
+from som_agents.opponents.causal import knowledge as keys
 from som_agents.opponents.causal.graph import clean_name
-from som_agents.opponents.causal.knowledge import (
-    ACTION,
-    FROM_HISTORY,
-    Change,
-    Example,
-    GraphData,
-    Hypothesis,
-    Knowledge,
-    Rival,
-    RuleSummary,
-    hidden_nodes,
-)
+from som_agents.opponents.causal.knowledge import ACTION, Change, Example, Knowledge, Rival, RuleSummary, change
 from som_agents.opponents.contract import State
-from som_agents.opponents.rules import Rule, RuleForecaster
+from som_agents.opponents.positions import positions
+from som_agents.opponents.rules import Rule, RuleForecaster, tracking
 from som_agents.opponents.rules.forecaster import spaces_of
 
+PROPOSED = {"model": "proposed by the model", "search": "found by the search"}
+_QUOTED_CHARS = 200
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 
 
@@ -41,7 +33,7 @@ def inputs_now(rival: Rival, view: View, name: str) -> dict[str, Any]:
     return rule_inputs(view, name) | {key: value for row in found for key, value in row.items()}
 
 
-def shape_of(rule: Rule, action: str) -> str:
+def _shape(rule: Rule, action: str) -> str:
     """The rule with only the rough size of its constants, so that a part keeps its name as they are refined."""
 
     def roughly(number: re.Match[str]) -> str:
@@ -56,10 +48,11 @@ def summary(
     """The rule with its parts, which go by their formulas unless they have stored names that are not `taken`."""
     used = {clean_name(name) for name in (ACTION, action, *rule.parents, *taken)} | {""}
     *parts, whole = rule.formula.parts()
-    given = next((naming["parts"] for naming in namings if naming["shape"] == shape_of(rule, action)), [])
+    given: Any = next((each["parts"] for each in namings if each["shape"] == _shape(rule, action)), [])
     names, shown = dict[str, str](), []
-    for part, named in zip(parts, [*given, *[{}] * len(parts)], strict=False):
-        named = named if named.get("name", "") not in {*used, *names.values()} else {"name": part.text}
+    for at, part in enumerate(parts):
+        is_named = at < len(given) and given[at].get("name", "") not in {*used, *names.values()}
+        named = given[at] if is_named else {"name": part.text}
         names[part.text] = named["name"]
         shown.append({**named, "formula": part.text, "inputs": [names.get(source, source) for source in part.inputs]})
     return RuleSummary(
@@ -87,7 +80,7 @@ def computed(name: str, rival: Rival, fixed: Mapping[str, Any]) -> list[Example]
     """
     spaces, values = spaces_of(rival["legal"]), {**rival.get("inputs", {}), **fixed}
     rules = [rule for rule in summaries(name, rival) if rule["action"] in spaces]
-    steps, fields = list[Example](), {}
+    steps, fields = list[Example](), dict[str, Any]()
     why = "Computed by a rule, not reasoned by the model: " + "; ".join(f"{r['action']} = {r['text']}" for r in rules)
     for rule in rules:
         given = {part["formula"]: fixed[part["name"]] for part in rule["parts"] if part["name"] in fixed}
@@ -117,50 +110,62 @@ def _value(text: str, values: Mapping[str, Any], given: Mapping[str, Any]) -> An
     return bool(value) if is_test else float(f"{value:.12g}")
 
 
-def drawn(known: Knowledge, players: Iterable[str]) -> GraphData:
-    """How these opponents are modelled: by their rules, and by the shared graph if any of them has none."""
-    found = [summaries(name, known["rivals"][name]) if name in known["rivals"] else [] for name in players]
-    if not any(found):
-        return known["graph"]
-    rules, roots = [rule for own in found for rule in own], known["graph"]["observations"]
-    return joined(rules, _variables(roots)) if all(found) else joined(rules, roots, known["graph"])
+def evidence_for(rule: RuleSummary) -> str:
+    fit = f"misses {rule['error']:.0%} of" if rule["choice"] else f"mean error {show(rule['error'])} on"
+    return f"{PROPOSED[rule['proposed_by']]}; {fit} {rule['rows']} actions"
 
 
-def picture(
-    graph: GraphData, changes: Sequence[Change], steps: Sequence[Example], player: str | None, rows: int
-) -> str:
-    """One decision's graph as SVG, with what is new marked. With `player`, it is that opponent's, with its values."""
-    fresh = {change["node"] for change in changes if change["change"] in ("added", "restored")}
-    values = {node: v for step in steps for node, v in (*step["parents"].items(), (step["node"], step["value"]))}
-    if own := [rule for rule in graph.get("rules", []) if rule["player"] == player]:
-        graph = joined(own, _variables(graph["observations"]))
-    return to_svg(graph, values=values, fresh=fresh, rows=rows)
+def input_aliases(action: str) -> dict[str, str]:
+    """What a formula calls the graph's nodes for the last actions."""
+    return {keys.OWN_LAST: f"last_{action}", keys.OUR_LAST: f"our_last_{action}"}
 
 
-def _variables(roots: Iterable[str]) -> list[str]:
-    return [name for name in roots if name not in FROM_HISTORY]
+def tested(
+    known: Knowledge,
+    view: View,
+    events: Sequence[Event],
+    formulas: Mapping[str, Mapping[str, str]],
+    together: Mapping[str, bool],
+) -> tuple[Knowledge, list[Change]]:
+    """The knowledge after the search has seen these events, and the model's formulas, by opponent, are judged."""
+    rivals, changes = known["rivals"], list[Change]()
+    states = {name: State(dict(rivals[name].get("search", {}))) for name in view.players if name in rivals}
+    last_seen = {name: {"legal": rivals[name]["legal"], "variables": {}} for name in states}
+    for before, event in positions(view, events[-(tracking.WINDOW + 1) * len(view.players) :], together, last_seen):
+        if event["player"] in states:
+            RuleForecaster().update(before, event, states[event["player"]])
+    for name, state in states.items():
+        proposed = {action: text for action, text in formulas.get(name, {}).items() if action in state.opponent}
+        verdicts = [_judged(state.opponent, name, action, text) for action, text in proposed.items()]
+        feedback = {"feedback": [f"{v['node']}: {v['why']}" for v in verdicts]} if verdicts else {}
+        known = keys.with_rival(known, name, {"search": state.opponent, **feedback})
+        if (news := _news(name, rivals[name], known["rivals"][name])) and rivals[name]["steps"]:
+            # A new rule only fits the past, so it has yet to beat the model that has been predicting.
+            known["rivals"][name]["record"] = {"code": [1.0], "model": [1.0]}
+        changes += verdicts + news
+    return known, changes
 
 
-def joined(rules: Sequence[RuleSummary], observations: Iterable[str], base: GraphData | None = None) -> GraphData:
-    """One graph of all the rules, on top of the model's own hypotheses in `base`."""
-    roots = dict.fromkeys([*observations, *(name for rule in rules for name in Formula.parse(rule["text"]).parents)])
-    hidden: dict[str, Hypothesis] = {}
-    edges = dict.fromkeys((parent, child) for parent, child in (base["edges"] if base else []))
-    if base:
-        hidden = {name: {**base["hidden"][name], "proposed_by": "model"} for name in hidden_nodes(base)}
-    several = len({rule["player"] for rule in rules}) > 1
-    for rule in rules:
-        nodes = dict[str, str]()
-        for part in rule["parts"]:
-            name = f"{rule['player']}: {part['name']}" if several else part["name"]
-            while name in roots or (name in hidden and hidden[name].get("formula") != part["formula"]):
-                name += "'"
-            nodes[part["name"]] = name
-            hidden[name] = Hypothesis(count=0, seen=0, formula=part["formula"], proposed_by=rule["proposed_by"])
-            hidden[name]["definition"] = part.get("definition", "")
-            edges |= dict.fromkeys((nodes.get(source, source), name) for source in part["inputs"])
-        edges |= dict.fromkeys((nodes.get(source, source), ACTION) for source in rule["inputs"])
-    hidden = {name: {**node, "place": place} for place, (name, node) in enumerate(hidden.items())}
-    return GraphData(
-        observations=list(roots), hidden=hidden, edges=[*map(list, edges)], retired={}, clock=0, rules=list(rules)
-    )
+def _judged(records: dict[str, Any], name: str, action: str, text: str) -> Change:
+    record = records[action] = dict(records[action])
+    for node, input_name in input_aliases(action).items():
+        text = text if node in record["names"] else f"`{input_name}`".join(re.split(rf"\b{node}\b", text))
+    verdict, leader = tracking.propose(record, [text])[text], tracking.rule_of(record)
+    if not isinstance(verdict, Rule):
+        return change("refused", f"{name}: {text[:_QUOTED_CHARS]}", verdict)
+    why = f"it has an error of {show(verdict.error)} on {verdict.rows} actions"
+    if not leader or leader.text != verdict.text:
+        why += f", where the leading rule has {show(leader.error)}" if leader else ", which does not yet support it"
+    return change("tested", f"{name}: {action} = {verdict.text}", why)
+
+
+def _news(name: str, old: Rival, new: Rival) -> list[Change]:
+    """The rules that were adopted or dropped. Refining a constant is neither."""
+    before, now = rules_of(old), rules_of(new)
+    dropped = (f"{name}: {action} = {rule.text}" for action, rule in before.items() if action not in now)
+    changes = [change("dropped", node, "the evidence no longer supports it") for node in dropped]
+    for rule in summaries(name, new):
+        action = rule["action"]
+        if action not in before or _shape(before[action], action) != _shape(now[action], action):
+            changes.append(change("adopted", f"{name}: {action} = {rule['text']}", evidence_for(rule), player=name))
+    return changes

@@ -1,18 +1,24 @@
-"""Scores predictions against the actions that followed, and keeps each opponent's examples (SOM, section 4.3)."""
+"""Scores predictions against the actions that followed, and keeps each opponent's examples (SOM, section 4.3).
+
+Where code predicts too, as in our additions, a track record decides between it and the model.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NotRequired
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from som_agents.games.spaces import is_number
 from som_agents.games.view import Event, View
 from som_agents.llm.context import is_dry_run
-from som_agents.opponents.causal.knowledge import ACTION, Example, Source
+from som_agents.opponents import track_record
+from som_agents.opponents.causal.knowledge import ACTION, Example, Rival, Source
 from som_agents.retrieval.examples import TextSearch
 
 _CLOSE_IN_MEANING = 0.7
+_HEAD_START, _SUREST, _HANDED_BACK = 3.0, 0.9, 0.1
 
 
 class Pending(TypedDict):
@@ -47,6 +53,13 @@ class Scorer:
     search: TextSearch
     tolerance: float
 
+    def verdict(self, made: Pending, actual: Any) -> dict[str, Any]:
+        predicted, legal = made["steps"][-1]["value"] if made["steps"] else made["computed"], made["legal"]
+        found = {"predicted": predicted, "actual": actual, "correct": self.is_correct(predicted, actual, legal)}
+        if "computed" in made:
+            found |= {"computed": made["computed"], "held": self.is_correct(made["computed"], actual, legal)}
+        return found
+
     def is_correct(self, predicted: Any, actual: Any, space: Mapping[str, Any]) -> bool:
         """Equal for a choice, within the tolerance for a number, and close in meaning for text."""
         if space["kind"] == "number" and is_number(predicted) and is_number(actual):
@@ -79,3 +92,23 @@ class Scorer:
             if example["node"] == ACTION:
                 kept, steps = kept if is_refuted(example) else kept + steps, []
         return kept + [{**step, "actual": actual} for step in made["steps"] if is_correct and step["value"] is not None]
+
+
+def code_leads(rival: Rival, *, at_first: bool) -> bool:
+    """Whether code has predicted unseen actions better than the model. Until that shows, `at_first` decides."""
+    return sum(record["code"]) > sum(record["model"]) if (record := rival.get("record")) else at_first
+
+
+def record_after(rival: Rival, made: Pending, actual: Any, *, at_first: bool) -> dict[str, list[float]]:
+    """The track record after one more action. The nearer gains, and in a tie a rule does, as it costs no call."""
+    misses = np.array([_miss(made["steps"][-1]["value"], actual), _miss(made["computed"], actual)]) + 1e-9
+    misses[0] += 1e-9 * (made.get("source") == "rule")
+    record = rival.get("record") or {"code": [_HEAD_START if at_first else 1.0], "model": [1.0]}
+    likelihoods = (misses / misses.sum()).clip(1 - _SUREST, _SUREST)[:, None]
+    return dict(track_record.scored(record, {"code": 1.0, "model": 1.0}, likelihoods, _HANDED_BACK))
+
+
+def _miss(predicted: Any, actual: Any) -> float:
+    if isinstance(predicted, dict) and isinstance(actual, dict):
+        return sum(_miss(value, actual.get(field)) for field, value in predicted.items())
+    return float(abs(predicted - actual) if is_number(predicted) and is_number(actual) else predicted != actual)
