@@ -1,5 +1,6 @@
 """Playing and running experiments from Python. Everything takes specs, or objects."""
 
+import asyncio
 import shutil
 import tempfile
 import weakref
@@ -29,12 +30,11 @@ from som_agents.llm.factory import build_model
 from som_agents.llm.settings import ModelSettings
 from som_agents.llm.transport import as_chat_model
 from som_agents.results import Results
-from som_agents.results.records import Move
+from som_agents.results.records import OnMoves
 from som_agents.results.store import Store
 
 Player = str | Agent | Script | Callable[..., Agent | Script] | Mapping[str, Any]
 Source = str | Path | Mapping[str, Any] | None
-OnMoves = Callable[[list[Move]], object]
 
 
 def chat_model(model: str | None = None, **settings: Any) -> BaseChatModel:
@@ -101,10 +101,7 @@ async def aplay(game: str | Game, agent: Player, vs: Player | Sequence[Player], 
     """`play`, to be awaited.
 
     Args:
-        game: As for `play`.
-        agent: As for `play`.
-        vs: As for `play`.
-        **settings: As for `play`.
+        game, agent, vs, **settings: As for `play`.
 
     Example:
         >>> import asyncio
@@ -140,9 +137,8 @@ def run(
         >>> results.comparisons[0]["supported"]
         True
     """
-    return run_in_background(
-        _run(experiment, settings, out, on_moves, budget=budget, ray=ray, allow_changes=allow_changes)
-    )
+    plan = Plan(load_experiment(experiment, **settings))
+    return run_in_background(run_to_the_end(plan, out, on_moves, budget=budget, ray=ray, allow_changes=allow_changes))
 
 
 async def arun(
@@ -158,20 +154,15 @@ async def arun(
     """`run`, to be awaited.
 
     Args:
-        experiment: As for `run`.
-        out: As for `run`.
-        budget: As for `run`.
-        on_moves: As for `run`.
-        ray: As for `run`.
-        allow_changes: As for `run`.
-        **settings: As for `run`.
+        experiment, out, budget, on_moves, ray, allow_changes, **settings: As for `run`.
 
     Example:
         >>> import asyncio
         >>> asyncio.run(arun(game="guess-average", agents="random", opponents="random")).cells[0]["games"]
         10
     """
-    running = _run(experiment, settings, out, on_moves, budget=budget, ray=ray, allow_changes=allow_changes)
+    plan = await asyncio.to_thread(lambda: Plan(load_experiment(experiment, **settings)))
+    running = run_to_the_end(plan, out, on_moves, budget=budget, ray=ray, allow_changes=allow_changes)
     return await await_in_background(running)
 
 
@@ -181,10 +172,8 @@ def estimate(
     """The most calls that `run` would make, their tokens and dollars, `prompts` and `warnings`. It calls no model.
 
     Args:
-        experiment: As for `run`.
+        experiment, allow_changes, **settings: As for `run`.
         out: A run's folder. Only the games that it lacks are counted.
-        allow_changes: As for `run`.
-        **settings: As for `run`.
 
     Example:
         >>> design = {"game": "guess-average", "agents": "direct", "opponents": "random", "games": 2}
@@ -207,18 +196,12 @@ def _pairing(game: str | Game, agent: Player, vs: Player | Sequence[Player]) -> 
     return {"game": game, "agents": [agent], "opponents": [vs], "games": 1}
 
 
-async def _run(
-    source: Source, settings: dict[str, Any], out: str | Path | None, on_moves: OnMoves | None, **how: Any
-) -> Results:
-    return await run_to_the_end(Plan(load_experiment(source, **settings)), out, on_moves, **how)
-
-
 async def run_to_the_end(plan: Plan, out: str | Path | None, on_moves: OnMoves | None = None, **how: Any) -> Results:
     """In `out`, or else in a temporary folder. `how` goes to `run_plan`."""
     watcher = Watcher(on_moves)
     folder = Path(tempfile.mkdtemp(prefix="som-agents-") if out is None else out).expanduser()
     try:
-        return await run_plan(plan, folder, watcher=watcher, **how)
+        return await run_plan(plan, folder, watcher, **how)
     finally:
         if out is None:  # The folder lasts as long as the results that read from it.
             weakref.finalize(watcher.results or plan, shutil.rmtree, folder, ignore_errors=True)

@@ -152,9 +152,13 @@ class PlayerSpec:
         return METHODS[self.name](client, **options)
 
 
+def parse_predictor(spec: str) -> Forecaster | PlayerSpec:
+    return plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)
+
+
 def _base(spec: str) -> Forecaster | PlayerSpec:
     """What `base=SPEC` names. It shares the model of the agent that it serves."""
-    base = plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)
+    base = parse_predictor(spec)
     if isinstance(base, PlayerSpec) and base.name in SCRIPTED:
         raise BadInput(f"{base.name} is a scripted player, which makes no predictions, so it cannot be a base.")
     if isinstance(base, PlayerSpec) and (base.model or base.teacher):
@@ -162,9 +166,7 @@ def _base(spec: str) -> Forecaster | PlayerSpec:
     return base
 
 
-def _build_own(
-    builder: Callable[..., Any], clients: list[graphs.ModelClient], options: dict[str, Any]
-) -> Agent | Script:
+def _build_own(builder: Callable[..., Any], clients: list[Any], options: dict[str, Any]) -> Agent | Script:
     name = getattr(builder, "__name__", builder)
     try:
         player: Agent | Script = builder(*clients, **options)

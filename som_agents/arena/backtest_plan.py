@@ -7,17 +7,15 @@ from typing import Any
 
 from pydantic import Field
 
-from som_agents import plugins
-from som_agents.arena import contract
 from som_agents.arena.experiment import Experiment
-from som_agents.arena.names import Contender, Lineup, contender_of, distinct
+from som_agents.arena.names import Contender, contender_of, distinct
 from som_agents.arena.plan import Cell, Match, Plan, check_size
 from som_agents.arena.recording import Recording
 from som_agents.arena.replay import CONTROL
-from som_agents.catalog import SCRIPTED, PlayerSpec
+from som_agents.arena.seat import takes_task
+from som_agents.catalog import SCRIPTED, PlayerSpec, parse_predictor
 from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_seed
-from som_agents.core.specs import parse_spec
 from som_agents.games.spaces import Choice
 from som_agents.opponents.contract import Forecaster
 
@@ -43,8 +41,8 @@ class BacktestPlan(Plan):
         super().__init__(experiment)
 
     def matches(self) -> list[Match]:
-        chains = [list(self._episodes(cell)) for cell in self.cells]
-        return sorted((match for chain in chains for match in chain), key=lambda match: match.number)
+        matches = (match for cell in self.cells for match in self._episodes(cell))
+        return sorted(matches, key=lambda match: match.number)
 
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
@@ -61,12 +59,12 @@ class BacktestPlan(Plan):
 
     def _cross(self) -> Iterator[Cell]:
         agents = [_predictor(entry) for entry in self.experiment.agents] + [Contender(CONTROL, CONTROL, CONTROL)]
-        recordings, agents = self.backtest.recordings, list(distinct("agents", agents).values())
+        recordings, agents = self.backtest.recordings, distinct("agents", agents)
         check_size(sum(len(recording.episodes) for recording in recordings) * len(agents) * len(self._defaults))
         for recording, default, agent in product(recordings, self._defaults, agents):
             seat = self._seat(agent, default)
             uses_default = seat.model is not None and not agent.source.model
-            lineup = Lineup(recording.opponent, recording.opponent, ())
+            lineup = Contender(recording.opponent, recording.opponent, ())
             yield Cell(recording, recording.name, (seat,), lineup, default if uses_default else None)
 
     def _episodes(self, cell: Cell) -> Iterator[Match]:
@@ -87,11 +85,7 @@ def _predictor(entry: Any) -> Contender:
             return replace(contender, source=source.own_builder())
         can_predict = source.own_builder is not None or source.name not in SCRIPTED
     else:
-        can_predict = isinstance(source, Forecaster) or (hasattr(source, "ainvoke") and contract.takes_task(source))
+        can_predict = isinstance(source, Forecaster) or takes_task(source)
     if not can_predict:
         raise BadInput(f"{contender.label} can only move. A backtest takes a method that predicts, or a Forecaster.")
     return contender
-
-
-def parse_predictor(spec: str) -> Forecaster | PlayerSpec:
-    return plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)

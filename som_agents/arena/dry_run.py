@@ -20,8 +20,10 @@ from som_agents.catalog import PlayerSpec
 from som_agents.core.seeds import derive_seed
 from som_agents.games import Game
 from som_agents.games.scripted import random_move
-from som_agents.results.comparisons import comparable, too_few_to_decide
+from som_agents.results.comparisons import comparable
 from som_agents.results.records import Move
+from som_agents.results.statistics import fewest_pairs
+from som_agents.results.status import counted
 from som_agents.results.summary import unit_of
 
 # A player such as `mixed` decides by the seed how it will play a whole game, so one game does not show its worst.
@@ -55,12 +57,17 @@ async def estimate(plan: Plan, finished: set[str]) -> dict[str, Any]:
         await rehearsal.play_cell(chain, are_alike=plan.experiment.memory == "fresh" and "backtest" not in settings)
     for match in (match for match in matches if match.id not in finished):
         totals[match.cell.id].update(rehearsal.bound(match), matches=1)
-    too_few = too_few_to_decide(plan.units(), len(list(comparable(settings["cells"]))), unit_of(settings))
+    pairs, warnings = len(list(comparable(settings["cells"]))), []
+    if pairs and plan.units() < (fewest := fewest_pairs(pairs)):
+        size, among = counted(plan.units(), unit_of(settings)), f" among {pairs:,} comparisons" * (pairs > 1)
+        warnings.append(
+            f"With {size}, no difference between agents can be supported{among}. It takes at least {fewest}."
+        )
     return {
         "dry_run": True,
         "cells": [plan.names(cell) | {"usage": _usage(totals[cell.id])} for cell in plan.cells],
         "usage": _usage(sum(totals.values(), Counter())),
-        "warnings": [too_few] if too_few else [],
+        "warnings": warnings,
         "prompts": rehearsal.prompts,
     }
 
@@ -80,7 +87,7 @@ class _Rehearsal:
                 return
             style = STYLES[play % len(STYLES)]
             for match in [*warmup * (play < len(STYLES)), *([games[play % len(games)]] if are_alike else games)]:
-                memories[style, match.id] = await self._play(match, style, memories.get((style, match.after)))
+                memories[style, match.id] = await self._play(match, style, memories.get((style, match.after), []))
 
     def bound(self, match: Match) -> dict[str, Any]:
         """Tokens and dollars are those of so many calls of the usual size."""
@@ -105,10 +112,10 @@ class _Rehearsal:
             and (seat.model or not isinstance(seat.source, PlayerSpec) or seat.source.own_builder)
         }
 
-    async def _play(self, match: Match, style: Style, memories: list[Any] | None) -> list[Any]:
+    async def _play(self, match: Match, style: Style, memories: list[Any]) -> list[Any]:
         asked: dict[tuple[int, int], StandIn] = defaultdict(lambda: StandIn(self._roster, style))
         moves: list[Move] = []
-        outcome = await play_match(match, self._roster, lambda *decision: asked[decision], memories, moves.extend)
+        outcome = await play_match(self._roster, lambda *decision: asked[decision], match, memories, moves.extend)
         payers, dearest = self._payers(match), Counter[int]()
         for (index, event), stand_in in asked.items():
             if seen := payers.get(index):

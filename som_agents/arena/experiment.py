@@ -1,17 +1,21 @@
 """An experiment: who plays whom, at what, how often, on which models."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from som_agents.catalog import GAMES, game_label
 from som_agents.core.errors import unknown
-from som_agents.core.secrets import remember_secrets
+from som_agents.core.options import leaves
+from som_agents.core.secrets import HIDDEN, redact, remember_secrets, scrub
 from som_agents.core.toml_files import check_nesting, read_toml
 from som_agents.core.validation import validate
 from som_agents.games import Game
@@ -104,10 +108,8 @@ def default_model(base_url: str | None = None) -> str:
 
 def _is_player(player: object) -> bool:
     if isinstance(player, Mapping):
-        return player.keys() == {"player", "label"} and (
-            isinstance(player["player"], str) or _is_player(player["player"])
-        )
-    return hasattr(player, "ainvoke") or callable(player) or isinstance(player, Forecaster)
+        return player.keys() == {"player", "label"} and _is_player(player["player"])
+    return hasattr(player, "ainvoke") or callable(player) or isinstance(player, str | Forecaster)
 
 
 def presets() -> dict[str, dict[str, Any]]:
@@ -129,10 +131,37 @@ def load_experiment(
 
 
 def _read(source: str | Path) -> dict[str, Any]:
-    path = Path(source).expanduser()
-    if not path.is_file() and not path.suffix:
-        known = presets()
-        if str(source) not in known:
-            raise unknown("preset or file", str(source), known)
-        return known[str(source)]
-    return read_toml(path)
+    if (path := Path(source).expanduser()).is_file() or path.suffix:
+        return read_toml(path)
+    if str(source) not in (known := presets()):
+        raise unknown("preset or file", str(source), known)
+    return known[str(source)]
+
+
+def as_data(experiment: Experiment, *, uses_default: bool) -> dict[str, Any] | None:
+    """That of a file which repeats it, with no secret. None if a game, player or model is an object."""
+    games = [game_label(game) if type(game) in GAMES.values() else game for game in experiment.game]
+    named = {"game": games, "agents": experiment.agents, "opponents": experiment.opponents}
+    named |= {"model": experiment.default_models()} if uses_default else {}
+    if not all(isinstance(entry, str) for _, entry in leaves(named)):
+        return None
+    data = experiment.model_dump(exclude_defaults=True, exclude={*named, "model"})
+    for table in (data, *data.get("models", {}).values()):
+        table |= {key: False for key in ("temperature", "top_p") if table.get(key, 0) is None}
+        if options := table.get("options"):
+            table["options"] = dict.fromkeys(options, HIDDEN) | redact(options)
+        if url := table.get("base_url"):
+            # A gateway's path may be its key.
+            parts = urlsplit(url)
+            path = parts.path if re.fullmatch(r"(/[a-z0-9.]{1,12})*/?", parts.path) else f"/{HIDDEN}"
+            table["base_url"] = scrub(f"{parts.scheme}://{parts.netloc}{path}")
+        # A key that was typed in place of its variable's name.
+        if not re.fullmatch(r"[A-Z]+(_[A-Z0-9]{1,12})*", table.get("api_key_env", "KEY")):
+            table["api_key_env"] = HIDDEN
+    return {**_scrubbed(named), "games": experiment.games, "seed": experiment.seed, **data}
+
+
+def _scrubbed(entry: Any) -> Any:
+    if isinstance(entry, Mapping):
+        return {key: _scrubbed(part) for key, part in entry.items()}
+    return scrub(entry) if isinstance(entry, str) else [_scrubbed(part) for part in entry]

@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any
 
 from som_agents.arena.roster import Roster
 from som_agents.core.concurrency import on_loop
@@ -14,11 +14,11 @@ from som_agents.llm.calls import HUMAN, Reply, Request
 from som_agents.llm.faults import ModelUnusable
 from som_agents.llm.token_limit import GROWTH
 from som_agents.llm.transcript import estimate_tokens
-from som_agents.results.database import StorageFailed
 from som_agents.results.records import CallKey, CallStatus
-from som_agents.results.store import Store
+from som_agents.results.store import StorageFailed, Store
 
 Send = Callable[[], Awaitable[Reply]]
+Answer = Callable[[CallKey, Request, Send], Coroutine[Any, Any, Reply]]
 
 _TOKENS_OF_A_MESSAGE = 4
 
@@ -35,7 +35,6 @@ def prompt_tokens(request: Request) -> int:
 class CallJournal:
     def __init__(self, store: Store, roster: Roster, concurrency: int, budget: float | None) -> None:
         self._store, self._roster, self._budget = store, roster, budget
-        self.loop = asyncio.get_running_loop()
         self._slots = asyncio.Semaphore(concurrency)
         self._settled = asyncio.Condition()
         self._in_flight = 0
@@ -57,12 +56,12 @@ class CallJournal:
         asked = json.dumps(vars(request), ensure_ascii=False)
         try:
             if recorded := self._store.replay(key):
-                if recorded[0] != asked:
+                if recorded["request"] != asked:
                     raise self._halt(
                         f"The request for step {key.step} of {key.match} differs from the recorded one, so the "
                         "prompts or inputs have changed. Resume with the version that began it, or use another --out."
                     )
-                return Reply(**recorded[1])
+                return Reply(**recorded["reply"])
             if request.model == HUMAN:
                 self._store.put_call(key, HUMAN, asked, vars(reply := await send()), 0, "answered")
                 return reply
@@ -141,23 +140,16 @@ class CallJournal:
         return RunHalted(str(self.halted))
 
 
-class _CallJournal(Protocol):
-    """A journal, or its stand-in on a Ray worker."""
-
-    loop: asyncio.AbstractEventLoop
-
-    async def reply(self, key: CallKey, request: Request, send: Send) -> Reply: ...
-
-
 @dataclass(frozen=True)
 class DecisionJournal:
-    """The journal, as one decision's client sees it."""
+    """The journal, or its stand-in on a Ray worker, as one decision's client sees it."""
 
-    journal: _CallJournal
+    loop: asyncio.AbstractEventLoop
+    answer: Answer
     match: str
     seat: int
     event: int
 
     async def reply(self, step: str, request: Request, send: Send) -> Reply:
         key = CallKey(self.match, self.seat, self.event, step)
-        return await on_loop(self.journal.loop, lambda: self.journal.reply(key, request, send))
+        return await on_loop(self.loop, lambda: self.answer(key, request, send))

@@ -25,17 +25,8 @@ class Contender:
     key: str
     label: str
     source: Any
-    """A `PlayerSpec`, or the user's own graph, script or forecaster."""
+    """A `PlayerSpec`, or the user's own graph, script or forecaster. For a cell's opponents, their seats."""
     model: str | None = None
-
-
-@dataclass(frozen=True)
-class Lineup:
-    """The opponents of a cell: one for all the other seats, or one for each."""
-
-    key: str
-    label: str
-    seats: tuple[Contender, ...]
 
 
 def shown(spec: str) -> str:
@@ -70,20 +61,21 @@ def contender_of(entry: Any, parse: Callable[[str], Any] = PlayerSpec.parse) -> 
     return Contender(name, name, PlayerSpec(name, {}, {}, own_builder=entry))
 
 
-def lineup_of(entry: Any) -> Lineup:
+def lineup_of(entry: Any) -> Contender:
+    """The opponents of a cell: one for all the other seats, or one for each."""
     seats = tuple(map(contender_of, entry if isinstance(entry, list | tuple) else [entry]))
     labels = [seat.label for seat in seats]
     is_one_team = len(set(labels)) == 1 and all(seat.label != seat.key for seat in seats)
-    return Lineup(" + ".join(seat.key for seat in seats), labels[0] if is_one_team else " + ".join(labels), seats)
+    return Contender(" + ".join(seat.key for seat in seats), labels[0] if is_one_team else " + ".join(labels), seats)
 
 
-def distinct(setting: str, entries: Sequence[Any]) -> dict[str, Any]:
-    """Contenders or line-ups by key. Two of one key are allowed if their labels differ, and are then numbered."""
+def distinct(setting: str, entries: Sequence[Contender]) -> list[Contender]:
+    """Two of one key are allowed if their labels differ, and are then numbered."""
     for label, count in Counter(entry.label for entry in entries).items():
         if count > 1:
             raise BadInput(f"{setting} has {label!r} twice. Remove one, or give each its own name or label.")
     keys = _numbered(entry.key for entry in entries)
-    return {key: replace(entry, key=key) for key, entry in zip(keys, entries, strict=True)}
+    return [replace(entry, key=key) for key, entry in zip(keys, entries, strict=True)]
 
 
 def name_models(entries: Iterable[str | BaseChatModel]) -> tuple[dict[str, str | BaseChatModel], dict[str, str]]:

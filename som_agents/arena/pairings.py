@@ -1,14 +1,16 @@
 """Refuses a pairing that cannot work, before any call is paid for."""
 
+import json
 import logging
 
-from som_agents.arena import contract
+from langgraph.graph.state import CompiledStateGraph
+
 from som_agents.arena.journal import Send
 from som_agents.arena.plan import Cell, Match
 from som_agents.arena.recording import Recording
 from som_agents.arena.replay import CONTROL
 from som_agents.arena.roster import Roster
-from som_agents.arena.seat import Seat
+from som_agents.arena.seat import CONTRACT, Seat, takes_task
 from som_agents.arena.stand_in import StandIn
 from som_agents.catalog import PlayerSpec
 from som_agents.core.errors import BadInput, SomError
@@ -20,8 +22,7 @@ from som_agents.llm.calls import Journal, Reply, Request
 
 log = logging.getLogger("som_agents")
 
-_STEPS_TO_FIRST_TURN = 1000
-_GAMES_CHECKED = 3
+_STEPS_TO_FIRST_TURN, _GAMES_CHECKED = 1000, 3
 
 
 class _ReachedModel(SomError):
@@ -88,9 +89,18 @@ def _check_game(game: Game) -> None:
 
 
 async def _first_move(player: object, view: View, journal: Journal, predicts: bool) -> None:
-    if predicts and not (hasattr(player, "ainvoke") and contract.takes_task(player)):
+    if predicts and not takes_task(player):
         raise BadInput("It can only move: its graph takes no task, or it is a script.")
-    contract.check_graph(player)
+    if isinstance(player, CompiledStateGraph):  # LangGraph drops an undeclared key in silence.
+        takes, gives = (player.builder.schemas[s] for s in (player.builder.input_schema, player.builder.output_schema))
+        for side, keys, key in (("input", takes, "view"), ("output", gives, "decision")):
+            if key not in keys and "__root__" not in takes:
+                raise BadInput(f"{CONTRACT}, and its {side} has no {key!r}.")
+        if ("memory" in takes) != ("memory" in gives) and "__root__" not in takes:
+            raise BadInput(f"{CONTRACT}, and it has 'memory' on one side only, so it would forget at every turn.")
     seat = Seat("the player", player, 0, journal_for=lambda _: journal)
     choice = await (seat.predict if predicts else seat.choose)(view, 0)
-    contract.check_plain({"decision": choice.decision, "memory": seat.memory})
+    try:
+        json.dumps([choice.decision, seat.memory])
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"Its decision and its memory must be plain JSON ({error}).") from None

@@ -11,10 +11,9 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from som_agents.arena.experiment import MOST_MATCHES, Experiment
-from som_agents.arena.names import Contender, Lineup, contender_of, distinct, lineup_of, name_models, shown
+from som_agents.arena.experiment import MOST_MATCHES, Experiment, as_data
+from som_agents.arena.names import Contender, contender_of, distinct, lineup_of, name_models, shown
 from som_agents.arena.recording import Recording
-from som_agents.arena.repeatable import as_data
 from som_agents.catalog import PlayerSpec, game_label, make_game
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import check_options
@@ -28,7 +27,7 @@ from som_agents.llm.settings import ModelSettings
 from som_agents.llm.transport import members_of
 from som_agents.opponents.contract import Forecaster
 
-_ACCESS = ("base_url", "api_key_env")
+_NOT_AS_GIVEN = {"game", "agents", "opponents", "model", "models", "base_url", "api_key_env"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Cell:
     game: Game | Recording
     game_label: str
     seats: tuple[Contender, ...]
-    opponent: Lineup
+    opponent: Contender
     model: str | None
     """The default model, if any seat uses it."""
 
@@ -66,10 +65,6 @@ class Match:
     after: str | None
     """The match whose final memory this one starts from."""
     evaluating: bool
-
-    @property
-    def episode(self) -> str | int:
-        return f"warm-up {self.number}" if self.is_warmup else self.number
 
 
 class Plan:
@@ -101,7 +96,7 @@ class Plan:
         """What a run stores of the experiment."""
         cells = self.cells
         return {
-            **self.experiment.model_dump(exclude={"game", "agents", "opponents", "model", "models", *_ACCESS}),
+            **self.experiment.model_dump(exclude=_NOT_AS_GIVEN),
             "game": list(dict.fromkeys(cell.game_label for cell in cells)),
             "agents": list(dict.fromkeys(cell.agent.key for cell in cells)),
             "opponents": list(dict.fromkeys(cell.opponent.key for cell in cells)),
@@ -132,16 +127,16 @@ class Plan:
     def _cross(self) -> Iterator[Cell]:
         experiment = self.experiment
         games = _games(experiment)
-        agents = distinct("agents", [contender_of(entry) for entry in experiment.agents]).values()
-        opponents = distinct("opponents", [lineup_of(entry) for entry in experiment.opponents]).values()
+        agents = distinct("agents", [contender_of(entry) for entry in experiment.agents])
+        opponents = distinct("opponents", [lineup_of(entry) for entry in experiment.opponents])
         crossings = len(games) * len(agents) * len(opponents) * len(self._defaults)
         check_size(crossings * experiment.chains * (experiment.warmup + experiment.games))
         for (label, game), default, agent, opponent in product(games.items(), self._defaults, agents, opponents):
-            if (given := len(opponent.seats)) not in (1, game.seats - 1):
+            if (given := len(opponent.source)) not in (1, game.seats - 1):
                 raise BadInput(
                     f"{label} has {game.seats} seats, so give one opponent or {game.seats - 1}, not {given}."
                 )
-            lineup = [agent, *opponent.seats * ((game.seats - 1) // given)]
+            lineup = [agent, *opponent.source * ((game.seats - 1) // given)]
             for name in (seat.label for seat in lineup if isinstance(seat.source, Forecaster)):
                 raise BadInput(f"The forecaster {name} cannot move. Give it to strategist(forecasters=[…]).")
             specs = [seat.source for seat in lineup if isinstance(seat.source, PlayerSpec)]
@@ -187,7 +182,8 @@ class Plan:
     def _chain(self, cell: Cell, chain: int) -> Iterator[Match]:
         experiment, after = self.experiment, None
         carries = experiment.memory == "carry"
-        taught = replace(cell, seats=tuple(map(_as_teacher, cell.seats)))
+        teachers = (replace(seat, model=getattr(seat.source, "teacher", None) or seat.model) for seat in cell.seats)
+        taught = replace(cell, seats=tuple(teachers))
         for is_warmup, count in ((True, experiment.warmup), (False, experiment.games)):
             for number in range(1, count + 1):
                 name = f"{cell.id}.{f'c{chain}.' * (chain > 1)}{'w' * is_warmup}{number}"
@@ -211,18 +207,15 @@ def _games(experiment: Experiment) -> dict[str, Game]:
 
 
 def _game(game: str | Game, rounds: int | None) -> tuple[str, Game]:
-    if rounds is not None and isinstance(game, Game):
-        game = type(game)(**game.options | check_options(game.name, type(game), {"rounds": rounds}))
-    elif rounds is not None:
-        name, options = parse_spec(game_label(game))
-        game = format_spec(name, {**options, "rounds": rounds})
     if isinstance(game, Game):
         remember_secrets(game.options)
-    return shown(game) if isinstance(game, str) else scrub(game_label(game)), make_game(game)
-
-
-def _as_teacher(contender: Contender) -> Contender:
-    return replace(contender, model=getattr(contender.source, "teacher", None) or contender.model)
+        if rounds is not None:
+            game = type(game)(**game.options | check_options(game.name, type(game), {"rounds": rounds}))
+        return scrub(game_label(game)), game
+    if rounds is not None:
+        name, options = parse_spec(game.strip())
+        game = format_spec(name, {**options, "rounds": rounds})
+    return shown(game), make_game(game)
 
 
 def _identity(model: ModelSettings | BaseChatModel) -> dict[str, Any]:

@@ -24,8 +24,7 @@ _models: dict[tuple[object, ...], BaseChatModel] = {}
 
 class Roster:
     def __init__(self, plan: Plan, *, offline: bool = False) -> None:
-        self._plan = plan
-        self._offline = offline
+        self._plan, self._offline = plan, offline
         self._players: dict[tuple[object, ...], Any] = {}
         self._probes: dict[tuple[object, ...], Agent] = {}
         self._prices: dict[tuple[str, int], PriceList] = {}
@@ -47,8 +46,7 @@ class Roster:
     def probe(self, contender: Contender) -> Agent | None:
         if not (self._plan.experiment.probe and contender.model):
             return None
-        key = (contender.key, contender.model)
-        if key not in self._probes:
+        if (key := (contender.key, contender.model)) not in self._probes:
             self._probes[key] = probe(ModelClient(self._model(contender.model), **contender.source.client_options))
         return self._probes[key]
 

@@ -3,17 +3,16 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from som_agents.arena.changes import check_continues, without_state
-from som_agents.arena.cluster.bundle import check_portable
 from som_agents.arena.fingerprint import fingerprints
-from som_agents.arena.journal import CallJournal, DecisionJournal, RunHalted
-from som_agents.arena.match import play_match
+from som_agents.arena.journal import CallJournal, RunHalted
+from som_agents.arena.match import play_journaled
 from som_agents.arena.pairings import check_pairings
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
@@ -24,18 +23,16 @@ from som_agents.llm.faults import ModelUnusable
 from som_agents.llm.settings import ModelSettings
 from som_agents.report import write_report
 from som_agents.results import Results
-from som_agents.results.database import StorageFailed, locked
 from som_agents.results.exports import write_exports
-from som_agents.results.records import Move, Outcome
-from som_agents.results.store import Store
+from som_agents.results.records import Move, OnMoves, Outcome
+from som_agents.results.store import StorageFailed, Store
 
 log = logging.getLogger("som_agents")
 
-Play = Callable[[Match, list[Any] | None, Callable[[list[Move]], None]], Awaitable[Outcome]]
+Play = Callable[[Match, list[Any], OnMoves], Awaitable[Outcome]]
 """Plays a match from these memories, and reports its moves as they come."""
 
-_FAILURES_THAT_STOP_A_RUN = 3
-_GRACE_SECONDS = 2
+_FAILURES_THAT_STOP_A_RUN, _GRACE_SECONDS = 3, 2
 
 
 class Watcher:
@@ -44,7 +41,7 @@ class Watcher:
     results: Results | None = None
     """Set when the run ends, in whatever way."""
 
-    def __init__(self, on_moves: Callable[[list[Move]], object] | None = None) -> None:
+    def __init__(self, on_moves: OnMoves | None = None) -> None:
         self._on_moves = on_moves
 
     def started(self, matches: int, finished: int) -> None: ...
@@ -80,52 +77,54 @@ class RunIncomplete(SomError):
 
 
 async def run_plan(
-    plan: Plan,
-    folder: Path,
-    *,
-    budget: float | None,
-    watcher: Watcher,
-    ray: bool | str = False,
-    allow_changes: bool = False,
+    plan: Plan, folder: Path, watcher: Watcher, *, budget: float | None, ray: bool | str, allow_changes: bool
 ) -> Results:
-    matches, roster, connection = plan.matches(), Roster(plan), _connection(plan, ray)
-    # Before any player is tried, which may change its state.
-    parts, resuming = fingerprints(plan), Store.exists(folder)
-    if not resuming:
-        # Before the folder is made, so that bad input leaves nothing behind.
+    # The fingerprints come before any player is tried, which may change its state.
+    matches, roster, parts, resuming = plan.matches(), Roster(plan), fingerprints(plan), Store.exists(folder)
+    if not resuming:  # Before the folder is made, so that bad input leaves nothing behind.
         await _check(matches, roster, budget)
-    async with connection:
-        with locked(folder), Store.open(folder, write=True) as store:
-            records, changed = check_continues(plan, store, parts, allow_changes=allow_changes)
-            done = store.finished()
-            pending = [match for match in matches if match.id not in done]
-            if resuming:
-                await _check(pending, roster, budget)
-            store.restart_unfinished(changed)
-            store.save_settings(plan.settings(), records)
-            journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
-            watcher.started(len(matches), len(matches) - len(pending))
-            at_once = _at_once(plan, len(pending), budget)
-            ending: tuple[str, str | None] = ("stopped", "It was interrupted, by Ctrl-C or another signal.")
+    async with AsyncExitStack() as stack:
+        if ray:
+            import_extra("ray", "ray")
+            from som_agents.arena.cluster import connection, pool
+
+            await stack.enter_async_context(connection.connected(plan, ray))
+        store = stack.enter_context(Store.open(folder, write=True))
+        records, changed = check_continues(plan, store, parts, allow_changes=allow_changes)
+        done = store.finished()
+        pending = [match for match in matches if match.id not in done]
+        if resuming:
+            await _check(pending, roster, budget)
+        store.restart_unfinished(changed)
+        store.save_settings(plan.settings(), records)
+        journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
+        watcher.started(len(matches), len(done))
+        play: Play = partial(play_journaled, roster, journal.reply)
+        state, cause = "stopped", "It was interrupted, by Ctrl-C or another signal."
+        try:
+            if ray:
+                play = stack.enter_context(closing(pool.Pool(plan, roster, journal, len(pending)))).play
+            failures = await _Run(store, play, journal, watcher, pending).play(_at_once(plan, len(pending), budget))
+            state, cause = "finished", ""
+            if journal.halted:
+                state, cause = "stopped", str(journal.halted)
+            elif failures:
+                state, cause = "failed", f"{len(failures)} of {len(matches)} matches failed. {failures[0]}"
+        except Exception as error:
+            state, cause = "failed", _cause(error)
+            raise
+        finally:
+            with suppress(StorageFailed):  # The run has stopped for that very cause.
+                status = {"state": state, "cause": scrub(cause) or None}
+                store.save_meta(status=status, fingerprints=without_state(records, parts, fingerprints(plan)))
+            results = watcher.results = Results(folder, calls=journal.calls)
             try:
-                with _place_to_play(plan, roster, journal, len(pending), ray) as play:
-                    await (run := _Run(store, play, journal, watcher, pending)).play(at_once)
-                ending = _ending(journal, run.failures, len(matches))
-            except Exception as error:
-                ending = ("failed", _cause(error))
-                raise
-            finally:
-                with suppress(StorageFailed):  # The run has stopped for that very cause.
-                    store.save_status(*ending)
-                    store.save_meta(fingerprints=without_state(records, parts, fingerprints(plan)))
-                results = watcher.results = Results(folder, calls=journal.calls)
-                try:
-                    write_exports(store)
-                    write_report(results)
-                except SomError as error:
-                    ending = ("stopped", ending[1] or str(error))
-    if ending[1]:
-        raise RunIncomplete(scrub(ending[1]), results)
+                write_exports(store, folder)
+                write_report(results)
+            except SomError as error:
+                cause = cause or str(error)
+    if cause:
+        raise RunIncomplete(scrub(cause), results)
     return results
 
 
@@ -140,52 +139,21 @@ def _at_once(plan: Plan, matches: int, budget: float | None) -> int:
     return 1 if plan.has_human else matches if is_served and budget is None and matches < 2 * calls else calls
 
 
-def _ending(journal: CallJournal, failures: list[str], matches: int) -> tuple[str, str | None]:
-    """The state in which a run ends by itself, and the cause."""
-    if journal.halted:
-        return "stopped", str(journal.halted)
-    return ("failed", f"{len(failures)} of {matches} matches failed. {failures[0]}") if failures else ("finished", None)
-
-
 def _cause(error: Exception) -> str:
     """With the notes, which say where in its game it arose."""
     words = str(error) if isinstance(error, SomError) else f"{type(error).__name__}: {error}"
     return " ".join([words, *getattr(error, "__notes__", ())])
 
 
-def _connection(plan: Plan, ray: bool | str) -> AbstractAsyncContextManager[None]:
-    if not ray:
-        return nullcontext()
-    check_portable(plan)
-    import_extra("ray", "ray")
-    from som_agents.arena.cluster.connection import connected
-
-    return connected(ray if isinstance(ray, str) else None)
-
-
-@contextmanager
-def _place_to_play(plan: Plan, roster: Roster, journal: CallJournal, matches: int, ray: bool | str) -> Iterator[Play]:
-    if not ray:
-        yield lambda match, memories, moved: play_match(
-            match, roster, partial(DecisionJournal, journal, match.id), memories, moved
-        )
-        return
-    from som_agents.arena.cluster.pool import Pool
-
-    with Pool(plan, roster, journal, min(matches, plan.experiment.concurrency)) as pool:
-        yield pool.play
-
-
 async def _check(matches: list[Match], roster: Roster, budget: float | None) -> None:
-    if budget is not None:
-        if not budget >= 0:
-            raise BadInput(f"A budget is a number of dollars, 0 or more, not {budget}.")
-        for model in {seat.model for match in matches for seat in match.cell.seats if seat.model}:
-            if roster.cost(model, Reply("", input_tokens=1)) is None:
-                raise BadInput(
-                    f"A budget needs a price, and that of {model} is not known. "
-                    "Set input_price and output_price in its [models.NAME] table."
-                )
+    if not (budget is None or budget >= 0):
+        raise BadInput(f"A budget is a number of dollars, 0 or more, not {budget}.")
+    for model in {seat.model for match in matches for seat in match.cell.seats if seat.model}:
+        if budget is not None and roster.cost(model, Reply("", input_tokens=1)) is None:
+            raise BadInput(
+                f"A budget needs a price, and that of {model} is not known. "
+                "Set input_price and output_price in its [models.NAME] table."
+            )
     await check_pairings(matches, roster)
 
 
@@ -195,10 +163,11 @@ class _Run:
         self._queue = deque(pending)
         needed = {match.after for match in pending}
         self._ended = {match.id: asyncio.Event() for match in pending if match.id in needed}
+        self._failures: list[str] = []
         self._failed_at: list[int] = []
-        self.failures: list[str] = []
 
-    async def play(self, at_once: int) -> None:
+    async def play(self, at_once: int) -> list[str]:
+        """The causes of the matches that failed."""
         tasks = [asyncio.create_task(self._work()) for _ in range(at_once)]
         workers: asyncio.Future[Any] = asyncio.gather(*tasks)
         aborted = asyncio.ensure_future(self._journal.aborted.wait())
@@ -212,6 +181,7 @@ class _Run:
             for task in (aborted, *tasks):
                 task.cancel()
             await asyncio.gather(workers, *tasks, return_exceptions=True)
+        return self._failures
 
     async def _work(self) -> None:
         while self._queue:
@@ -231,32 +201,30 @@ class _Run:
             await asyncio.sleep(0)
 
     async def _play(self, match: Match) -> None:
-        memories = self._store.memories(match.after) if match.after else None
-        if match.after and memories is None:
+        memories = self._store.memories(match.after) if match.after else []
+        if match.after and not memories:
             return
-        self._store.begin_match(match.id, match.cell.id, match.chain, match.number, match.is_warmup)
+        place = {"cell": match.cell.id, "chain": match.chain, "number": match.number, "warmup": match.is_warmup}
+        save = partial(self._store.put_match, id=match.id, **place)
+        save(status="started")
         try:
             outcome = await self._play_match(match, memories, partial(self._record, match))
-            self._store.finish_match(match.id, outcome)
+            save(status="done", **outcome._asdict())
         except RunHalted:
             return
         except (ModelUnusable, StorageFailed):
             raise
         except Exception as error:  # One failed match must not lose the others.
-            self._fail(match, error)
+            log.debug("The match %s failed.", match.id, exc_info=error)
+            save(status="failed", error=scrub(cause := _cause(error)))
+            self._failures.append(cause)
+            # Failures with no reply from any model between them mean that the rest would fail too.
+            self._failed_at.append(self._journal.used)
+            if isinstance(error, SomError) and self._failed_at.count(self._journal.used) >= _FAILURES_THAT_STOP_A_RUN:
+                self._journal.abort(RunHalted(cause))
         else:
             self._watcher.finished(match)
 
     def _record(self, match: Match, moves: list[Move]) -> None:
         self._store.add_moves(moves)
         self._watcher.moved(match, moves, self._journal.calls, self._journal.spent)
-
-    def _fail(self, match: Match, error: Exception) -> None:
-        cause = _cause(error)
-        log.debug("The match %s failed.", match.id, exc_info=error)
-        self._store.fail_match(match.id, cause)
-        self.failures.append(cause)
-        # Failures with no reply from any model between them mean that the rest would fail too.
-        self._failed_at.append(self._journal.used)
-        if isinstance(error, SomError) and self._failed_at.count(self._journal.used) >= _FAILURES_THAT_STOP_A_RUN:
-            self._journal.abort(RunHalted(cause))

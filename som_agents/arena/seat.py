@@ -1,32 +1,37 @@
-"""A seat, and one turn of a game. Runs, dry runs, backtests and Studio all ask their players here.
+"""A seat at a game. Runs, dry runs, backtests and Studio all ask their players here.
 
 This is the only place where a failed answer becomes a fallback move.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from som_agents.arena import contract
-from som_agents.core.concurrency import together
-from som_agents.core.errors import BadInput
-from som_agents.games import Game, View
+from langgraph.graph.state import CompiledStateGraph
+
+from som_agents.core.errors import BadInput, IllegalMove
+from som_agents.games import View
 from som_agents.games.scripted import random_move
-from som_agents.games.view import Event
 from som_agents.graphs.agent import Agent
 from som_agents.llm import NoAnswer
 from som_agents.llm.calls import Journal
 from som_agents.llm.context import ArenaContext
 
-_CONFIG: Any = {"recursion_limit": 1000}
+CONTRACT = "An agent takes {view, memory} and gives {decision, memory}"
 
 
-@dataclass
-class Choice:
+class Choice(NamedTuple):
     action: Any
     decision: dict[str, Any] | None = None
     fallback: str | None = None
+
+
+def takes_task(player: Any) -> bool:
+    """Whether it can predict, and learn once the game is over. A script, or a graph with no `task`, can only act."""
+    if isinstance(player, CompiledStateGraph):
+        return "task" in player.builder.schemas[player.builder.input_schema]
+    return hasattr(player, "ainvoke")
 
 
 @dataclass
@@ -47,34 +52,32 @@ class Seat:
         return hasattr(self.player, "ainvoke")
 
     async def choose(self, view: View, event: int) -> Choice:
-        try:
-            with self._noting_place(view, f"in round {view.round}"):
+        with self._noting_place(view, f"in round {view.round}"):
+            try:
                 decision = await self._decide(view, event, "act") if self.is_graph else None
                 action = decision["action"] if decision else self.player(view, self.seed)
-                return Choice(contract.checked_action(action, view), decision)
-        except NoAnswer as error:
-            return Choice(random_move(view, self.seed), fallback=str(error))
+                return Choice(view.legal.check(action), decision)
+            except IllegalMove as error:
+                raise BadInput(f"Its action must be legal, and {error}.") from None
+            except NoAnswer as error:
+                return Choice(random_move(view, self.seed), fallback=str(error))
 
     async def predict(self, view: View, event: int) -> Choice:
         """A decision with no action."""
-        try:
-            with self._noting_place(view, f"in round {view.round}"):
+        with self._noting_place(view, f"in round {view.round}"):
+            try:
                 return Choice(None, await self._decide(view, event, "predict"))
-        except NoAnswer as error:
-            return Choice(None, fallback=str(error))
+            except NoAnswer as error:
+                return Choice(None, fallback=str(error))
 
     async def review(self, view: View, event: int) -> dict[str, Any] | None:
         """Let the agent learn from the end of the game."""
-        if not (self.is_graph and contract.takes_task(self.player)):
-            return None
-        try:
-            with self._noting_place(view, "after the last round"):
+        with self._noting_place(view, "after the last round"), suppress(NoAnswer):
+            if takes_task(self.player):
                 result = await self._invoke(self.player, view, event, "learn")
-        except NoAnswer:
-            return None
-        self.memory = result.get("memory") or {}
-        decision: dict[str, Any] | None = result.get("decision")
-        return decision
+                self.memory = result.get("memory") or {}
+                return result.get("decision")
+        return None
 
     @contextmanager
     def _noting_place(self, view: View, when: str) -> Iterator[None]:
@@ -87,41 +90,21 @@ class Seat:
 
     async def _decide(self, view: View, event: int, task: str) -> dict[str, Any]:
         result = await self._invoke(self.player, view, event, task)
-        decision = contract.decision_of(result, needs_action=task == "act")
+        decision = result.get("decision") if isinstance(result, Mapping) else None
+        if not (isinstance(decision, Mapping) and ("action" in decision or task != "act")):
+            raise BadInput(f"{CONTRACT}, and it gave no decision with an 'action'.")
+        if not all(isinstance(decision.get(key, {}), Mapping) for key in ("predictions", "trace")):
+            raise BadInput("A decision's 'predictions' and 'trace' must be dicts.")
         self.memory = result.get("memory") or {}
         if self.probe and not decision.get("predictions"):
             probed = await self._invoke(self.probe, view, event, "predict")
-            decision |= {"predictions": probed["decision"]["predictions"], "probed": True}
-        return decision
+            return {**decision, "predictions": probed["decision"]["predictions"], "probed": True}
+        return dict(decision)
 
     async def _invoke(self, agent: Any, view: View, event: int, task: str) -> dict[str, Any]:
         context = ArenaContext(seed=self.seed, evaluating=self.evaluating)
         if self.journal_for:
             context["journal"] = self.journal_for(event)
         given = {"view": view, "memory": self.memory, "task": task}
-        result: dict[str, Any] = await agent.ainvoke(given, _CONFIG, context=context)
+        result: dict[str, Any] = await agent.ainvoke(given, {"recursion_limit": 1000}, context=context)
         return result
-
-
-async def play_turn(game: Game, seats: Mapping[str, Seat]) -> list[tuple[Event, Choice]]:
-    """Ask all who are to move, at the same time, and play their actions."""
-    movers = game.to_move()
-
-    async def choose(player: str) -> Choice:
-        try:
-            return await seats[player].choose(game.view(player), len(game.history))
-        except BadInput as error:
-            error.args = (f"{seats[player].label} cannot play {game.name}. {error}",)
-            raise
-
-    # A script never waits, so it needs no task, which would cost more than its move.
-    choices = {player: await choose(player) for player in movers if not seats[player].is_graph}
-    thinkers = [player for player in movers if player not in choices]
-    choices.update(zip(thinkers, await together(map(choose, thinkers)), strict=True))
-    events = game.step({player: choices[player].action for player in movers})
-    return [(event, choices[event["player"]]) for event in events]
-
-
-async def review_game(game: Game, seats: Mapping[str, Seat]) -> list[dict[str, Any] | None]:
-    """What each seat learns once the game is over."""
-    return await together(seat.review(game.view(player), len(game.history)) for player, seat in seats.items())

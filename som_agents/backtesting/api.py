@@ -7,8 +7,7 @@ from typing import Any, Literal, overload
 from som_agents.api import estimate_plan, run_to_the_end
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.backtest_plan import Backtest, BacktestExperiment, BacktestPlan
-from som_agents.arena.experiment import load_experiment
-from som_agents.arena.repeatable import as_data
+from som_agents.arena.experiment import as_data, load_experiment
 from som_agents.backtesting.from_log import LogOptions, record_log
 from som_agents.backtesting.from_run import record_run
 from som_agents.backtesting.rows import choose_rows

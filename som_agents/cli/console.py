@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,12 +13,12 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from som_agents.core.errors import BadInput, SomError
 from som_agents.core.safe_text import printable
 from som_agents.core.secrets import scrub
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _WIDTH_WHEN_PIPED = 160
-_SECONDS_BETWEEN_RETRY_NOTICES = 1.0
 
 stdout = Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED)
 stderr = Console(stderr=True, highlight=False)
@@ -34,33 +33,25 @@ def print_json(data: Any) -> None:
 
 
 class _Notices(logging.Handler):
-    """Prints notices, and thins out those about retries, which come in floods."""
+    """Prints notices. Those about retries come in floods, so it prints at most one of them a second."""
 
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self._last_retry = float("-inf")
-        self._skipped = 0
+    _last_retry = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
         if getattr(record, "is_retry", False):
-            if time.monotonic() - self._last_retry < _SECONDS_BETWEEN_RETRY_NOTICES:
-                self._skipped += 1
+            if record.created - self._last_retry < 1:
                 return
-            message += f" ({self._skipped} more retries since the last notice.)" * bool(self._skipped)
-            self._last_retry, self._skipped = time.monotonic(), 0
-        say(message, "yellow")
+            self._last_retry = record.created
+        say(record.getMessage(), "yellow")
 
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     """Turn an error that the user can act on into a short message and an exit status."""
-    from som_agents.core.errors import BadInput, SomError
-
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
-    logging.getLogger("som_agents").addHandler(handler := _Notices())
+    logging.getLogger("som_agents").addHandler(handler := _Notices(logging.WARNING))
     try:
         yield
         sys.stdout.flush()

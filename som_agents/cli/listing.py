@@ -27,18 +27,13 @@ def show_catalog(as_json: bool) -> None:
         stdout.print(table(section.capitalize(), ["name", "what it is", "options"], rows))
     stdout.print(table("Presets", ["name", "what it runs"], titles.items()))
     common = ", ".join([*MODEL_OPTIONS, *CLIENT_OPTIONS])
-    stdout.print(
-        plain(f"Write options as name:key=value,key=value. Every method also takes {common}; every player, label.")
-    )
+    stdout.print(plain(f"Write options as name:key=value,key=value. Methods also take {common}; all players, label."))
     installed = ", ".join([*plugins.installed("games"), *plugins.installed("methods")])
     stdout.print(plain(f"Your own: python:class=my_module.MyName.{f' Installed: {installed}.' * bool(installed)}"))
 
 
 def _entries(factories: Mapping[str, Callable[..., Any]]) -> dict[str, dict[str, Any]]:
     return {
-        name: {
-            "about": (inspect.getdoc(factory) or "").partition("\n")[0],
-            "options": option_defaults(factory),
-        }
+        name: {"about": (inspect.getdoc(factory) or "").partition("\n")[0], "options": option_defaults(factory)}
         for name, factory in factories.items()
     }

@@ -1,14 +1,12 @@
 """What `play`, `run` and `backtest` do: run or estimate an experiment, and print the outcome."""
 
 import re
-from collections.abc import Mapping
-from contextlib import nullcontext
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from som_agents import api
+from som_agents.api import estimate_plan
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.experiment import load_experiment
 from som_agents.arena.names import name_and_label
@@ -16,24 +14,9 @@ from som_agents.arena.plan import Plan
 from som_agents.arena.runner import RunIncomplete, run_plan
 from som_agents.cli.console import print_json, say, stdout
 from som_agents.cli.live import LiveView
-from som_agents.cli.recap import Recap
 from som_agents.cli.reporting import show_results
-from som_agents.results import Results
+from som_agents.core.errors import BadInput
 from som_agents.results.tables import dollars, plain, table
-
-
-def model_flags(flags: list[str] | None) -> dict[str, Any]:
-    """The experiment keys for `--model MODEL` and `--model NAME=MODEL`."""
-    named = {flag: re.fullmatch(r"([\w-]+)=(.+)", flag) for flag in flags or []}
-    return {
-        "model": [flag for flag, found in named.items() if not found] or None,
-        "models": {found[1]: _table(found[2]) for found in named.values() if found} or None,
-    }
-
-
-def _table(model: str) -> dict[str, str]:
-    name, label = name_and_label(model)
-    return {"model": name} | ({"label": label} if label else {})
 
 
 def new_folder(name: str) -> Path:
@@ -41,30 +24,31 @@ def new_folder(name: str) -> Path:
     return next(path for n in count(1) if not (path := Path("runs", stem + f"-{n}" * (n > 1))).exists())
 
 
-def execute(source: str | Mapping[str, Any], overrides: Mapping[str, Any], out: Path | None, **how: Any) -> Results:
-    plan = Plan(load_experiment(source, **overrides))
-    return execute_plan(plan, Path(source).stem if isinstance(source, str) else plan.cells[0].game.name, out, **how)
-
-
-def execute_plan(
-    plan: Plan,
-    name: str,
+def execute(
+    command: str,
     out: Path | None,
-    *,
-    as_json: bool = False,
-    show_rounds: bool = False,
+    as_json: bool,
+    allow_changes: bool,
+    dry_run: bool = False,
+    show_prompts: bool = False,
     budget: float | None = None,
-    ray: bool | str = False,
-    allow_changes: bool = False,
-) -> Results:
-    """Without `out`, it runs in a new folder that has this name in its own."""
-    folder = out.expanduser() if out else new_folder(name)
-    live = Recap(quiet=as_json) if plan.has_human else LiveView(show_rounds=show_rounds and not as_json)
+    ray: str | None = None,
+    **settings: Any,
+) -> None:
+    """It takes the command's flags. A `ray` with no address is empty."""
+    if show_prompts and not dry_run:
+        raise BadInput("--show-prompts goes with --dry-run.")
+    plan, name = _plan(command, **settings)
+    if dry_run:
+        say("Playing each pairing with stand-in answers. No model is called.", "dim")
+        return _show_estimate(estimate_plan(plan, out, allow_changes=allow_changes), as_json, show_prompts)
     if plan.models:
         say(f"Playing on {', '.join(plan.models)}.", "dim")
+    folder, on_ray = out.expanduser() if out else new_folder(name), ray or ray is not None
+    live = LiveView(show_rounds=command == "play" and not as_json, has_human=plan.has_human, as_json=as_json)
     try:
-        with live.progress if isinstance(live, LiveView) else nullcontext():
-            running = run_plan(plan, folder, budget=budget, watcher=live, ray=ray, allow_changes=allow_changes)
+        with live.progress:
+            running = run_plan(plan, folder, live, budget=budget, ray=on_ray, allow_changes=allow_changes)
             results = run_in_background(running)
     except (RunIncomplete, KeyboardInterrupt) as error:
         if so_far := live.results:
@@ -74,16 +58,30 @@ def execute_plan(
                 show_results(so_far, folder)
             say(f"To go on from here, run the same command with --out {folder}")
         raise
-    if as_json:
-        print_json(results.to_dict())
-    else:
-        show_results(results, folder)
-    return results
+    return print_json(results.to_dict()) if as_json else show_results(results, folder)
 
 
-def show_estimate(plan: Plan, out: Path | None, *, as_json: bool, show_prompts: bool, allow_changes: bool) -> None:
-    say("Playing each pairing with stand-in answers. No model is called.", "dim")
-    estimate = api.estimate_plan(plan, out, allow_changes=allow_changes)
+def _plan(command: str, model: list[str] | None, vs: list[str] | None = None, **settings: Any) -> tuple[Plan, str]:
+    """With a name for its folder."""
+    for flag in model or []:
+        if named := re.fullmatch(r"([\w-]+)=(.+)", flag):
+            name, label = name_and_label(named[2])
+            settings.setdefault("models", {})[named[1]] = {"model": name} | ({"label": label} if label else {})
+        else:
+            settings.setdefault("model", []).append(flag)
+    if command == "play":
+        plan = Plan(load_experiment(opponents=[vs], **settings))
+        return plan, plan.cells[0].game.name
+    if command == "run":
+        source = settings.pop("experiment")
+        return Plan(load_experiment(source, opponents=vs, **settings)), Path(source).stem
+    from som_agents.backtesting.api import DEFAULT_AGENT, plan_backtest
+
+    source, agents, sample = (settings.pop(key) for key in ("source", "agent", "sample"))
+    return plan_backtest(source, agents or DEFAULT_AGENT, sample, settings), command
+
+
+def _show_estimate(estimate: dict[str, Any], as_json: bool, show_prompts: bool) -> None:
     for warning in estimate["warnings"]:
         say(warning, "yellow")
     if not show_prompts:
@@ -94,20 +92,15 @@ def show_estimate(plan: Plan, out: Path | None, *, as_json: bool, show_prompts: 
     for name, prompt in estimate.get("prompts", {}).items():
         stdout.rule(plain(name), align="left")
         stdout.print(plain(f"{prompt}\n"), soft_wrap=True)
-    counts = ("matches", "calls", "input_tokens", "output_tokens")
-    rows = [
-        [cell["game"], cell["agent"], cell["opponent"], cell["model"] or ""]
-        + [f"{cell['usage'][name]:,}" for name in counts]
-        + [dollars(cell["usage"]["cost"])]
-        for cell in estimate["cells"]
-    ]
+    rows, total = [], estimate["usage"]
+    for cell in estimate["cells"]:
+        counts = (f"{cell['usage'][name]:,}" for name in ("matches", "calls", "input_tokens", "output_tokens"))
+        names = (cell[key] or "" for key in ("game", "agent", "opponent", "model"))
+        rows.append([*names, *counts, dollars(cell["usage"]["cost"])])
     headings = ["game", "agent", "opponent", "model", "games", "most calls", "tokens in", "tokens out", "cost"]
-    stdout.print(table("Estimate", headings, rows))
-    total = estimate["usage"]
-    stdout.print(
-        plain(
-            f"At most {total['calls']:,} calls, if every reply can be used. That many take about "
-            f"{total['input_tokens']:,} tokens in and {total['output_tokens']:,} out, "
-            f"and cost {dollars(total['cost'])} before hidden reasoning tokens and cache discounts."
-        )
+    summary = (
+        f"At most {total['calls']:,} calls, if every reply can be used. That many take about "
+        f"{total['input_tokens']:,} tokens in and {total['output_tokens']:,} out, "
+        f"and cost {dollars(total['cost'])} before hidden reasoning tokens and cache discounts."
     )
+    stdout.print(table("Estimate", headings, rows), plain(summary))

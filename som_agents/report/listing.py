@@ -7,7 +7,6 @@ from typing import Any
 
 from som_agents.results import Results
 from som_agents.results.metrics import better
-from som_agents.results.store import Store
 
 Game = dict[str, Any]
 """An entry of `Results.matches()`, with its `label`, and whether it `has_fault`."""
@@ -24,10 +23,11 @@ class CellGames:
         return [game for game in self.games if game["has_fault"]]
 
 
-def games_by_cell(results: Results, store: Store) -> dict[str, CellGames]:
+def games_by_cell(results: Results) -> dict[str, CellGames]:
     is_backtest, groups = "backtest" in results.settings, defaultdict(list)
-    first_scores = "SELECT id, json_extract(scores, '$[0].episode') FROM matches"
-    episodes = {row[0]: row[1] for row in store.rows(first_scores)} if is_backtest else {}
+    episodes = {
+        game["id"]: game["scores"][0]["episode"] for cell in results.data for game in cell.games if game["scores"]
+    }
     for game in results.matches():
         chain = f"Chain {game['chain']}, " * (results.settings["chains"] > 1)
         label = f"{chain}{'Episode' if is_backtest else 'Warm-up' if game['warmup'] else 'Game'} {game['number']}"

@@ -9,8 +9,8 @@ from typing import Any
 
 from som_agents.core.safe_text import csv_cell, printable
 from som_agents.report.latex import latex_table
-from som_agents.results.caveats import Cell, caveats
 from som_agents.results.metrics import better
+from som_agents.results.status import Cell, caveats
 from som_agents.results.tables import figure, number
 
 _COLUMNS = ("agent", "opponent", "metric", "mean", "low", "high", "n", "paper")

@@ -22,10 +22,9 @@ from som_agents.report.matrix import Matrix
 from som_agents.report.replay import replay
 from som_agents.report.templating import environment
 from som_agents.results import Results
-from som_agents.results.caveats import caveats, counted
 from som_agents.results.charts import Chart, Charts
+from som_agents.results.status import caveats, counted
 from som_agents.results.store import Store
-from som_agents.results.summary import read_cells
 
 MOST_PACKED_BYTES = 18_000_000
 MOST_ROUNDS = 6000
@@ -35,44 +34,37 @@ MOST_GAMES_LISTED = 10_000
 def write_report(results: Results, matches: Sequence[str] = (), folder: Path | None = None) -> Path:
     """Write the report into `folder`, or the run's own. `matches` are included whole, whatever their size."""
     path, is_backtest = (folder or results.folder) / "report.html", "backtest" in results.settings
+    cells = games_by_cell(results)
+    ids = [game["id"] for cell in cells.values() for game in cell.games]
+    for match in set(matches).difference(ids):
+        raise unknown("match", match, ids[:20])
+    ranked = by_priority(cells.values(), matches)[:MOST_GAMES_LISTED]
     with Store.open(results.folder) as store:
-        cells = games_by_cell(results, store)
-        ids = [game["id"] for cell in cells.values() for game in cell.games]
-        for match in set(matches).difference(ids):
-            raise unknown("match", match, ids[:20])
-        ranked = by_priority(cells.values(), matches)[:MOST_GAMES_LISTED]
-        packed, cut = _pack(store, results, ranked, matches)
-        sections, versions = list(_sections(results, store)), store.meta("versions") or []
-    verdicts = defaultdict(list)
-    for comparison in results.comparisons:
-        for cell in comparison["cells"]:
-            verdicts[cell].append(comparison)
+        (packed, cut), versions = _pack(store, results, ranked, matches), store.meta("versions") or []
     script, style = (_asset(name) for name in ("report.js", "report.css"))
     page = environment().get_template("report.html")
+    parts = page.generate(
+        results=results,
+        title=results.settings["title"] or "Backtest of " * is_backtest + "; ".join(results.settings["game"]),
+        is_backtest=is_backtest,
+        unit="episode" if is_backtest else "game",
+        sections=list(_sections(results)),
+        cells=cells,
+        design=_design(results.settings),
+        specs={info["id"]: info.get("specs", {}) for info in results.settings["cells"]},
+        versions=versions,
+        listed={game["id"] for game in ranked},
+        packed=packed,
+        cut=cut,
+        total=len(ids),
+        add_game=shlex.join(["som-agents", "report", str(results.folder), "--match"]),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        style=Markup(style),
+        data_uri=_data_uri,
+    )
     with replacing(path) as file:
-        file.writelines(
-            page.generate(
-                results=results,
-                title=results.settings["title"] or "Backtest of " * is_backtest + "; ".join(results.settings["game"]),
-                is_backtest=is_backtest,
-                unit="episode" if is_backtest else "game",
-                sections=sections,
-                cells=cells,
-                design=_design(results.settings),
-                specs={info["id"]: info.get("specs", {}) for info in results.settings["cells"]},
-                versions=versions,
-                verdicts=verdicts,
-                listed={game["id"] for game in ranked},
-                packed=packed,
-                cut=cut,
-                total=len(ids),
-                add_game=shlex.join(["som-agents", "report", str(results.folder), "--match"]),
-                script=Markup(script),
-                script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-                style=Markup(style),
-                data_uri=_data_uri,
-            )
-        )
+        file.writelines(parts)
     return path
 
 
@@ -89,8 +81,8 @@ def _design(settings: dict[str, Any]) -> list[str]:
     return [*notes, f"Seed {settings['seed']}."]
 
 
-def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
-    data, taken = read_cells(store), Counter[str]()
+def _sections(results: Results) -> Iterator[dict[str, Any]]:
+    taken = Counter[str]()
 
     def file_name(*parts: str) -> str:
         stem = "-".join(re.sub(r"\W+", "-", part).strip("-")[:60] for part in parts).lower()
@@ -102,7 +94,7 @@ def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
         cells = [cell for cell in results.cells if cell["game"] == game]
         known = dict.fromkeys(name for cell in cells for name in (*cell["metrics"], *cell["undefined"]))
         metrics = dict.fromkeys([*(name for name in results.settings["show"] if name in known), *known]) or ["results"]
-        charts = Charts(data, results.cells, results.settings, game).worth_showing()
+        charts = Charts(results, game).worth_showing()
         doubts = defaultdict(list)
         for cell in cells:
             for caveat in caveats(cell):
@@ -110,24 +102,20 @@ def _sections(results: Results, store: Store) -> Iterator[dict[str, Any]]:
         yield {
             "game": game,
             "matrices": {file_name(game, name): Matrix.of(cells, name, notes) for name in metrics},
-            "charts": {file_name(game, chart.title): _drawn(chart) | {"lacks": _lacking(chart)} for chart in charts},
+            "charts": {file_name(game, chart.title): _drawn(chart) for chart in charts},
             "caveats": doubts,
             "comparisons": [comparison for comparison in results.comparisons if comparison["game"] == game],
         }
 
 
 def _drawn(chart: Chart) -> dict[str, Any]:
-    svg = svg_of(figure := chart.figure())
-    figure.set_layout_engine(None)  # It is laid out now, and that is half of the work.
-    return {"title": chart.title, "notes": chart.notes, "svg": svg, "pdf": pdf_of(figure)}
-
-
-def _lacking(chart: Chart) -> bool:
-    """Whether a name in it has a character that matplotlib's font lacks, so that the PDF shows a box."""
     from matplotlib.font_manager import FontProperties, findfont, get_font
 
-    font, text = get_font(findfont(FontProperties())), "".join([*chart.series, *chart.notes, chart.y_label])
-    return any(character.isprintable() and not font.get_char_index(ord(character)) for character in set(text))
+    svg, font = svg_of(chart.figure), get_font(findfont(FontProperties()))
+    chart.figure.set_layout_engine(None)  # It is laid out now, and that is half of the work.
+    # For a character that matplotlib's font lacks, the PDF shows a box.
+    lacks = any(character.isprintable() and not font.get_char_index(ord(character)) for character in set(svg))
+    return {"title": chart.title, "notes": chart.notes, "svg": svg, "pdf": pdf_of(chart.figure), "lacks": lacks}
 
 
 def _pack(store: Store, results: Results, ranked: list[Game], whole: Collection[str]) -> tuple[dict[str, str], int]:

@@ -1,5 +1,6 @@
 """One game as a list of pages, one for each round, with what every seat believed, asked and did."""
 
+import json
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -14,9 +15,9 @@ from som_agents.core.safe_text import printable
 from som_agents.games.spaces import is_number
 from som_agents.report.listing import Game
 from som_agents.report.templating import environment, with_line_breaks
-from som_agents.results.caveats import Cell
 from som_agents.results.growth import Frame, growth, som_trace
 from som_agents.results.records import Move
+from som_agents.results.status import Cell
 from som_agents.results.store import Store
 
 MOST_ROUNDS_OF_A_GAME, MOST_CHARS_OF_A_GAME = 1000, 5_000_000
@@ -104,7 +105,7 @@ def _round_name(first: Turn) -> str:
 
 def _call(store: Store, rowid: int) -> dict[str, Any]:
     (row,) = store.rows("SELECT step, status, request, reply FROM calls WHERE rowid = ?", rowid)
-    return dict(row) | {part: store.decode(row[part]) for part in ("request", "reply")}
+    return row | {"request": json.loads(row["request"])}
 
 
 def _turns(store: Store, game: Game, cell: Cell) -> Iterator[Turn]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from operator import contains
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
@@ -11,8 +12,8 @@ from markupsafe import Markup
 
 from som_agents.core.safe_text import printable
 from som_agents.games.spaces import show
-from som_agents.results.caveats import caveats, counted, status_in_words
 from som_agents.results.metrics import better
+from som_agents.results.status import caveats, counted, status_in_words
 from som_agents.results.tables import cost_in_words, dollars, figure, number, numbers
 
 
@@ -72,4 +73,5 @@ def environment() -> Environment:
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
     templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better, "cost": cost_in_words}
     templates.filters |= {"natural": _in_natural_order, "with_line_breaks": with_line_breaks, "histogram": _histogram}
+    templates.tests["has"] = contains
     return templates

@@ -1,15 +1,31 @@
-"""Compares each two agents that met the same opponents with the same seeds."""
+"""What takes several cells: two agents against the same opponents, and one agent against all of its opponents."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
-from som_agents.results.caveats import counted
 from som_agents.results.metrics import better
 from som_agents.results.statistics import ALPHA, by_unit, estimate, fewest_pairs, holm, paired_p_value, pairs_needed
+from som_agents.results.status import counted
 from som_agents.results.summary import CellData
 from som_agents.results.tables import figure
+
+
+class _Pair(NamedTuple):
+    first: CellData
+    second: CellData
+    metric: str
+
+    def differences(self, *, clean: bool = False) -> list[float]:
+        """One for each unit. `clean` leaves out each pair that has a fallback."""
+        ours, theirs = (self._values(cell, clean) for cell in (self.first, self.second))
+        found = ((unit, value - theirs[key][1]) for key, (unit, value) in ours.items() if key in theirs)
+        return list(by_unit(found, pooled=self.metric in self.first.scored_by_row).values())
+
+    def _values(self, cell: CellData, clean: bool) -> dict[object, tuple[int, float]]:
+        rows = (row for row in cell.observations(self.metric) if not (clean and row["fallback"]))
+        return {r["key"]: (r["unit"], value) for r in rows if (value := r["metrics"].get(self.metric)) is not None}
 
 
 def comparable(cells: Sequence[dict[str, Any]]) -> Iterator[tuple[int, int]]:
@@ -21,50 +37,17 @@ def comparable(cells: Sequence[dict[str, Any]]) -> Iterator[tuple[int, int]]:
         yield from combinations(column, 2)
 
 
-def compare(cells: list[CellData], unit: str = "game") -> list[dict[str, Any]]:
+def compare(cells: list[CellData], unit: str) -> list[dict[str, Any]]:
     """On each game's main metric, and on a backtest's log loss, with Holm's correction over all the comparisons."""
-    pairs = [(cells[a], cells[b]) for a, b in comparable([cell.info for cell in cells])]
-    asked = [(a, b, a.main_metric or "") for a, b in pairs]
-    asked += [(a, b, "log_loss") for a, b in pairs if "log_loss" in a.scored_by_row]
-    found = [(question, differences) for question in asked if (differences := _differences(*question))]
-    every_game = holm([paired_p_value(differences) for _, differences in found])
-    clean_games = holm([paired_p_value(_differences(*question, clean=True)) for question, _ in found])
-    return [
-        _verdict(*question, differences, p, clean_p, unit, len(found))
-        for (question, differences), p, clean_p in zip(found, every_game, clean_games, strict=True)
-    ]
+    pairs = [_Pair(cells[a], cells[b], cells[a].main_metric or "") for a, b in comparable([c.info for c in cells])]
+    pairs += [pair._replace(metric="log_loss") for pair in pairs if "log_loss" in pair.first.scored_by_row]
+    pairs = [pair for pair in pairs if pair.differences()]
+    p_values = (holm([paired_p_value(pair.differences(clean=clean)) for pair in pairs]) for clean in (False, True))
+    return [_verdict(pair, p, clean_p, unit, len(pairs)) for pair, p, clean_p in zip(pairs, *p_values, strict=True)]
 
 
-def too_few_to_decide(units: int, comparisons: int, unit: str) -> str | None:
-    """The warning for a design in which no result, however clear, could support a difference."""
-    if not comparisons or units >= (fewest := fewest_pairs(comparisons)):
-        return None
-    among = f" among {comparisons:,} comparisons" * (comparisons > 1)
-    size = counted(units, unit)
-    return f"With {size}, no difference between agents can be supported{among}. It takes at least {fewest}."
-
-
-def _differences(first: CellData, second: CellData, metric: str, *, clean: bool = False) -> list[float]:
-    """One for each unit. `clean` leaves out each pair that has a fallback."""
-    others = {key: (value, fell_back) for key, _, value, fell_back in second.observations(metric)}
-    differences = []
-    for key, unit, ours, fell_back in first.observations(metric):
-        theirs, they_fell_back = others.get(key, (None, False))
-        if ours is not None and theirs is not None and not (clean and (fell_back or they_fell_back)):
-            differences.append((unit, ours - theirs))
-    return list(by_unit(differences, pooled=metric in first.scored_by_row).values())
-
-
-def _verdict(
-    first: CellData,
-    second: CellData,
-    metric: str,
-    differences: list[float],
-    p: float,
-    clean_p: float,
-    unit: str,
-    among: int,
-) -> dict[str, Any]:
+def _verdict(pair: _Pair, p: float, clean_p: float, unit: str, among: int) -> dict[str, Any]:
+    (first, second, metric), differences = pair, pair.differences()
     difference = estimate(list(enumerate(differences)))
     names, opponent, supported = [first.info["name"], second.info["name"]], first.info["opponent"], p < ALPHA
     evidence = f"{counted(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
@@ -79,7 +62,7 @@ def _verdict(
     else:
         words = f"A difference between {names[0]} and {names[1]} in {metric} is not supported ({evidence}). "
         words += f"The first minus the second is {figure(difference)}. "
-        words += _outlook(differences, needed, fewest_pairs(among), unit)
+        words += _outlook(len(differences), needed, fewest_pairs(among), unit)
     return {
         "game": first.info["game"],
         "opponent": opponent,
@@ -96,12 +79,33 @@ def _verdict(
     }
 
 
-def _outlook(differences: list[float], needed: int | None, fewest: int, unit: str) -> str:
-    have = len(differences)
-    if needed is None:
-        too_few = f"{counted(have, unit)} cannot decide: it takes at least {fewest}."
-        return too_few if have < fewest else "The gap is too small for any feasible run to settle."
-    if have < 2:
-        return f"One {unit} cannot decide: it takes at least {fewest}."
-    too_few = f"{counted(have, unit)} cannot decide. " * (have < fewest)
-    return f"{too_few}If the gap is real, about {counted(needed - have, f'more {unit}')} would settle it."
+def _outlook(have: int, needed: int | None, fewest: int, unit: str) -> str:
+    too_few = f"{counted(have, unit)} cannot decide: it takes at least {fewest}. " * (have < fewest)
+    if needed and have > 1:
+        return f"{too_few}If the gap is real, about {counted(needed - have, f'more {unit}')} would settle it."
+    return too_few.strip() or "The gap is too small for any feasible run to settle."
+
+
+def populations(cells: list[CellData]) -> list[dict[str, Any]]:
+    """For each game, agent and model with several opponents, as in the repeated rock-paper-scissors benchmark.
+
+    Population return is the mean return over the opponents. Exploitability is the most that any one of them
+    takes from the agent on average. As the greatest of many noisy means, it is too high when games are few.
+    """
+    groups, entries = defaultdict(list), []
+    for cell in cells:
+        groups[cell.info["game"], cell.info["agent"], cell.info["seats"][0]["model"]].append(cell)
+    for (game, agent, model), group in groups.items():
+        returns = [by_unit((row["unit"], row["metrics"].get("return")) for row in cell.games) for cell in group]
+        # Only the games finished against everyone, or a run in progress would be scored on an easier field.
+        units = sorted(set.intersection(*map(set, returns)))
+        if len(group) < 2 or not units:
+            continue
+        losses = [estimate([(unit, -found[unit]) for unit in units]) for found in returns]
+        worst = max(range(len(group)), key=lambda index: losses[index]["mean"])
+        mean = estimate([(unit, found[unit]) for unit in units for found in returns])
+        entry = {"game": game, "agent": agent, "model": model, "opponents": len(group), "games": len(units)}
+        entry |= {"name": group[0].info["name"], "cells": [cell.info["id"] for cell in group]}
+        entry["worst_opponent"] = group[worst].info["opponent"]
+        entries.append(entry | {"metrics": {"population_return": mean, "exploitability": losses[worst]}})
+    return entries

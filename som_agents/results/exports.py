@@ -1,14 +1,16 @@
 """The files beside run.db. All are made from it, and can be made again."""
 
 import csv
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from som_agents.core.safe_text import csv_cell
+from som_agents.core.secrets import HIDDEN
 from som_agents.core.text_files import replacing
+from som_agents.core.toml_files import as_toml
 from som_agents.games.spaces import is_number, show
-from som_agents.results import repeating
 from som_agents.results.store import Store
 
 MOVE_COLUMNS = (
@@ -49,17 +51,35 @@ def prediction_rows(store: Store) -> Iterator[dict[str, Any]]:
                 yield {column: row.get(column) for column in PREDICTION_COLUMNS}
 
 
-def write_exports(store: Store, folder: Path | None = None) -> None:
-    """Into `folder`, or the run's own."""
-    folder, settings = folder or store.folder, store.settings()
+def how_to_repeat(settings: dict[str, Any], folder: Path) -> dict[str, str | None]:
+    """The `command`, the `toml` text of the file that it reads, and a `note` on what is missing. Any may be None."""
+    command = toml = note = None
+    if "experiment" not in settings:
+        note = "The release that made this run did not record its command."
+    elif settings["experiment"] is None:
+        note = "This run was given Python objects or tables, so only its program repeats it."
+    elif "backtest" in settings:
+        command = shlex.join(["som-agents", "backtest", *settings["experiment"]])
+    else:
+        command, toml = shlex.join(["som-agents", "run", str(folder / "repeat.toml")]), as_toml(settings["experiment"])
+    if HIDDEN in (toml or command or ""):
+        note = "Settings that may hold a secret are not stored. Put back each one that is hidden first."
+        toml = toml and f"# {note}\n{toml}"
+    return {"command": command, "toml": toml, "note": note}
+
+
+def write_exports(store: Store, folder: Path) -> None:
+    settings = store.settings()
     _write_csv(folder / "moves.csv", MOVE_COLUMNS, move_rows(store))
     if "backtest" in settings:
         _write_csv(folder / "predictions.csv", PREDICTION_COLUMNS, prediction_rows(store))
-    if text := repeating.how_to_repeat(settings, folder)["toml"]:
-        with replacing(folder / repeating.FILE) as file:
+    if text := how_to_repeat(settings, folder)["toml"]:
+        with replacing(folder / "repeat.toml") as file:
             file.write(text)
-    for match, memory in final_memories(store).items():
-        if memory.get("som"):
+    # What SOM knew after the last warm-up game, and after the last game, of each chain.
+    finished = (match for match in store.matches() if match["status"] == "done")
+    for match in {(match["cell"], match["chain"], match["warmup"]): match["id"] for match in finished}.values():
+        if (memory := store.memories(match)[0]).get("som"):
             from som_agents.graphs import OpponentModel
 
             OpponentModel.from_memory(memory).save(folder / "opponent-models" / f"{match}.json")
@@ -70,13 +90,6 @@ def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]
         writer = csv.writer(file)
         writer.writerow(columns)
         writer.writerows([_field(row[column]) for column in columns] for row in rows)
-
-
-def final_memories(store: Store) -> dict[str, Any]:
-    """The agent's memory after the last warm-up game and the last game of each chain, by match."""
-    finished = (match for match in store.matches() if match["status"] == "done")
-    latest = {(match["cell"], match["chain"], match["warmup"]): match["id"] for match in finished}
-    return {match: (store.memories(match) or [{}])[0] for match in latest.values()}
 
 
 def _field(value: Any) -> Any:

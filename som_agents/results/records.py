@@ -1,7 +1,6 @@
 """What a run stores of a call, a move and a match."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 CallStatus = Literal["answered", "unanswered", "sent", "failed"]
@@ -33,23 +32,24 @@ class Move(NamedTuple):
     decision: dict[str, Any] | None
 
     @classmethod
-    def of(
-        cls, match: str, event: Mapping[str, Any], seat: int, agent: str, fallback: str | None, decision: Any
-    ) -> "Move":
+    def of(cls, match: str, event: Mapping[str, Any], **made: Any) -> "Move":
+        """From a game's event, and the `seat`, `agent`, `fallback` and `decision` that made it."""
         public = {name: event[name] for name in ("round", "player", "kind", "action", "variables")}
-        made = {"seat": seat, "agent": agent, "fallback": fallback, "decision": decision}
         return cls(match=match, event=event["id"], result=event.get("result"), **public, **made)
 
 
-@dataclass(frozen=True)
-class Outcome:
+OnMoves = Callable[[list[Move]], object]
+"""Is given the moves of each step of a match."""
+
+
+class Outcome(NamedTuple):
     metrics: dict[str, float | None]
     """Those of the agent in seat 0. The first is the game's main one."""
     error_by_round: dict[str, float]
     reviews: list[dict[str, Any] | None]
     """For each seat, what it learned from the end of the game."""
     memories: list[Any]
-    seats: list[dict[str, Any]] = field(default_factory=list)
+    seats: Sequence[dict[str, Any]] = ()
     """Each seat's `player`, `role` and `metrics`, and in a game with secrets what was `private` to it at first."""
-    scores: list[dict[str, Any]] = field(default_factory=list)
+    scores: Sequence[dict[str, Any]] = ()
     """In a backtest, each scored prediction."""

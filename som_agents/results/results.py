@@ -1,19 +1,17 @@
 """The results of a run, read from its folder."""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from som_agents.core.errors import BadInput, unknown
 from som_agents.results.charts import Charts
-from som_agents.results.comparisons import compare
-from som_agents.results.exports import MOVE_COLUMNS, PREDICTION_COLUMNS, move_rows, prediction_rows
+from som_agents.results.comparisons import compare, populations
+from som_agents.results.exports import MOVE_COLUMNS, PREDICTION_COLUMNS, how_to_repeat, move_rows, prediction_rows
 from som_agents.results.growth import Frame, growth
-from som_agents.results.population import POPULATION_METRICS, populations
-from som_agents.results.repeating import how_to_repeat
-from som_agents.results.status import match_status, run_status
+from som_agents.results.status import part_status, run_status
 from som_agents.results.store import Store
-from som_agents.results.summary import planned_games, read_cells, summarize_cell, unit_of, usage
+from som_agents.results.summary import read_cells, summarize_cell, unit_of, usage
+from som_agents.results.tables import POPULATION_METRICS, as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,14 +55,14 @@ class Results:
             self.settings = store.settings()
             if not self.settings:
                 raise BadInput(f"{self.folder} holds no run yet.")
-            self._data = read_cells(store)
-            is_complete = all(len(cell.games) >= planned_games(cell.info, self.settings) for cell in self._data)
+            self.data = read_cells(store, self.settings)
+            is_complete = all(cell.is_finished for cell in self.data)
             releases = {found.get("methods") for found in (store.meta("fingerprints") or {}).values()} - {None}
             self.status = run_status(store, is_complete)
-        self.cells = [summarize_cell(cell, self.settings, self.status) for cell in self._data]
-        self.comparisons = compare(self._data, unit_of(self.settings))
-        self.populations = populations(self._data)
-        total = usage(self._data)
+        self.cells = [summarize_cell(cell, self.settings, self.status) for cell in self.data]
+        self.comparisons = compare(self.data, unit_of(self.settings))
+        self.populations = populations(self.data)
+        total = usage(self.data)
         reused = total["calls"] - calls if replayed is None else replayed
         self.usage: dict[str, Any] = total | {"calls": calls, "replayed": reused, "recorded": total["calls"]}
         self.repeat = how_to_repeat(self.settings, self.folder)
@@ -91,19 +89,17 @@ class Results:
 
     def matches(self) -> list[dict[str, Any]]:
         """Every game that was begun, warm-ups too: its `status`, `metrics` and `seats`, and each of its `fallbacks`."""
+        columns = "event, round, seat, player, fallback AS cause"
+        fallbacks = f"SELECT {columns} FROM moves WHERE match = ? AND fallback IS NOT NULL ORDER BY event"
         with Store.open(self.folder) as store:
-            fallbacks = defaultdict(list)
-            columns = "match, event, round, seat, player, fallback AS cause"
-            for row in store.rows(f"SELECT {columns} FROM moves WHERE fallback IS NOT NULL ORDER BY match, event"):
-                fallbacks[row["match"]].append({key: value for key, value in dict(row).items() if key != "match"})
             return [
-                {key: match[key] for key in ("id", "cell", "chain", "number")}
-                | {
+                {
+                    **{key: match[key] for key in ("id", "cell", "chain", "number")},
                     "warmup": bool(match["warmup"]),
-                    "status": match_status(match["status"], match["error"], self.status),
-                    "metrics": store.decode(match["metrics"]) or {},
-                    "seats": store.decode(match["seats"]) or [],
-                    "fallbacks": fallbacks[match["id"]],
+                    "status": part_status(match["status"] == "done", match["error"], self.status),
+                    "metrics": match["metrics"] or {},
+                    "seats": match["seats"] or [],
+                    "fallbacks": store.rows(fallbacks, match["id"]),
                 }
                 for match in store.matches()
             ]
@@ -122,22 +118,23 @@ class Results:
     def games(self) -> "DataFrame":
         """One row for each finished game, warm-ups aside."""
         return _frame(
-            {"match": game.match}
+            {"match": game["id"]}
             | {key: cell.info[key] for key in _IDENTITY}
-            | {"chain": game.chain, "number": game.number, **game.metrics, "fallbacks": game.tally["fallbacks"]}
-            for cell in self._data
+            | {"chain": game["chain"], "number": game["number"], **game["metrics"]}
+            | {"fallbacks": game["tally"]["fallbacks"]}
+            for cell in self.data
             for game in cell.games
         )
 
     def seats(self) -> "DataFrame":
         """One row for each seat of each finished game: who sat there, its role, its metrics and its fallbacks."""
         return _frame(
-            {"match": game.match, "game": cell.info["game"], "seat": index, **cell.info["seats"][index]}
+            {"match": game["id"], "game": cell.info["game"], "seat": index, **cell.info["seats"][index]}
             | {"player": seat["player"], "role": seat["role"], **seat["metrics"]}
-            | {"fallbacks": game.tally[f"fallbacks of {index}"]}
-            for cell in self._data
+            | {"fallbacks": game["tally"][f"fallbacks of {index}"]}
+            for cell in self.data
             for game in cell.games
-            for index, seat in enumerate(game.seats)
+            for index, seat in enumerate(game["seats"] or ())
         )
 
     def predictions(self) -> "DataFrame":
@@ -170,8 +167,7 @@ class Results:
         """
         if game is None and len(games := self.settings["game"]) > 1:
             raise BadInput(f"This run has several games. Choose one with game=: {'; '.join(games)}.")
-        charts = Charts(self._data, self.cells, self.settings, game or self.settings["game"][0], opponent)
-        return charts.chart(chart, metric).figure()
+        return Charts(self, game or self.settings["game"][0], opponent).chart(chart, metric).figure
 
     def opponent_model(self, match: str | None = None, *, seat: int = 0) -> "OpponentModel":
         """What a SOM agent knew at the end of a match: by default, of the run's last one that has any."""
@@ -186,8 +182,6 @@ class Results:
             return growth(store, _with_som(store, match, seat)[0], seat)
 
     def __str__(self) -> str:
-        from som_agents.results.tables import as_text
-
         return as_text(self)
 
     __repr__ = __str__
@@ -199,7 +193,7 @@ def _with_som(store: Store, match: str | None, seat: int) -> tuple[str, dict[str
     if match is not None and match not in ids:
         raise unknown("match", match, ids[:20])
     for candidate in reversed(ids) if match is None else [match]:
-        memories = store.memories(candidate) or []
+        memories = store.memories(candidate)
         if 0 <= seat < len(memories) and memories[seat].get("som"):
             return candidate, memories[seat]
     raise BadInput(f"Seat {seat} has no opponent model in {match or 'this run'}: only som builds one.")

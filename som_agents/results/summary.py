@@ -6,57 +6,42 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from som_agents.results.caveats import counted, status_in_words
 from som_agents.results.metrics import metric_bounds
 from som_agents.results.statistics import Bounds, estimate
-from som_agents.results.status import FINISHED, Status, unfinished
-from som_agents.results.store import Store
+from som_agents.results.status import Cell, Status, counted, part_status, status_in_words
+from som_agents.results.store import Row, Store
 
-WORRYING_FALLBACK_SHARE = 0.05
-
+_WORRYING_FALLBACK_SHARE = 0.05
 _USAGE = ("calls", "input_tokens", "output_tokens", "retries", "unanswered", "fallbacks")
 _CALLS = """
 SELECT match, status, seat = 0 AS is_own, step LIKE 'probe#%' AS is_probe, count(*) AS calls, sum(retries) AS retries,
     sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens, total(cost) AS cost, count(cost) AS priced
 FROM calls WHERE model != 'human' AND status != 'failed' GROUP BY 1, 2, 3, 4
 """
-_MOVES = "SELECT match, seat, count(*), count(fallback) FROM moves GROUP BY match, seat"
-
-
-@dataclass(frozen=True)
-class Played:
-    """One finished game that counts, so not a warm-up. In a backtest it is one episode."""
-
-    match: str
-    chain: int
-    number: int
-    unit: int
-    """Games with the same unit share memory, and count as one observation."""
-    metrics: dict[str, float | None]
-    error_by_round: dict[str, float]
-    tally: Counter[str]
-    seats: list[dict[str, Any]]
-    """Each seat's `player`, `role` and `metrics`, where the run kept them."""
-    scores: list[dict[str, Any]]
-    """In a backtest, each scored prediction with its `unit` and `metrics`."""
+_MOVES = "SELECT match, seat, count(*) AS moves, count(fallback) AS fallbacks FROM moves GROUP BY match, seat"
 
 
 @dataclass
 class CellData:
+    """What a cell has played. Each of its `games` and `scores` has `metrics`, tells whether it had a `fallback`, and
+    has a `key` that pairs it with another cell's. Those of one `unit` are not independent, and count as one.
+    """
+
     info: dict[str, Any]
-    games: list[Played] = field(default_factory=list)
+    games: list[Row] = field(default_factory=list)
+    """The finished ones, warm-ups aside. In a backtest they are episodes."""
+    scores: list[Row] = field(default_factory=list)
+    """Each prediction that a backtest has scored, also in unfinished episodes."""
     tally: Counter[str] = field(default_factory=Counter)
     errors: list[str] = field(default_factory=list)
-    begun: list[Played] = field(default_factory=list)
-    """A backtest's unfinished episodes, with the rows that they have scored so far."""
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(len(self.games) >= self.info["planned_games"])
 
     @property
     def main_metric(self) -> str | None:
-        return next(iter(self.games[0].metrics)) if self.games else "prediction_error" if self.begun else None
-
-    @cached_property
-    def scores(self) -> list[dict[str, Any]]:
-        return [score for game in (*self.games, *self.begun) for score in game.scores]
+        return next(iter(self.games[0]["metrics"])) if self.games else "prediction_error" if self.scores else None
 
     @cached_property
     def periods(self) -> dict[int, str]:
@@ -69,27 +54,22 @@ class CellData:
         """The metrics that a backtest has for each prediction. Their mean is over rows, and not over games."""
         return list(dict.fromkeys(name for score in self.scores for name in score["metrics"]))
 
-    def observations(self, metric: str) -> Iterator[tuple[tuple[int, int], int, float | None, bool]]:
-        """Each value of a metric: what pairs it with another cell's, its unit, it, and whether it had a fallback."""
-        for game in (*self.games, *self.begun) if metric in self.scored_by_row else self.games:
-            if metric not in self.scored_by_row:
-                yield (game.chain, game.number), game.unit, game.metrics.get(metric), bool(game.tally["fallbacks"])
-                continue
-            for index, score in enumerate(game.scores):
-                if metric in score["metrics"]:
-                    yield (game.number, index), score["unit"], score["metrics"][metric], score["fallback"]
+    def observations(self, metric: str) -> list[Row]:
+        return [score for score in self.scores if metric in score["metrics"]] or self.games
 
     def estimate(self, metric: str, *others: "CellData") -> dict[str, Any]:
         """With `others`, over those cells too. Games with the same seed then count as one observation."""
-        values = [(unit, value) for cell in (self, *others) for _, unit, value, _ in cell.observations(metric)]
+        rows = (row for cell in (self, *others) for row in cell.observations(metric))
+        values = [(row["unit"], row["metrics"].get(metric)) for row in rows]
         return estimate(values, self.bounds(metric), pooled=metric in self.scored_by_row)
 
     def series(self, metric: str, *others: "CellData", by_round: bool = False) -> dict[int, dict[str, Any]]:
         """An estimate for each game's number, or of the prediction error for each round."""
         values = defaultdict(list)
         for game in (game for cell in (self, *others) for game in cell.games):
-            for place, value in (game.error_by_round if by_round else {game.number: game.metrics.get(metric)}).items():
-                values[int(place)].append((game.unit, value))
+            points = game["error_by_round"] if by_round else {game["number"]: game["metrics"].get(metric)}
+            for place, value in points.items():
+                values[int(place)].append((game["unit"], value))
         return {place: estimate(values[place], self.bounds(metric)) for place in sorted(values)}
 
     def bounds(self, metric: str) -> Bounds:
@@ -103,39 +83,28 @@ def unit_of(settings: dict[str, Any]) -> str:
     return "chain" if settings["memory"] == "carry" or settings["chains"] > 1 else "game"
 
 
-def planned_games(info: dict[str, Any], settings: dict[str, Any]) -> int:
-    return int(info.get("episodes") or settings["games"] * settings["chains"])
-
-
-def read_cells(store: Store) -> list[CellData]:
-    settings, fingerprints, tallies = store.settings(), store.meta("fingerprints") or {}, _tallies(store)
+def read_cells(store: Store, settings: dict[str, Any]) -> list[CellData]:
+    fingerprints, tallies = store.meta("fingerprints") or {}, _tallies(store)
     has_several_models = len({info["model"] for info in settings["cells"]} - {None}) > 1
     cells, is_backtest = {}, "backtest" in settings
     for info in settings["cells"]:
         known = fingerprints.get(info["id"], {})
         name = f"{info['agent']} on {info['model']}" if has_several_models and info["model"] else info["agent"]
         more = {"name": name, "fingerprint": known.get("digest"), "mixed": known.get("mixed", [])}
+        more["planned_games"] = info.get("episodes") or settings["games"] * settings["chains"]
         cells[info["id"]] = CellData(info | more)
-    for match in store.matches():
-        cell, tally = cells[match["cell"]], tallies[match["id"]]
+    for match in (match for match in store.matches() if match["cell"] in cells):
+        cell, tally, number = cells[match["cell"]], tallies[match["id"]], match["number"]
         cell.tally.update(tally)
+        if is_backtest:
+            cell.scores += (score | {"key": (number, index)} for index, score in enumerate(store.scores(match)))
         if match["status"] == "failed":
             cell.errors.append(match["error"])
-        place = (
-            match["id"],
-            match["chain"],
-            match["number"],
-            match["chain" if unit_of(settings) == "chain" else "number"],
-        )
-        scores = store.scores(match) if is_backtest else []
-        if match["status"] == "done" and not match["warmup"]:
+        elif match["status"] == "done" and not match["warmup"]:
             # In a backtest the probe is how a method predicts, so its calls are that method's own.
-            calls = tally["agent_calls"] + tally["probe_calls"] * is_backtest
-            metrics, by_round = (store.decode(match[name]) for name in ("metrics", "error_by_round"))
-            seats = store.decode(match["seats"]) or []
-            cell.games.append(Played(*place, metrics | {"calls_per_game": calls}, by_round, tally, seats, scores))
-        elif scores:
-            cell.begun.append(Played(*place, {}, {}, tally, [], scores))
+            match["metrics"]["calls_per_game"] = tally["agent_calls"] + tally["probe_calls"] * is_backtest
+            match |= {"key": (match["chain"], number), "tally": tally, "fallback": bool(tally["fallbacks"])}
+            cell.games.append(match | {"unit": match["chain"] if unit_of(settings) == "chain" else number})
     return list(cells.values())
 
 
@@ -150,8 +119,9 @@ def _tallies(store: Store) -> dict[str, Counter[str]]:
             tally["probe_calls" if row["is_probe"] else "agent_calls"] += calls * row["is_own"]
         else:
             tally.update(unanswered=calls, estimated_cost=row["cost"], retries=calls * (row["status"] == "unanswered"))
-    for name, seat, moves, fallbacks in store.rows(_MOVES):
-        tallies[name].update({"fallbacks": fallbacks, f"moves of {seat}": moves, f"fallbacks of {seat}": fallbacks})
+    for row in store.rows(_MOVES):
+        of_seat = {f"{kind} of {row['seat']}": row[kind] for kind in ("moves", "fallbacks")}
+        tallies[row["match"]].update(of_seat, fallbacks=row["fallbacks"])
     return tallies
 
 
@@ -163,20 +133,21 @@ def usage(cells: Iterable[CellData]) -> dict[str, Any]:
     return {name: tally[name] for name in _USAGE} | (dict.fromkeys(costs) if tally["unpriced"] else costs)
 
 
-def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dict[str, Any]:
+def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> Cell:
     games, info = cell.games, cell.info
-    names = dict.fromkeys([*(name for game in games for name in game.metrics), *cell.scored_by_row])
-    metrics = {name: cell.estimate(name) for name in names}
-    defined = {name: found for name, found in metrics.items() if found["n"]}
-    seats, reached = _seats(cell, defined), Counter(number for game in games for number in game.error_by_round)
+    names = dict.fromkeys([*(name for game in games for name in game["metrics"]), *cell.scored_by_row])
+    metrics = {name: found for name in names if (found := cell.estimate(name))["n"]}
+    seats = [_seat(cell, index) for index in range(len(info["seats"]))]
+    seats[0]["metrics"] = metrics
+    reached = Counter(number for game in games for number in game["error_by_round"])
     summary = {
         **{key: info[key] for key in ("id", "game", "agent", "opponent", "model", "name", "fingerprint", "mixed")},
         "games": len(games),
-        "planned_games": planned_games(info, settings),
-        "status": _status(cell, settings, run),
+        "planned_games": info["planned_games"],
+        "status": part_status(cell.is_finished, next(iter(cell.errors), None), run),
         "main_metric": cell.main_metric,
-        "metrics": defined,
-        "undefined": [name for name in metrics if name not in defined],
+        "metrics": metrics,
+        "undefined": [name for name in names if name not in metrics],
         "prediction_error_by_round": {
             str(number): found | {"left_out": len(games) - reached[str(number)], "period": cell.periods.get(number)}
             for number, found in cell.series("prediction_error", by_round=True).items()
@@ -191,42 +162,28 @@ def summarize_cell(cell: CellData, settings: dict[str, Any], run: Status) -> dic
         summary |= {"rows": len(missed), "planned_rows": info.get("rows"), "probed": bool(cell.tally["probe_calls"])}
         summary["fallback_share"]["agent"] = sum(missed) / max(1, len(missed))
     if settings["memory"] == "carry":
-        curves = {name: cell.series(name) for name in defined}
-        numbers = sorted({game.number for game in games})
-        summary["by_game"] = {str(number): {name: curves[name][number] for name in defined} for number in numbers}
-    return summary | {"warnings": list(_warnings(cell, summary, settings, run))}
+        curves = {name: cell.series(name) for name in metrics}
+        numbers = sorted({game["number"] for game in games})
+        summary["by_game"] = {str(number): {name: curves[name][number] for name in metrics} for number in numbers}
+    return summary | {"warnings": list(_warnings(cell, summary, run))}
 
 
-def _seats(cell: CellData, own_metrics: dict[str, Any]) -> list[dict[str, Any]]:
-    seats = []
-    for index, seat in enumerate(cell.info["seats"]):
-        played = [(game.unit, game.seats[index]) for game in cell.games if game.seats]
-        names = dict.fromkeys(name for _, found in played for name in found["metrics"]) if index else {}
-        metrics = {
-            name: estimate([(u, found["metrics"].get(name)) for u, found in played], cell.bounds(name))
-            for name in names
-        }
-        seats.append(
-            {
-                "seat": index,
-                "player": played[0][1]["player"] if played else None,
-                **seat,
-                "roles": dict(Counter(found["role"] for _, found in played if found["role"])),
-                "metrics": {name: found for name, found in metrics.items() if found["n"]} if index else own_metrics,
-                **{kind: cell.tally[f"{kind} of {index}"] for kind in ("moves", "fallbacks")},
-            }
-        )
-    return seats
+def _seat(cell: CellData, index: int) -> dict[str, Any]:
+    played = [game["seats"][index] | {"unit": game["unit"]} for game in cell.games if game["seats"]]
+    names = dict.fromkeys(name for seat in played for name, value in seat["metrics"].items() if value is not None)
+    values = {name: [(seat["unit"], seat["metrics"].get(name)) for seat in played] for name in names}
+    return {
+        "seat": index,
+        "player": played[0]["player"] if played else None,
+        **cell.info["seats"][index],
+        "roles": dict(Counter(seat["role"] for seat in played if seat["role"])),
+        "metrics": {name: estimate(values[name], cell.bounds(name)) for name in names},
+        **{kind: cell.tally[f"{kind} of {index}"] for kind in ("moves", "fallbacks")},
+    }
 
 
 def _fallback_share(seats: list[dict[str, Any]]) -> float:
     return float(sum(seat["fallbacks"] for seat in seats) / max(1, sum(seat["moves"] for seat in seats)))
-
-
-def _status(cell: CellData, settings: dict[str, Any], run: Status) -> Status:
-    if len(cell.games) >= planned_games(cell.info, settings):
-        return dict(FINISHED)
-    return {"state": "failed", "cause": cell.errors[0]} if cell.errors else unfinished(run)
 
 
 def _paper_figures(info: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -239,26 +196,27 @@ def _paper_figures(info: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
     }
 
 
-def _warnings(cell: CellData, summary: dict[str, Any], settings: dict[str, Any], run: Status) -> Iterator[str]:
+def _warnings(cell: CellData, summary: Cell, run: Status) -> Iterator[str]:
+    is_backtest, planned = "rows" in summary, summary["planned_games"]
     for mix in summary["mixed"]:
         games = counted(mix["after_games"], "game")
         yield f"It mixes two versions, as --allow-changes permitted. After {games}, {'; '.join(mix['changes'])}."
     for side, share in summary["fallback_share"].items():
-        if share >= WORRYING_FALLBACK_SHARE and "backtest" in settings:
+        if share >= _WORRYING_FALLBACK_SHARE and is_backtest:
             yield f'It gave no prediction for {share:.0%} of the rows, which count as "same as last time".'
-        elif share >= WORRYING_FALLBACK_SHARE:
+        elif share >= _WORRYING_FALLBACK_SHARE:
             yield f"{share:.0%} of the moves of the {side} were random fallbacks, which could explain the result."
     for seat in summary["seats"]:
         if share := seat["metrics"].get("forfeits", {}).get("mean"):
             who = f"{seat['agent']} in seat {seat['seat']}"
             yield f"{who} forfeited {share:.0%} of the games by invalid moves, which could explain the result."
-    if len(cell.games) < (planned := summary["planned_games"]) and summary.get("planned_rows"):
+    if not cell.is_finished and summary.get("planned_rows"):
         rows = f"{summary['rows']:,} of {summary['planned_rows']:,} rows"
         yield f"Only {rows} have been scored, so compare it with others by the paired differences alone."
-    elif len(cell.games) < planned:
+    elif not cell.is_finished:
         yield f"Only {len(cell.games)} of {planned} games have finished."
     if failed := len(cell.errors):
-        left_out = f" and {'is' if failed == 1 else 'are'} left out" * ("backtest" not in settings)
-        yield f"{counted(failed, 'episode' if 'backtest' in settings else 'game')} failed{left_out}. {cell.errors[0]}"
+        left_out = f" and {'is' if failed == 1 else 'are'} left out" * (not is_backtest)
+        yield f"{counted(failed, 'episode' if is_backtest else 'game')} failed{left_out}. {cell.errors[0]}"
         if len(cell.games) + failed < planned and run["state"] in ("running", "stopped"):
             yield status_in_words(run)

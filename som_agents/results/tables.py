@@ -11,11 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from som_agents.core.safe_text import printable
-from som_agents.results.caveats import Cell, caveats, counted
-from som_agents.results.population import POPULATION_METRICS
+from som_agents.results.status import Cell, caveats, counted
 
 if TYPE_CHECKING:
     from som_agents.results.results import Results
+
+POPULATION_METRICS = ("population_return", "exploitability")
 
 _MOST_VERDICTS, _MOST_COLUMNS, _MOST_ROUNDS = 12, 8, 20
 _STATES = {"running": "is still going", "stopped": "stopped early", "failed": "failed"}
@@ -160,7 +161,6 @@ def _rows(cell: Cell) -> str:
 
 def _matrix(title: str, cells: dict[tuple[str, str], Cell], metric: str) -> Table:
     agents, opponents = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-
     grid = {key: _entry(cell, metric, " " if len(opponents) > _MOST_COLUMNS else "\n") for key, cell in cells.items()}
     if len(opponents) > _MOST_COLUMNS:
         rows = ([o, *(grid.get((a, o), "") for a in agents)] for o in opponents)

@@ -1,13 +1,9 @@
 """A method as Studio wants it: options as an assistant's settings, and an example as its input."""
 
-import asyncio
 import json
-from collections.abc import Awaitable, Callable
 from functools import cache, lru_cache
 from typing import Any, get_type_hints
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, create_model
 from typing_extensions import TypedDict
@@ -36,32 +32,21 @@ class _State(TypedDict, total=False):
     task: Task | None
 
 
-@cache
-def shared_model(name: str, base_url: str) -> BaseChatModel:
-    return chat_model(name, base_url=base_url or None)
-
-
-def factory_for(method: str) -> Callable[[RunnableConfig], Awaitable[Agent]]:
-    """Options such as K change a graph's shape, so the server builds one for each assistant."""
-
-    async def factory(config: RunnableConfig) -> Agent:
-        names = {*ModelChoice.model_fields, *option_defaults(METHODS[method])}
-        given = {key: value for key, value in config.get("configurable", {}).items() if key in names}
-        # Building imports libraries and reads files, which the server forbids on its event loop.
-        return await asyncio.to_thread(_build, method, json.dumps(given, sort_keys=True))
-
-    return factory
+_shared_model = cache(chat_model)
 
 
 @lru_cache(maxsize=128)
-def _build(method: str, settings: str) -> Agent:
+def shared_player(spec: str, model: str, base_url: str) -> Any:
+    player = PlayerSpec.parse(spec)
+    return player.build(_shared_model(player.model or model, base_url=base_url or None) if player.uses_model else None)
+
+
+def build_method(method: str, /, model: str = "", base_url: str = "", **options: Any) -> Agent:
     # A form sends every field, touched or not.
     defaults = json.loads(json.dumps(option_defaults(METHODS[method])))
-    given = {key: value for key, value in json.loads(settings).items() if value not in (None, "", defaults.get(key))}
-    choice = ModelChoice(**{key: given.pop(key) for key in ModelChoice.model_fields if key in given})
-    spec = PlayerSpec.parse(format_spec(method, given))
-    agent: Any = spec.build(shared_model(choice.model, choice.base_url) if spec.uses_model else None)
-    example = example_view(method)
+    spec = format_spec(method, {key: value for key, value in options.items() if value != defaults[key]})
+    agent = shared_player(spec, model or default_model(), base_url)
+    example = _example_view(method)
 
     def take_input(state: _State) -> Update:
         return {"view": state.get("view") or example, "memory": state.get("memory", {})}
@@ -81,7 +66,7 @@ def _build(method: str, settings: str) -> Agent:
     return graph.add_edge(START, "input").add_edge("input", method).add_edge(method, "output").compile(name=method)
 
 
-def example_view(method: str) -> View:
+def _example_view(method: str) -> View:
     """Seat 0's view a little way into a game that the method can play."""
     game = make_game("tic-tac-toe" if method in _BOARD_METHODS else "survival-auction:seats=3")
     while len(game.history) < 3 or "P1" not in game.to_move():

@@ -12,8 +12,6 @@ from som_agents.games import Text
 from som_agents.report.latex import latex
 from som_agents.report.matrix import Matrix
 
-pytestmark = pytest.mark.heavy
-
 AWKWARD = 'K_3 & 50% #1 {a} ~^\\ <|> "q" $x$ [1] Müller ç λ≥2 ⚠ مدل 模型 👩\u200d👩\u200d👧'
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from som_agents import Results, RunIncomplete, run
-from som_agents.results.caveats import caveats
 from som_agents.results.metrics import better
+from som_agents.results.status import caveats
 from som_agents.results.tables import figure, number
 from tests.support.server import FakeServer
 
@@ -37,7 +37,6 @@ def test_it_is_known_which_way_each_metric_of_our_games_is_better(game, no_repor
     assert all(map(better, [*cell["metrics"], *cell["undefined"]]))
 
 
-@pytest.mark.heavy
 def test_a_cell_with_a_failed_game_also_says_why_the_others_stopped(tmp_path):
     with FakeServer() as server, pytest.raises(RunIncomplete):
         faults = iter([(400, "Refused by the content filter: content_filter")])

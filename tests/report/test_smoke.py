@@ -1,9 +1,6 @@
 """The report's main path, in Chromium at two widths. The other browser tests are slow."""
 
-import pytest
 from playwright.sync_api import expect
-
-pytestmark = pytest.mark.heavy
 
 
 def test_from_the_matrix_to_a_round_and_a_prompt_with_every_seats_predictions(visit, tournament):

@@ -14,8 +14,6 @@ from som_agents.cli.commands import app
 from tests.support.data import DATA
 from tests.support.models import TINY_MODEL
 
-pytestmark = pytest.mark.heavy
-
 COMMAND = [sys.executable, "-m", "som_agents"]
 
 
@@ -54,7 +52,7 @@ def test_json_is_all_that_is_printed(server):
     [
         ("play guess-avg --agent random --vs random", 2, "Did you mean 'guess-average'"),
         ("play guess-average --agent direct --vs random --model openai:gpt-4o", 2, "Set OPENAI_API_KEY"),
-        ("play guess-average --agent direct --vs random --base-url localhost:80", 2, "must look like"),
+        ("play guess-average --agent direct --vs random --base-url /v1", 2, "must look like"),
         ("play guess-average --agent direct --vs random --model local:./nowhere", 1, "nowhere"),
         ("play survival-auction --agent random --vs lastbids-fix", 2, "last target"),
         ("play guess-average --agent random --vs random --games 0", 2, "games"),
@@ -63,7 +61,8 @@ def test_json_is_all_that_is_printed(server):
         ("explain missing.json", 2, "Cannot read missing.json"),
     ],
 )
-def test_bad_input_gets_a_short_message(line, status, message):
+def test_bad_input_gets_a_short_message(line, status, message, server, monkeypatch):
+    monkeypatch.setenv("https_proxy", server.url)  # Should a check fail, the request still stays here.
     result = cli(line)
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in " ".join(result.stderr.split())

@@ -13,7 +13,7 @@ from som_agents.catalog import METHODS
 from tests.support.models import ScriptedModel, fill
 from tests.support.server import FakeServer, late_and_billed
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
+pytestmark = pytest.mark.usefixtures("no_charts")
 
 numbers = count()
 

@@ -18,7 +18,7 @@ from tests.support.data import DATA
 from tests.support.models import ScriptedModel
 from tests.support.server import FakeServer
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_report")]
+pytestmark = pytest.mark.usefixtures("no_report")
 
 MODULE = """
 from som_agents.games import GuessAverage

@@ -24,7 +24,7 @@ def test_a_slip_is_asked_again_and_predictions_come_only_afterwards(sit_down, se
     assert (result.exit_code, own_moves(tmp_path)) == (0, [30, 20])
     assert result.stderr.count("That cannot be played") == 2 and "predict" not in result.stderr
     assert result.stdout.count("P2 (k-level): 77") == 2
-    assert "4 model calls made" in result.stdout
+    assert "4 model calls;" in result.stdout
 
 
 def test_a_game_left_halfway_goes_on_without_asking_again(sit_down, tmp_path):

@@ -17,7 +17,7 @@ from som_agents.games import GuessAverage
 from tests.support.models import TINY_MODEL
 from tests.support.server import late_and_billed
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
+pytestmark = pytest.mark.usefixtures("no_charts")
 slow = pytest.mark.slow
 
 SMALL = {"game": "guess-average:rounds=4,seats=3", "agents": ["k-level", "reflexion"], "opponents": ["direct"]}
@@ -206,7 +206,7 @@ def test_requests_that_time_out_on_workers_are_paid_from_the_budget(cluster, ser
         ({"agents": ["human"]}, "human cannot play on Ray"),
         ({"game": GuessAverage()}, "GuessAverage object"),
         ({"agents": ["python:class=__main__.stubborn"]}, "into a module"),
-        ({"ray": "head-node"}, "HOST:PORT"),
+        ({"ray": "no address"}, "HOST:PORT"),
     ],
 )
 def test_what_cannot_run_on_ray_is_refused_before_a_folder_is_made(

@@ -21,8 +21,6 @@ from som_agents.results.store import Store
 from tests.support.data import DATA
 from tests.support.models import ScriptedModel
 
-pytestmark = pytest.mark.heavy
-
 GAME = "guess-average:rounds=2,seats=2"
 
 
@@ -92,7 +90,7 @@ def test_a_run_its_cells_and_its_games_say_why_they_stopped(server, tmp_path, no
     assert stopped.status == stopped.cells[0]["status"] == stopped.matches()[0]["status"]
     assert stopped.status["state"] == "stopped" and "budget" in stopped.status["cause"] and "budget" in str(stopped)
     with Store.open(tmp_path, write=True) as store:
-        store.save_status("running", None)
+        store.save_meta(status={"state": "running", "cause": None})
     assert "killed" in Results(tmp_path).status["cause"]
     states = set()
     finished = play(GAME, "direct", "random", on_moves=lambda _: states.add(Results(tmp_path).status["state"]), **how)
@@ -150,11 +148,15 @@ def test_a_run_of_each_format_opens_from_a_folder_that_cannot_be_written(tmp_pat
     shutil.copy(DATA / f"run-v{version}.db", tmp_path / "run.db")
     expected, connect = Results(tmp_path).cells, sqlite3.connect
 
-    def refuse_shared_memory(path, **how):
-        """As SQLite does there. Permissions alone would not stop the root user."""
-        if path and "immutable" not in str(path) and path.read_bytes()[18] == 2:
+    class WithoutSharedMemory(sqlite3.Connection):
+        """As SQLite is there. Permissions alone would not stop the root user."""
+
+        def execute(self, *_):
             raise sqlite3.OperationalError("attempt to write a readonly database")
-        return connect(path, **how)
+
+    def refuse_shared_memory(path, **how):
+        has_log = path == tmp_path / "run.db" and path.read_bytes()[18] == 2
+        return connect(path, factory=WithoutSharedMemory if has_log else sqlite3.Connection, **how)
 
     monkeypatch.setattr(sqlite3, "connect", refuse_shared_memory)
     monkeypatch.setattr(os, "access", lambda path, mode, **_: (path, mode) != (tmp_path, os.W_OK))

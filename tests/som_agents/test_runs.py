@@ -12,13 +12,12 @@ from typing_extensions import TypedDict
 from som_agents import BadInput, Results, RunIncomplete, SomError, aplay, chat_model, estimate, play, run
 from som_agents.games import GuessAverage
 from som_agents.graphs import build_agent, decide, k_level, view_of
-from som_agents.results.database import locked
 from som_agents.results.store import Store
 from tests.support.data import DATA
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
+pytestmark = pytest.mark.usefixtures("no_charts")
 
 SMALL = {"game": "guess-average:rounds=3,seats=3", "agents": ["k-level"], "opponents": ["direct"], "games": 2}
 
@@ -170,7 +169,7 @@ def test_predictions_are_scored_on_the_games_summary_and_a_probe_stays_apart_fro
 
 
 def test_a_second_process_on_the_folder_is_refused(tmp_path):
-    with locked(tmp_path), pytest.raises(BadInput, match="Another process"):
+    with Store.open(tmp_path, write=True), pytest.raises(BadInput, match="Another process"):
         play("guess-average", "random", "random", out=tmp_path)
 
 

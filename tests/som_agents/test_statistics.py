@@ -9,7 +9,7 @@ from som_agents import run
 from som_agents.results.statistics import holm, interval, paired_p_value, pairs_needed
 from som_agents.results.tables import figure
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_report")]
+pytestmark = pytest.mark.usefixtures("no_report")
 
 TRIALS = 2000
 DAYS, ODDS = np.array([4, 5, 7, 10]), np.array([0.35, 0.15, 0.1, 0.4])

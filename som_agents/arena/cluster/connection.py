@@ -12,6 +12,8 @@ from unittest.mock import patch
 
 import ray
 
+from som_agents.arena.cluster.bundle import check_portable
+from som_agents.arena.plan import Plan
 from som_agents.core.concurrency import on_own_thread
 from som_agents.core.errors import BadInput, SomError
 
@@ -24,9 +26,10 @@ _turn = asyncio.Lock()
 
 
 @asynccontextmanager
-async def connected(address: str | None) -> AsyncIterator[None]:
+async def connected(plan: Plan, given: bool | str) -> AsyncIterator[None]:
     """A connection that the program made itself is used, and left open."""
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    check_portable(plan)
+    address = given if isinstance(given, str) else os.environ.get("RAY_ADDRESS") or "local"
     async with _turn:
         if is_ours := not ray.is_initialized():
             connect = partial(_connect, address)

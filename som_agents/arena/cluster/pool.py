@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import ray
 from ray.exceptions import RayError
@@ -18,11 +17,9 @@ from som_agents.core.errors import SomError
 from som_agents.llm.calls import Reply
 from som_agents.llm.settings import ModelSettings
 from som_agents.llm.transport import RETRY
-from som_agents.results.records import Move, Outcome
+from som_agents.results.records import Move, OnMoves, Outcome
 
 log = logging.getLogger("som_agents")
-
-OnMoves = Callable[[list[Move]], None]
 
 _SECONDS_WITHOUT_A_WORKER, _SECONDS_FOR_STRAGGLERS = 300, 15
 _TRIES = 3
@@ -30,7 +27,7 @@ _MOST_TASKS_OF_AN_ACTOR = 10_000
 
 
 class Pool:
-    def __init__(self, plan: Plan, roster: Roster, journal: CallJournal, most_workers: int) -> None:
+    def __init__(self, plan: Plan, roster: Roster, journal: CallJournal, matches: int) -> None:
         local_model = any(isinstance(model, ModelSettings) and model.is_local for model in plan.models.values())
         room, resources = worker_slots(local_model=local_model)
         self._bundle, self._roster, self._journal = WorkerBundle.of(plan), roster, journal
@@ -39,19 +36,17 @@ class Pool:
         self._actors: list[Any] = []
         self._loads: dict[Any, int] = {}
         """The number of matches on each worker that is up."""
-        self._starts = [asyncio.create_task(self._start()) for _ in range(min(room, most_workers))]
+        workers = min(room, matches, plan.experiment.concurrency)
+        self._starts = [asyncio.create_task(self._start()) for _ in range(workers)]
         self._noticed: set[Notice] = set()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         for start in self._starts:
             start.cancel()
         for actor in self._actors:
             ray.kill(actor)
 
-    async def play(self, match: Match, memories: list[Any] | None, on_moves: OnMoves) -> Outcome:
+    async def play(self, match: Match, memories: list[Any], on_moves: OnMoves) -> Outcome:
         """If its worker dies, the match starts again on another, and the journal replays its calls."""
         last_event = -1
 
@@ -100,7 +95,7 @@ class Pool:
             raise halted
         return min(self._loads, key=self._loads.__getitem__)
 
-    async def _play_on(self, worker: Any, match: Match, memories: list[Any] | None, on_moves: OnMoves) -> Outcome:
+    async def _play_on(self, worker: Any, match: Match, memories: list[Any], on_moves: OnMoves) -> Outcome:
         calls: set[asyncio.Task[None]] = set()
         try:
             async for batch in worker.play.remote(match.id, memories):

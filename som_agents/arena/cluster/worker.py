@@ -4,14 +4,13 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator
-from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
 from som_agents.arena.background_loop import widen_thread_pool
 from som_agents.arena.cluster.bundle import WorkerBundle
-from som_agents.arena.journal import DecisionJournal, RunHalted, Send
-from som_agents.arena.match import play_match
+from som_agents.arena.journal import RunHalted, Send
+from som_agents.arena.match import play_journaled
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import SomError
 from som_agents.llm.calls import Reply, Request
@@ -59,8 +58,8 @@ class MatchWorker:
     """Stands in for the journal on its node. It cannot call the driver, so each match streams its messages."""
 
     async def open(self, bundle: WorkerBundle) -> Failure | None:
-        self.loop = asyncio.get_running_loop()
-        widen_thread_pool(self.loop)
+        self._loop = asyncio.get_running_loop()
+        widen_thread_pool(self._loop)
         self._outboxes: dict[str, asyncio.Queue[Message]] = {}
         self._tickets = count()
         self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Failure]]] = {}
@@ -72,21 +71,20 @@ class MatchWorker:
         self._roster, self._matches = Roster(plan), {match.id: match for match in plan.matches()}
         return None
 
-    async def play(self, match: str, memories: list[Any] | None) -> AsyncIterator[list[Message]]:
+    async def play(self, match: str, memories: list[Any]) -> AsyncIterator[list[Message]]:
         """The last message is its outcome, or its failure."""
         outbox = self._outboxes[match] = asyncio.Queue()
         playing = asyncio.create_task(self._play(match, memories, outbox))
         while not (playing.done() and outbox.empty()):
             yield [await outbox.get(), *(outbox.get_nowait() for _ in range(outbox.qsize()))]
 
-    async def _play(self, match: str, memories: list[Any] | None, outbox: asyncio.Queue[Message]) -> None:
+    async def _play(self, match: str, memories: list[Any], outbox: asyncio.Queue[Message]) -> None:
         def moved(moves: list[Move]) -> None:
             outbox.put_nowait([Move(*_as_stored(move)) for move in moves])
 
         try:
-            journal_for = partial(DecisionJournal, self, match)
-            outcome = await play_match(self._matches[match], self._roster, journal_for, memories, moved)
-            outbox.put_nowait(Outcome(**_as_stored(vars(outcome))))
+            outcome = await play_journaled(self._roster, self._ask, self._matches[match], memories, moved)
+            outbox.put_nowait(Outcome(*_as_stored(outcome)))
         except BaseException as error:  # Whatever a user's node raises, the driver is waiting.
             outbox.put_nowait(Failure.of(error))
         del self._outboxes[match]
@@ -102,8 +100,8 @@ class MatchWorker:
         if not settled.cancelled():
             settled.set_result(reply)
 
-    async def reply(self, key: CallKey, request: Request, send: Send) -> Reply:
-        ticket, settled = next(self._tickets), self.loop.create_future()
+    async def _ask(self, key: CallKey, request: Request, send: Send) -> Reply:
+        ticket, settled = next(self._tickets), self._loop.create_future()
         self._waiting[ticket] = (send, settled)
         self._outboxes[key.match].put_nowait(Asked(ticket, key, request))
         reply: Reply | Failure = await settled
@@ -115,7 +113,7 @@ class MatchWorker:
         """A warning goes to the driver with the latest match's messages, and is not logged here."""
         for outbox in list(self._outboxes.values())[-1:] if record.levelno >= logging.WARNING else ():
             notice = Notice(record.getMessage(), getattr(record, RETRY, False))
-            self.loop.call_soon_threadsafe(outbox.put_nowait, notice)
+            self._loop.call_soon_threadsafe(outbox.put_nowait, notice)
         return False
 
 

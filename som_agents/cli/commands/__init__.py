@@ -2,7 +2,7 @@
 
 import typer
 
-from som_agents.cli.commands import backtest, doctor, opponents, runs, tour
+from som_agents.cli.commands import doctor, opponents, runs
 
 app = typer.Typer(
     help="LLM agents that model their opponents. Start with: som-agents demo",
@@ -12,5 +12,5 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (tour, doctor, runs, backtest, opponents):
-    app.registered_commands += group.app.registered_commands
+for group in (runs, doctor, opponents):
+    app.add_typer(group.app)

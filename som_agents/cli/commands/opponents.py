@@ -6,22 +6,20 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from som_agents.cli.commands.flags import After, BaseUrl, Before, DateFormat, Decimal, Encoding, Json
+from som_agents.cli.commands import flags
 from som_agents.cli.console import reporting_errors, say, stderr
 from som_agents.core.errors import BadInput
 
 app = typer.Typer()
 
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Give an input a value, or a lasting change such as -10%. Repeat it."),
-]
+Settings = Annotated[flags.Many, Option("--set", metavar="NAME=VALUE", help="An input's value, or a change: -10%.")]
 Model = Annotated[str | None, Option("--model", metavar="MODEL", help="An LLM that takes part. A log needs none.")]
 Periods = Annotated[int | None, Option(metavar="N", help="Hold --set for N periods after the log. Default: 4.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write a learned model's report, as one HTML page.")]
 
 
 @app.command(short_help="Question a saved opponent model.")
+@reporting_errors()
 def explain(
     file: Annotated[Path, Argument(metavar="FILE", help="A saved opponent model.")],
     player: Annotated[str | None, Option(metavar="ID", help="The opponent to explain. Default: the first.")] = None,
@@ -30,110 +28,107 @@ def explain(
     episode: Annotated[str | None, Option(metavar="ID", help="Where a scenario starts. Default: the latest.")] = None,
     report: Report = None,
     model: Model = None,
-    base_url: BaseUrl = None,
-    as_json: Json = False,
+    base_url: flags.BaseUrl = None,
+    as_json: flags.Json = False,
 ) -> None:
     """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
-    with reporting_errors():
-        from som_agents import LearnedModel, chat_model
-        from som_agents.cli import explaining, learning
-        from som_agents.graphs import OpponentModel
-        from som_agents.logs.notices import collecting
-        from som_agents.logs.scenario import PERIODS, relative_change
+    from som_agents import LearnedModel, chat_model
+    from som_agents.cli import explaining, learning
+    from som_agents.graphs import OpponentModel
+    from som_agents.logs.notices import collecting
+    from som_agents.logs.scenario import PERIODS, relative_change
 
-        fixed, opponents = learning.settings_in(set_), OpponentModel.load(file)
-        learning.require_new_file("--report", report, file)
-        is_lasting = periods is not None or any(relative_change(value) is not None for value in fixed.values())
-        if not isinstance(opponents, LearnedModel) and (report or episode or periods is not None):
-            opponents = LearnedModel(opponents.data, source=str(file))
-        if isinstance(opponents, LearnedModel) and not (is_lasting or fixed or "equation" in opponents.data):
-            return learning.show_model(opponents, None, report, as_json=as_json, whole=True)
-        if isinstance(opponents, LearnedModel) and (is_lasting or report or episode):
-            if model or base_url:
-                raise BadInput("A scenario is computed without an LLM. Leave out --model.")
-            count = PERIODS if periods is None else periods
-            scenario = opponents.scenario(fixed, periods=count, player=player, episode=episode)
-            one = bool(player or episode)
-            return learning.show_model(opponents, scenario, report, as_json=as_json, whole=False, one=one)
-        is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
-        chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
-        with stderr.status("Inferring"), collecting() as notices:
-            found = opponents.explain(chat, player=player, set=fixed)
-        return explaining.show_explanation(opponents, found, notices, as_json)
+    fixed, opponents = learning.settings_in(set_), OpponentModel.load(file)
+    learning.require_new_file("--report", report, file)
+    is_lasting = periods is not None or any(relative_change(value) is not None for value in fixed.values())
+    if not isinstance(opponents, LearnedModel) and (report or episode or periods is not None):
+        opponents = LearnedModel(opponents.data, source=str(file))
+    if isinstance(opponents, LearnedModel) and not (is_lasting or fixed or "equation" in opponents.data):
+        return learning.show_model(opponents, None, report, as_json=as_json, whole=True)
+    if isinstance(opponents, LearnedModel) and (is_lasting or report or episode):
+        if model or base_url:
+            raise BadInput("A scenario is computed without an LLM. Leave out --model.")
+        count = PERIODS if periods is None else periods
+        scenario = opponents.scenario(fixed, periods=count, player=player, episode=episode)
+        one = bool(player or episode)
+        return learning.show_model(opponents, scenario, report, as_json=as_json, whole=False, one=one)
+    is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
+    chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
+    with stderr.status("Inferring"), collecting() as notices:
+        found = opponents.explain(chat, player=player, set=fixed)
+    return explaining.show_explanation(opponents, found, notices, as_json)
 
 
 @app.command(short_help="Learn an opponent model from a log of past actions.")
+@reporting_errors()
 def learn(
     log: Annotated[Path, Argument(metavar="LOG", help="CSV, Excel, JSON, Parquet, Stata, R; oTree, z-Tree, Axelrod.")],
     actor: Annotated[str, Option(metavar="COL", help="Who acted; in a wide table, their columns: A,B,C.")],
-    action: Annotated[str | None, Option(metavar="COL", help="The column to predict: a number or a choice.")] = None,
+    action: flags.Action = None,
     trait: Annotated[str | None, Option(metavar="COL", help="In place of --action: what is hidden and fixed.")] = None,
-    episode: Annotated[str | None, Option(metavar="COL", help="The game or session. Default: all is one.")] = None,
-    round_: Annotated[
-        str | None, Option("--round", metavar="COL", help="A number or a date. Default: the rows' order.")
-    ] = None,
+    episode: flags.Episode = None,
+    round_: flags.Round = None,
     test: Annotated[Path | None, Option(metavar="LOG", help="Score on this. Default: LOG's last fifth.")] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out. Repeat it.")] = None,
-    after: After = None,
-    before: Before = None,
-    kind: Annotated[str | None, Option(metavar="number|choice", help="Default: what the column looks like.")] = None,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
-    encoding: Encoding = None,
+    ignore: flags.Ignore = None,
+    after: flags.After = None,
+    before: flags.Before = None,
+    kind: flags.Kind = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+    encoding: flags.Encoding = None,
     model: Model = None,
-    base_url: BaseUrl = None,
+    base_url: flags.BaseUrl = None,
     embedder: Annotated[str | None, Option(metavar="NAME", help="Reads free text too. Default: words only.")] = None,
     set_: Settings = None,
     periods: Periods = None,
     report: Report = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the opponent model, as JSON.")] = None,
-    as_json: Json = False,
+    as_json: flags.Json = False,
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
-    with reporting_errors():
-        from som_agents import chat_model, learn
-        from som_agents.cli import learning
-        from som_agents.logs.scenario import PERIODS
+    from som_agents import chat_model, learn
+    from som_agents.cli import learning
+    from som_agents.logs.scenario import PERIODS
 
-        learning.require_new_file("--out", out, log, test)
-        learning.require_new_file("--report", report, log, test, out)
-        fixed = learning.settings_in(set_)
-        if base_url and not model:
-            raise BadInput("--base-url needs --model.")
-        if trait and (fixed or periods is not None):
-            raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
-        given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "episode": episode, "round": round_}
-        given |= {"ignore": ignore or (), "after": after or (), "before": before or (), "kind": kind, "test": test}
-        given |= {"decimal": decimal, "date_format": date_format, "encoding": encoding, "embedder": embedder}
-        chat = chat_model(model, base_url=base_url) if model else None
-        with stderr.status("Learning"):
-            learned = learn(log, model=chat, **given)
-        if out:
-            learned.save(out)
-        count = PERIODS if periods is None else periods
-        scenario = learned.scenario(fixed, periods=count) if fixed or periods is not None else None
-        learning.show_model(learned, scenario, report, as_json=as_json, whole=True)
-        command = f"forecast {out} ROWS" if trait else f"explain {out}"
-        say(f"Saved. Next: som-agents {command}" if out else "Not saved. To keep it, add: --out model.json", "dim")
+    learning.require_new_file("--out", out, log, test)
+    learning.require_new_file("--report", report, log, test, out)
+    fixed = learning.settings_in(set_)
+    if base_url and not model:
+        raise BadInput("--base-url needs --model.")
+    if trait and (fixed or periods is not None):
+        raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
+    given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "episode": episode, "round": round_}
+    given |= {"ignore": ignore or (), "after": after or (), "before": before or (), "kind": kind, "test": test}
+    given |= {"decimal": decimal, "date_format": date_format, "encoding": encoding, "embedder": embedder}
+    chat = chat_model(model, base_url=base_url) if model else None
+    with stderr.status("Learning"):
+        learned = learn(log, model=chat, **given)
+    if out:
+        learned.save(out)
+    count = PERIODS if periods is None else periods
+    scenario = learned.scenario(fixed, periods=count) if fixed or periods is not None else None
+    learning.show_model(learned, scenario, report, as_json=as_json, whole=True)
+    command = f"forecast {out} ROWS" if trait else f"explain {out}"
+    say(f"Saved. Next: som-agents {command}" if out else "Not saved. To keep it, add: --out model.json", "dim")
 
 
 @app.command(short_help="Forecast new rows with a learned opponent model.")
+@reporting_errors()
 def forecast(
     file: Annotated[Path, Argument(metavar="FILE", help="An opponent model that `learn` saved.")],
     rows: Annotated[Path, Argument(metavar="LOG", help="Rows like the log's. Their action may be empty.")],
     coverage: Annotated[float, Option(metavar="SHARE", help="How often an interval should hold the action.")] = 0.8,
-    decimal: Decimal = None,
-    date_format: DateFormat = None,
-    encoding: Encoding = None,
+    decimal: flags.Decimal = None,
+    date_format: flags.DateFormat = None,
+    encoding: flags.Encoding = None,
     model: Model = None,
-    base_url: BaseUrl = None,
-    as_json: Json = False,
+    base_url: flags.BaseUrl = None,
+    as_json: flags.Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
-    with reporting_errors():
-        from som_agents import LearnedModel, chat_model
-        from som_agents.cli.learning import show_forecasts
+    from som_agents import LearnedModel, chat_model
+    from som_agents.cli.learning import show_forecasts
 
-        reading: dict[str, Any] = {"decimal": decimal, "date_format": date_format, "encoding": encoding}
-        reading["model"] = chat_model(model, base_url=base_url) if model or base_url else None
-        show_forecasts(LearnedModel.load(file).forecast(rows, coverage=coverage, **reading), coverage, as_json)
+    reading: dict[str, Any] = {"decimal": decimal, "date_format": date_format, "encoding": encoding}
+    reading["model"] = chat_model(model, base_url=base_url) if model or base_url else None
+    show_forecasts(LearnedModel.load(file).forecast(rows, coverage=coverage, **reading), coverage, as_json)

@@ -3,12 +3,9 @@
 Its memory lives in the server's store, so it learns across threads.
 """
 
-import asyncio
 import json
-from functools import cache
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, StateGraph
 from pydantic import Field, create_model
 from typing_extensions import TypedDict
@@ -36,13 +33,7 @@ class _State(_Output, total=False):
     moves: list[Any] | None
 
 
-async def consultant(config: RunnableConfig) -> Agent:
-    # Building imports libraries and reads files, which the server forbids on its event loop.
-    return await asyncio.to_thread(_build)
-
-
-@cache
-def _build() -> Agent:
+def build_consultant() -> Agent:
     agent, example = strategist(llm=False), _example()
     adviser = Consultant(agent, namespace=("som_agents", "studio"))
 
