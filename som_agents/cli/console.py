@@ -15,7 +15,6 @@ from rich.text import Text
 
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.safe_text import printable
-from som_agents.core.secrets import scrub
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _WIDTH_WHEN_PIPED = 160
@@ -25,6 +24,8 @@ stderr = Console(stderr=True, highlight=False)
 
 
 def say(message: object, style: str = "") -> None:
+    from som_agents.core.secrets import scrub  # It loads pydantic, for which --help should not wait.
+
     stderr.print(Text(printable(scrub(str(message))), style=style), soft_wrap=True)
 
 
