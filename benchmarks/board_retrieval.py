@@ -9,8 +9,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import get_args
 
-from som_agents.games.board import BoardGame
-from som_agents.games.board_players import ranked
+from som_agents.games.board import BoardGame, ranked
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.tic_tac_toe import TicTacToe, open_views
 from som_agents.games.view import View

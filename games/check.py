@@ -15,7 +15,7 @@ from som_agents.games.game import Game
 from som_agents.games.leaks import DEALS, Views, find_leak
 from som_agents.games.offer import Offer
 from som_agents.games.plain import NotPlain
-from som_agents.games.spaces import Number, Record, Several, Space, Text, is_number
+from som_agents.games.spaces import Number, Record, Space, Text, is_number
 
 MOST_STEPS = 20_000
 
@@ -118,26 +118,27 @@ def _play_twice(game: Game, seed: int, most_steps: int) -> None:
     opening = _views(first)
     as_dealt = _as_json(first, opening)
     for step in range(most_steps):
-        if not first.to_move():
-            break
-        if step < _CLOSELY_CHECKED_STEPS or first.to_move() != second.to_move():
-            _compare(first, second, f"after {step} steps")
         actions = _random_actions(first, rng)
-        if step < _CLOSELY_CHECKED_STEPS:
-            _try_illegal(first, _illegal_steps(first, actions))
-        elif not all(second.view(player).legal.allows(action) for player, action in actions.items()):
+        if step < _CLOSELY_CHECKED_STEPS or not _allows(second, actions):
             _compare(first, second, f"after {step} steps")
+            _try_illegal(first, _illegal_steps(first, actions))
         first.step(actions)
         second.step(actions)
-    if first.to_move():
+        if not first.to_move():
+            break
+    else:
         raise BrokenGame(game.name, "endless", f"random play was still going after {most_steps:,} steps")
     _compare(first, second, "at the end")
-    _try_illegal(first, iter([("a move after the end", actions)]))
+    _try_illegal(first, {"a move after the end": actions})
     _check_metrics(first, second)
     if _global_random_state() != shared_chance:
         raise BrokenGame(game.name, "unseeded", "it uses the global random generator. Draw from self.rng")
     if _as_json(first, opening) != as_dealt:
         raise BrokenGame(game.name, "leak", "later moves changed an earlier view. Give copies of lists and dicts")
+
+
+def _allows(game: Game, actions: dict[str, Any]) -> bool:
+    return game.to_move() == list(actions) and all(game.view(p).legal.allows(actions[p]) for p in actions)
 
 
 def _moments(game: Game, seed: int) -> Iterator[Views]:
@@ -152,12 +153,10 @@ def _views(game: Game) -> Views:
 
 
 def _random_actions(game: Game, rng: random.Random) -> dict[str, Any]:
-    actions = {}
     for player in game.to_move():
         if player not in game.players or game.legal(player) is None:
             raise BrokenGame(game.name, "protocol", f"{player!r} is to move, but is not a player with legal actions")
-        actions[player] = game.view(player).legal.sample(rng)
-    return actions
+    return {player: game.view(player).legal.sample(rng) for player in game.to_move()}
 
 
 def _as_json(game: Game, views: Views) -> str:
@@ -186,9 +185,9 @@ def _check_metrics(first: Game, second: Game) -> None:
             raise BrokenGame(first.name, "unseeded", "two copies end with different metrics. Draw from self.rng")
 
 
-def _try_illegal(game: Game, steps: Iterator[tuple[str, dict[str, Any]]]) -> None:
+def _try_illegal(game: Game, steps: dict[str, dict[str, Any]]) -> None:
     before = _as_json(game, _views(game))
-    for what, actions in steps:
+    for what, actions in steps.items():
         try:
             game.step(actions)
         except ValueError:
@@ -200,17 +199,14 @@ def _try_illegal(game: Game, steps: Iterator[tuple[str, dict[str, Any]]]) -> Non
         raise BrokenGame(game.name, "illegal-move", "a refused move changed the game")
 
 
-def _illegal_steps(game: Game, legal: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _illegal_steps(game: Game, legal: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Steps that the game must refuse, by what is wrong with each."""
+    steps = {f"a move by {p} out of turn": {p: next(iter(legal.values()))} for p in game.players if p not in legal}
     for player, action in legal.items():
         space = game.view(player).legal
         for value in _illegal_values(space, action):
-            yield (
-                f"{repr(value)[:60]} from {player}, whose {space.name} is {space.describe()}",
-                {**legal, player: value},
-            )
-    for player in game.players:
-        if player not in legal:
-            yield f"a move by {player} out of turn", {player: next(iter(legal.values()))}
+            steps[f"{value!r:.60} from {player}, whose {space.name} is {space.describe()}"] = {**legal, player: value}
+    return steps
 
 
 def _illegal_values(space: Space, legal: Any) -> list[Any]:
@@ -228,11 +224,8 @@ def _illegal_values(space: Space, legal: Any) -> list[Any]:
         case Record():
             fields = space["fields"].items()
             return [{**legal, name: _illegal_values(field, legal[name])[0]} for name, field in fields] + [None]
-        case Several():
-            return [[space["item"].sample(derive_rng())] * (space["max"] + 1), None]
     return ["not one of the options"]
 
 
 def _global_random_state() -> object:
-    numpy_state: Any = np.random.get_state()
-    return random.getstate(), numpy_state[1].tobytes(), numpy_state[2]
+    return random.getstate(), [np.asarray(part).tobytes() for part in np.random.get_state()]

@@ -4,21 +4,30 @@ P1 is X, and the starter is random. A move is a column, from 0 at the left. Noth
 the database, the searching players and the metric all rest on a search that stops at a set depth.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from som_agents.core.options import check_options
 from som_agents.core.seeds import derive_rng
-from som_agents.games.board import EMPTY, MINE, THEIRS, BoardGame
-from som_agents.games.connect_four_search import COLUMNS, ROWS, WIN, column_scores
+from som_agents.games.board import EMPTY, MINE, THEIRS, BoardGame, faced_after, lines
 from som_agents.games.game import Solved, Vector
 from som_agents.games.view import View
 
-DEPTH = 4
-DATABASE_SIZE = 1500
+ROWS, COLUMNS = 6, 7
+DEPTH, DATABASE_SIZE = 4, 1500
+WIN = 1000
+"""A forced win scores this, plus the depth that was left when it came."""
+
 _RANDOM_MOVES = 0.3
+# The search holds marks as bits, column by column, with a spare bit above each column so that lines cannot wrap.
+_STRIDE = ROWS + 1
+_BITS = [1 << (cell % COLUMNS * _STRIDE + ROWS - 1 - cell // COLUMNS) for cell in range(ROWS * COLUMNS)]
+_WORTH = {bit: sum(cell in line for line in lines(ROWS, COLUMNS, 4)) for cell, bit in enumerate(_BITS)}
+_BOTTOMS = sum(_BITS[-COLUMNS:])
+_COLUMN_BITS = [sum(_BITS[column::COLUMNS]) for column in range(COLUMNS)]
+_CENTRE_FIRST = [_COLUMN_BITS[column] for column in (3, 2, 4, 1, 5, 0, 6)]
 
 
 class ConnectFour(BoardGame):
@@ -81,7 +90,7 @@ class ConnectFour(BoardGame):
                 played = rng.choice(list(scores)) if rng.random() < _RANDOM_MOVES else best
                 if scores[played] == WIN + DEPTH:
                     break
-                board = _faced_after(board, played)
+                board = faced_after(board, (board[played::COLUMNS].count(EMPTY) - 1) * COLUMNS + played)
         return list(database.items())
 
     @classmethod
@@ -90,10 +99,37 @@ class ConnectFour(BoardGame):
         return [(vector, action), (tuple(cell for row in rows for cell in reversed(row)), COLUMNS - 1 - action)]
 
 
-def _faced_after(board: Vector, column: int) -> Vector:
-    """The position as the other player sees it after this move."""
-    cell = (board[column::COLUMNS].count(EMPTY) - 1) * COLUMNS + column
-    return tuple(THEIRS if index == cell else (EMPTY, THEIRS, MINE)[number] for index, number in enumerate(board))
+@lru_cache(maxsize=4096)
+def column_scores(board: Vector, depth: int) -> dict[int, int]:
+    """The mover's score for each open column, by alpha-beta. At `depth`, a mark is worth the lines through it."""
+    mine, theirs = (sum(b for b, cell in zip(_BITS, board, strict=True) if cell == side) for side in (MINE, THEIRS))
+    lead = sum(worth * (bool(bit & mine) - bool(bit & theirs)) for bit, worth in _WORTH.items())
+    tops = (mine | theirs) + _BOTTOMS
+    return {
+        column: _score(tops & bits, mine, theirs, lead, depth, -2 * WIN, 2 * WIN)
+        for column, bits in enumerate(_COLUMN_BITS)
+        if board[column] == EMPTY
+    }
+
+
+def _score(move: int, mine: int, theirs: int, lead: int, depth: int, alpha: int, beta: int) -> int:
+    mine |= move
+    for shift in (1, _STRIDE - 1, _STRIDE, _STRIDE + 1):
+        pairs = mine & (mine >> shift)
+        if pairs & (pairs >> 2 * shift):
+            return WIN + depth
+    lead += _WORTH[move]
+    if (mine | theirs).bit_count() == len(_BITS):
+        return 0
+    if depth == 1:
+        return lead
+    tops = (mine | theirs) + _BOTTOMS
+    for bits in _CENTRE_FIRST:
+        if reply := tops & bits:
+            beta = min(beta, -_score(reply, theirs, mine, -lead, depth - 1, -beta, -alpha))
+            if beta <= alpha:
+                break
+    return beta
 
 
 def _can_be_stacked(stacks: tuple[str, ...]) -> bool:

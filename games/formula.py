@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
@@ -16,7 +17,6 @@ from som_agents.games.formula_syntax import HISTORY, Tree, branches, read, walk,
 
 Cell = float | str | None
 Role = Literal["condition", "branch", "term", "result"]
-_Compiled = Callable[[Mapping[str, Any]], Any]
 
 DRAW = "random()"
 """The input that holds a mixed strategy's draw, from 0 to 1. Without it the draw is 0.5."""
@@ -25,7 +25,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.s
 _OPERATIONS |= {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod, "negative": operator.neg}
 _OPERATIONS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "not": operator.not_}
 _OPERATIONS |= {f.__name__: f for f in (min, max, abs, round, math.floor, math.ceil, math.sqrt, math.log, math.exp)}
+_OPERATIONS["number"] = float
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {"sum": sum, "highest": max, "lowest": min, "ever": any}
+_SUMMARIES["mean"] = lambda numbers: sum(numbers) / len(numbers)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 
 
@@ -56,10 +58,9 @@ class Formula:
     def parse(text: str, names: Collection[str] | None = None) -> "Formula":
         """The formula in this text. Raises `BadInput` if it is not one, or uses a name outside `names`."""
         formula = _parsed(text) if isinstance(text, str) else Formula(read(text))
-        if names is not None:
-            for name in formula.parents:
-                if name not in names:
-                    raise unknown("name in a formula,", name[:80], names)
+        for name in formula.parents:
+            if names is not None and name not in names:
+                raise unknown("name in a formula,", name[:80], names)
         return formula
 
     @cached_property
@@ -73,25 +74,24 @@ class Formula:
         return list(dict.fromkeys(n[1] for n in walk(self.tree) if n[0] == "name" and n[1] not in self.remembered))
 
     @cached_property
-    def remembered(self) -> dict[str, tuple[Tree, _Compiled]]:
+    def remembered(self) -> dict[str, Tree]:
         """Its state, by name, and its summaries of the history, by text, in the order in which they are computed."""
-        found: dict[str, tuple[Tree, _Compiled]] = {}
+        found: dict[str, Tree] = {}
         for node in walk(self.tree):
             if node[0] in HISTORY:
-                found.setdefault(write(node), (node, _compile(node[1])))
-            elif node[0] == "=" and found.setdefault(node[1][1], (node, _compile(node[2])))[0] is not node:
+                found.setdefault(write(node), node)
+            elif node[0] == "=" and found.setdefault(node[1][1], node) is not node:
                 raise BadInput(f"The formula {self.text!r:.80} sets {node[1][1]!r:.40} twice.")
         return found
 
     def follow(self, row: Mapping[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
         """One turn's inputs, with its state and summaries added. `kept` starts as `{}`, and goes from turn to turn."""
-        row = {**row, **{key: kept.get(key, 0.0) for key, (node, _) in self.remembered.items() if node[0] == "="}}
-        for key, (node, compute) in self.remembered.items():
-            value = compute(row)
-            if node[0] == "=":
-                row[key] = kept[key] = row[key] if value is None else value
-            else:
-                row[key], kept[key] = _summary(node, kept.get(key, []), value)
+        row = {**row, **{key: kept.get(key, 0.0) for key, node in self.remembered.items() if node[0] == "="}}
+        for key, node in self.remembered.items():
+            if node[0] in HISTORY:
+                row[key], kept[key] = _summary(node, kept.get(key, []), _value(node[1], row))
+            elif (value := _value(node[2], row)) is not None:
+                row[key] = kept[key] = value
         return row
 
     def value(self, row: Mapping[str, Any], given: Mapping[str, Any] | None = None) -> Cell:
@@ -99,22 +99,13 @@ class Formula:
 
         `given` sets some of its parts, by their text, to values of one's choice.
         """
-        if given:
-            return Formula(_with_parts(self.tree, given)).value(row)
-        value: Cell = self._compiled(row)
-        return value
+        return _value(_with_parts(self.tree, given) if given else self.tree, row)
 
     def parts(self) -> list[Part]:
         """Its conditions, branches and compound terms, each after its inputs. The last part is the whole."""
         found: dict[str, Part] = {}
-        if self.remembered:
-            return [Part(self.text, "result", self.parents)]
-        _add_part(self.tree, "result", found)
-        return list(found.values())
-
-    @cached_property
-    def _compiled(self) -> _Compiled:
-        return _compile(self.tree)
+        inputs = self.parents if self.remembered else _inputs(self.tree, found)
+        return [*found.values(), Part(self.text, "result", inputs)]
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -127,11 +118,8 @@ def cell(value: Any) -> Cell:
     if isinstance(value, str):  # NumPy's strings and enums are subclasses.
         return str.__str__(value)
     if isinstance(value, float | int | Real | Decimal | np.bool_):
-        try:
-            number = float(value)
-        except (OverflowError, ValueError):
-            return None
-        return number if math.isfinite(number) else None
+        with suppress(OverflowError, ValueError):
+            return number if math.isfinite(number := float(value)) else None
     return str(list(value)) if isinstance(value, list | tuple) else None
 
 
@@ -153,68 +141,42 @@ def _summary(node: Tree, past: list[Any], value: Cell) -> tuple[Cell, list[Any]]
         past = [*(past or [None] * (turns or 1)), value]
         return past[0], past[1:]
     if op == "mean" and not turns:
-        total, count = past or (0.0, 0)
-        total, count = (cell(total + value) or 0.0, count + 1) if isinstance(value, float) else (total, count)
+        total, count = past or [0.0, 0]
+        if isinstance(value, float):
+            total, count = total + value if math.isfinite(total + value) else 0.0, count + 1
         return total / count if count else None, [total, count]
     past = [*past, value][-turns:]
     numbers = [each for each in past if isinstance(each, float | int)]
-    if not numbers and op not in ("sum", "ever"):
-        return None, past[-turns or -1 :]
-    result = cell(sum(numbers) / len(numbers) if op == "mean" else _SUMMARIES[op](numbers))
+    result = cell(_SUMMARIES[op](numbers)) if numbers or op in ("sum", "ever") else None
     return result, past if turns else [result]
 
 
-def _compile(tree: Tree) -> _Compiled:
+def _value(tree: Tree, row: Mapping[str, Any]) -> Cell:
     op = tree[0]
-    if op == "value":
-        return lambda row: tree[1]
-    if op in ("name", "random", *HISTORY):
-        key, absent = tree[1] if op == "name" else write(tree), 0.5 if op == "random" else None
-        return lambda row: cell(row.get(key, absent))
+    if op in ("value", "name"):
+        return cell(row.get(tree[1]) if op == "name" else tree[1])
+    if op == "random" or op in HISTORY:
+        return cell(row.get(write(tree), 0.5 if op == "random" else None))
     if op == ";":
-        return _compile(tree[2])
-    operands = [_compile(branch) for branch in tree[1:]]
-
-    def choose(row: Mapping[str, Any]) -> Any:
-        test = operands[0](row)
-        return operands[1 if test else 2](row) if isinstance(test, float) else None
-
-    def join(row: Mapping[str, Any]) -> Any:
-        for operand in operands:
-            if not isinstance(value := operand(row), float):
-                return None
-            if bool(value) == (op == "or"):
-                break
-        return float(bool(value))
-
-    def match(row: Mapping[str, Any]) -> Any:
-        left, right = operands[0](row), operands[1](row)
-        return None if left is None or right is None else float((left == right) == (op == "=="))
-
-    def default(row: Mapping[str, Any]) -> Any:
-        return operands[1](row) if (value := operands[0](row)) is None else value
-
-    def number(row: Mapping[str, Any]) -> Any:
-        found = _NUMBER.findall(value) if isinstance(value := operands[0](row), str) else [value]
-        return cell(float(str(found[-1]).replace(",", ""))) if found and value is not None else None
-
-    def contains(row: Mapping[str, Any]) -> Any:
-        text, word = operands[0](row), operands[1](row)
-        return float(isinstance(text, str) and isinstance(word, str) and word.casefold() in text.casefold())
-
-    def calculate(row: Mapping[str, Any]) -> Any:
-        values = [operand(row) for operand in operands]
-        for value in values:
-            if not isinstance(value, float):
-                return None
-        try:
-            result = float(_OPERATIONS[op](*values))
-        except (ArithmeticError, ValueError):
-            return None
-        return result if math.isfinite(result) else None
-
-    special = {"if": choose, "and": join, "or": join, "==": match, "!=": match}
-    return (special | {"default": default, "number": number, "contains": contains}).get(op, calculate)
+        return _value(tree[2], row)
+    match op, *(operands := [_value(branch, row) for branch in tree[1:]]):
+        case "if", float(test), yes, no:
+            return yes if test else no
+        case "default", first, second:
+            return second if first is None else first
+        case "contains", text, word:
+            return float(isinstance(text, str) and isinstance(word, str) and word.casefold() in text.casefold())
+        case "number", str(text):
+            return cell(float(found[-1].replace(",", ""))) if (found := _NUMBER.findall(text)) else None
+        case "and" | "or", float(left), right:
+            decisive = left if bool(left) == (op == "or") else right
+            return float(bool(decisive)) if isinstance(decisive, float) else None
+        case "==" | "!=", left, right if None not in operands:
+            return float((left == right) == (op == "=="))
+    with suppress(ArithmeticError, ValueError):
+        if all(isinstance(operand, float) for operand in operands):
+            return cell(_OPERATIONS[op](*operands))
+    return None
 
 
 def _with_parts(tree: Tree, given: Mapping[str, Any]) -> Tree:
@@ -223,21 +185,15 @@ def _with_parts(tree: Tree, given: Mapping[str, Any]) -> Tree:
     return (tree[0], *(_with_parts(branch, given) for branch in tree[1:])) if branches(tree) else tree
 
 
-def _add_part(tree: Tree, role: Role, found: dict[str, Part]) -> str:
-    inputs = list(dict.fromkeys(_inputs(tree, found)))
-    text = write(tree)
-    found.setdefault(text, Part(text, role, inputs))
-    return text
-
-
 def _inputs(tree: Tree, found: dict[str, Part]) -> list[str]:
-    if tree[0] == "name":
-        return [tree[1]]
-    inputs = []
+    """The names and the parts that this tree reads directly. It adds its parts to `found`."""
+    inputs = [tree[1]] if tree[0] == "name" else []
     for place, branch in enumerate(branches(tree)):
-        role = _role(tree[0], place, branch)
-        inputs += [_add_part(branch, role, found)] if role else _inputs(branch, found)
-    return inputs
+        below = _inputs(branch, found)
+        if role := _role(tree[0], place, branch):
+            below = [found.setdefault(write(branch), Part(write(branch), role, below)).text]
+        inputs += below
+    return list(dict.fromkeys(inputs))
 
 
 def _role(op: str, place: int, branch: Tree) -> Role | None:

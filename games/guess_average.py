@@ -7,7 +7,6 @@ in the paper; with `ties=lower` only the lower does, as in its authors' code.
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from functools import cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -85,8 +84,11 @@ class GuessAverage(Game):
         return f"Round {self.round} of {self.rounds}." if self.to_move() else "The game is over."
 
     def resolve(self, actions: dict[str, Any]) -> str:
-        target = float(_exact(self.ratio) * sum(actions.values()) / len(actions))
-        winners = _winners(actions, self.ratio, self.ties)
+        # As a fraction, so that equal distances compare as equal.
+        exact = Fraction(str(self.ratio)) * sum(actions.values()) / len(actions)
+        ranks = {player: (abs(n - exact), n if self.ties == "lower" else 0) for player, n in actions.items()}
+        best = min(ranks.values()) if len(set(actions.values())) > 1 else None
+        target, winners = float(exact), [player for player, rank in ranks.items() if rank == best]
         self.choices.append(actions)
         self.targets.append(target)
         self.winners.append(winners)
@@ -96,11 +98,8 @@ class GuessAverage(Game):
     def metrics(self, player: str) -> Metrics:
         wins = sum(player in winners for winners in self.winners)
         misses = [abs(c[player] - target) for c, target in zip(self.choices, self.targets, strict=True)]
-        return {
-            "win_rate": wins / len(self.winners),
-            "return": wins,
-            "adaptation_index": adaptation_index(misses, self.rounds),
-        }
+        adaptation = adaptation_index(misses, self.rounds)
+        return {"win_rate": wins / len(self.winners), "return": wins, "adaptation_index": adaptation}
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
@@ -121,19 +120,3 @@ class GuessAverage(Game):
             wins &= distance <= abs(numbers - target) + _HAIR
             all_same &= own == numbers
         return np.asarray((wins & ~all_same) - distance / options["high"] / 1000)
-
-
-@cache
-def _exact(ratio: float) -> Fraction:
-    return Fraction(str(ratio))
-
-
-def _winners(choices: Mapping[str, int], ratio: float, ties: str) -> list[str]:
-    if len(set(choices.values())) == 1:
-        return []
-    # Scaled to whole numbers, so that equal distances compare as equal.
-    scale = _exact(ratio).denominator * len(choices)
-    target = _exact(ratio).numerator * sum(choices.values())
-    ranks = {p: (abs(n * scale - target), n if ties == "lower" else 0) for p, n in choices.items()}
-    best = min(ranks.values())
-    return [player for player, rank in ranks.items() if rank == best]

@@ -31,7 +31,8 @@ def find_leak(deals: Sequence[Sequence[Views]]) -> str | None:
     for moment in range(max(map(len, deals))):
         for owner, places in private.items():
             # Once its owner's notes have changed, a secret may have been shown by the rules.
-            held = [n for n, deal in enumerate(deals) if moment < len(deal) and _keeps(deal[0], deal[moment], owner)]
+            notes = {n: deal[moment][owner]["private"] for n, deal in enumerate(deals) if moment < len(deal)}
+            held = [n for n in notes if notes[n] == openings[n][owner]["private"]]
             secrets = [
                 tuple(column[n] for n in held)
                 for place, column in places.items()
@@ -42,10 +43,6 @@ def find_leak(deals: Sequence[Sequence[Views]]) -> str | None:
                 if where := _shown(secrets, [deals[n][moment][rival] for n in held]):
                     return f"{where} in the view of {rival} gives away the private part of {owner}"
     return None
-
-
-def _keeps(opening: Views, now: Views, owner: str) -> bool:
-    return bool(now[owner]["private"] == opening[owner]["private"])
 
 
 def _shown(secrets: list[Column], views: list[View]) -> str | None:

@@ -6,17 +6,18 @@ by another with that chance. The history shows the moves as they came out, and n
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from som_agents.core.errors import BadInput
 from som_agents.core.options import Rounds, Share
 from som_agents.games.game import Game, Metrics
-from som_agents.games.outside.payoff_matrix import matrix_in_words, matrix_payoff
-from som_agents.games.spaces import Choice, show
+from som_agents.games.spaces import Choice, listed, show
 from som_agents.games.view import Event, View
 
 _CLASSICS: dict[str, tuple[list[str], list[list[float]]]] = {
@@ -24,7 +25,7 @@ _CLASSICS: dict[str, tuple[list[str], list[list[float]]]] = {
     "stag-hunt": (["stag", "hare"], [[4, 0], [3, 2]]),
     "chicken": (["swerve", "dare"], [[3, 1], [4, 0]]),
 }
-_MOST_MOVES = 50
+_MOST_MOVES, _MOST_OUTCOMES_TOLD = 50, 27
 
 
 def _quoted(moves: Any) -> Any:
@@ -83,7 +84,7 @@ class Matrix(Game):
 
     def situation(self) -> str:
         stand = f"Round {self.round} of {self.rounds}." if self.to_move() else "The game is over."
-        return f"{stand} Scores: {_by_player(self.scores)}."
+        return f"{stand} Scores: {listed(self.scores)}."
 
     def public_options(self) -> dict[str, Any]:
         return {"moves": self.names, "payoffs": self.table, "rounds": self.rounds, "noise": self.noise}
@@ -102,14 +103,14 @@ class Matrix(Game):
         paid = dict(zip(self.players, self.table[row][column], strict=True))
         self.scores = {player: score + paid[player] for player, score in self.scores.items()}
         self.round += 1
-        return f"Paid: {_by_player(paid)}."
+        return f"Paid: {listed(paid)}."
 
     def metrics(self, player: str) -> Metrics:
         return {"score_per_round": self.scores[player] / self.rounds, "return": self.scores[player]}
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
-        return matrix_payoff(view, {**rivals, view.seat: action})
+        return PayoffMatrix.payoff(view, action, rivals)
 
     def _names(self, rows: int, columns: int) -> list[list[str]]:
         given: Any = self.moves if self.moves is not None or self.payoffs is not None else _CLASSICS[self.game][0]
@@ -121,7 +122,44 @@ class Matrix(Game):
         return names
 
 
-def _table(payoffs: list[Any]) -> list[list[list[float]]]:
+class PayoffMatrix(Game):
+    """Never played: a view names it to offer a payoff, which is that of the coming round alone.
+
+    The view's options hold "moves", a list for each seat, and "payoffs", by each seat's move and then by seat.
+    """
+
+    name = "payoff-matrix"
+    _has_fixed_payoffs = True
+
+    @classmethod
+    def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:
+        played, entry = {**rivals, view.seat: action}, view["options"]["payoffs"]
+        for player, moves in zip(view.players, view["options"]["moves"], strict=True):
+            if played[player] not in moves:
+                return 0.0  # A forecast of a move that does not exist favours no action.
+            entry = entry[moves.index(played[player])]
+        return float(entry[list(view.players).index(view.seat)])
+
+    @classmethod
+    def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> NDArray[np.float64]:
+        scenarios = list(zip(*rivals.values(), strict=True))
+        columns = {
+            scenario: [cls.payoff(view, action, dict(zip(rivals, scenario, strict=True))) for action in actions]
+            for scenario in set(scenarios)
+        }
+        return np.array([columns[scenario] for scenario in scenarios], dtype=float).T
+
+
+def matrix_in_words(moves: list[list[str]], payoffs: list[Any]) -> str:
+    """Every outcome, if there are few enough to read."""
+    outcomes = np.reshape(payoffs, (-1, len(moves))).tolist()
+    if len(outcomes) > _MOST_OUTCOMES_TOLD:
+        return ""
+    lines = (f"{show(played)} pays {show(paid)}" for played, paid in zip(product(*moves), outcomes, strict=True))
+    return f"In seat order: {'; '.join(lines)}."
+
+
+def _table(payoffs: list[Any]) -> list[Any]:
     try:
         table = np.array(payoffs, dtype=float)
     except ValueError:
@@ -133,9 +171,4 @@ def _table(payoffs: list[Any]) -> list[list[list[float]]]:
             "matrix needs payoffs such as [[3,0],[5,1]] for a symmetric game, or [[[3,3],[0,5]],[[5,0],[1,1]]] for "
             f"any: rows of equal length, and at most {_MOST_MOVES} moves for each player."
         )
-    found: list[list[list[float]]] = table.tolist()
-    return found
-
-
-def _by_player(values: Mapping[str, float]) -> str:
-    return ", ".join(f"{player} {show(value)}" for player, value in values.items())
+    return list(table.tolist())

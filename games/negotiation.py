@@ -4,21 +4,32 @@ In each round each side moves once: it offers terms, accepts the other's latest 
 message. A side's score for a deal is a weighted sum over the issues, from 0 to 100. The two want opposite things on
 every issue but weigh the issues differently, so there are trades that suit both. Each has a limit, which is the score
 of no deal, and gains what a deal scores above that. Weights and limits are private.
+
+The scripted negotiators follow the tactics of Faratin, Sierra and Jennings (1998). Each accepts an offer that meets its
+present demand, and otherwise answers with one that does. With the last word it accepts anything above its limit.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from random import Random
 from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import Field
 
 from som_agents.core.errors import BadInput
-from som_agents.core.options import Rounds
+from som_agents.core.options import Rounds, Share, checks_options
 from som_agents.core.seeds import derive_rng
 from som_agents.games.game import Game, Metrics
 from som_agents.games.offer import KINDS, Offer, Terms
-from som_agents.games.spaces import Number, Space, show
+from som_agents.games.scripted import Script
+from som_agents.games.spaces import Number, Space, listed
 from som_agents.games.view import Private, View
+
+Counters = Literal["random", "even", "cheapest"]
+"""Where it concedes: anywhere, on all issues alike, which hides its weights, or first where that costs it least."""
+
+_Conceded = Callable[[View, list[float]], float]
+"""From the view and the scores of the offers received, to the share of the way from 100 to its limit."""
 
 ISSUES = {
     "price": (200, 400, "price per unit"),
@@ -134,7 +145,7 @@ class Negotiation(Game):
         return {"rounds_left": self.rounds - self.round, **offered}
 
     def situation(self) -> str:
-        offers = "".join(f" {player}'s latest offer: {_in_words(terms)}." for player, terms in self.standing.items())
+        offers = "".join(f" {player}'s latest offer: {listed(terms)}." for player, terms in self.standing.items())
         return f"Round {min(self.round, self.rounds)} of {self.rounds}.{offers}"
 
     def resolve(self, actions: dict[str, Any]) -> str:
@@ -146,7 +157,7 @@ class Negotiation(Game):
             self.standing[player] = {name: action[name] for name in self.names}
         if action["kind"] == "accept":
             self.deal = next(terms for other, terms in self.standing.items() if other != player)
-            return f"A deal: {_in_words(self.deal)}."
+            return f"A deal: {listed(self.deal)}."
         return "No deal." if self.ended else ""
 
     def metrics(self, player: str) -> Metrics:
@@ -176,5 +187,61 @@ class Negotiation(Game):
         return score(preferences, terms) - preferences["limit"]
 
 
-def _in_words(terms: Terms) -> str:
-    return ", ".join(f"{name} {show(value)}" for name, value in terms.items())
+@checks_options
+def time_based(
+    *, exponent: Annotated[float, Field(gt=0, le=100)] = 1, counters: Counters = "random", talks: bool = False
+) -> Script:
+    """Concedes to its limit by the deadline: late with an exponent above 1 (Boulware), early with one below."""
+    return _negotiator(
+        lambda view, _: float(((view.round - 1) / max(1, view["options"]["rounds"] - 1)) ** exponent), counters, talks
+    )
+
+
+@checks_options
+def firm(*, concedes: Share = 0.6, counters: Counters = "random", talks: bool = False) -> Script:
+    """Wants the same score from first to last, this share of the way from its best to its limit."""
+    return _negotiator(lambda view, _: concedes, counters, talks, yields_at_last=False)
+
+
+@checks_options
+def mirror(
+    *, rate: Annotated[float, Field(ge=0, le=10)] = 1, counters: Counters = "random", talks: bool = False
+) -> Script:
+    """Gives up a point for each point by which the other's offers have improved, down to its limit."""
+
+    def conceded(view: View, received: list[float]) -> float:
+        return rate * (max(received) - received[0]) / (100 - preferences_in(view)["limit"]) if received else 0
+
+    return _negotiator(conceded, counters, talks)
+
+
+def _negotiator(conceded: _Conceded, counters: Counters, talks: bool, *, yields_at_last: bool = True) -> Script:
+    def play(view: View, seed: int) -> dict[str, Any]:
+        wants = preferences_in(view)
+        received = [score(wants, event["action"]) for event in view.history if event["player"] != view.seat]
+        demand = 100 - min(1, conceded(view, received)) * (100 - wants["limit"])
+        has_last_word = len(view.history) == 2 * view["options"]["rounds"] - 1
+        if received and received[-1] >= (wants["limit"] if has_last_word and yields_at_last else demand) - 1e-9:
+            return {"kind": "accept"}
+        move = {"kind": "offer", **_counter(wants, demand, counters, derive_rng(seed, view.last_event).random)}
+        if talks and len(view.history) < 2 and view["options"]["message_chars"]:
+            top = max(sorted(wants["issues"]), key=lambda name: wants["issues"][name][2])
+            move["message"] = f"What matters most to us is {top}."[: view["options"]["message_chars"]]
+        return move
+
+    return play
+
+
+def _counter(wants: Preferences, demand: float, counters: Counters, draw: Callable[[], float]) -> Terms:
+    issues = sorted(wants["issues"].items(), key=lambda item: (item[1][2], item[0]))
+    if counters == "random":
+        issues.sort(key=lambda _: draw())
+    spare, behind, terms = 100 - demand, 100, {}
+    for name, (worst, best, points) in issues:
+        behind -= points
+        least, most = max(0, spare - behind), min(points, spare)
+        given = {"even": points * (100 - demand) / 100, "cheapest": most, "random": least + draw() * (most - least)}
+        steps = math.floor(abs(best - worst) * given[counters] / points + 1e-9)
+        terms[name] = best - steps if best > worst else best + steps
+        spare -= points * steps / abs(best - worst)
+    return terms

@@ -47,14 +47,13 @@ class Offer(Record):
                 raise BadInput(f'An issue is named by any text but "kind" and "message", not by {issue!r}.')
             if not isinstance(Space.of(space), Number | Choice):
                 raise BadInput(f"The issue {issue!r} must be a Number or a Choice.")
-        listed = list(kinds)
-        for kind in listed:
+        kinds = list(kinds)
+        for kind in kinds:
             if kind not in KINDS:
                 raise unknown("kind of move", kind, KINDS)
         message = {"message": Text(message_chars, name="message")} if message_chars else {}
-        super().__init__(
-            {"kind": Choice(listed, name="kind"), **issues, **message}, optional=[*issues, *message], name=name
-        )
+        fields = {"kind": Choice(kinds, name="kind"), **issues, **message}
+        super().__init__(fields, optional=[*issues, *message], name=name)
         self["kind"] = "offer"
 
     @property

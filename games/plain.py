@@ -21,7 +21,6 @@ LARGEST_NUMBER = 1e100
 """Forecasters square numbers and add them up, which must not overflow."""
 
 _LARGEST_INT = 2**63 - 1
-_SEQUENCES = (list, tuple, range)
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _log = logging.getLogger("som_agents")
 
@@ -39,13 +38,16 @@ def plain(value: Any, where: str) -> Any:
         if LARGEST_NUMBER < abs(value) < math.inf:
             raise NotPlain(f"{where} holds a number beyond ±{LARGEST_NUMBER:g}, which is the limit in a view.")
         return float(value)
-    if isinstance(value, _SEQUENCES):
+    if isinstance(value, list | tuple | range):
         parts = [plain(part, where) for part in value]
         return tuple(parts) if isinstance(value, tuple) else parts
     if isinstance(value, Space):
-        return plain_space(value, where)
-    if kind is dict or isinstance(value, Mapping):
-        return {key if type(key) is str else plain(key, where): plain(part, where) for key, part in value.items()}
+        space = copy(value)
+        # A whole range must keep whole bounds, however wide it is.
+        space.update(plain(dict(value), where), **{key: part for key, part in value.items() if type(part) is int})
+        return space
+    if isinstance(value, Mapping):
+        return {plain(key, where): plain(part, where) for key, part in value.items()}
     return plain(_converted(value, where), where)
 
 
@@ -69,50 +71,25 @@ def _converted(value: Any, where: str) -> Any:
     )
 
 
-def plain_space(space: Space, where: str) -> Space:
-    """The space itself, or a copy of it if some bound or option was not plain."""
-    changed = {}
-    for key, value in space.items():
-        if type(value) is str:
-            continue
-        made = plain(value, where)
-        # A whole range must keep whole bounds, however wide it is.
-        if type(value) is not int and not _is_same(made, value):
-            changed[key] = made
-    if changed:
-        space = copy(space)
-        space.update(changed)
-    return space
-
-
-def _is_same(made: Any, given: Any) -> bool:
-    if made is given or type(made) is not type(given):
-        return made is given
-    if isinstance(made, dict):
-        return all(map(_is_same, made.values(), given.values()))
-    return all(map(_is_same, made, given)) if isinstance(made, list | tuple) else bool(made == given)
-
-
-def plain_action(action: Any, legal: Space | None, where: str) -> Any:
+def plain_action(action: Any, legal: Mapping[str, Any] | None, where: str) -> Any:
     """A plain action, in which a number that came as text is a number again. It need not be legal now."""
-    return _read(plain(action, where), legal, where)
-
-
-def _read(value: Any, legal: Mapping[str, Any] | None, where: str) -> Any:
+    value = plain(action, where)
     if legal is None or value is None:
         return value
     if "options" in legal or "item" in legal:
         value = as_lists(value)
     if "fields" in legal and isinstance(value, dict):
-        return {name: _read(part, legal["fields"].get(name), where) for name, part in value.items()}
+        return {name: plain_action(part, legal["fields"].get(name), where) for name, part in value.items()}
     if "item" in legal and isinstance(value, list):
-        return [_read(part, legal["item"], where) for part in value]
+        return [plain_action(part, legal["item"], where) for part in value]
     if "options" in legal and isinstance(value, str) and value not in legal["options"]:
         number = as_number(value, where)
         return number if number in legal["options"] else value
     if legal.get("kind") != "number" or is_number(value := as_number(value, where)):
         return value
-    if isinstance(value, float) or (isinstance(value, str) and _is_formatted_number(value)):
+    # The separators and units of "$400", "1,200" and "400 EUR" could be read in several ways.
+    is_formatted = isinstance(value, str) and any(map(str.isdigit, value)) and sum(map(str.isalpha, value)) <= 3
+    if is_formatted or isinstance(value, float):
         raise BadInput(f"{where} should be a number, such as 1200.5, and is {value!r:.60}.")
     _warn_of_other_move(legal["name"], type(value).__name__)
     return value
@@ -122,11 +99,6 @@ def as_number(value: Any, where: str) -> Any:
     """The number that a text spells, or else the value as it is."""
     is_numeral = isinstance(value, str) and _NUMERAL.fullmatch(value.strip())
     return plain(Decimal(value), where) if is_numeral else value
-
-
-def _is_formatted_number(text: str) -> bool:
-    """As "$400", "1,200" and "400 EUR" are. Their separators and units could be read in several ways."""
-    return any(map(str.isdigit, text)) and sum(map(str.isalpha, text)) <= 3
 
 
 @lru_cache(maxsize=256)

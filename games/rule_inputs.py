@@ -1,6 +1,8 @@
 """What a rule may read before a player's next action: the players' variables, and the latest actions."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from operator import itemgetter
 from statistics import mode
 from typing import Any
 
@@ -10,10 +12,11 @@ from som_agents.games.view import Event, Player, View
 _LONGEST_LABEL = 40
 _EVENTS_FOR_EACH, _MOST_EVENTS = 8, 400
 _LAGS = ("last_", "second_last_")
+_phase = itemgetter("round", "kind")
 
 
 def rule_inputs(
-    view: View, player: str, variables: Mapping[str, Any] | None = None, also: Iterable[str] = ()
+    view: View, player: str, variables: Mapping[str, Any] | None = None, also: Collection[str] = ()
 ) -> dict[str, Any]:
     """The inputs by name. "Our" means the view's seat, and an input that does not exist yet is left out.
 
@@ -22,27 +25,24 @@ def rule_inputs(
     `others_last_bid` and its `mean`, `max` and `min`. A record's fields go by their own names. Messages, and a named
     player's inputs such as `P3.last_bid`, are given only if `also` asks for them.
     """
-    players, seat, lags, rounds = view.players, view.seat, dict[str, dict[str, Any]](), dict[str, int]()
-    for event in reversed(view.history[-min(_EVENTS_FOR_EACH * len(players), _MOST_EVENTS) :]):
-        own = lags.setdefault(event["player"], {})
-        rounds.setdefault(event["player"], event["round"])
-        for name, value in action_fields(event).items():
-            if value is not None:
-                own.setdefault(_LAGS[f"last_{name}" in own] + name, value)
-    ours = {**players[seat]["variables"], "round": None} if seat != player else {}
-    named = [(variables or players[player]["variables"]), {"round": view.round}, lags.get(player, {})]
-    named += [{f"our_{name}": each[name] for name in each} for each in (lags.get(seat, {}), ours) if ours]
+    players, seat, (lags, rounds) = view.players, view.seat, _latest_actions(view)
+    sources = [("", each) for each in (variables or players[player]["variables"], {"round": view.round}, lags[player])]
+    if seat != player:
+        sources += [("our_", lags[seat]), ("our_", {**players[seat]["variables"], "round": None})]
+    if rounds.keys() - {player, seat} or any(name.startswith("others_") for name in also):
+        rounds.pop(player, None)
+        # A player who has just dropped out still counts, since its last action was seen.
+        others = [other for other in rounds if players[other]["legal"] or rounds[other] == max(rounds.values())]
+        sources.append(("others_", _of_others([lags[other] for other in others])))
     row: dict[str, Any] = {}
-    for name, value in (pair for each in named for pair in each.items() if _is_input(*pair)):
-        row.setdefault(name, value)
-    newest = max((round for other, round in rounds.items() if other != player), default=0)
-    others = [lags[other] for other in lags if other != player and (players[other]["legal"] or rounds[other] == newest)]
-    if lags.keys() - {player, seat} or any(name.startswith("others_") for name in also):
-        row |= {name: value for name, value in _of_others(others) if name not in row}
+    for owner, values in sources:
+        for name, value in values.items():
+            if _is_input(name, value):
+                row.setdefault(owner + name, value)
     for name in (name for name in also if name not in row):
         owner, _, rest = (f"{seat}.{name[4:]}" if name.startswith("our_") else name).rpartition(".")
         if (owner := owner or player) in players:
-            row[name] = lags.get(owner, {}).get(rest, players[owner]["variables"].get(rest))
+            row[name] = lags[owner].get(rest, players[owner]["variables"].get(rest))
     return row
 
 
@@ -53,7 +53,7 @@ def turns(view: View, player: str, action: str, after: int = -1) -> Iterator[tup
         event, start = history[index], index
         if event["player"] != player or action_fields(event).get(action) is None:
             continue
-        while at_once and start and all(history[start - 1][key] == event[key] for key in ("round", "kind")):  # type: ignore[literal-required]
+        while at_once and start and _phase(history[start - 1]) == _phase(event):
             start -= 1
         moved = [e for e in history[start : start + len(view.players)] if e["round"] == event["round"]]
         then = {e["player"]: Player(variables=e["variables"], legal=view.players[e["player"]]["legal"]) for e in moved}
@@ -102,12 +102,28 @@ def _is_input(name: str, value: Any) -> bool:
     return isinstance(value, int | float)
 
 
-def _of_others(lags: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Of labels, `others_last_…` is the commonest, and of numbers it is the mean."""
+def _latest_actions(view: View) -> tuple[dict[str, dict[str, Any]], dict[str, int]]:
+    """Each player's last and second last value of each field, and the round of its last action."""
+    lags: dict[str, dict[str, Any]] = defaultdict(dict)
+    rounds: dict[str, int] = {}
+    for event in reversed(view.history[-min(_EVENTS_FOR_EACH * len(view.players), _MOST_EVENTS) :]):
+        own = lags[event["player"]]
+        rounds.setdefault(event["player"], event["round"])
+        for name, value in action_fields(event).items():
+            if value is not None:
+                own.setdefault(f"second_last_{name}" if f"last_{name}" in own else f"last_{name}", value)
+    return lags, rounds
+
+
+def _of_others(lags: list[dict[str, Any]]) -> dict[str, Any]:
+    """Figures of their last actions. The plain `last_…` is the commonest of labels, and the mean of numbers."""
+    found: dict[str, Any] = {}
     for name in dict.fromkeys(name for each in lags for name in each if name.startswith("last_")):
         values = [each[name] for each in lags if _is_input(name, each.get(name)) and not isinstance(each[name], list)]
-        if values and not any(isinstance(value, str) for value in values):
-            figures = {"mean_": (mean := sum(values) / len(values)), "max_": max(values), "min_": min(values), "": mean}
-            yield from ((f"others_last_{figure}{name.removeprefix('last_')}", figures[figure]) for figure in figures)
+        if any(isinstance(value, str) for value in values):
+            found[name] = mode(values)
         elif values:
-            yield f"others_{name}", mode(values)
+            field, mean = name.removeprefix("last_"), sum(values) / len(values)
+            found |= {f"last_mean_{field}": mean, f"last_max_{field}": max(values), f"last_min_{field}": min(values)}
+            found[name] = mean
+    return found

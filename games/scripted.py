@@ -1,6 +1,6 @@
-"""Players that follow a script and use no model: controls, and the opponents of K-Level's Table 7.
+"""Players that follow a script and use no model: controls, the opponents of K-Level's Table 7, and a formula.
 
-Numbers are cut to a whole one, then clamped to the legal range. The paper says "variance 5" where
+Table 7's numbers are cut to a whole one, then clamped to the legal range. The paper says "variance 5" where
 its authors' code, and this one, use a standard deviation of 5.
 """
 
@@ -10,9 +10,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from som_agents.core.errors import BadInput
-from som_agents.core.options import checks_options
+from som_agents.core.options import Share, checks_options
 from som_agents.core.seeds import derive_rng
-from som_agents.games.spaces import Number
+from som_agents.games.formula import DRAW, Formula, cell
+from som_agents.games.rule_inputs import input_names, inputs_for
+from som_agents.games.spaces import Choice, Number
 from som_agents.games.view import View
 
 Script = Callable[[View, int], Any]
@@ -50,7 +52,7 @@ def level0_var(*, start: float = 40, sd: Spread = 5) -> Script:
 @checks_options
 def monotrend_fix(*, start: float = 40, step: float = 5) -> Script:
     """Down by the same step each round."""
-    return lambda view, seed: _numbers(view).clamp(start - step * (view.round - 1))
+    return lambda view, seed: _descend(start, step, view)
 
 
 @checks_options
@@ -58,12 +60,7 @@ def monotrend_var(*, start: float = 40, min_step: int = 1, max_step: int = 5) ->
     """Down by a step that each player draws once."""
     if min_step > max_step:
         raise BadInput(f"monotrend-var needs min_step at most max_step, not {min_step} and {max_step}.")
-
-    def play(view: View, seed: int) -> Any:
-        step = derive_rng(seed, "step").randint(min_step, max_step)
-        return _numbers(view).clamp(start - step * (view.round - 1))
-
-    return play
+    return lambda view, seed: _descend(start, derive_rng(seed, "step").randint(min_step, max_step), view)
 
 
 @checks_options
@@ -84,6 +81,10 @@ def _numbers(view: View) -> Number:
     return view.legal
 
 
+def _descend(start: float, step: float, view: View) -> Any:
+    return _numbers(view).clamp(start - step * (view.round - 1))
+
+
 def _around(mean: float, sd: float, view: View, seed: int) -> Any:
     return _numbers(view).clamp(derive_rng(seed, view.last_event).gauss(mean, sd))
 
@@ -93,3 +94,49 @@ def _last_target(view: View, start: float) -> float:
     if "last_target" not in variables:
         raise BadInput("It follows the last target, and this game has none.")
     return start if variables["last_target"] is None else float(variables["last_target"])
+
+
+@checks_options
+def rule(*, formula: str = "", noise: Share = 0.0) -> Script:
+    """Follows a formula, such as 0.3 * balance, and plays at random while that has no value.
+
+    `noise` is a number's standard deviation as a share of it, or the chance of a random choice. In the formula,
+    "our" means the first other seat.
+    """
+    parsed = _parse(formula)
+    if not parsed.parents and parsed.value(parsed.follow({}, {})) is None:
+        raise BadInput(f"The formula {formula!r:.80} never has a value.")
+
+    def play(view: View, seed: int) -> Any:
+        legal, rng = view.legal, derive_rng(seed, "rule", view.last_event)
+        if not isinstance(legal, Number | Choice):
+            raise BadInput(f"It plays numbers and choices, and a move here is {legal.describe()}.")
+        watched = view.as_seen_by(next((seat for seat in view.players if seat != view.seat), view.seat))
+        draw = derive_rng(seed, "draw", view.last_event).random()
+        value = parsed.value(inputs_for(parsed, watched, view.seat) | {DRAW: draw})
+        if formula in legal.get("options", ()) and formula not in input_names(watched, view.seat):
+            value = formula  # A spec takes the quotes off 'fold'.
+        if value is None:
+            Formula.parse(parsed.text, input_names(watched, view.seat, named=True))
+            return random_move(view, seed)
+        if isinstance(legal, Number) and isinstance(value, float):
+            number = min(max(value * rng.gauss(1, noise), legal["min"]), legal["max"])
+            return legal.check(round(number) if legal["whole"] else number)
+        for option in legal.get("options", ()):
+            if cell(option) == value:
+                return legal.sample(rng) if rng.random() < noise else option
+        raise BadInput(f"Its formula gave {value!r:.40}, and a move here is {legal.describe()}.")
+
+    return play
+
+
+def _parse(formula: str) -> Formula:
+    if not formula.strip():
+        raise BadInput("rule needs a formula, as in 'rule:formula=0.3 * balance'.")
+    try:
+        return Formula.parse(formula)
+    except BadInput:
+        # A spec takes the outer quotes off 'fold' if pot > 9 else 'call'.
+        if formula.count("'") < 2:
+            raise
+        return Formula.parse(f"'{formula}'")

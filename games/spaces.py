@@ -33,6 +33,11 @@ def show(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
+def listed(values: Mapping[str, Any]) -> str:
+    """Named values as a game announces them: "P1 3, P2 0"."""
+    return ", ".join(f"{name} {show(value)}" for name, value in values.items())
+
+
 def _show_float(value: float) -> str:
     """A number that someone wrote keeps all its digits. A computed one, such as 100 / 3, keeps six, and its cents."""
     if not 1e-9 <= abs(value) < 1e15:
@@ -164,10 +169,9 @@ class Choice(Space):
     """
 
     def __init__(self, options: Iterable[Any], *, name: str = "choice") -> None:
-        listed = list(map(as_lists, options))
-        if not listed:
+        super().__init__(kind="choice", name=name, options=list(map(as_lists, options)))
+        if not self["options"]:
             raise BadInput("A choice needs at least one option.")
-        super().__init__(kind="choice", name=name, options=listed)
 
     def check(self, value: Any) -> Any:
         wanted = as_lists(value)

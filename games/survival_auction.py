@@ -20,7 +20,6 @@ from som_agents.games.spaces import Number
 from som_agents.games.view import Player, View
 
 Amount = Annotated[int, Field(ge=0, le=1_000_000_000)]
-Floats = NDArray[np.float64]
 
 # What a day's income is worth in the payoff, in days of health.
 _DAYS_FOR_AN_INCOME = 0.3
@@ -90,16 +89,14 @@ class SurvivalAuction(Game):
     def situation(self) -> str:
         if not self.to_move():
             return "The game is over."
-        standings = (
-            f"{p} has ${self._funds(p)}, health {self.healths[p]}, dry {self.dry_days[p]}." for p in self.to_move()
-        )
-        return "\n".join([f"Round {self.round} of {self.rounds}.", *standings])
+        rows = [f"{p} has ${self._funds(p)}, health {self.healths[p]}, dry {self.dry_days[p]}." for p in self.to_move()]
+        return "\n".join([f"Round {self.round} of {self.rounds}.", *rows])
 
     def resolve(self, actions: dict[str, Any]) -> str:
         winner = _winner(actions)
         for player, bid in actions.items():
             self.balances[player] += self.income - bid * (player == winner)
-            standing = {"health": self.healths[player], "dry_days": self.dry_days[player]}
+            standing = self.variables(player)
             self.healths[player], self.dry_days[player] = _after_a_day(standing, player == winner, self.options)
         self.bids.append(actions)
         self.winners.append(winner)
@@ -109,11 +106,7 @@ class SurvivalAuction(Game):
 
     def metrics(self, player: str) -> Metrics:
         days = [bids for bids in self.bids if player in bids]
-        gaps = [
-            abs(bids[player] - max(bid for rival, bid in bids.items() if rival != player))
-            for bids in days
-            if len(bids) > 1
-        ]
+        gaps = [abs(bids[player] - max(bids[p] for p in bids if p != player)) for bids in days if len(bids) > 1]
         return {
             "survival_round": len(days),
             "win_rate": self.winners.count(player) / len(days),
@@ -127,7 +120,7 @@ class SurvivalAuction(Game):
         return float(cls.payoffs(view, [action], {rival: [bid] for rival, bid in rivals.items()})[0, 0])
 
     @classmethod
-    def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> Floats:
+    def payoffs(cls, view: View, actions: Sequence[Any], rivals: Mapping[str, Sequence[Any]]) -> NDArray[np.float64]:
         """The days that today adds to how long the seat could last with no water, less a little for its bid."""
         options, own = view["options"], np.array(actions, dtype=float)[:, None]
         top = np.array(list(rivals.values()), dtype=float).max(axis=0) if rivals else np.full(1, -1.0)

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from som_agents.core.seeds import derive_rng
-from som_agents.games.board import EMPTY, MINE, THEIRS, BoardGame, lines
+from som_agents.games.board import EMPTY, MINE, THEIRS, BoardGame, faced_after, lines
 from som_agents.games.game import Solved, Vector
 from som_agents.games.view import View
 
@@ -92,11 +92,10 @@ def open_views(boards: Iterable[Vector] | None = None) -> list[View]:
 @cache
 def _scores(board: Vector) -> dict[int, int]:
     """The minimax score of each empty cell. A win is worth more the more cells it leaves empty."""
-    scores, free = {}, board.count(EMPTY)
-    swapped = tuple((EMPTY, THEIRS, MINE)[number] for number in board)
-    for cell in (index for index, number in enumerate(board) if number == EMPTY):
-        faced = (*swapped[:cell], THEIRS, *swapped[cell + 1 :])
-        scores[cell] = free if _has_line(faced, THEIRS) else -max(_scores(faced).values(), default=0)
+    scores, free = {}, [cell for cell, number in enumerate(board) if number == EMPTY]
+    for cell in free:
+        faced = faced_after(board, cell)
+        scores[cell] = len(free) if _has_line(faced, THEIRS) else -max(_scores(faced).values(), default=0)
     return scores
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
 from som_agents.core.errors import BadInput, unknown
-from som_agents.games.plain import as_number, episode_name, plain, plain_action, plain_space
+from som_agents.games.plain import as_number, episode_name, plain, plain_action
 from som_agents.games.spaces import Space, is_number
 
 
@@ -214,7 +214,7 @@ class View(dict[str, Any]):
 
 
 def _id(player: Any) -> str:
-    return player if type(player) is str else str(plain(player, "A player's id"))
+    return str(plain(player, "A player's id"))
 
 
 def _player(player: str, entry: Mapping[str, Any]) -> Player:
@@ -223,7 +223,7 @@ def _player(player: str, entry: Mapping[str, Any]) -> Player:
     legal = entry.get("legal")
     return Player(
         variables=plain(dict(entry.get("variables") or {}), f"A variable of {player}"),
-        legal=plain_space(Space.of(legal), f"What {player} may do") if legal else None,
+        legal=plain(Space.of(legal), f"What {player} may do") if legal else None,
     )
 
 

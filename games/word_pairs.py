@@ -1,7 +1,6 @@
 """Pairs of similar words for Undercover: ours, or a user's."""
 
 import csv
-import logging
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -28,8 +27,6 @@ _HEADING = re.compile(
     r"|词语?|詞語?|単語|단어|平民|卧底|臥底)(?:'?s)?[ .#]*){1,4}"
 )
 _NUMBERED = re.compile(r"(.+?) ?(?:1|\ba|\bi|一)\n\1 ?(?:2|b|ii|二)")
-
-_log = logging.getLogger(__name__)
 
 
 def load_pairs(source: str | Sequence[Sequence[str]] | None) -> list[list[str]]:
@@ -58,21 +55,8 @@ def _read_rows(path: str) -> dict[str, list[str]]:
         words = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells if cell.strip()]
         if words:
             rows[f"Line {number} of {path}"] = words
-    header = _header(rows)
-    return {place: words for place, words in rows.items() if words != header}
-
-
-def _header(rows: dict[str, list[str]]) -> list[str] | None:
-    """The first line, if it names the columns. Joined files repeat it."""
-    if not rows:
-        return None
-    (place, first), *rest = rows.items()
+    first = next(iter(rows.values()), [])
     names = [word.casefold().replace("_", " ") for word in first]
-    if all(map(_HEADING.fullmatch, names)):
-        return first
-    if _NUMBERED.fullmatch("\n".join(names)):
-        _log.warning("%s counts as the header. If %s is a pair, move it down.", place, first)
-        return first
-    if len(rest) > 1 and all(word[0].isupper() for word in first) and all("".join(w).islower() for _, w in rest):
-        _log.warning("%s counts as a pair. If %s is a header, begin that line with #.", place, first)
-    return None
+    has_header = all(map(_HEADING.fullmatch, names)) or _NUMBERED.fullmatch("\n".join(names))
+    # Files that were joined repeat their header.
+    return {place: words for place, words in rows.items() if not (has_header and words == first)}

@@ -14,8 +14,8 @@ from som_agents.core.options import checks_options
 from som_agents.games.game import Game, Vector, game_of
 from som_agents.games.scripted import Script, random_move
 from som_agents.games.view import View
-from som_agents.retrieval.encoder import Floats, trained_encoder
-from som_agents.retrieval.index import CosineIndex
+from som_agents.retrieval.encoder import trained_encoder
+from som_agents.retrieval.index import CosineIndex, Floats
 
 Encoding = Literal["symmetric", "paper", "raw"]
 """`symmetric` encodes one-hot cells, and stores every turned and mirrored form of each position.
@@ -73,7 +73,7 @@ class BoardStore:
     def encode(self, vectors: list[Vector]) -> Floats:
         """The positions' rows in the space that is searched."""
         inputs = self._inputs(vectors)
-        return self._encoder.encode(inputs) if self._encoder else inputs
+        return self._encoder(inputs) if self._encoder else inputs
 
     def _inputs(self, vectors: list[Vector]) -> Floats:
         numbers = np.array(vectors)

@@ -1,8 +1,7 @@
 """Sentence embeddings from a small encoder in this process."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -42,21 +41,13 @@ class SentenceEmbedder(Embeddings):
 def _load(name: str) -> tuple[Any, Any]:
     from transformers import AutoModel, AutoTokenizer
 
+    bars: Any = import_module("transformers.utils.logging")
     for cached_only in (True, False):
-        with suppress(OSError, ValueError), _no_progress_bars() if cached_only else nullcontext():
+        with suppress(OSError, ValueError), ExitStack() as restore:
+            # A download deserves a bar. A second's loading does not.
+            if cached_only and bars.is_progress_bar_enabled():
+                bars.disable_progress_bar()
+                restore.callback(bars.enable_progress_bar)
             tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=cached_only)
             return tokenizer, AutoModel.from_pretrained(name, local_files_only=cached_only, use_safetensors=True).eval()
     raise SomError(f"Cannot load the embedder {name}. Check its name and the connection, or give a folder.")
-
-
-@contextmanager
-def _no_progress_bars() -> Iterator[None]:
-    """A download deserves a bar. A second's loading does not."""
-    bars: Any = import_module("transformers.utils.logging")
-    were_shown = bars.is_progress_bar_enabled()
-    bars.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if were_shown:
-            bars.enable_progress_bar()

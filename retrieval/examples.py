@@ -5,7 +5,6 @@ from functools import cache, lru_cache
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
-from numpy.typing import NDArray
 
 from som_agents.retrieval.embedder import SentenceEmbedder
 from som_agents.retrieval.index import CosineIndex
@@ -13,9 +12,8 @@ from som_agents.retrieval.index import CosineIndex
 
 class TextSearch:
     def __init__(self, embeddings: Embeddings) -> None:
-        self._embeddings = embeddings
-        self._vector = lru_cache(maxsize=8192)(self._embed)
-        self._index = lru_cache(maxsize=256)(self._build)
+        self._vector = lru_cache(maxsize=8192)(lambda text: np.array(embeddings.embed_query(text), np.float32))
+        self._index = lru_cache(maxsize=256)(lambda texts: CosineIndex([self._vector(text) for text in texts]))
 
     def nearest(self, query: str, texts: Sequence[str], count: int) -> list[int]:
         """The positions of the `count` nearest texts, nearest first. Of equally near ones, the later wins."""
@@ -25,13 +23,7 @@ class TextSearch:
         return [position for position, _ in sorted(found, key=lambda hit: (-round(hit[1], 4), -hit[0]))[:count]]
 
     def similarity(self, first: str, second: str) -> float:
-        return self._build((first,)).search(self._vector(second), 1)[0][1]
-
-    def _embed(self, text: str) -> NDArray[np.float32]:
-        return np.asarray(self._embeddings.embed_query(text), dtype=np.float32)
-
-    def _build(self, texts: tuple[str, ...]) -> CosineIndex:
-        return CosineIndex(np.stack([self._vector(text) for text in texts]))
+        return self._index((first,)).search(self._vector(second), 1)[0][1]
 
 
 def text_search(embedder: str | Embeddings) -> TextSearch:

@@ -1,64 +1,44 @@
-"""An exact cosine index on FAISS.
+"""Exact search by cosine similarity, on FAISS.
 
 On macOS the wheels of FAISS and torch each bundle an OpenMP runtime, and a process that starts both aborts. There NumPy
 does the same search, and FAISS is never imported.
 """
 
 import sys
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from som_agents.core.errors import BadInput
+
+Floats = NDArray[np.float32]
 
 
 class CosineIndex:
     """The rows of `vectors`, searchable by cosine similarity. A zero vector has similarity 0 to all."""
 
-    def __init__(self, vectors: np.ndarray) -> None:
-        self._size = len(vectors)
-        if not self._size:
-            return
-        self._index = _flat_index(_unit_rows(vectors))
+    def __init__(self, vectors: ArrayLike) -> None:
+        self._rows = _unit_rows(vectors)
 
-    def search(self, query: np.ndarray, k: int) -> list[tuple[int, float]]:
+    def search(self, query: ArrayLike, k: int) -> list[tuple[int, float]]:
         """The row numbers and similarities of the `k` nearest rows, or of all there are. Nearest first."""
         # FAISS pads a short answer with id −1, and fails on k = 0.
-        k = min(k, self._size)
-        if k <= 0:
+        if (k := min(k, len(self._rows))) <= 0:
             return []
         row = _unit_rows(np.reshape(query, (1, -1)))
-        if row.shape[1] != self._index.d:
-            raise BadInput(f"The query has {row.shape[1]} dimensions, and the index has {self._index.d}.")
-        similarities, ids = self._index.search(row, k)
-        found = zip(ids[0].tolist(), similarities[0].tolist(), strict=True)
-        return sorted(found, key=lambda hit: (-hit[1], hit[0]))
+        if row.shape[1] != self._rows.shape[1]:
+            raise BadInput(f"The query has {row.shape[1]} dimensions, and the index has {self._rows.shape[1]}.")
+        if sys.platform == "darwin":
+            found = enumerate((self._rows @ row[0]).tolist())
+        else:
+            import faiss
+
+            similarities, ids = faiss.knn(row, self._rows, k, faiss.METRIC_INNER_PRODUCT)
+            found = zip(ids[0].tolist(), similarities[0].tolist(), strict=True)
+        return sorted(found, key=lambda hit: (-hit[1], hit[0]))[:k]
 
 
-def _flat_index(rows: NDArray[np.float32]) -> Any:
-    if sys.platform == "darwin":
-        return _NumpyIndex(rows)
-    import faiss
-
-    index = faiss.IndexFlatIP(rows.shape[1])
-    index.add(rows)
-    return index
-
-
-class _NumpyIndex:
-    """What `CosineIndex` uses of FAISS's `IndexFlatIP`."""
-
-    def __init__(self, rows: NDArray[np.float32]) -> None:
-        self._rows, self.d = rows, rows.shape[1]
-
-    def search(self, queries: NDArray[np.float32], k: int) -> tuple[np.ndarray, np.ndarray]:
-        similarities = queries @ self._rows.T
-        ids = np.argsort(-similarities, kind="stable")[:, :k]
-        return np.take_along_axis(similarities, ids, axis=1), ids
-
-
-def _unit_rows(vectors: np.ndarray) -> NDArray[np.float32]:
+def _unit_rows(vectors: ArrayLike) -> Floats:
     rows = np.asarray(vectors, dtype=np.float64)
     if rows.ndim != 2 or not rows.shape[1] or not np.isfinite(rows).all():
         raise BadInput("Vectors to search must be rows of finite numbers, all of one length.")

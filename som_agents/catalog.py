@@ -10,11 +10,9 @@ from som_agents import games, graphs, plugins
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import check_options, option_defaults
 from som_agents.core.specs import format_spec, parse_spec
-from som_agents.games import Game, board_players, negotiation_players, scripted
+from som_agents.games import Game, board, negotiation, scripted
 from som_agents.games.check import reporting
-from som_agents.games.outside.axelrod_players import axelrod
-from som_agents.games.outside.roshambo import roshambo
-from som_agents.games.rule_player import rule
+from som_agents.games.outside.bots import axelrod, roshambo
 from som_agents.games.scripted import Script
 from som_agents.graphs.agent import Agent
 from som_agents.human import human
@@ -60,12 +58,12 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
     "monotrend-var": scripted.monotrend_var,
     "lastbids-fix": scripted.lastbids_fix,
     "lastbids-var": scripted.lastbids_var,
-    "rule": rule,
-    "time-based": negotiation_players.time_based,
-    "firm": negotiation_players.firm,
-    "mirror": negotiation_players.mirror,
-    "minimax": board_players.minimax,
-    "ranked": board_players.ranked,
+    "rule": scripted.rule,
+    "time-based": negotiation.time_based,
+    "firm": negotiation.firm,
+    "mirror": negotiation.mirror,
+    "minimax": board.minimax,
+    "ranked": board.ranked,
     "nearest": nearest,
     "roshambo": roshambo,
     "axelrod": axelrod,

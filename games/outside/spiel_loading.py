@@ -72,12 +72,12 @@ def load(name: str, seats: int | None, rounds: int | None) -> tuple[Any, Any]:
         raise unknown("OpenSpiel game", short_name, spiel.registered_names())
     try:
         parameters = spiel.game_parameters_from_string(name.strip())
-        game = spiel.load_game(name.strip())
         if short_name == "repeated_game":
             rounds, parameters = rounds or parameters["num_repetitions"], parameters["stage_game"]
-            game = _load(parameters)
+        game_name = parameters.pop("name")
+        game = spiel.load_game(game_name, parameters)
         if seats not in (None, game.num_players()):
-            game = _load(parameters | {"players": seats})
+            game = spiel.load_game(game_name, parameters | {"players": seats})
     except (RuntimeError, LookupError, ValueError) as error:
         raise BadInput(f"OpenSpiel cannot load {name}: {str(error).strip()[:300]}") from None
     if reason := _unsupported(game):
@@ -90,13 +90,6 @@ def load(name: str, seats: int | None, rounds: int | None) -> tuple[Any, Any]:
     return spiel.create_repeated_game(stage, {"num_repetitions": rounds}) if rounds else game, stage
 
 
-def seeded(game: Any, seed: int) -> Any:
-    """Most games leave chance to their caller. One that draws for itself is loaded again, with a seed."""
-    if game.get_type().chance_mode.name != "SAMPLED_STOCHASTIC":
-        return game
-    return pyspiel().load_game(game.get_type().short_name, game.get_parameters() | {"rng_seed": seed})
-
-
 def named_moves(state: Any, seat: int) -> dict[str, int]:
     """The seat's legal actions by name. A move has the same name in every seat."""
     moves: dict[str, int] = {}
@@ -106,13 +99,9 @@ def named_moves(state: Any, seat: int) -> dict[str, int]:
     return moves
 
 
-def payoff_matrix(stage: Any) -> dict[str, Any]:
-    """The options that `PayoffMatrix` reads, or none if the table would be too large."""
-    return _payoff_matrix(str(stage))
-
-
 @lru_cache(maxsize=16)
-def _payoff_matrix(name: str) -> dict[str, Any]:
+def payoff_matrix(name: str) -> dict[str, Any]:
+    """The options that `PayoffMatrix` reads, or none if the table would be too large."""
     start = pyspiel().load_game(name).new_initial_state()
     moves = [named_moves(start, seat) for seat in range(start.num_players())]
     if math.prod(map(len, moves)) > _MOST_OUTCOMES:
@@ -123,10 +112,6 @@ def _payoff_matrix(name: str) -> dict[str, Any]:
         state.apply_actions(actions)
         outcomes.append(state.returns())
     return {"moves": list(map(list, moves)), "payoffs": np.reshape(outcomes, (*map(len, moves), -1)).tolist()}
-
-
-def _load(parameters: dict[str, Any]) -> Any:
-    return pyspiel().load_game(parameters["name"], {key: value for key, value in parameters.items() if key != "name"})
 
 
 def _unsupported(game: Any) -> str | None:

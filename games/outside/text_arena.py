@@ -4,8 +4,8 @@ import inspect
 import random
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.resources import files
 from pkgutil import resolve_name
 from typing import Any
@@ -16,10 +16,8 @@ from som_agents.core.errors import BadInput, import_extra, unknown
 from som_agents.core.options import Rounds
 from som_agents.games.game import Metrics
 from som_agents.games.outside import text_forms
-from som_agents.games.outside.adapter import UNKNOWN_MOVES, OutsideGame
-from som_agents.games.outside.text_forms import Form
-from som_agents.games.spaces import Space
-from som_agents.games.view import Event, Private
+from som_agents.games.outside.adapter import OutsideGame
+from som_agents.games.view import Private
 
 _SEATS_TRIED = range(2, 9)
 _NAMES_FOR_ROUNDS = ("num_rounds", "max_rounds", "max_turns")
@@ -41,51 +39,30 @@ class TextArena(OutsideGame):
     """
 
     name = "textarena"
-    variables_retell_history = True
     game: str = "KuhnPoker-v0"
     rounds: Rounds | None = None
     settings: dict[str, Any] | None = None
 
     def load(self) -> int:
-        self._id = _find(self.game)
+        self._id, self._entry = _find(self.game)
         if self.seats is not None:
             return self.seats
         for seats in _SEATS_TRIED:
-            try:
+            with suppress(_WrongSeats):
                 self._open(seats, 0)
-            except _WrongSeats:
-                continue
-            return seats
+                return seats
         raise BadInput(f"TextArena's {self._id} cannot be played here: it has one player, so there is no opponent.")
 
     def start(self) -> None:
         super().start()
         self._open(len(self.players), self.rng.getrandbits(31))
         self._texts = dict.fromkeys(self.players, "")
-        self._forms: dict[str, Form] = {}
-        self._expected: dict[str, Space] = {}
-        self._last: dict[str, Any] = {}
         self._known = text_forms.recognize(self._read(self._env.state.current_player_id))
         self.public_moves = bool(self._known.rules)
         self._listen()
 
     def rules(self) -> str:
         return self._known.rules or text_forms.ANY_RULES
-
-    def to_move(self) -> list[str]:
-        return list(self._forms)
-
-    def legal(self, player: str) -> Space:
-        return self._expected.get(player, UNKNOWN_MOVES)
-
-    def variables(self, player: str) -> dict[str, Any]:
-        if not self.public_moves:
-            return {}
-        (rival,) = set(self.players) - {player}
-        return {"round": self.round, "last_move": self._last.get(player), "rivals_last": self._last.get(rival)}
-
-    def situation(self) -> str:
-        return "The game is on." if self._forms else "The game is over."
 
     def private(self, player: str) -> Private:
         known = Private(notes=text_forms.notes(self._texts[player]))
@@ -95,13 +72,6 @@ class TextArena(OutsideGame):
 
     def public_options(self) -> dict[str, Any]:
         return {"game": self._id}
-
-    def step(self, actions: Mapping[str, Any]) -> list[Event]:
-        tidied = dict(actions)
-        for player, form in self._forms.items():
-            if player in actions and form.legal.allows(actions[player]):
-                tidied[player] = form.tidy(form.legal.check(actions[player]))
-        return super().step(tidied)
 
     def resolve(self, actions: dict[str, Any]) -> str:
         done = False
@@ -169,9 +139,8 @@ class TextArena(OutsideGame):
     def _settings(self) -> dict[str, Any]:
         settings = dict(self.settings or {})
         if self.rounds:
-            entry = _registry()[self._id].entry_point
-            takes = inspect.signature(resolve_name(entry) if isinstance(entry, str) else entry).parameters
-            if not (name := next((name for name in _NAMES_FOR_ROUNDS if name in takes), None)):
+            takes = inspect.signature(resolve_name(self._entry) if isinstance(self._entry, str) else self._entry)
+            if not (name := next((name for name in _NAMES_FOR_ROUNDS if name in takes.parameters), None)):
                 raise BadInput(f"TextArena's {self._id} has no number of rounds to set.")
             settings[name] = self.rounds
         return settings
@@ -198,13 +167,9 @@ def _swap_chance(states: tuple[Any, Any]) -> tuple[Any, Any]:
     return before
 
 
-def _registry() -> dict[str, Any]:
-    games: dict[str, Any] = import_extra("textarena.envs.registration", "textarena").ENV_REGISTRY
-    return games
-
-
-def _find(name: str) -> str:
-    games = _registry()
+def _find(name: str) -> tuple[str, Any]:
+    """The game's id, and its class or the path of that."""
+    games = import_extra("textarena.envs.registration", "textarena").ENV_REGISTRY
     found = next((known for known in (name, f"{name}-v0") if known in games), None)
     if not found:
         raise unknown("TextArena game", name, [known for known in games if known.endswith("-v0")])
@@ -215,7 +180,7 @@ def _find(name: str) -> str:
             f"TextArena's {found} cannot be played here: its judge is a paid model of its own, "
             "whose calls a run could neither count nor replay."
         )
-    return found
+    return found, games[found].entry_point
 
 
 def _source(entry: object) -> str:

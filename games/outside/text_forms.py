@@ -10,23 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from som_agents.games.spaces import Choice, Number, Record, Space, Text
+from som_agents.games.outside.adapter import Form
+from som_agents.games.spaces import Choice, Number, Record, Text
 
 _OPENING_CHARS = 200
 _HEAD_CHARS, _TAIL_CHARS = 4000, 8000
 _MOST_TRADED = 50
-
-
-@dataclass(frozen=True)
-class Form:
-    legal: Space
-    spell: Callable[[Any], str] = "[{}]".format
-    public: Space | None = None
-    """What anyone knows of `legal`, if that is less."""
-    reply: Space | None = None
-    """What the rival may do next, if that is another kind of move."""
-    tidy: Callable[[Any], Any] = lambda action: action
-    """Drops whatever `spell` does not send, so that a rival never sees it."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +40,9 @@ def _listed_or_free(text: str) -> Form:
 
 def _two_thirds(text: str) -> Form:
     low, high = map(float, re.findall(r"between (\d+(?:\.\d+)?) and (\d+(?:\.\d+)?)", text)[0])
+    guess = Number(low, high, whole=False, name="guess")
     # TextArena reads neither a sign nor an exponent.
-    return Form(
-        Number(low, high, whole=False, name="guess"), "[{:.2f}]".format, tidy=lambda guess: round(abs(guess), 2)
-    )
+    return Form(guess, "[{:.2f}]".format, tidy=lambda number: round(abs(number), 2))
 
 
 def _kuhn(text: str) -> Form:
@@ -63,9 +51,8 @@ def _kuhn(text: str) -> Form:
 
 
 def _dilemma(text: str) -> Form:
-    if re.findall(r"^\[GAME\] (Conversation finished|--- Starting Round)", text, re.M)[-1:] == [
-        "Conversation finished"
-    ]:
+    phases = re.findall(r"^\[GAME\] (Conversation finished|--- Starting Round)", text, re.M)
+    if phases[-1:] == ["Conversation finished"]:
         return Form(Choice(["Cooperate", "Defect"], name="move"))
     return Form(Text(200, name="message"), spell=str)
 
@@ -93,9 +80,8 @@ def _negotiation(text: str) -> Form:
             held.update(gain)
             held.subtract(cost)
         can_accept = bool(maker) and maker != me and cost <= held
-    return Form(
-        _trade(held, can_accept), _spell_trade, _trade(dict.fromkeys(held, _MOST_TRADED), True), tidy=_tidy_trade
-    )
+    public = _trade(dict.fromkeys(held, _MOST_TRADED), can_accept=True)
+    return Form(_trade(held, can_accept), _spell_trade, public, tidy=_tidy_trade)
 
 
 def _goods(text: str) -> Counter[str]:
@@ -163,15 +149,15 @@ _KNOWN = (
         "offer to give some goods and get others. The greater gain in value wins.",
     ),
     Known("in an Iterated Prisoner's Dilemma", _dilemma),
+    Known("", _listed_or_free),
 )
-_ANY_OTHER = Known("", _listed_or_free)
 
 ANY_RULES = "You are playing a text game. Answer with your move alone, in the form that the game asks for."
 
 
 def recognize(text: str) -> Known:
     """By the opening words, which are the game's own and never a rival's."""
-    return next((known for known in _KNOWN if re.search(known.opening, text[:_OPENING_CHARS])), _ANY_OTHER)
+    return next(known for known in _KNOWN if re.search(known.opening, text[:_OPENING_CHARS]))
 
 
 def notes(text: str) -> str:

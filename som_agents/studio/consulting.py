@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from som_agents.core.concurrency import subgraph_step
 from som_agents.games import Negotiation, View
-from som_agents.games.negotiation_players import time_based
+from som_agents.games.negotiation import time_based
 from som_agents.graphs import Consultant, strategist
 from som_agents.graphs.agent import Agent, Update
 

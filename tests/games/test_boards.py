@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import GuessAverage, View
-from som_agents.games.board_players import minimax, ranked, ranked_chances
-from som_agents.games.connect_four import ConnectFour
-from som_agents.games.connect_four_search import WIN, column_scores
+from som_agents.games.board import minimax, ranked, ranked_chances
+from som_agents.games.connect_four import WIN, ConnectFour, column_scores
 from som_agents.games.tic_tac_toe import TicTacToe, open_views
 from tests.support.games import play_out
 
@@ -37,7 +36,6 @@ def game_tree():
     return tree
 
 
-@pytest.mark.heavy
 def test_the_solver_knows_every_board():
     assert len(game_tree()) == 4520
     assert sum(values.count(max(values)) > 1 for values, _ in game_tree().values()) == 2114

@@ -10,7 +10,7 @@ from som_agents.games import Choice, Number, Record, SurvivalAuction, View
 from som_agents.games.formula import Formula
 from som_agents.games.formula_syntax import COMPARISONS
 from som_agents.games.rule_inputs import input_names, inputs_for, rule_inputs
-from som_agents.games.rule_player import rule
+from som_agents.games.scripted import rule
 from som_agents.opponents.rules.columns import as_column, evaluate
 
 ROW = {"a": 6, "b": 4, "zero": 0, "mood": "calm", "our price": 10, "मूल्य": 3, "价格": 5, "if": 2, "won": True}

@@ -4,7 +4,7 @@ from som_agents import BadInput, check_game
 from som_agents.catalog import make_game
 from som_agents.games import GuessAverage
 from som_agents.games.matrix import Matrix
-from som_agents.games.outside.axelrod_players import axelrod
+from som_agents.games.outside.bots import axelrod
 
 
 def test_each_seat_is_paid_from_its_own_side_of_the_table():
@@ -40,7 +40,7 @@ def test_a_bad_table_is_refused(options, cause):
         Matrix(**options)
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_axelrods_strategies_play_as_in_its_own_matches():
     axelrod()  # Our import of the library is the quicker.
     import axelrod as library

@@ -18,8 +18,6 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.games import play_out
 from tests.support.models import ScriptedModel, fill, replying
 
-pytestmark = pytest.mark.heavy
-
 textarena = pytest.importorskip("textarena")
 pytest.importorskip("pyspiel")
 

@@ -1,6 +1,7 @@
 """The RoShamBo bots as scripts, and the benchmark's figures."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,10 +9,8 @@ import som_agents
 from som_agents.arena.experiment import load_experiment
 from som_agents.core.errors import BadInput
 from som_agents.games import OpenSpiel, View
-from som_agents.games.outside.roshambo import roshambo
+from som_agents.games.outside.bots import roshambo
 from som_agents.games.scripted import random_move
-
-pytestmark = pytest.mark.heavy
 
 pyspiel = pytest.importorskip("pyspiel")
 
@@ -44,7 +43,7 @@ def test_the_seed_reaches_the_bot():
 
 def test_a_bot_is_stepped_about_once_for_each_throw(monkeypatch):
     seeded = []
-    monkeypatch.setattr("som_agents.games.outside.roshambo._seed_c_random", seeded.append)
+    monkeypatch.setattr("ctypes.CDLL", lambda name: SimpleNamespace(srandom=seeded.append))
     list(throws(roshambo(bot="copybot")))
     assert THROWS <= len(seeded) <= THROWS + 3
 

@@ -11,7 +11,7 @@ from benchmarks.entropy_study import summarize
 from som_agents.core.errors import BadInput
 from som_agents.entropy_study import observe
 from som_agents.games import GuessAverage
-from som_agents.games.board_players import minimax
+from som_agents.games.board import minimax
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.spaces import show
 from som_agents.games.tic_tac_toe import TicTacToe, open_views

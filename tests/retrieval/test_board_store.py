@@ -9,12 +9,10 @@ from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.tic_tac_toe import TicTacToe, open_boards, open_views
-from som_agents.retrieval import autoencoder
+from som_agents.retrieval import encoder
 from som_agents.retrieval.boards import BoardStore, nearest, store_for
 from som_agents.retrieval.encoder import read_encoder, trained_encoder
 from tests.support.data import DATA
-
-pytestmark = pytest.mark.heavy
 
 INPUTS = np.eye(3, dtype=np.float32)
 
@@ -23,8 +21,8 @@ INPUTS = np.eye(3, dtype=np.float32)
 def train(tmp_path, monkeypatch):
     """Gets a tiny encoder through a cache of its own."""
     monkeypatch.setenv("SOM_CACHE", str(tmp_path))
-    monkeypatch.setattr(autoencoder, "STEPS", 3)
-    return lambda moves=(0, 0, 1): trained_encoder(INPUTS, list(moves), 2, 0, "Training").encode(INPUTS)
+    monkeypatch.setattr(encoder, "STEPS", 3)
+    return lambda moves=(0, 0, 1): trained_encoder(INPUTS, list(moves), 2, 0, "Training")(INPUTS)
 
 
 def test_the_default_encoder_finds_best_moves_outside_its_database(tmp_path, monkeypatch):
@@ -45,7 +43,7 @@ def test_equation_6_pulls_equal_moves_together_and_pushes_others_to_the_margin()
 
     def loss(moves, margin):
         # Two of the four pairs are of a board with itself.
-        return 2 * autoencoder.contrastive_loss(codes, torch.tensor(moves), margin).item()
+        return 2 * encoder.contrastive_loss(codes, torch.tensor(moves), margin).item()
 
     assert [loss([1, 1], 7), loss([1, 2], 7), loss([1, 2], 4)] == pytest.approx([25, 4, 0], abs=1e-4)
 
@@ -82,7 +80,7 @@ def test_a_damaged_cache_is_rebuilt(train, tmp_path, caplog, damage):
     path.write_bytes(damage(path.read_bytes()))
     assert (train() == codes).all()
     assert "damaged" in caplog.text
-    assert (read_encoder(path, 3, 2).encode(INPUTS) == codes).all()
+    assert (read_encoder(path, 3, 2)(INPUTS) == codes).all()
 
 
 def test_works_without_a_cache(train, tmp_path, caplog):
@@ -92,7 +90,7 @@ def test_works_without_a_cache(train, tmp_path, caplog):
 
 
 def test_reads_format_1():
-    assert read_encoder(DATA / "encoder-v1.npz", 3, 2).encode(INPUTS).tolist() == [[1, 1], [0, 2], [0, 1]]
+    assert read_encoder(DATA / "encoder-v1.npz", 3, 2)(INPUTS).tolist() == [[1, 1], [0, 2], [0, 1]]
 
 
 def test_a_search_for_too_many_gives_every_position_with_a_legal_move():
