@@ -11,47 +11,47 @@ from som_agents.opponents.rules.columns import ROW_BY_ROW, Floats
 from som_agents.opponents.rules.conditions import threshold_between
 from som_agents.opponents.rules.score import OPERATOR, NumberScorer
 
-_MOST_CONSTANTS = 24
-_STEP = 1e-6
+_MOST_CONSTANTS, _STEPS, _NUDGE = 24, 3, 1e-6
 _TESTS = (*COMPARISONS, *ROW_BY_ROW, "and", "or", "not", "%", "//", "round", "floor", "ceil")
 
 Path = tuple[int, ...]
 
 
-def tuned(tree: Tree, scorer: NumberScorer, steps: int = 2) -> Tree:
+def tuned(tree: Tree, scorer: NumberScorer) -> Tree:
     """The tree after some robust Gauss-Newton steps on its constants. Thresholds stay as they are."""
     found = dict(_constants(tree, ()))
     if not 0 < len(found) <= _MOST_CONSTANTS:
         return _simplified(tree)
     values = np.array([value for value, _ in found.values()])
-    for _ in range(steps):
+    for _ in range(_STEPS):
         sizes = np.where(values != 0, np.abs(values), 1.0)
-        variants = np.vstack([values, values + np.diag(sizes * _STEP)])
+        variants = np.vstack([values, values + np.diag(sizes * _NUDGE)])
         predictions = scorer.predict(_replaced(tree, dict(zip(found, variants.T[:, :, None], strict=True))))
         if predictions.ndim < 2:
             return _simplified(tree)
         noise = scorer.noise(predictions[0])
-        slopes = np.nan_to_num((predictions[1:] - predictions[0]) / _STEP, posinf=0, neginf=0)
+        slopes = np.nan_to_num((predictions[1:] - predictions[0]) / _NUDGE, posinf=0, neginf=0)
         weighted = slopes * (noise.trust / noise.variances)
         try:
             covariance = np.linalg.inv(weighted @ slopes.T + 1e-4 * np.eye(len(values)))
         except np.linalg.LinAlgError:
             return _simplified(tree)
-        values = values + sizes * (covariance @ weighted @ np.nan_to_num(scorer.actions - predictions[0]))
+        step = covariance @ weighted @ np.nan_to_num(scorer.actions - predictions[0])
+        values = values + sizes * step
+        if np.abs(step).max() < 0.01:
+            break
     covariance *= np.outer(sizes, sizes) / scorer.weight
-    if not (np.isfinite(values).all() and np.isfinite(covariance).all()):
-        return _simplified(tree)
-    rounded = _rounded(values, covariance, [is_factor for _, is_factor in found.values()], scorer)
-    return _simplified(_replaced(tree, dict(zip(found, rounded, strict=True))))
+    if np.isfinite(values).all() and np.isfinite(covariance).all():
+        rounded = _rounded(values, covariance, [is_factor for _, is_factor in found.values()], scorer)
+        tree = _replaced(tree, dict(zip(found, rounded, strict=True)))
+    return _simplified(tree)
 
 
 def with_exact_thresholds(tree: Tree, scorer: NumberScorer) -> Tree:
     """The tree with each threshold at its best place among all the rows. The search tries only some places."""
     for path, (_, (_, name), _) in list(_thresholds(tree, ())):
-        variances = scorer.noise(scorer.predict(tree)).variances
-        above, below = (
-            scorer.losses(scorer.predict(_replaced(tree, {(*path, 2): edge})), variances) for edge in (-np.inf, np.inf)
-        )
+        sides = [scorer.predict(_replaced(tree, {(*path, 2): edge})) for edge in (-np.inf, np.inf)]
+        above, below = scorer.losses(np.array(sides), scorer.predict(tree))[0]
         column = scorer.table[name]
         order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
         costs = np.where(np.diff(column[order]) > 0, np.cumsum((below - above)[order])[:-1], np.inf)

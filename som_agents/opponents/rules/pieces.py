@@ -1,86 +1,59 @@
-"""A numeric rule while it is searched for: sums of terms, joined by `if`, `min` and `max`."""
+"""A rule while it is searched for: cases, joined by `if`, `min` and `max`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from som_agents.games.formula_syntax import Tree
 from som_agents.opponents.rules.columns import Floats, Mask
-from som_agents.opponents.rules.conditions import Conditions
-from som_agents.opponents.rules.score import OPERATOR, Noise
+from som_agents.opponents.rules.conditions import Condition
+from som_agents.opponents.rules.score import OPERATOR
 
-Join = int | str
-"""The index of a condition, or "min" or "max"."""
+Join = Condition | str
+"""The test of an `if`, or "min" or "max"."""
 
 
 @dataclass(eq=False, slots=True)
 class Piece:
-    """A sum of terms with their coefficients, or two pieces with their join."""
+    """One case, such as a sum of terms or an option; or two pieces with their join."""
 
-    form: Hashable
-    """The same for pieces that differ only in their coefficients."""
+    tree: Tree
     predictions: Floats
     length: float
-    terms: tuple[int, ...] = ()
-    coefficients: tuple[float, ...] = ()
+    """What the tree will cost once its constants are rounded."""
+    form: Hashable
+    """The same for pieces that differ only in their coefficients."""
     join: Join = ""
     sides: tuple["Piece", ...] = ()
-    sums: int = 1
+    size: int = 1
+    """The number of its cases."""
     score: float = np.inf
-    noise: Noise | None = None
-    refitted: bool = False
 
-    def joined(self, join: Join, other: "Piece", conditions: Conditions) -> "Piece":
-        length = self.length + other.length + OPERATOR
-        form: Hashable
+    def joined(self, join: Join, other: "Piece") -> "Piece":
+        length, size = self.length + other.length + OPERATOR, self.size + other.size
         if isinstance(join, str):
-            form = (join, frozenset([self.form, other.form]))
             predictions = (np.minimum if join == "min" else np.maximum)(self.predictions, other.predictions)
-        else:
-            form = (join, self.form, other.form)
-            otherwise = np.where(conditions.no[join], other.predictions, np.nan)
-            predictions = np.where(conditions.yes[join], self.predictions, otherwise)
-            length += conditions.lengths[join]
-        return Piece(form, predictions, length, join=join, sides=(self, other), sums=self.sums + other.sums)
+            first, second = (self, other) if self.length >= other.length else (other, self)
+            form = (join, frozenset([self.form, other.form]))
+            return Piece((join, first.tree, second.tree), predictions, length, form, join, (self, other), size)
+        if self.size > other.size:  # A chain of `if`s reads best when it goes on in the `else`.
+            return other.joined(join.negated(), self)
+        predictions = np.where(join.yes, self.predictions, np.where(join.no, other.predictions, np.nan))
+        tree, forms = ("if", join.tree, self.tree, other.tree), (join.tree, self.form, other.form)
+        return Piece(tree, predictions, length + join.length, forms, join, (self, other), size)
 
-    def leaves(self, rows: Mask, conditions: Conditions) -> list[tuple["Piece", Mask]]:
-        """Each of its sums, with those of the rows in which that sum gives the value."""
+    def cases(self, rows: Mask) -> Iterator[tuple[tuple[int, ...], Mask]]:
+        """The path to each case, with those of the rows in which it gives the value."""
         if not self.sides:
-            return [(self, rows)]
-        if isinstance(self.join, str):
-            masks = [side.predictions == self.predictions for side in self.sides]
-        else:
-            masks = [conditions.yes[self.join], conditions.no[self.join]]
-        return [
-            leaf for side, mask in zip(self.sides, masks, strict=True) for leaf in side.leaves(rows & mask, conditions)
-        ]
+            yield (), rows
+        for place, side in enumerate(self.sides):
+            join = self.join
+            own = side.predictions == self.predictions if isinstance(join, str) else join.no if place else join.yes
+            yield from (((place, *path), within) for path, within in side.cases(rows & own))
 
-    def with_sums(self, swaps: Mapping["Piece", "Piece"], conditions: Conditions) -> "Piece":
-        if not self.sides:
-            return swaps[self]
-        first, second = (side.with_sums(swaps, conditions) for side in self.sides)
-        return first.joined(self.join, second, conditions)
-
-    def tree(self, factors: list[list[tuple[str, Tree]]], conditions: Conditions) -> Tree:
-        """`factors` has, for each term, what its coefficient is multiplied or divided by."""
-        if not self.sides:
-            return self._sum(factors)
-        if isinstance(self.join, str):
-            sides = sorted(self.sides, key=lambda side: -side.length)
-            return (self.join, *(side.tree(factors, conditions) for side in sides))
-        # A chain of `if`s reads best when it goes on in the `else`.
-        opposite = self.sides[0].sums > self.sides[1].sums
-        trees = [side.tree(factors, conditions) for side in self.sides]
-        return ("if", conditions.tree(self.join, opposite), *(trees[::-1] if opposite else trees))
-
-    def _sum(self, factors: list[list[tuple[str, Tree]]]) -> Tree:
-        tree: Tree = ()
-        pairs = zip(self.terms, self.coefficients, strict=True)
-        # Positive terms come first, and the constant last among its sign.
-        for term, coefficient in sorted(pairs, key=lambda pair: (pair[1] < 0, not factors[pair[0]], pair[0])):
-            part: Tree = ("value", abs(coefficient) if tree else coefficient)
-            for op, factor in factors[term]:
-                part = (op, part, factor)
-            tree = ("-" if coefficient < 0 else "+", tree, part) if tree else part
-        return tree
+    def replaced(self, path: tuple[int, ...], new: "Piece") -> "Piece":
+        if not path:
+            return new
+        first, second = (side.replaced(path[1:], new) if at == path[0] else side for at, side in enumerate(self.sides))
+        return first.joined(self.join, second)

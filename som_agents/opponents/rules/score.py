@@ -4,12 +4,14 @@ This is the minimum description length principle (Rissanen, 1978). It is blind t
 """
 
 import math
+from abc import ABC, abstractmethod
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
-from som_agents.opponents.rules.columns import Column, Floats, Mask, Table, evaluate, is_known, numbers
+from som_agents.opponents.rules.columns import Column, Floats, Mask, Table, evaluate, is_known, numbers, take
 
 OPERATOR = 0.6
 CONSTANT = 1.6
@@ -28,17 +30,13 @@ _T_PEAK = math.gamma((_DEGREES + 1) / 2) / math.gamma(_DEGREES / 2) / math.sqrt(
 _LOOSE = 0.08
 """Numbers that scatter by more than this share of their size are not "always the same"."""
 _LOOSE_CHOICE = 0.75
-_USEFUL = 0.6
-_USEFUL_SHARE = 0.22
+_NOISE_SHARES, _SLIPS = np.array([1, 0.15, 0.02])[:, None, None], np.array([0.3, 0.1, 0.01])[:, None, None]
+"""A better rule leaves less noise, so parts of one are also judged at less than the best rule so far has."""
 
 
 def is_remote(name: str) -> bool:
     """Whether it is an input that opponents seldom go by, so that a rule needs more evidence to use it."""
     return name.startswith(("our_", "others_last_", "second_last_")) and not name.startswith("our_last_")
-
-
-def digits(value: float) -> int:
-    return max(len(f"{abs(value):.8e}".partition("e")[0].replace(".", "").rstrip("0")), 1)
 
 
 class Noise(NamedTuple):
@@ -50,48 +48,60 @@ class Noise(NamedTuple):
     """About 1 for an ordinary row, and 0 for an outlier or a row without a prediction."""
 
 
-class Scorer:
-    """Scores formulas on one table. Lower is better."""
+class Scorer(ABC):
+    """Scores formulas on one table. Lower is better.
 
+    Actions and predictions are floats, with NaN for no prediction. Those of a choice are places among the options.
+    """
+
+    actions: Floats
+    usual: float
+    """The best constant guess."""
     no_rule: float
     """The score to beat: that of actions which depend on nothing."""
-    usual: float | str
-    """The best constant guess."""
+    label_cost = 1.0
 
-    def __init__(self, table: Table, actions: Column) -> None:
-        self.table, self.actions, self.count = table, actions, len(actions)
+    def __init__(self, table: Table, given: Column) -> None:
+        self.table, self.given, self.count = table, given, len(given)
         priors = {name: _REMOTE_PRIOR if is_remote(name) else 1.0 for name in table}
         total = max(sum(priors.values()), 3)
         self.name_costs = {name: math.log(total / prior) + 0.3 for name, prior in priors.items()}
         self.weight = 1 / math.hypot(1, self.count / _ENOUGH_ROWS)
-        self.label_cost = 1.0
 
-    def costs(self, predictions: Column) -> Floats:
-        """The nats for each action."""
-        raise NotImplementedError
+    @abstractmethod
+    def predict(self, tree: Tree) -> Floats: ...
 
-    def errors(self, predictions: Column) -> Floats:
-        """The error in each row. A row without a prediction is given the usual action."""
-        raise NotImplementedError
+    @abstractmethod
+    def costs(self, predictions: Floats) -> Floats:
+        """The nats for each action, given one row of predictions or each of several."""
 
-    def misses(self, predictions: Column) -> Mask:
+    @abstractmethod
+    def losses(self, predictions: Floats, best: Floats) -> Floats:
+        """The nats beyond those of no prediction, at three levels of noise. The first is that which `best` leaves."""
+
+    @abstractmethod
+    def misses(self, predictions: Floats) -> Mask:
         """The rows that the predictions get plainly wrong."""
-        raise NotImplementedError
 
-    def is_close(self, predictions: Column) -> bool:
+    @abstractmethod
+    def is_close(self, predictions: Floats) -> bool:
         """Whether little error is left for a better rule to remove."""
-        raise NotImplementedError
 
-    def is_useful(self, predictions: Column) -> bool:
+    @abstractmethod
+    def is_useful(self, predictions: Floats) -> bool:
         """Whether the predictions are good enough to be called a rule. A mere tendency is not one."""
-        return self.is_close(predictions) or bool(self.errors(predictions).mean() <= _USEFUL * self.baseline)
+
+    def errors(self, predictions: Floats) -> Floats:
+        """The error in each row. A row without a prediction is given the usual action."""
+        return np.asarray(np.abs(np.where(np.isnan(predictions), self.usual, predictions) - self.actions))
 
     @property
     def baseline(self) -> float:
-        return float(self.errors(self.predict(("value", self.usual))).mean())
+        return float(self.errors(np.full(self.count, self.usual)).mean())
 
-    def predict(self, tree: Tree) -> Column:
-        return evaluate(tree, self.table, self.count)
+    def on(self, rows: Any) -> "Scorer":
+        """The scorer of these rows alone."""
+        return type(self)(take(self.table, rows), self.given[rows])
 
     def score(self, tree: Tree) -> float:
         return float(self.costs(self.predict(tree)).sum()) + self.length(tree)
@@ -106,7 +116,8 @@ class Scorer:
         return own + sum(self.length(branch, op in COMPARISONS) for branch in branches(tree))
 
     def number_cost(self, value: float) -> float:
-        return CONSTANT + DIGIT * digits(value) * (value not in (0, 1))
+        digits = len(f"{abs(value):.8e}".partition("e")[0].replace(".", "").rstrip("0"))
+        return CONSTANT + DIGIT * digits * (value not in (0, 1))
 
 
 class NumberScorer(Scorer):
@@ -114,7 +125,7 @@ class NumberScorer(Scorer):
 
     def __init__(self, table: Table, actions: Floats) -> None:
         super().__init__(table, actions)
-        self.usual = centre = float(np.median(actions))
+        self.actions, self.usual = actions, (centre := float(np.median(actions)))
         distances = np.abs(actions - centre)
         self.unit = float(np.median(np.abs(actions))) or float(distances.mean()) or 1.0
         self.step = step = _resolution(actions, self.unit)
@@ -125,18 +136,19 @@ class NumberScorer(Scorer):
         self.unexplained = self.costs(np.full(self.count, centre))
         loose = max(_LOOSE * abs(centre), 1.5 * step)
         span = max(float(np.ptp(actions)) * (1 + 2 / self.count) + step, 3.5 * loose)
-        around = self._noise(np.full(self.count, centre), loose**2).costs.sum()
+        around = self.noise(np.full(self.count, centre), loose**2).costs.sum()
         self.no_rule = min(float(around), self.weight * self.count * math.log(span)) + CONSTANT - _CAUTION / self.count
 
     def predict(self, tree: Tree) -> Floats:
-        return numbers(super().predict(tree))
+        return numbers(evaluate(tree, self.table, self.count))
 
     def costs(self, predictions: Floats) -> Floats:
         return self.noise(predictions).costs
 
-    def errors(self, predictions: Floats) -> Floats:
-        errors: Floats = np.abs(np.where(np.isnan(predictions), self.usual, predictions) - self.actions)
-        return errors
+    def losses(self, predictions: Floats, best: Floats) -> Floats:
+        variances = (self.noise(best).variances - self.least_variance) * _NOISE_SHARES + self.least_variance
+        density = _density((predictions - self.actions) ** 2 / variances, variances) + self.outlier_density
+        return np.where(np.isnan(density), 0, -self.weight * np.log(density) - self.unexplained)
 
     def misses(self, predictions: Floats) -> Mask:
         return (self.noise(predictions).trust < 0.3) & ~np.isnan(predictions)
@@ -147,7 +159,7 @@ class NumberScorer(Scorer):
 
     def is_useful(self, predictions: Floats) -> bool:
         errors = np.median(self.errors(predictions))
-        return bool(errors <= _USEFUL_SHARE * self.unit or errors <= 0.4 * np.median(np.abs(self.actions - self.usual)))
+        return bool(errors <= 0.22 * self.unit or errors <= 0.4 * np.median(np.abs(self.actions - self.usual)))
 
     def spread(self, predictions: Floats) -> list[float]:
         """The noise's size, as a fixed amount and as a share of the prediction."""
@@ -157,17 +169,9 @@ class NumberScorer(Scorer):
             return [math.sqrt(variances[at]), 0.0]
         return [math.sqrt(self.least_variance), math.sqrt(variances[at] - self.least_variance) / abs(predictions[at])]
 
-    def noise(self, predictions: Floats) -> Noise:
-        """The likeliest noise for one row of predictions, or for each of several."""
-        return self._noise(predictions, self.least_variance)
-
-    def losses(self, predictions: Floats, variances: Floats) -> Floats:
-        """The nats for each action if the noise is known."""
-        density = _density((predictions - self.actions) ** 2 / variances, variances) + self.outlier_density
-        return np.where(np.isnan(density), self.unexplained, -self.weight * np.log(density))
-
-    def _noise(self, predictions: Floats, least: float) -> Noise:
-        known = ~np.isnan(predictions)
+    def noise(self, predictions: Floats, least: float = 0) -> Noise:
+        """The likeliest noise for one row of predictions, or for each of several, with at least this variance."""
+        known, least = ~np.isnan(predictions), least or self.least_variance
         filled = np.clip(np.where(known, predictions, self.usual), -1e30 * self.unit, 1e30 * self.unit)
         squares = (filled - self.actions) ** 2
         scales = np.stack([np.ones_like(filled), (filled / self.unit) ** 2 + 0.003])
@@ -192,17 +196,15 @@ class NumberScorer(Scorer):
 class ChoiceScorer(Scorer):
     """A rule is followed but for slips, whose rate is fitted."""
 
-    def __init__(self, table: Table, actions: Column) -> None:
-        super().__init__(table, actions)
-        codes: dict[Any, int] = {}
-        self.codes = np.array([codes.setdefault(action, len(codes)) for action in actions.tolist()])
-        self.options = list(codes)
-        counts = np.bincount(self.codes)
-        self.usual = self.options[int(counts.argmax())]
-        self.label_cost = math.log(max(len(codes), 2))
-        self.other_cost = math.log(max(len(codes) - 1, 1))
+    def __init__(self, table: Table, given: Column) -> None:
+        super().__init__(table, given)
+        self.options = {option: place for place, (option, _) in enumerate(Counter(given.tolist()).most_common())}
+        self.actions, self.usual = self.places(given), 0.0
+        self.label_cost = math.log(max(len(self.options), 2))
+        self._other_cost = math.log(max(len(self.options) - 1, 1))
+        counts = np.bincount(places := self.actions.astype(int))
         shares = counts / self.count
-        self.unexplained = -self.weight * np.log(shares)[self.codes]
+        self._unexplained = -self.weight * np.log(shares)[places]
         if shares.max() > _LOOSE_CHOICE:
             rest = (1 - _LOOSE_CHOICE) / max(1 - shares.max(), 1e-9)
             shares = np.where(shares > _LOOSE_CHOICE, _LOOSE_CHOICE, shares * rest)
@@ -211,28 +213,39 @@ class ChoiceScorer(Scorer):
     def number_cost(self, value: float) -> float:
         return self.label_cost if value in self.options else super().number_cost(value)
 
-    def costs(self, predictions: Column) -> Floats:
-        known, right = is_known(predictions), predictions == self.actions
-        slips = min(((known & ~right).sum() + 0.5) / (known.sum() + 1), 0.5)
-        missed = np.where(known, self.weight * (self.other_cost - math.log(slips)), self.unexplained)
-        return np.where(right, -self.weight * math.log(1 - slips), missed)
+    def predict(self, tree: Tree) -> Floats:
+        return self.places(evaluate(tree, self.table, self.count))
 
-    def errors(self, predictions: Column) -> Floats:
-        errors: Floats = np.where(is_known(predictions), predictions != self.actions, self.actions != self.usual) * 1.0
-        return errors
+    def costs(self, predictions: Floats) -> Floats:
+        missed, known = (flags.sum(-1, keepdims=True) for flags in (self.misses(predictions), is_known(predictions)))
+        return self._costs(predictions, np.minimum((missed + 0.5) / (known + 1), 0.5))
 
-    def misses(self, predictions: Column) -> Mask:
-        missed: Mask = is_known(predictions) & (predictions != self.actions)
-        return missed
+    def losses(self, predictions: Floats, best: Floats) -> Floats:
+        return np.asarray(self._costs(predictions, _SLIPS) - self._unexplained)
 
-    def is_close(self, predictions: Column) -> bool:
+    def errors(self, predictions: Floats) -> Floats:
+        return np.sign(super().errors(predictions))
+
+    def misses(self, predictions: Floats) -> Mask:
+        return np.asarray(is_known(predictions) & (predictions != self.actions))
+
+    def is_close(self, predictions: Floats) -> bool:
         return bool(self.misses(predictions).mean() <= 0.1)
+
+    def is_useful(self, predictions: Floats) -> bool:
+        return self.is_close(predictions) or bool(self.errors(predictions).mean() <= 0.6 * self.baseline)
+
+    def _costs(self, predictions: Floats, slips: Floats) -> Floats:
+        nats = np.where(predictions == self.actions, -np.log(1 - slips), self._other_cost - np.log(slips))
+        return np.where(is_known(predictions), self.weight * nats, self._unexplained)
+
+    def places(self, values: Column) -> Floats:
+        return np.where(is_known(values), [self.options.get(value, -1) for value in values.tolist()], np.nan)
 
 
 def _density(standard: Floats, variances: Floats) -> Floats:
     base = 1 + standard / _DEGREES
-    density: Floats = (1 - _OUTLIERS) * _T_PEAK / (np.sqrt(variances) * base * base * base)
-    return density
+    return np.asarray((1 - _OUTLIERS) * _T_PEAK / (np.sqrt(variances) * base * base * base))
 
 
 def _resolution(actions: Floats, unit: float) -> float:

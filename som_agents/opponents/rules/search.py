@@ -9,24 +9,16 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Formula
 from som_agents.games.formula_syntax import MOST_CHARS, Tree, write
-from som_agents.opponents.rules.choices import search_choices
 from som_agents.opponents.rules.columns import Column, Mask, as_column, has_labels, is_known, numbers, take
 from som_agents.opponents.rules.constants import tuned, with_exact_thresholds
-from som_agents.opponents.rules.curves import is_curved
-from som_agents.opponents.rules.numbers import search_numbers
+from som_agents.opponents.rules.growing import search_choices, search_numbers
 from som_agents.opponents.rules.rule import Rule, judged
 from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer, is_remote
 
 FEWEST_ROWS = 4
-_MOST_ROWS = 2_000
-_MOST_INPUTS = 24
-_MOST_CANDIDATES = 50
+_MOST_ROWS, _MOST_INPUTS, _MOST_CANDIDATES, _MOST_FAVOURITES = 2_000, 24, 50, 6
 _LARGEST_ACTION = 1e100
-_CHANGE_COST = 4.0
-_MOST_FAVOURITES = 6
-_REPEATS = 2
-_DENSE = 1.5
-_CANDIDATE_HEAD_START = 0.01
+_CHANGE_COST, _CANDIDATE_HEAD_START = 4.0, 0.01
 
 
 def find_rule(
@@ -60,13 +52,9 @@ def find_rule(
             offered.append(Formula.parse(text, scorer.table).tree)
     starts = None if changes is None else np.searchsorted(kept, list(changes)).tolist()
     with np.errstate(all="ignore"):
-        tree, start = _best(scorer, offered), 0
-        if change := _change(scorer, tree, offered, starts):
-            tree, start = change
-            scorer = _part(scorer, slice(start, None))
-        if tree is None:
-            return None
-        return judged(tree, scorer, "candidate" if tree in offered else "search", int(kept[start]) if start else 0)
+        tree, start = _latest(scorer, _best(scorer, offered), offered, starts)
+        source, since = "candidate" if tree in offered else "search", int(kept[start]) if start else 0
+        return judged(tree, scorer.on(slice(start, None)), source, since) if tree else None
 
 
 def judge(text: str, columns: Mapping[str, Any], actions: Any, *, choice: bool | None = None) -> Rule:
@@ -112,24 +100,18 @@ def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tu
         return NumberScorer(take(table, kept), numbers(values)[kept]), kept
 
 
-def _part(scorer: Scorer, rows: Any) -> Scorer:
-    return type(scorer)(take(scorer.table, rows), scorer.actions[rows])
-
-
 def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
     sample = scorer
     if scorer.count > _MOST_ROWS:
-        sample = _part(scorer, np.sort(np.random.default_rng(0).choice(scorer.count, _MOST_ROWS, replace=False)))
-    table = _varying(sample)
+        sample = scorer.on(np.sort(np.random.default_rng(0).choice(scorer.count, _MOST_ROWS, replace=False)))
     if isinstance(sample, ChoiceScorer):
-        trees = search_choices(sample, table)
+        trees = search_choices(sample, _varying(sample))
     else:
         assert isinstance(sample, NumberScorer) and isinstance(scorer, NumberScorer)
-        trees = search_numbers(sample, table)
+        trees = search_numbers(sample, _varying(sample))
         if scorer.count > 32:
             trees = [with_exact_thresholds(tree, scorer) for tree in trees]
-        trees = [tuned(tree, scorer, 1 if scorer.count <= 32 and not is_curved(tree) else 3) for tree in trees]
-        trees += [tuned(tree, scorer, 4) for tree in offered]
+        trees = [tuned(tree, scorer) for tree in trees + offered]
     scores = {tree: scorer.score(tree) for tree in trees if len(write(tree)) <= MOST_CHARS}
     scores |= {tree: scorer.score(tree) - _CANDIDATE_HEAD_START for tree in offered}
     tree = min(scores, key=lambda tree: np.nan_to_num(scores[tree], nan=np.inf), default=None)
@@ -149,8 +131,8 @@ def _is_lucky(tree: Tree, scorer: Scorer, start: int = 0) -> bool:
     if not isinstance(scorer, NumberScorer):
         return False
     levels = np.unique(scorer.actions)
-    is_dense = np.ptp(levels) < _DENSE * len(levels) * scorer.step
-    if is_dense or len(levels) > min(scorer.count / _REPEATS, _MOST_FAVOURITES):
+    is_dense = np.ptp(levels) < 1.5 * len(levels) * scorer.step
+    if is_dense or len(levels) > min(scorer.count / 2, _MOST_FAVOURITES):
         return False
     predictions, as_choices = scorer.predict(tree), ChoiceScorer(scorer.table, scorer.actions)
     nearest = np.where(np.isnan(predictions), np.nan, levels[np.abs(predictions[:, None] - levels).argmin(1)])
@@ -158,7 +140,7 @@ def _is_lucky(tree: Tree, scorer: Scorer, start: int = 0) -> bool:
     if not start and (nearest == scorer.actions)[~np.isnan(nearest)].all():
         return False
     length = as_choices.length(tree) + _CHANGE_COST * bool(start)
-    return bool(as_choices.costs(nearest).sum() + length >= as_choices.no_rule)
+    return bool(as_choices.costs(as_choices.places(nearest)).sum() + length >= as_choices.no_rule)
 
 
 def _varying(scorer: Scorer) -> dict[str, Column]:
@@ -182,7 +164,7 @@ def _association(column: Column, scorer: Scorer) -> float:
     else:
         groups = np.searchsorted(np.nanquantile(column, [0.25, 0.5, 0.75]), column)
     if isinstance(scorer, ChoiceScorer):
-        targets = (scorer.codes == np.arange(min(len(scorer.options), 16))[:, None]) * 1.0
+        targets = (scorer.actions == np.arange(min(len(scorer.options), 16))[:, None]) * 1.0
     else:
         targets = np.searchsorted(np.sort(scorer.actions), scorer.actions)[None] * 1.0
     targets -= targets.mean(1, keepdims=True)
@@ -191,42 +173,38 @@ def _association(column: Column, scorer: Scorer) -> float:
     return float(between / ((targets**2).sum() + 1e-12) - np.count_nonzero(counts) / len(column))
 
 
-def _change(
+def _latest(
     scorer: Scorer, tree: Tree | None, offered: list[Tree], starts: list[int] | None
-) -> tuple[Tree, int] | None:
-    """A rule for the latest rows alone and the first of them, if two rules in turn score better than one."""
-    count = scorer.count
-    predictions = scorer.predict(tree or ("value", scorer.usual))
+) -> tuple[Tree | None, int]:
+    """The tree and 0; or a rule for the latest rows and the first of them, if two rules in turn score better."""
+    count, found = scorer.count, (tree, 0)
+    predictions = scorer.predict(tree) if tree else np.full(count, scorer.usual)
     old_errors, missed = scorer.errors(predictions), scorer.misses(predictions)
     holds_lately = missed[-3:].sum() < 2 and missed[-count // 3 :].mean() <= 0.2
     if tree and scorer.is_close(predictions) and holds_lately and not starts:
-        return None
+        return found
     if starts is None:
         # First where the latest run of misses began.
         starts = [_run_start(missed, 0.4)] * bool(tree) + [count // 2, count - count // 3, count - max(count // 6, 6)]
-    found: tuple[Tree, int] | None = None
+
+    def rule_from(start: int) -> Tree | None:
+        return _best(scorer.on(slice(start, None)), offered) if min(start, count - start) >= FEWEST_ROWS else None
+
     least = _score(scorer, tree, scorer.weight) - _CHANGE_COST
     for start in dict.fromkeys(starts):
-        if start < FEWEST_ROWS or count - start < FEWEST_ROWS:
+        if not (new := rule_from(start)):
             continue
-        if not (new := _best(_part(scorer, slice(start, None)), offered)):
-            continue
-        errors = scorer.errors(scorer.predict(new))
-        if errors[start:].sum() > 0.8 * old_errors[start:].sum():
+        if (errors := scorer.errors(scorer.predict(new)))[start:].sum() > 0.6 * old_errors[start:].sum():
             continue
         # It may have begun earlier or later: go back for as long as the new rule mostly holds.
         usual = 4 * np.median(errors[start:]) if isinstance(scorer, NumberScorer) else 0
         first = _run_start(errors <= np.maximum(usual, 0.25 * old_errors), 0.6)
-        if first != start and min(first, count - first) >= FEWEST_ROWS:
-            again = _best(_part(scorer, slice(first, None)), offered)
-            new, start = (again, first) if again else (new, start)
-        early, late = _part(scorer, slice(start)), _part(scorer, slice(start, None))
-        is_better = scorer.errors(scorer.predict(new))[start:].sum() <= 0.6 * old_errors[start:].sum()
-        if is_better and late.score(new) + _CHANGE_COST / 2 < late.no_rule and not _is_lucky(new, scorer, start):
-            apart = _score(early, _best(early, [tree] if tree else []), scorer.weight) + _score(
-                late, new, scorer.weight
-            )
-            if apart < least:
+        if first != start and (again := rule_from(first)):
+            new, start = again, first
+        early, late = scorer.on(slice(start)), scorer.on(slice(start, None))
+        if late.score(new) + _CHANGE_COST / 2 < late.no_rule and not _is_lucky(new, scorer, start):
+            before = _score(early, _best(early, [tree] if tree else []), scorer.weight)
+            if (apart := before + _score(late, new, scorer.weight)) < least:
                 found, least = (new, start), apart
                 # Misses suggest that its rows reach back before the change, so a later start may do better.
                 if late.misses(late.predict(new)).sum() < 2:
