@@ -10,8 +10,7 @@ import torch
 import xllamacpp
 
 from som_agents.core.cache import cache_folder
-from som_agents.llm.local.checkpoint import Checkpoint
-from som_agents.llm.local.files import model_folder
+from som_agents.llm.local.files import Checkpoint, model_folder
 
 # By model type: llama.cpp's architecture, and its name for the way that text is split before it becomes tokens.
 FAMILIES = {"llama": (gguf.MODEL_ARCH.LLAMA, "smollm"), "smollm3": (gguf.MODEL_ARCH.SMOLLM3, "llama-bpe")}

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.loopback import recorded_calls
 from som_agents.games.spaces import Record
-from som_agents.llm.grammar import Prose, local_schema
+from som_agents.llm.schema import Prose, json_schema
 
 Call = dict[str, Any]
 
@@ -41,4 +41,4 @@ def response_format(call: Call) -> dict[str, Any]:
         name: Prose(field["max_chars"], name=field["name"]) if field.get("prose") else field
         for name, field in call["form"]["fields"].items()
     }
-    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": local_schema(Record(fields))}}
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": json_schema(Record(fields), local=True)}}

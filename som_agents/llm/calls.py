@@ -8,6 +8,7 @@ from som_agents.games.spaces import Record
 
 HUMAN = "human"
 """The "model" of a move that a person types. It is journaled, but it is not a model call."""
+BE_BRIEF = "it was cut off, so be brief"
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from som_agents.core.seeds import derive_seed
 from som_agents.games.spaces import Record, Several, Space
 from som_agents.games.view import View
 from som_agents.llm import reader, transcript
-from som_agents.llm.calls import Reply, Request
+from som_agents.llm.calls import BE_BRIEF, Reply, Request
 from som_agents.llm.context import current_context
 from som_agents.llm.entropy import sample_entropy
 from som_agents.llm.faults import NoAnswer
-from som_agents.llm.grammar import Prose
 from som_agents.llm.overrides import PromptOverrides, Prompts
-from som_agents.llm.prose import Unreadable
+from som_agents.llm.schema import Prose
+from som_agents.llm.spelling import Unreadable
 from som_agents.llm.transport import as_chat_model, transport_to
 
 Past = Sequence[Sequence[str]]
@@ -141,7 +141,7 @@ class ModelClient:
             reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature, entropy)
             try:
                 if reply.cut_off:
-                    raise Unreadable("it was cut off, so be brief")
+                    raise Unreadable(BE_BRIEF)
                 value = reader.read(reply.text, space, reasoned=reason)
             except (Unreadable, IllegalMove) as error:
                 cause = str(error)

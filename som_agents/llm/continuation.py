@@ -10,6 +10,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, Literal, Protocol
 from weakref import WeakValueDictionary
 
@@ -23,6 +24,7 @@ from som_agents.core.seeds import derive_seed
 from som_agents.games.spaces import Record, Space
 from som_agents.llm import ModelClient, reader
 from som_agents.llm.calls import Reply, Request
+from som_agents.llm.completion import reply_of
 from som_agents.llm.context import current_context, is_dry_run
 from som_agents.llm.faults import CallFailed, ModelUnusable
 from som_agents.llm.prose import Unreadable
@@ -109,15 +111,14 @@ class Continuer:
 
         async def read(stems: list[str]) -> list[Tokens]:
             readings.extend(await model.read([text + stem for stem in stems]))
-            return [reading.next_tokens for reading in readings[-len(stems) :]]
+            return [reading.response_metadata["next_tokens"] for reading in readings[-len(stems) :]]
 
         async def send() -> Reply:
             try:
                 found = await walk(read, spelling)
             except SomError as error:
                 raise ModelUnusable(str(error)) from None
-            counts = (readings[0].input_tokens, readings[0].cached_tokens, len(readings))
-            return Reply(json.dumps(found), False, model.model, *counts)
+            return replace(reply_of(readings[0]), text=json.dumps(found), output_tokens=len(readings))
 
         request, journal = Request(self._transport.name, [("text", text)], form), current_context().get("journal")
         found = json.loads((await (journal.reply(step, request, send) if journal else send())).text)

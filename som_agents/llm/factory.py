@@ -5,15 +5,17 @@ import os
 import re
 from importlib import import_module
 from typing import Any
+from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.rate_limiters import InMemoryRateLimiter
 
-from som_agents.core.errors import BadInput, unknown
+from som_agents.core.errors import BadInput
 from som_agents.core.secrets import NO_KEY, scrub
 from som_agents.core.validation import validate
+from som_agents.llm.local import ChatLocal
 from som_agents.llm.profiles import PROFILES, profile_of
-from som_agents.llm.profiles.base import SAMPLING, TIMEOUT, host_of
+from som_agents.llm.profiles.base import SAMPLING, TIMEOUT
 from som_agents.llm.providers import api_key, is_elsewhere, profile_class, server_url, split_provider
 from som_agents.llm.settings import ModelSettings
 
@@ -32,11 +34,10 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
     arguments |= {key: value for key in SAMPLING if (value := getattr(settings, key)) is not None}
     if settings.requests_per_minute:
         rate = settings.requests_per_minute / 60
-        arguments["rate_limiter"] = InMemoryRateLimiter(
-            requests_per_second=rate, check_every_n_seconds=min(0.1, 0.2 / rate)
-        )
+        limiter = InMemoryRateLimiter(requests_per_second=rate, check_every_n_seconds=min(0.1, 0.2 / rate))
+        arguments["rate_limiter"] = limiter
     if provider == "local":
-        return _local(model_name, dict.fromkeys(SAMPLING, 1.0) | arguments, settings.options)
+        return validate(ChatLocal, {"model": model_name, "temperature": 1, "top_p": 1} | arguments | settings.options)
     # The transport retries, where it is seen and counted.
     arguments |= {"timeout": settings.timeout, "max_retries": 0}
     if settings.base_url:
@@ -44,22 +45,11 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
     if key := NO_KEY if offline else api_key(settings):
         arguments["api_key"] = key
     if model_name == settings.model and not settings.base_url:
-        where = host_of(server_url(settings)) or provider
-        notice = (
-            "%s names no provider, so its calls go to %s. Write %s, or put another provider first, such as ollama:."
-        )
-        log.warning(notice, model_name, where, f"{provider}:{model_name}")
+        notice = "%s names no provider, so its calls go to %s. Write %s:%s, or put another first, such as ollama:."
+        log.warning(notice, model_name, urlsplit(server_url(settings)).hostname or provider, provider, model_name)
     model = _from_provider(settings, arguments)
     _finish(model, settings)
     return model
-
-
-def _local(name: str, arguments: dict[str, Any], options: dict[str, Any]) -> BaseChatModel:
-    from som_agents.llm.local import ChatLocal
-
-    for key in options.keys() - ChatLocal.model_fields:
-        raise unknown("option of a local model", key, ChatLocal.model_fields)
-    return validate(ChatLocal, {"model": name, **arguments, **options})
 
 
 def _guarded_clients(settings: ModelSettings, sdk: str) -> dict[str, Any]:

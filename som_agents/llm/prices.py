@@ -1,24 +1,18 @@
 """What a model's tokens cost where it is served. An unknown price is None, never zero."""
 
 import re
-import time
 from contextlib import suppress
-from decimal import Decimal
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
 from som_agents.core.options import leaves
 from som_agents.llm.calls import Reply
 from som_agents.llm.profiles import PROFILES, profile_of
-from som_agents.llm.profiles.base import host_of
 from som_agents.llm.providers import server_url, split_provider
 from som_agents.llm.settings import ModelSettings
 
-_SECONDS_A_PRICE_HOLDS = 600
-_OLLAMA_PORT = ":11434"
 _OTHER_LISTS = {"mistralai": "mistral", "xai": "x-ai", "google_vertexai": "google", "bedrock_converse": "aws"}
 _OTHER_LISTS |= {"bedrock": "aws", "azure_ai": "azure", "azure_openai": "azure", "google_genai": "google"}
 _TIER_NAMES = ("service_tier", "speed")
@@ -32,7 +26,7 @@ class PriceList(NamedTuple):
 
     provider: str
     model: str
-    url: str | None = None
+    url: str = ""
     given: tuple[float, float] | None = None
     """The user's own prices for a million tokens, in and out."""
     tiers: tuple[tuple[str, str], ...] = ()
@@ -55,9 +49,9 @@ class PriceList(NamedTuple):
     @property
     def is_free(self) -> bool:
         """Whether the model runs on the user's own hardware."""
-        is_ollama = self.provider == "ollama" or (self.url and urlsplit(self.url).netloc.endswith(_OLLAMA_PORT))
-        is_hosted = self.model.endswith("cloud") or host_of(self.url).endswith("ollama.com")
-        return self.provider == "local" or bool(is_ollama and not is_hosted)
+        is_ollama = self.provider == "ollama" or ":11434/" in f"{self.url}/"
+        is_hosted = self.model.endswith("cloud") or "ollama.com" in self.url
+        return self.provider == "local" or (is_ollama and not is_hosted)
 
     def cost(self, reply: Reply) -> float | None:
         """The dollars for one request."""
@@ -69,14 +63,12 @@ class PriceList(NamedTuple):
             return reply.cost
         # An account's default tier shows only in the reply, and a provider may serve a lower one than was asked for.
         served = self._replace(tiers=_tiers(dict(self.tiers, service_tier=reply.tier))) if reply.tier else self
-        period = int(time.time() / _SECONDS_A_PRICE_HOLDS)
-        # The search for a price that is not listed is slow, so it is made once.
-        if _listed(served, 1, 0, 0, period) is None:
-            return None
         read = min(reply.cached_tokens, reply.input_tokens)
         written = min(reply.cache_written_tokens, reply.input_tokens - read)
-        prices = _listed(served, reply.input_tokens, read, written, period)
-        return None if prices is None else float(prices[0] + reply.output_tokens * prices[1])
+        counts = {"input_tokens": reply.input_tokens, "cache_read_tokens": read, "cache_write_tokens": written}
+        if (where := _listing(served)) is None:
+            return None
+        return float(_look_up(served, where, **counts, output_tokens=reply.output_tokens).total_price)
 
 
 def _tiers(settings: dict[str, Any]) -> tuple[tuple[str, str], ...]:
@@ -84,27 +76,24 @@ def _tiers(settings: dict[str, Any]) -> tuple[tuple[str, str], ...]:
     return tuple({name: tier for name, tier in chosen if tier not in _STANDARD_TIERS}.items())
 
 
-@lru_cache(maxsize=65_536)
-def _listed(
-    model: PriceList, input_tokens: int, read: int, written: int, period: int
-) -> tuple[Decimal, Decimal] | None:
-    """The price of a prompt, and of one token of its reply. Both may depend on its length and on the time of day."""
-    from genai_prices import Usage, calc_price
-
-    usage = Usage(input_tokens=input_tokens, cache_read_tokens=read, cache_write_tokens=written, output_tokens=1)
-    name, tiers = model.model.removeprefix("models/"), dict(model.tiers)
-    for where in _lists_to_try(model):
+@cache
+def _listing(model: PriceList) -> dict[str, str] | None:
+    """Where genai-prices lists the model. The search for one that it does not list is slow."""
+    # Of a class with no profile, all that we know is the model's name.
+    places = [{"provider_id": _OTHER_LISTS.get(model.provider, model.provider)} if model.provider else {}]
+    if model.provider == "openai":
+        places = [{"provider_api_url": model.url}] if model.url else []
+        places += [{}] if _CLOSED_WEIGHTS.match(model.model) else []
+    for where in places:
         with suppress(LookupError):
-            price = calc_price(usage, name, price_context=tiers, **where)  # type: ignore[call-overload]
             # A tier that is not listed would be priced as the standard one.
-            if not tiers or tiers in [variant.when for variant in price.model.price_variants or ()]:
-                return price.total_price - price.output_price, price.output_price
+            variants = _look_up(model, where, input_tokens=1).model.price_variants or ()
+            if not model.tiers or dict(model.tiers) in [variant.when for variant in variants]:
+                return where
     return None
 
 
-def _lists_to_try(model: PriceList) -> list[dict[str, str]]:
-    if model.provider == "openai":
-        by_host = [{"provider_api_url": model.url}] if model.url else []
-        return [*by_host, {}] if _CLOSED_WEIGHTS.match(model.model) else by_host
-    # Of a class with no profile, all that we know is the model's name.
-    return [{"provider_id": _OTHER_LISTS.get(model.provider, model.provider)} if model.provider else {}]
+def _look_up(model: PriceList, where: dict[str, Any], **counts: Any) -> Any:
+    from genai_prices import Usage, calc_price
+
+    return calc_price(Usage(**counts), model.model.removeprefix("models/"), price_context=dict(model.tiers), **where)

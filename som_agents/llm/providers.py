@@ -67,19 +67,15 @@ def _named_urls(settings: ModelSettings) -> list[str]:
     return [url for url in (*named, settings.base_url) if url and isinstance(url, str)]
 
 
-def _usual_url(kind: type[Profile]) -> str | None:
-    return next(filter(None, map(os.environ.get, kind.url_variables)), kind.default_url)
-
-
-def server_url(settings: ModelSettings) -> str | None:
+def server_url(settings: ModelSettings) -> str:
     """Where the calls go, if that is known before the provider's package is loaded."""
-    return next(iter(_named_urls(settings)), _usual_url(profile_class(settings)))
+    return next(iter(_named_urls(settings)), profile_class(settings).usual_url())
 
 
 def is_elsewhere(settings: ModelSettings) -> bool:
     """Whether the settings name a server that is neither the provider's nor the one that its variables name."""
     kind = profile_class(settings)
-    usual, own = urlsplit(_usual_url(kind) or ""), tuple(f".{domain}" for domain in kind.domains)
+    usual, own = urlsplit(kind.usual_url()), tuple(f".{domain}" for domain in kind.domains)
 
     def is_own(url: str) -> bool:
         host = re.match(r"https://([\w.-]+)(:443)?(/|$)", url.lower())
@@ -104,7 +100,7 @@ def api_key(settings: ModelSettings) -> str | None:
         return key
     if named and not _LOOKS_LIKE_A_NAME.fullmatch(named):
         raise BadInput("No environment variable has the name in api_key_env. Give a variable's name, not the key.")
-    if not named and (not kind.provider or kind.has_other_login(settings.options)):
+    if not named and kind.has_other_login(settings.options):
         if is_elsewhere(settings):
             raise BadInput(
                 f"{settings.model} would send its provider's credentials to the address in its settings. "

@@ -1,82 +1,59 @@
 """The JSON schema of a space, in the strict subset that OpenAI, llama.cpp and llguidance all enforce."""
 
-import json
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from som_agents.games.offer import Offer
-from som_agents.games.spaces import Choice, Number, Record, Several, Space, is_number, show
+from som_agents.games.spaces import Choice, Number, Record, Several, Space, Text, is_number, show
 
 # llama.cpp unrolls a length limit into its grammar, and refuses long ones.
 _LONGEST_ENFORCED = 1500
+# On the high side, so that a model that keeps to the words ends well within the characters.
+_CHARS_IN_WORD = 10
 
-BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern")
+
+class Prose(Text):
+    """Free text for the agent's own use. A local model writes it before the JSON of a reply, and not inside."""
+
+    def __init__(self, max_chars: int, *, name: str) -> None:
+        super().__init__(max_chars, name=name)
+        self["prose"] = True
+        self.words = max_chars // _CHARS_IN_WORD
+
+    def describe(self) -> str:
+        return f"your {self.name}, in at most {self.words} words"
 
 
-def json_schema(space: Space) -> dict[str, Any]:
+def json_schema(space: Space, *, without: Collection[str] = (), local: bool = False) -> dict[str, Any]:
+    """`without` the keywords that a provider lacks. A `local` one has the two that `ChatLocal` adds."""
+    inner = partial(json_schema, without=without, local=local)
+    schema: dict[str, Any]
     match space:
         case Number():
             kind = "integer" if space["whole"] else "number"
-            return {"type": kind, "minimum": space["min"], "maximum": space["max"]}
+            schema = {"type": kind, "minimum": space["min"], "maximum": space["max"]}
         case Choice() if all(is_number(option) for option in space["options"]):
             whole = all(isinstance(option, int) for option in space["options"])
-            return {"type": "integer" if whole else "number", "enum": space["options"]}
+            schema = {"type": "integer" if whole else "number", "enum": space["options"]}
         case Choice():
-            return {"type": "string", "enum": [show(option) for option in space["options"]]}
+            schema = {"type": "string", "enum": [show(option) for option in space["options"]]}
         case Several():
-            items = json_schema(space["item"])
-            return {"type": "array", "items": items, "minItems": space["min"], "maxItems": space["max"]}
+            items = inner(space["item"])
+            schema = {"type": "array", "items": items, "minItems": space["min"], "maxItems": space["max"]}
         case Offer():
-            return {"anyOf": [json_schema(form) for form in space.variants]}
+            schema = {"anyOf": [inner(form) for form in space.variants]}
         case Record():
-            fields = {name: json_schema(field) for name, field in space["fields"].items()}
-            for name in space["optional"]:
-                fields[name] = {"anyOf": [fields[name], {"type": "null"}]}
-            return {
-                "type": "object",
-                "properties": fields,
-                "required": list(fields),
-                "additionalProperties": False,
-            }
-    if "pattern" in space:
-        return {"type": "string", "pattern": space["pattern"]}
-    limit = {"maxLength": space["max_chars"]} if space["max_chars"] <= _LONGEST_ENFORCED else {}
-    return {"type": "string", "minLength": 1, **limit}
-
-
-def without(schema: dict[str, Any], keywords: Collection[str]) -> dict[str, Any]:
-    """The schema with these keywords taken out at every depth."""
-    kept = {key: value for key, value in schema.items() if key not in keywords}
-    if "properties" in kept:
-        kept["properties"] = {name: without(field, keywords) for name, field in kept["properties"].items()}
-    if "items" in kept:
-        kept["items"] = without(kept["items"], keywords)
-    if "anyOf" in kept:
-        kept["anyOf"] = [without(option, keywords) for option in kept["anyOf"]]
-    return kept
-
-
-def conforms(text: str, schema: dict[str, Any]) -> bool:
-    """Whether the text is JSON with the schema's fields, types and options, as from a server that enforces it."""
-    try:
-        return _conforms(json.loads(text), schema)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _conforms(value: Any, schema: dict[str, Any]) -> bool:
-    if "enum" in schema:
-        return value in schema["enum"]
-    match schema.get("type"):
-        case "object":
-            fields = schema["properties"].items()
-            return isinstance(value, dict) and all(_conforms(value.get(name), field) for name, field in fields)
-        case "array":
-            return isinstance(value, list) and all(_conforms(item, schema["items"]) for item in value)
-        case "integer" | "number":
-            return is_number(value)
-        case "string":
-            return isinstance(value, str)
-        case "null":
-            return value is None
-    return any(_conforms(value, option) for option in schema["anyOf"])
+            fields = {name: inner(field) for name, field in space["fields"].items()}
+            fields |= {name: {"anyOf": [fields[name], {"type": "null"}]} for name in space["optional"]}
+            schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+        case _ if "pattern" in space:
+            schema = {"type": "string", "pattern": space["pattern"]}
+        case _ if local and space.get("prose"):
+            schema = {"type": "string", "maxLength": space["max_chars"], "x-prose": True}
+        case _ if local and space["forbidden"]:
+            schema = {"type": "string", "maxLength": space["max_chars"], "x-forbidden": space["forbidden"]}
+        case _:
+            limit = {"maxLength": space["max_chars"]} if space["max_chars"] <= _LONGEST_ENFORCED else {}
+            schema = {"type": "string", "minLength": 1, **limit}
+    return {keyword: value for keyword, value in schema.items() if keyword not in without}

@@ -2,13 +2,11 @@
 
 import json
 import re
-import threading
 from bisect import bisect_left
-from collections import OrderedDict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby, islice
-from typing import Any, NamedTuple
+from operator import itemgetter
 
 from som_agents.games.game import game_of
 from som_agents.games.spaces import show
@@ -18,9 +16,6 @@ _TOKEN = re.compile(r"[A-Za-z]{1,6}|\s(?=\d)|\S|\n")
 _BLOCKS_IN_BUDGET = 4
 _OWN_MOVES, _OWN_MOVES_CHARS, _EVENTS_SEARCHED = 3, 60, 500
 _EVENTS_IN_KEY = 5
-_TRANSCRIPTS_KEPT = 256
-_SUPPOSED_EVENTS = 32
-"""A view of a supposed future differs from the real one within this many last events."""
 
 
 @lru_cache(maxsize=8192)
@@ -47,19 +42,19 @@ def show_variables(variables: Mapping[str, object]) -> str:
 
 def round_lines(events: Sequence[Event]) -> list[str]:
     """One line for each round, with the moves and results alone."""
-    return [line for line, _ in _rounds(events, False)]
+    return [_line(members, False) for members in _rounds(events)]
 
 
-def _rounds(events: Sequence[Event], with_variables: bool) -> Iterator[tuple[str, int]]:
-    """Each round's line, and its number of events. Variables that all its moves share are shown once."""
-    for number, group in groupby(events, lambda event: event["round"]):
-        members = list(group)
-        known = members[0]["variables"] if with_variables and len(members) > 1 else {}
-        shared = {
-            name: value for name, value in known.items() if all(e["variables"].get(name) == value for e in members)
-        }
-        phrases = _phrases(members, shared if with_variables else None)
-        yield f"Round {number}{_in_brackets(shared)}{''.join(phrases)}", len(members)
+def _rounds(events: Sequence[Event]) -> Iterator[list[Event]]:
+    return (list(members) for _, members in groupby(events, itemgetter("round")))
+
+
+def _line(events: list[Event], with_variables: bool) -> str:
+    """Variables that all the round's moves share are shown once."""
+    known = events[0]["variables"] if with_variables and len(events) > 1 else {}
+    shared = {name: value for name, value in known.items() if all(e["variables"].get(name) == value for e in events)}
+    phrases = _phrases(events, shared if with_variables else None)
+    return f"Round {events[0]['round']}{_in_brackets(shared)}{''.join(phrases)}"
 
 
 def _in_brackets(variables: Mapping[str, object], but: Container[str] = ()) -> str:
@@ -81,54 +76,28 @@ def _phrases(events: list[Event], shared: Mapping[str, object] | None) -> Iterat
                 separator = " "
 
 
-class _Transcript(NamedTuple):
-    """A history in words. Its lines never change, so threads may share it."""
-
-    events: list[Event]
-    lines: list[str]
-    tokens: list[int]
-    ends: list[int]
-    """For each line, the number of events up to its end."""
-
-    def revised(self, events: list[Event], with_variables: bool) -> "_Transcript":
-        """That of another history, with the lines of the rounds that both open with taken over."""
-        if events == self.events:
-            return self
-        shared = min(len(events), len(self.events))
-        if events[:shared] != self.events[:shared]:
-            shared = max(0, shared - _SUPPOSED_EVENTS)
-            shared *= events[:shared] == self.events[:shared]
-        # A round that ends just where the shared events do may have gone on since.
-        kept = bisect_left(self.ends, shared)
-        lines, tokens, ends = self.lines[:kept], self.tokens[:kept], self.ends[:kept]
-        for line, count in _rounds(events[ends[-1] if ends else 0 :], with_variables):
-            lines.append(line)
-            tokens.append(estimate_tokens(line))
-            ends.append(count + (ends[-1] if ends else 0))
-        return _Transcript(list(events), lines, tokens, ends)
+@lru_cache(maxsize=256)
+def _known_rounds(*episode: object) -> dict[int, tuple[list[Event], str, int]]:
+    """An episode's rounds as they were last worded. Wording them all anew would cost the square of their number."""
+    return {}
 
 
-_latest: OrderedDict[tuple[Any, ...], _Transcript] = OrderedDict()
-_lock = threading.Lock()
-
-
-def _transcript(view: View) -> _Transcript:
-    """Built from the episode's last one, or a long game would cost the square of its rounds."""
-    opening = [(event["player"], event["action"]) for event in view.history[:_EVENTS_IN_KEY]]
+def _worded(view: View) -> list[tuple[str, int]]:
+    """Each round's line, and its tokens."""
     with_variables = not game_of(view).variables_retell_history
-    key = (view["game"], view["episode"], repr(opening), with_variables)
-    with _lock:
-        transcript = _latest.pop(key, _Transcript([], [], [], [])).revised(view.history, with_variables)
-        if len(view.history) > _SUPPOSED_EVENTS and not view.over:
-            _latest[key] = transcript
-        if len(_latest) > _TRANSCRIPTS_KEPT:
-            _latest.popitem(last=False)
-    return transcript
+    opening = [(event["player"], event["action"]) for event in view.history[:_EVENTS_IN_KEY]]
+    known, lines = _known_rounds(view["game"], view["episode"], repr(opening), with_variables), []
+    for index, events in enumerate(_rounds(view.history)):
+        if not (found := known.get(index)) or found[0] != events:
+            line = _line(events, with_variables)
+            known[index] = found = (events, line, estimate_tokens(line))
+        lines.append(found[1:])
+    return lines
 
 
 def history_lines(view: View) -> list[str]:
     """One line for each round, with the variables under which each move was made."""
-    return list(_transcript(view).lines)
+    return [line for line, _ in _worded(view)]
 
 
 def fit(tokens: Sequence[int], budget: int) -> int:
@@ -142,12 +111,13 @@ def fit(tokens: Sequence[int], budget: int) -> int:
 
 def history_text(view: View, past: Sequence[Sequence[str]], budget: int) -> tuple[str, int]:
     """Earlier games and this one so far, and the number of rounds left out."""
-    current = _transcript(view)
-    if view.over and past and list(past[-1]) == current.lines:
+    worded = _worded(view)
+    lines = [line for line, _ in worded]
+    if view.over and past and list(past[-1]) == lines:
         past = past[:-1]  # A finished game joins the earlier ones before the agent learns from it.
-    dropped = skip = fit([estimate_tokens(line) for game in past for line in game] + current.tokens, budget)
+    dropped = skip = fit([estimate_tokens(line) for game in past for line in game] + [n for _, n in worded], budget)
     parts = ["(The oldest rounds are left out.)"] if dropped else []
-    for index, game in enumerate([*past, current.lines]):
+    for index, game in enumerate([*past, lines]):
         if kept := game[skip:]:
             parts += ["This game so far:" if index == len(past) else "An earlier game:", *kept]
         skip = max(0, skip - len(game))

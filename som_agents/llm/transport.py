@@ -12,9 +12,8 @@ from langchain_core.runnables import RunnableWithFallbacks
 
 from som_agents.core.queues import within_max_concurrency
 from som_agents.core.secrets import remember_secrets
-from som_agents.llm.backoff import RETRY as RETRY
-from som_agents.llm.backoff import retrying
 from som_agents.llm.calls import Journal, Reply, Request
+from som_agents.llm.exchange import RETRY as RETRY
 from som_agents.llm.exchange import Exchange
 from som_agents.llm.faults import CallFailed, ModelUnusable
 from som_agents.llm.profiles import profile_of
@@ -70,9 +69,8 @@ class Transport:
     async def send(self, request: Request, journal: Journal | None = None, step: str = "") -> Reply:
         """The reply to use. Further paid requests for it are journaled as `STEP+1`, `STEP+2`, …"""
         # A model that has a fallback gets one try.
-        waits = [*[None] * (len(self.members) - 1), FIRST_WAIT]
-        members = zip(self.members, waits, strict=True)
-        exchanges = [Exchange(profile, quirks, request, retrying(profile, wait)) for (profile, quirks), wait in members]
+        exchanges = [Exchange(*member, request, 0) for member in self.members[:-1]]
+        exchanges.append(Exchange(*self.members[-1], request, FIRST_WAIT))
         send, numbers = partial(_first_reply, exchanges), count()
         while True:
             # A discarded reply that is replayed sets no failure, so a run that resumes tries again.

@@ -283,7 +283,8 @@ def test_the_engine_reads_the_models_own_chances_reuses_the_prefix_and_knows_its
     read(table)
     reply, tokens = read(table + "4"), rig.tokenizer.encode(table + "4", split_special_tokens=True)
     chances = rig.reference(torch.tensor([tokens])).logits[0, -1].softmax(0)
-    assert (reply.input_tokens, reply.cached_tokens) == (len(table) + 1, len(table))
-    assert max(chance for _, chance in reply.next_tokens) == pytest.approx(float(chances.max()), rel=1e-3)
+    usage, found = reply.usage_metadata, reply.response_metadata["next_tokens"]
+    assert (usage["input_tokens"], usage["input_token_details"]["cache_read"]) == (len(table) + 1, len(table))
+    assert max(chance for _, chance in found) == pytest.approx(float(chances.max()), rel=1e-3)
     with pytest.raises(ContextOverflowError):
         read("1" * 513)

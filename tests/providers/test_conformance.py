@@ -13,9 +13,6 @@ from tests.support.runs import replies
 from tests.support.wire_server import KEY
 from tests.support.wires import Rejected
 
-# Importing the six packages takes several seconds.
-pytestmark = pytest.mark.heavy
-
 SHORT = "guess-average:rounds=2,seats=2"
 PROVIDERS = {
     "openai": (wires.Chat, "gpt-4o"),
@@ -115,7 +112,7 @@ def test_a_refusal_is_named_once_and_becomes_no_move(provider):
 
 @each_provider
 def test_a_reply_that_drips_is_timed_out(provider, monkeypatch):
-    monkeypatch.setattr("som_agents.llm.backoff.TIMEOUTS", 1)
+    monkeypatch.setattr("som_agents.llm.exchange.TIMEOUTS", 1)
     provider.script = lambda *_: "drip"
     assert "no whole reply in 0.2 s" in str(stopped(provider, timeout=0.2))
 

@@ -17,8 +17,6 @@ from tests.support import wires
 from tests.support.runs import replies
 from tests.support.wire_server import KEY
 
-pytestmark = pytest.mark.heavy
-
 VIEW = {"view": GuessAverage().view("P1")}
 each_provider = pytest.mark.parametrize(
     "name", [name for name in PROVIDERS if name not in ("openai-responses", "vllm")]

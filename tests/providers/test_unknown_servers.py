@@ -12,8 +12,6 @@ from tests.providers.test_conformance import METHODS
 from tests.support import wires
 from tests.support.runs import replies
 
-pytestmark = pytest.mark.heavy
-
 SHORT = "guess-average:rounds=2,seats=2"
 VIEW = {"view": GuessAverage().view("P1")}
 PRICED = {"input_price": 10, "output_price": 100}

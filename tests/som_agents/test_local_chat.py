@@ -15,8 +15,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from som_agents.core.errors import BadInput
 from som_agents.llm.local import ChatLocal
 
-pytestmark = pytest.mark.heavy
-
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ChatLocal(model=NAME, temperature=0, max_tokens=6, device="cpu")
 NUMBER = {"type": "integer", "minimum": 10, "maximum": 99}

@@ -11,8 +11,6 @@ from som_agents.llm.local.request import Options
 from som_agents.llm.local.sampling import Sampler
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig
 
-pytestmark = pytest.mark.heavy
-
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}
 UNBATCHED: list[tuple[str, dict[str, Any]]] = [
     ("mistral", GROUPED | {"sliding_window": 8}),
@@ -64,7 +62,7 @@ def test_the_least_recently_used_prompt_is_evicted() -> None:
     for letter in "abacab":
         request = rig.ask(letter * 100, room_for_200_tokens, max_tokens=1)
         rig.run()
-        reused.append(request.future.result(0).cached_tokens)
+        reused.append(request.future.result(0).usage_metadata["input_token_details"]["cache_read"])
     assert reused == [0, 0, 99, 0, 99, 0]
 
 
@@ -111,7 +109,7 @@ def test_a_reply_is_cut_at_the_end_of_the_context() -> None:
     request = rig.ask("x" * 510, regex="[a-z]{9}")
     rig.run()
     reply = request.future.result(0)
-    assert (reply.output_tokens, reply.finish_reason) == (2, "length")
+    assert (reply.usage_metadata["output_tokens"], reply.response_metadata["finish_reason"]) == (2, "length")
 
 
 def test_a_failed_pass_leaves_nothing_half_written() -> None:

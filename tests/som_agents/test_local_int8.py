@@ -11,12 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from som_agents import chat_model, play
 from som_agents.core.errors import BadInput, SomError
-from som_agents.llm.local import ChatLocal, int8_cache, int8_linear
-from som_agents.llm.local.precision import INT8_ARCHITECTURES
-from som_agents.llm.local.weights import load
+from som_agents.llm.local import ChatLocal, int8, int8_linear
+from som_agents.llm.local.weights import INT8_ARCHITECTURES, load
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig, byte_tokenizer
-
-pytestmark = pytest.mark.heavy
 
 CPU = torch.device("cpu")
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,7 +34,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture(params=["integers", "weights only"])
 def kernel(request, monkeypatch):
     if request.param == "weights only":
-        monkeypatch.setattr(int8_linear, "_multiplies_integers", lambda: False)
+        monkeypatch.setattr(int8_linear, "is_x86", lambda device: False)
 
 
 def saved(folder, architecture="llama", **saving):
@@ -56,7 +53,7 @@ def entropies(rig, folder):
     rig.start(load(folder, CPU, "int8")[0], "int8")
     request = rig.ask(PROMPTS[1])
     rig.run()
-    return request.future.result(0).entropies
+    return request.future.result(0).response_metadata["token_entropies"]
 
 
 @pytest.mark.parametrize("architecture", sorted(INT8_ARCHITECTURES))
@@ -77,12 +74,12 @@ def test_each_architecture_stays_near_its_float_logits(tmp_path, architecture, k
 def test_a_layer_keeps_each_row_precise_whatever_its_width_outliers_and_neighbours(seed, kernel):
     dice, draws = random.Random(seed), torch.Generator().manual_seed(seed)
     width, rows = dice.choice([7, 96, 576, 688]), dice.choice([2, 5, 40])
-    matrices = [torch.randn(height, width, generator=draws) for height in (dice.choice([33, 3000]), 64)]
+    matrix = torch.randn(dice.choice([33, 3000]), width, generator=draws)
     inputs = torch.randn(1, rows, width, generator=draws) + dice.choice([0, 3])
     inputs[0, 0, dice.randrange(width)] = 2000
     inputs[0, 1] *= 1e-4
-    layer = int8_linear.int8_linear([int8_linear.quantize(matrix) for matrix in matrices], None, CPU)
-    expected = inputs @ torch.cat(matrices).T
+    layer = int8_linear.Int8Linear.of(int8_linear.quantize(matrix), None, CPU)
+    expected = inputs @ matrix.T
     assert ((layer(inputs) - expected).norm(dim=-1) < 0.03 * expected.norm(dim=-1)).all()
     assert not layer(torch.zeros(1, 1, width)).any()
 
@@ -130,7 +127,7 @@ def test_a_name_with_a_stray_option_is_told_the_right_form(name):
 
 def test_the_cache_format_changes_with_what_it_holds():
     integers, _ = int8_linear.quantize(torch.arange(12.0).view(1, 12) ** 2)
-    assert (int8_cache.FORMAT, integers[0].tolist()) == (1, [61, -11, -5, 1, -127, 26, 13, -1, 76, -24, -12, 3])
+    assert (int8.FORMAT, integers[0].tolist()) == (1, [61, -11, -5, 1, -127, 26, 13, -1, 76, -24, -12, 3])
 
 
 def test_weights_are_converted_once_and_again_when_they_change(tmp_path, monkeypatch, capsys):
@@ -138,7 +135,7 @@ def test_weights_are_converted_once_and_again_when_they_change(tmp_path, monkeyp
     first = entropies(rig, tmp_path)
     assert "Converting the model to 8 bits" in capsys.readouterr().err
     with monkeypatch.context() as patch:
-        patch.setattr(int8_cache, "quantize", None)
+        patch.setattr(int8, "quantize", None)
         assert entropies(rig, tmp_path) == first
     assert not capsys.readouterr().err
     rig.reference.model.layers[0].mlp.down_proj.weight.mul_(-1)

@@ -15,8 +15,6 @@ from som_agents.core.errors import BadInput, SomError
 from som_agents.llm.local import ChatLocal
 from som_agents.llm.local.files import model_folder
 
-pytestmark = pytest.mark.heavy
-
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TINY: dict[str, Any] = {
     "hidden_size": 8,

@@ -1,6 +1,5 @@
 """What happens when a local model does not fit in memory."""
 
-import json
 from types import SimpleNamespace
 
 import pytest
@@ -8,12 +7,10 @@ import torch
 
 from som_agents import run
 from som_agents.core.errors import BadInput, SomError
-from som_agents.llm.local import ChatLocal, precision
-from som_agents.llm.local.files import ModelFiles
-from som_agents.llm.local.precision import check_fits, free_bytes
+from som_agents.llm.local import ChatLocal, weights
+from som_agents.llm.local.request import Weights
+from som_agents.llm.local.weights import check_fits, free_bytes
 from tests.support.tiny_models import GROUPED, Rig
-
-pytestmark = pytest.mark.heavy
 
 CPU = torch.device("cpu")
 ROOM_FOR_INT8 = str(1 + 60_000 / 1e9)
@@ -42,11 +39,10 @@ def folder(tmp_path):
         ("lots", "float32", "llama", "SOM_MEMORY_GB must be a positive number"),
     ],
 )
-def test_a_refusal_says_what_would_fit(tmp_path, monkeypatch, free, dtype, architecture, message):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": architecture}))
+def test_a_refusal_says_what_would_fit(monkeypatch, free, dtype, architecture, message):
     monkeypatch.setenv("SOM_MEMORY_GB", str(free))
     with pytest.raises(SomError, match=message):
-        check_fits(ModelFiles("big", tmp_path, 3 * 10**9), dtype, CPU)
+        check_fits(Weights("big", None, dtype), CPU, {"model_type": architecture}, 3 * 10**9)
 
 
 def test_free_memory_never_chooses_the_number_type(folder, monkeypatch):
@@ -72,8 +68,8 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_downloaded(tm
 
 @pytest.mark.parametrize("membership", ["0::/job", "0::/job/step"])
 def test_the_limit_of_a_container_or_job_counts_and_its_cached_files_do_not(tmp_path, monkeypatch, membership):
-    monkeypatch.setattr(precision, "_CONTROL_GROUPS", tmp_path)
-    monkeypatch.setattr(precision, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(weights, "_CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(weights, "_OWN_GROUPS", tmp_path / "own")
     (tmp_path / "own").write_text(f"{membership}\n")
     for group, size in (("job", 1000), ("job/step", "max"), ("another", 400)):
         (tmp_path / group).mkdir()

@@ -15,17 +15,14 @@ from som_agents.games import Undercover
 from som_agents.games.spaces import Choice, Number, Record, Several, Text
 from som_agents.games.word_pairs import load_pairs
 from som_agents.graphs import ModelClient, direct
-from som_agents.llm.grammar import Prose, local_schema
-from som_agents.llm.local.constraint import Constraint
 from som_agents.llm.local.files import model_folder
 from som_agents.llm.local.generation import Generation
-from som_agents.llm.local.grammar import form_of
+from som_agents.llm.local.grammar import Constraint, form_of
 from som_agents.llm.local.request import Options, Request, Weights
 from som_agents.llm.local.vocabulary import Vocabulary
 from som_agents.llm.reader import read
+from som_agents.llm.schema import Prose, json_schema
 from tests.support.models import TINY_MODEL
-
-pytestmark = pytest.mark.heavy
 
 NUMBER = Number(10, 99)
 END = 256
@@ -46,7 +43,7 @@ BYTES = vocabulary()
 
 def reply_of(fields, wanted, max_tokens=4000):
     """The reply of a model that would say the `wanted` texts, with an end token after each, come what may."""
-    form = {"type": "json_schema", "json_schema": {"schema": local_schema(Record(fields))}}
+    form = {"type": "json_schema", "json_schema": {"schema": json_schema(Record(fields), local=True)}}
     options = Options(temperature=0, top_p=1, max_tokens=max_tokens, response_format=form)
     request = Request(Weights("script"), 0, [{"role": "user", "content": "Move?"}], options)
     generation, noise = Generation(request, BYTES, None), np.random.default_rng(0)
@@ -64,8 +61,9 @@ def reasoned(chars):
 
 def test_the_end_of_the_prose_leads_to_the_answer():
     reply = reply_of(reasoned(1600), ['They say "40".\nSo {32}.', "32"])
-    assert (reply.text, reply.finish_reason) == ('They say "40".\nSo {32}.\n\n{"answer": 32}', "stop")
-    assert len(reply.entropies) == 2
+    assert reply.text == 'They say "40".\nSo {32}.\n\n{"answer": 32}'
+    assert reply.response_metadata["finish_reason"] == "stop"
+    assert len(reply.response_metadata["token_entropies"]) == 2
 
 
 def test_a_long_reply_is_led_to_a_conclusion_at_the_end_of_a_sentence():
@@ -78,7 +76,7 @@ def test_a_long_reply_is_led_to_a_conclusion_at_the_end_of_a_sentence():
 @pytest.mark.parametrize(("chars", "max_tokens"), [(20, 4000), (160, 4000), (1600, 4000), (1600, 300), (1600, 40)])
 def test_a_model_that_never_stops_still_answers(chars, max_tokens):
     reply = reply_of(reasoned(chars), ["and so on " * 500], max_tokens)
-    assert reply.finish_reason == "stop"
+    assert reply.response_metadata["finish_reason"] == "stop"
     assert len(reply.text.rpartition("\n\n")[0]) <= chars
     assert NUMBER.allows(read(reply.text, NUMBER))
 
@@ -116,10 +114,10 @@ def test_a_ban_leaves_other_text_and_other_fields_alone():
 def test_a_real_vocabulary_can_keep_to_the_ban_of_every_built_in_word():
     tokenizer = LLTokenizer((model_folder(TINY_MODEL.removeprefix("local:")) / "tokenizer.json").read_text("utf-8"))
     for pair in load_pairs(None):
-        schema = local_schema(Record({"answer": Text(1000, forbidden=pair)}))
+        schema = json_schema(Record({"answer": Text(1000, forbidden=pair)}), local=True)
         asked = {"type": "json_schema", "json_schema": {"schema": schema}}
-        form = form_of(Options(temperature=0, top_p=1, max_tokens=9, response_format=asked))
-        constraint = Constraint(form.grammar, tokenizer, form.ban)
+        _, grammars = form_of(Options(temperature=0, top_p=1, max_tokens=9, response_format=asked))
+        constraint = Constraint(tokenizer, *grammars)
         for token in tokenizer.tokenize_str(f'{{"answer": "It is like a {pair[0]}'):
             if not constraint.allowed()[token]:
                 break

@@ -16,8 +16,6 @@ from som_agents.llm.local.request import Options, Request, Weights
 from som_agents.llm.local.vocabulary import Vocabulary
 from som_agents.llm.prose import Unreadable
 
-pytestmark = pytest.mark.heavy
-
 TURN = "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
 IGNORES_SYSTEM = "{% for m in messages if m.role != 'system' %}" + TURN + "{% endfor %}<|im_start|>assistant\n"
 REFUSES_SYSTEM = "{{ raise_exception('No system role') if messages[0].role == 'system' }}" + IGNORES_SYSTEM

@@ -9,7 +9,7 @@ from som_agents.games import GuessAverage
 from som_agents.graphs import direct
 from tests.support.server import FAULTS, FakeServer, failing
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("quick_retries", "no_report")]
+pytestmark = pytest.mark.usefixtures("quick_retries", "no_report")
 
 SHORT = "guess-average:rounds=2,seats=3"
 

@@ -74,9 +74,10 @@ class Rig:
         self.run()
         reply = request.future.result(0)
         tokens = self.tokenizer.encode(request.messages[0]["content"])
-        assert reply.entropies
-        for entropy in reply.entropies:
+        prompt, entropies = len(tokens), reply.response_metadata["token_entropies"]
+        assert entropies
+        for entropy in entropies:
             logits = self.reference(torch.tensor([tokens]), use_cache=False).logits[0, -1]
             assert entropy == pytest.approx(float(torch.special.entr(logits.softmax(-1)).sum()), abs=2e-4)
             tokens.append(int(logits.argmax()))
-        assert reply.text == self.tokenizer.decode(tokens[reply.input_tokens :], skip_special_tokens=True)
+        assert reply.text == self.tokenizer.decode(tokens[prompt:], skip_special_tokens=True)

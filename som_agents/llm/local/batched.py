@@ -8,11 +8,9 @@ import torch
 from transformers import AttentionInterface
 
 from som_agents.llm.local.attention import KeyValueStore, Pass, Span, attend
-from som_agents.llm.local.drafts import Drafts
-from som_agents.llm.local.fused import fuse_layers
 from som_agents.llm.local.generation import Generation, Step
-from som_agents.llm.local.linear import pack_linear_layers
-from som_agents.llm.local.prefixes import Node, PrefixTree
+from som_agents.llm.local.layers import speed_up
+from som_agents.llm.local.prefixes import Drafts, Node, PrefixTree
 from som_agents.llm.local.request import Precision
 
 # Architectures in which tokens meet only in plain causal attention. The tests check each one.
@@ -61,13 +59,10 @@ class BatchedRunner:
     def __init__(self, model: Any, precision: Precision) -> None:
         AttentionInterface.register("som_batched", attend)
         model.set_attn_implementation("som_batched")
-        self._model = model
-        self._device = model.device
+        self._model, self._device = model, model.device
         self._store = KeyValueStore(model.config, precision, self._device)
         self._max_rows = CPU_ROWS if self._device.type == "cpu" else GPU_ROWS
-        fuse_layers(model)
-        if self._device.type == "cpu":
-            pack_linear_layers(model)
+        speed_up(model)
         self._drafts = Drafts()
         self.reset()
 
@@ -114,7 +109,7 @@ class BatchedRunner:
             som_pass=Pass(plan.spans, self._store),
         )
         ends = np.cumsum([1 + len(draft) for draft in drafts.values()], dtype=np.int64)
-        return list(map(Step, ready, np.split(output.logits[0].float().cpu().numpy(), ends), drafts.values()))
+        return list(zip(ready, np.split(output.logits[0].float().cpu().numpy(), ends), drafts.values(), strict=False))
 
     def _add_draft(self, generation: Generation, plan: _Plan, count: int) -> list[int]:
         """Extends the path by guesses, whose logits save a pass each if the guess is right."""

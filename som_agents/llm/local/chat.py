@@ -1,19 +1,21 @@
 """The LangChain face of a local model."""
 
 import asyncio
+from concurrent.futures import Future
 from typing import Any
 
-from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.runnables import RunnableConfig
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from som_agents.core.concurrency import run_blocking
 from som_agents.core.errors import BadInput
+from som_agents.core.validation import validate
 from som_agents.llm.local import worker
-from som_agents.llm.local.request import Options, Precision, Reply, Request, Weights
+from som_agents.llm.local.request import Options, Precision, Request, Weights
+
+_DEFAULTS = ("temperature", "top_p", "max_tokens", "thinking")
 
 
 class ChatLocal(BaseChatModel):
@@ -44,84 +46,35 @@ class ChatLocal(BaseChatModel):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return {"model": self.model, "dtype": self.dtype, **self._defaults}
+        return {name: getattr(self, name) for name in ("model", "dtype", *_DEFAULTS)}
 
-    @property
-    def _defaults(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("temperature", "top_p", "max_tokens", "thinking")}
-
-    def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
-    ) -> ChatResult:
-        request = self._submit(messages, stop, kwargs)
+    def _generate(self, messages: list[Any], stop: Any = None, run_manager: Any = None, **kwargs: Any) -> ChatResult:
+        future = self._submit(messages, stop=stop, **kwargs)
         try:
-            return self._result(request.future.result())
+            return ChatResult(generations=[ChatGeneration(message=future.result())])
         finally:
-            request.future.cancel()  # Ctrl-C in a notebook must stop the work too.
+            future.cancel()  # Ctrl-C in a notebook must stop the work too.
 
-    async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: AsyncCallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
-    ) -> ChatResult:
-        request = self._submit(messages, stop, kwargs)
-        return self._result(await asyncio.wrap_future(request.future))
+    async def _agenerate(self, messages: list[Any], stop: Any = None, run_manager: Any = None, **kw: Any) -> ChatResult:
+        message = await asyncio.wrap_future(self._submit(messages, stop=stop, **kw))
+        return ChatResult(generations=[ChatGeneration(message=message)])
 
-    def batch(
-        self,
-        inputs: list[LanguageModelInput],
-        config: RunnableConfig | list[RunnableConfig] | None = None,
-        *,
-        return_exceptions: bool = False,
-        **kwargs: Any,
-    ) -> list[AIMessage]:
+    def batch(self, inputs: list[Any], config: Any = None, *, return_exceptions: bool = False, **kwargs: Any) -> Any:
         # LangChain's thread pool would hold back all but a few calls, and make Ctrl-C wait for those.
         return run_blocking(self.abatch(inputs, config, return_exceptions=return_exceptions, **kwargs))
 
-    async def read(self, texts: list[str]) -> list[Reply]:
-        """The `next_tokens` after each plain text."""
-        weights, options = Weights(self.model, self.device, self.dtype), Options(**self._defaults)
-        requests = [Request(weights, self.cache_mb, [], options, text) for text in texts]
-        for request in requests:
-            worker.submit(request)
-        return await asyncio.gather(*(asyncio.wrap_future(request.future) for request in requests))
+    async def read(self, texts: list[str]) -> list[AIMessage]:
+        """For each plain text, an empty reply whose metadata holds the likely `next_tokens` with their chances."""
+        return await asyncio.gather(*(asyncio.wrap_future(self._submit([], text, max_tokens=1)) for text in texts))
 
-    def _submit(self, messages: list[BaseMessage], stop: list[str] | str | None, kwargs: dict[str, Any]) -> Request:
-        given = {**kwargs, "stop": [stop] if isinstance(stop, str) else stop}
-        try:
-            options = Options(**self._defaults | {k: v for k, v in given.items() if v is not None})
-        except ValidationError as error:
-            faults = "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
-            raise BadInput(f"A local model cannot take these options. {faults}") from None
-        turns = [_turn(message) for message in messages]
-        request = Request(Weights(self.model, self.device, self.dtype), self.cache_mb, turns, options)
-        worker.submit(request)
-        return request
-
-    def _result(self, reply: Reply) -> ChatResult:
-        message = AIMessage(
-            reply.text,
-            usage_metadata={
-                "input_tokens": reply.input_tokens,
-                "output_tokens": reply.output_tokens,
-                "total_tokens": reply.input_tokens + reply.output_tokens,
-                "input_token_details": {"cache_read": reply.cached_tokens},
-            },
-            response_metadata={
-                "finish_reason": reply.finish_reason,
-                "model_name": self.model,
-                "dtype": self.dtype,
-                "token_entropies": reply.entropies,
-                "legal_entropy": reply.legal_entropy,
-            },
-        )
-        return ChatResult(generations=[ChatGeneration(message=message)])
+    def _submit(self, messages: list[BaseMessage], text: str = "", /, **given: Any) -> Future[AIMessage]:
+        if isinstance(given.get("stop"), str):
+            given["stop"] = [given["stop"]]
+        chosen = {name: value for name, value in given.items() if value is not None}
+        options = validate(Options, {name: getattr(self, name) for name in _DEFAULTS} | chosen)
+        weights = Weights(self.model, self.device, self.dtype)
+        worker.submit(request := Request(weights, self.cache_mb, list(map(_turn, messages)), options, text))
+        return request.future
 
 
 def _turn(message: BaseMessage) -> dict[str, str]:

@@ -2,12 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
-from llguidance import LLMatcher
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer
+from numpy.typing import NDArray
 
-from som_agents.core.errors import BadInput
+from som_agents.core.errors import BadInput, SomError
 from som_agents.llm.local.request import Options
 
 Schema = dict[str, Any]
@@ -16,54 +17,85 @@ Schema = dict[str, Any]
 _SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
-@dataclass(frozen=True)
-class ReplyForm:
-    prose_chars: int | None = None
-    """The length of the prose that opens the reply, if any does."""
-    grammar: str | None = None
-    ban: str | None = None
-    """A second grammar, which bans words. Within one that also counts characters, a ban overwhelms llguidance."""
+class Constraint:
+    """Holds a reply to a grammar. A `ban` of words is a second one: within the first it would overwhelm llguidance."""
+
+    def __init__(self, tokenizer: LLTokenizer, grammar: str, ban: str | None = None) -> None:
+        self._ban = Constraint(tokenizer, ban) if ban else None
+        self._matcher = LLMatcher(tokenizer, grammar, log_level=0)
+        if self._matcher.is_error():
+            raise BadInput(f"The schema or regex cannot be enforced: {self._matcher.get_error().strip()}")
+
+    @property
+    def complete(self) -> bool:
+        return self._matcher.is_stopped()
+
+    def allowed(self) -> NDArray[np.bool_]:
+        mask = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8).astype(np.bool_)
+        self._check()
+        return mask & self._ban.allowed() if self._ban else mask
+
+    def forced(self) -> list[int]:
+        """The next tokens that leave the model no choice.
+
+        llguidance holds back forced text that could merge with what follows, such as the quote that opens
+        a string, so the model sees the token boundaries that it was trained on.
+        """
+        if tokens := self._matcher.compute_ff_tokens():
+            return tokens
+        allowed = np.flatnonzero(self.allowed())
+        return [int(allowed[0])] if len(allowed) == 1 else []
+
+    def accept(self, token: int) -> None:
+        self._matcher.consume_token(token)
+        self._check()
+        if self._ban:
+            self._ban.accept(token)
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            reason = self._matcher.get_error().strip().partition("\n")[0]
+            raise SomError(f"The schema or regex could not be followed: {reason}")
 
 
-def form_of(options: Options) -> ReplyForm:
-    if options.regex is not None:
-        return ReplyForm(grammar=LLMatcher.grammar_from_regex(options.regex))
-    match options.response_format:
-        case None | {"type": "text"}:
-            return ReplyForm()
-        case {"type": "json_object"}:
+def form_of(options: Options) -> tuple[int, list[str]]:
+    """The length of the prose that opens the reply, if any does, and the grammars of a `Constraint` on the rest."""
+    match options.regex, options.response_format:
+        case None, None | {"type": "text"}:
+            return 0, []
+        case str(regex), None:
+            return 0, [LLMatcher.grammar_from_regex(regex)]
+        case str(), _:
+            raise BadInput("Give response_format or regex, not both.")
+        case _, {"type": "json_object"}:
             schema = {"type": "object"}
-        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+        case _, {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
             pass
         case _:
             raise BadInput('response_format must be {"type": "json_schema", "json_schema": {"schema": {…}}}.')
     try:
         prose_chars, rest = _split_prose(schema)
         if rest is None:
-            return ReplyForm(prose_chars)
-        return ReplyForm(prose_chars, LLMatcher.grammar_from_json_schema(rest, overrides=_SPACING), _ban(rest))
+            return prose_chars, []
+        grammars, definitions = [LLMatcher.grammar_from_json_schema(rest, overrides=_SPACING)], list[str]()
+        if _bans_words(rest):
+            start = _rule(rest, definitions)
+            grammars.append(LLMatcher.grammar_from_lark("\n".join([f"start: {start}", *definitions])))
+        return prose_chars, grammars
     except (TypeError, ValueError, AttributeError, KeyError) as error:
         raise BadInput(f"The schema cannot be read: {error}") from error
 
 
-def _split_prose(schema: Schema) -> tuple[int | None, Schema | None]:
+def _split_prose(schema: Schema) -> tuple[int, Schema | None]:
     fields = schema.get("properties", {})
     prose = [name for name, field in fields.items() if isinstance(field, dict) and field.get("x-prose")]
     if not prose:
-        return None, schema
+        return 0, schema
     if len(prose) > 1 or "maxLength" not in fields[prose[0]]:
         raise ValueError("x-prose marks one property, which needs a maxLength")
     others = {name: field for name, field in fields.items() if name not in prose}
     rest = {**schema, "properties": others, "required": [name for name in schema.get("required", []) if name in others]}
     return int(fields[prose[0]]["maxLength"]), rest if others else None
-
-
-def _ban(schema: Schema) -> str | None:
-    if not _bans_words(schema):
-        return None
-    definitions: list[str] = []
-    start = _rule(schema, definitions)
-    return LLMatcher.grammar_from_lark("\n".join([f"start: {start}", *definitions]))
 
 
 def _bans_words(schema: Schema) -> bool:
@@ -88,10 +120,8 @@ def _rule(schema: Schema, definitions: list[str]) -> str:
         more = f"{{{max(fewest - 1, 0)},{schema['maxItems'] - 1 if 'maxItems' in schema else ''}}}"
         items = item if schema.get("maxItems") == 1 else f'{item} (", " {item}){more}'
         return f'"[" ({items}){"" if fewest else "?"} "]"'
-    fields = (
-        f"{json.dumps(f'{json.dumps(name)}: ')} {_rule(field, definitions)}"
-        for name, field in schema["properties"].items()
-    )
+    keys = {json.dumps(f"{json.dumps(name)}: "): field for name, field in schema["properties"].items()}
+    fields = (f"{key} {_rule(field, definitions)}" for key, field in keys.items())
     return '"{" ' + ' ", " '.join(fields) + ' "}"'
 
 

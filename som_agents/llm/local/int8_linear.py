@@ -7,7 +7,9 @@ Ashkboos et al., 2024).
 
 import math
 import random
+from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +22,7 @@ LEVELS = 127
 # A larger block falls out of the CPU's cache, and takes twice as long for each weight to convert and to pack.
 _BLOCK_ROWS = 2816
 _FEW_ROWS = 16
+_MULTIPLY = "linear_with_input_q_dq_qweight_dq_output_fp32"
 
 
 def quantize(weight: Tensor) -> Matrix:
@@ -40,70 +43,52 @@ def rotate(rows: Tensor) -> Tensor:
     return (left @ (rows.reshape(-1, len(left), len(right)) @ right)).view(rows.shape)
 
 
-class IntegerLinear(nn.Module):
-    """Multiplies in integers on an x86 CPU. Each token's input is rounded to 8 bits, on a scale of its own."""
+class Int8Linear(nn.Module):
+    """Its `blocks` of outputs are packed for integer arithmetic on an x86 CPU. Elsewhere they only save memory."""
 
-    def __init__(self, blocks: list[Matrix], bias: Tensor | None) -> None:
+    def __init__(self, blocks: list[Any], bias: Tensor | None) -> None:
         super().__init__()
-        self._multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
-        self._packed = [self._pack(*block) for block in blocks]
-        self._bias = bias
+        self.blocks, self.bias = blocks, bias
 
-    @staticmethod
-    def _pack(integers: Tensor, scales: Tensor) -> object:
-        zero_points = torch.zeros(len(scales), dtype=torch.long)
-        weight = torch._make_per_channel_quantized_tensor(integers, scales.double(), zero_points, 0)
-        return torch.ops.quantized.linear_prepack(weight, None)
+    @classmethod
+    def of(cls, matrix: Matrix, bias: Tensor | None, device: torch.device) -> "Int8Linear":
+        blocks = list(zip(*(part.to(device).split(_BLOCK_ROWS) for part in matrix), strict=True))
+        with suppress(AttributeError, RuntimeError):  # Not every build of torch has these kernels.
+            if is_x86(device) and hasattr(torch.ops.quantized, _MULTIPLY):
+                return cls([_pack(*block) for block in blocks], bias)
+        return cls(blocks, bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.numel():  # A pass that ends no prompt asks for no logits.
             return inputs
-        rotated = rotate(inputs)
-        largest = _largest(rotated)
-        rotated.div_(largest)
-        parts = [self._multiply(rotated, 1 / LEVELS, LEVELS + 1, packed) for packed in self._packed]
-        outputs: Tensor = (torch.cat(parts, -1) if len(parts) > 1 else parts[0]).mul_(largest)
-        return outputs if self._bias is None else outputs.add_(self._bias)
+        multiply = self._in_floats if isinstance(self.blocks[0], tuple) else self._in_integers
+        outputs = multiply(rotate(inputs))
+        return outputs if self.bias is None else outputs.add_(self.bias)
 
+    def _in_integers(self, rotated: Tensor) -> Tensor:
+        """Each token's input is rounded to 8 bits, on a scale of its own."""
+        rotated.div_(largest := _largest(rotated))
+        multiply = getattr(torch.ops.quantized, _MULTIPLY).default
+        parts: list[Tensor] = [multiply(rotated, 1 / LEVELS, LEVELS + 1, packed) for packed in self.blocks]
+        return (torch.cat(parts, -1) if len(parts) > 1 else parts[0]).mul_(largest)
 
-class WeightOnlyLinear(nn.Module):
-    """Keeps the weights in 8 bits and multiplies in floating point, on any device."""
-
-    def __init__(self, blocks: list[Matrix], bias: Tensor | None) -> None:
-        super().__init__()
-        self._blocks, self._bias = blocks, bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        rows = rotate(inputs).flatten(0, -2)
-        if rows.is_cpu and 0 < len(rows) <= _FEW_ROWS and rows.shape[1] % 32 == 0:
-            parts = [torch._weight_int8pack_mm(rows, *block) for block in self._blocks]
+    def _in_floats(self, rotated: Tensor) -> Tensor:
+        rows = rotated.flatten(0, -2)
+        if rows.is_cpu and len(rows) <= _FEW_ROWS and rows.shape[1] % 32 == 0:
+            parts = [torch._weight_int8pack_mm(rows, *block) for block in self.blocks]
         else:
-            parts = [linear(rows, integers.to(rows.dtype)).mul_(scales) for integers, scales in self._blocks]
-        outputs = torch.cat(parts, -1).unflatten(0, inputs.shape[:-1])  # type: ignore[no-untyped-call]
-        return outputs if self._bias is None else outputs.add_(self._bias)  # type: ignore[no-any-return]
+            parts = [linear(rows, integers.to(rows.dtype)).mul_(scales) for integers, scales in self.blocks]
+        return torch.cat(parts, -1).view(*rotated.shape[:-1], -1)
 
 
-def int8_linear(matrices: list[Matrix], bias: Tensor | None, device: torch.device) -> nn.Module:
-    """One layer whose outputs are those of all the matrices."""
-    blocks = [
-        (integers[start : start + _BLOCK_ROWS], scales[start : start + _BLOCK_ROWS])
-        for integers, scales in matrices
-        for start in range(0, len(scales), _BLOCK_ROWS)
-    ]
-    if device.type == "cpu" and _multiplies_integers():
-        return IntegerLinear(blocks, bias)
-    return WeightOnlyLinear([(integers.to(device), scales.to(device)) for integers, scales in blocks], bias)
+def is_x86(device: torch.device) -> bool:
+    return device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
-@cache
-def _multiplies_integers() -> bool:
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        return False
-    try:
-        IntegerLinear([quantize(torch.ones(4, 4))], None)(torch.ones(1, 4))
-    except (AttributeError, RuntimeError):  # Not every build of torch has these kernels.
-        return False
-    return True
+def _pack(integers: Tensor, scales: Tensor) -> object:
+    zero_points = torch.zeros(len(scales), dtype=torch.long)
+    weight = torch._make_per_channel_quantized_tensor(integers, scales.double(), zero_points, 0)
+    return torch.ops.quantized.linear_prepack(weight, None)
 
 
 def _largest(rows: Tensor) -> Tensor:

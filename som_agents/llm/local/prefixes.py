@@ -1,28 +1,29 @@
-"""Remembers which prefixes have been computed, and in which slot each token's keys and values lie."""
+"""What the engine remembers of earlier text: where its keys and values lie, and which tokens tend to follow."""
 
 from collections import OrderedDict
+from dataclasses import dataclass, field
+
+CONTEXTS = (6, 3, 2, 1)
+MAX_ENTRIES = 200_000
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One token after one particular prefix."""
 
-    __slots__ = ("children", "parent", "slot", "token", "users")
-
-    def __init__(self, parent: "Node | None", token: int, slot: int) -> None:
-        self.parent = parent
-        self.token = token
-        self.slot = slot
-        self.children: dict[int, Node] = {}
-        self.users = 0
+    siblings: dict[int, "Node"]
+    token: int
+    slot: int
+    children: dict[int, "Node"] = field(default_factory=dict)
+    users: int = 0
 
 
 class PrefixTree:
     """A trie of tokens. Once `capacity` slots are taken, new tokens evict the least recently used."""
 
     def __init__(self) -> None:
-        self.capacity = 0
-        self.slots = 0
-        self._root = Node(None, -1, -1)
+        self.capacity = self.slots = 0
+        self._root = Node({}, -1, -1)
         # Paths are released from their end, so the oldest node here is always a leaf.
         self._idle: OrderedDict[Node, None] = OrderedDict()
 
@@ -43,7 +44,7 @@ class PrefixTree:
     def grow(self, path: list[Node], token: int) -> None:
         """Extends the path by a new token. The caller fills its slot."""
         parent = path[-1] if path else self._root
-        parent.children[token] = Node(parent, token, self._free_slot())
+        parent.children[token] = Node(parent.children, token, self._free_slot())
         self.follow(path, token)
 
     def release(self, path: list[Node]) -> None:
@@ -58,6 +59,31 @@ class PrefixTree:
             self.slots += 1
             return self.slots - 1
         node, _ = self._idle.popitem(last=False)
-        assert node.parent is not None
-        del node.parent.children[node.token]
+        del node.siblings[node.token]
         return node.slot
+
+
+class Drafts:
+    """Guesses tokens by what last followed each few, since reasoning quotes its prompt and earlier replies."""
+
+    def __init__(self) -> None:
+        self._followers: OrderedDict[int, int] = OrderedDict()
+
+    def learn(self, tokens: list[int], start: int) -> None:
+        """Takes in the tokens from `start` on."""
+        for position in range(max(start, 1), len(tokens)):
+            for length in CONTEXTS:
+                key = hash(tuple(tokens[max(position - length, 0) : position]))
+                self._followers[key] = tokens[position]
+                self._followers.move_to_end(key)
+        while len(self._followers) > MAX_ENTRIES:
+            self._followers.popitem(last=False)
+
+    def guess(self, tokens: list[int], count: int) -> list[int]:
+        text, guessed = tokens[-max(CONTEXTS) :], list[int]()
+        while len(guessed) < count:
+            keys = (hash(tuple((text + guessed)[-length:])) for length in CONTEXTS)
+            if not (found := [self._followers[key] for key in keys if key in self._followers]):
+                break
+            guessed.append(found[0])
+        return guessed

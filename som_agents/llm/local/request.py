@@ -3,9 +3,10 @@
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel, ConfigDict, Field
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
@@ -32,26 +33,6 @@ class Options(BaseModel):
     regex: str | None = None
     thinking: bool = False
 
-    @model_validator(mode="after")
-    def _one_constraint(self) -> Self:
-        if self.response_format is not None and self.regex is not None:
-            raise ValueError("give response_format or regex, not both")
-        return self
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    finish_reason: str
-    input_tokens: int
-    cached_tokens: int
-    output_tokens: int
-    entropies: list[float]
-    next_tokens: list[tuple[str, float]] = field(default_factory=list)
-    """For a request with a `text`, the tokens that may follow it, with their chances."""
-    legal_entropy: float | None = None
-    """The sum of the entropies among the tokens that a grammar allowed."""
-
 
 @dataclass(eq=False)
 class Request:
@@ -63,9 +44,9 @@ class Request:
     options: Options
     text: str = ""
     """Plain text to read, in place of messages to answer."""
-    future: Future[Reply] = field(default_factory=Future)
+    future: Future[AIMessage] = field(default_factory=Future)
 
-    def answer(self, reply: Reply) -> None:
+    def answer(self, reply: AIMessage) -> None:
         with suppress(InvalidStateError):
             self.future.set_result(reply)
 

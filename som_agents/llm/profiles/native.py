@@ -7,12 +7,12 @@ from typing import Any
 
 from som_agents.llm.calls import Request
 from som_agents.llm.faults import CallFailed
-from som_agents.llm.grammar import local_schema
 from som_agents.llm.profiles.base import SCHEMA, Call, Messages, Profile, Settings
-from som_agents.llm.schema import BOUNDS, json_schema, without
+from som_agents.llm.schema import json_schema
 from som_agents.llm.transcript import estimate_tokens
 
 _CLAUDES_WITHOUT_SCHEMAS = re.compile(r"claude-(3|(opus|sonnet)-4(-0|-\d{8})?$)")
+_BOUNDS = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "pattern")
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 # The package strips sampling settings from these, though its own list of abilities says that they take them.
 _FIXED_GEMINIS = re.compile(r"(models/)?gemini-(2\.5-(flash|pro)|3\.5-flash-lite|3\.[6-9]-flash)(-\d{3})?", re.I)
@@ -22,9 +22,6 @@ _SHORTEST_DEADLINE = 10
 class Local(Profile):
     provider = "local"
     takes_seed = local = True
-
-    def schema(self, request: Request) -> dict[str, Any]:
-        return local_schema(request.form)
 
 
 class Anthropic(Profile):
@@ -39,11 +36,11 @@ class Anthropic(Profile):
     default_url = "https://api.anthropic.com"
     url_field = "anthropic_api_url"
 
-    @property
-    def token_limit(self) -> int | None:
-        """The limit must exceed a budget for thinking, which it includes."""
-        limit, budget = super().token_limit or 0, (self.model.thinking or {}).get("budget_tokens", 0)
-        return (limit if limit > budget else limit + budget) or None
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        # The limit must exceed a budget for thinking, which it includes.
+        if self.token_limit <= (budget := (model.thinking or {}).get("budget_tokens", 0)):
+            self.token_limit += budget
 
     def has_fixed_sampling(self) -> bool:
         return (self.model.thinking or {}).get("type", "disabled") != "disabled" or super().has_fixed_sampling()
@@ -60,7 +57,7 @@ class Anthropic(Profile):
 
     def schema(self, request: Request) -> dict[str, Any] | None:
         # It takes few bounds, and a schema that changed with each bid's would be compiled anew and empty the cache.
-        return None if _CLAUDES_WITHOUT_SCHEMAS.match(self.model_name) else without(json_schema(request.form), BOUNDS)
+        return None if _CLAUDES_WITHOUT_SCHEMAS.match(self.model_name) else json_schema(request.form, without=_BOUNDS)
 
     def schema_keywords(self, schema: Any) -> dict[str, Any]:
         return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
@@ -71,14 +68,9 @@ class Anthropic(Profile):
 
 def with_cache_marks(messages: Messages) -> Messages:
     """Mark the end of the rules, and that of the history, which is the first prompt's longest paragraph."""
-    marked = list(messages)
-    for index, (role, text) in enumerate(messages):
-        if role == "system" and text.strip():
-            marked[index] = (role, [{"type": "text", "text": text} | _CACHED])
-        elif role == "user":
-            marked[index] = (role, _history_blocks(text))
-            break
-    return marked
+    first = [role for role, _ in messages].index("user")
+    rules = [(role, [{"type": "text", "text": text} | _CACHED]) for role, text in messages[:first] if text.strip()]
+    return [*rules, ("user", _history_blocks(messages[first][1])), *messages[first + 1 :]]
 
 
 def _history_blocks(prompt: str) -> str | list[dict[str, Any]]:
@@ -115,16 +107,15 @@ class Gemini(Profile):
         by_variable = os.environ.get("GOOGLE_GENAI_USE_VERTEXAI", "").lower() in ("1", "true", "yes")
         return by_variable or any(map(options.get, ("vertexai", "project", "credentials")))
 
-    @property
-    def base_url(self) -> str | None:
-        is_on_vertex = getattr(self.model.client, "vertexai", False) and super().base_url == self.default_url
-        return "https://aiplatform.googleapis.com" if is_on_vertex else super().base_url
+    def _own_url(self) -> str:
+        is_on_vertex = getattr(self.model.client, "vertexai", False) and self.usual_url() == self.default_url
+        return super()._own_url() or ("https://aiplatform.googleapis.com" if is_on_vertex else "")
 
     def has_fixed_sampling(self) -> bool:
         return bool(_FIXED_GEMINIS.fullmatch(self.model_name)) or super().has_fixed_sampling()
 
     def schema(self, request: Request) -> dict[str, Any]:
-        return without(json_schema(request.form), ("minLength", "maxLength", "pattern"))
+        return json_schema(request.form, without=("minLength", "maxLength", "pattern"))
 
     def schema_keywords(self, schema: Any) -> dict[str, Any]:
         return {"response_mime_type": "application/json", "response_json_schema": schema}
@@ -145,7 +136,6 @@ class Ollama(Profile):
     limit_name = "num_predict"
     takes_seed = True
     top_logprobs = 20
-
     _context = 8192
 
     @classmethod
@@ -155,10 +145,10 @@ class Ollama(Profile):
         client = {"timeout": common.pop("timeout"), "headers": {"Authorization": f"Bearer {common.pop('api_key')}"}}
         return {"num_predict": common.pop("max_tokens"), "client_kwargs": client} | common
 
-    def own_timeouts(self) -> list[Any]:
+    def _own_timeouts(self) -> list[Any]:
         return [(self.model.client_kwargs or {}).get("timeout")]
 
-    def settings(self, request: Request, token_limit: int | None) -> Settings:
+    def settings(self, request: Request, token_limit: int) -> Settings:
         prompt = sum(estimate_tokens(text) for _, text in request.messages)
         if (chosen := self.model.num_ctx) and prompt > chosen:
             raise CallFailed(
@@ -166,7 +156,7 @@ class Ollama(Profile):
                 "would drop its start. Raise num_ctx, or give the agent a lower history_tokens."
             )
         # Each change loads the model again, so the context only ever doubles.
-        while self._context < prompt + (token_limit or 0):
+        while self._context < prompt + token_limit:
             self._context *= 2
         return super().settings(request, token_limit) | {"num_ctx": chosen or self._context}
 

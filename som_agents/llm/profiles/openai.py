@@ -3,29 +3,27 @@
 import os
 import re
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 from som_agents.llm.calls import Request
-from som_agents.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Call, Messages, Profile, Settings, host_of
+from som_agents.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Call, Messages, Names, Profile, Settings
 from som_agents.llm.profiles.native import with_cache_marks
 
 OWN_HOST = "api.openai.com"
 
+_ACCOUNT_HEADERS = ("OPENAI_ORG_ID", "OPENAI_ORGANIZATION", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS")
 _REASONING_MODEL = re.compile(r"o\d|gpt-5(?!.*chat)", re.I)
-_Names = tuple[str, ...]
 
 
 class OpenAI(Profile):
     provider = sdk = "openai"
     chat_class = "BaseChatOpenAI"
-    key_variables: ClassVar[_Names] = ("OPENAI_API_KEY",)
-    url_variables: ClassVar[_Names] = ("OPENAI_API_BASE", "OPENAI_BASE_URL")
-    other_variables: ClassVar[_Names] = (
-        *("OPENAI_ORG_ID", "OPENAI_ORGANIZATION", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS"),
-    )
-    domains: ClassVar[_Names] = ("openai.com",)
-    default_url: ClassVar[str | None] = "https://api.openai.com/v1"
+    key_variables: ClassVar[Names] = ("OPENAI_API_KEY",)
+    url_variables: ClassVar[Names] = ("OPENAI_API_BASE", "OPENAI_BASE_URL")
+    other_variables: ClassVar[Names] = _ACCOUNT_HEADERS
+    domains: ClassVar[Names] = ("openai.com",)
+    default_url = "https://api.openai.com/v1"
     limit_name = "max_completion_tokens"
     takes_seed = True
     top_logprobs = 20
@@ -35,15 +33,13 @@ class OpenAI(Profile):
         # Or a streamed reply from another server has no token counts.
         return common | {"stream_usage": True}
 
-    @cached_property
-    def base_url(self) -> str | None:
+    def _own_url(self) -> str:
         client = self.model.root_async_client
-        return str(client.base_url).rstrip("/") if client else self.model.openai_api_base
+        return str(client.base_url).rstrip("/") if client else self.model.openai_api_base or ""
 
     @property
     def is_unknown_server(self) -> bool:
-        """vLLM, llama.cpp, LM Studio, a gateway, …"""
-        return self.provider == "openai" and not host_of(self.base_url).endswith(OWN_HOST)
+        return self.provider == "openai" and not (urlsplit(self.base_url).hostname or "").endswith(OWN_HOST)
 
     def has_fixed_sampling(self) -> bool:
         if "none" in ((self.model.reasoning or {}).get("effort"), self.model.reasoning_effort):
@@ -57,7 +53,7 @@ class OpenAI(Profile):
         needs_old_name = self.is_unknown_server and not _REASONING_MODEL.match(self.model_name)
         return [self.limit_name, "max_tokens"] if needs_old_name else [self.limit_name]
 
-    def settings(self, request: Request, token_limit: int | None) -> Settings:
+    def settings(self, request: Request, token_limit: int) -> Settings:
         lacks = ["logprobs", "top_logprobs"] if self.model.use_responses_api or self.has_fixed_sampling() else []
         lacks += ["seed"] if self.model.use_responses_api else []
         return {name: value for name, value in super().settings(request, token_limit).items() if name not in lacks}
@@ -88,7 +84,7 @@ class Azure(OpenAI):
     url_variables = ("AZURE_OPENAI_ENDPOINT",)
     other_variables = ("OPENAI_API_VERSION", "AZURE_OPENAI_AD_TOKEN")
     domains = ("openai.azure.com", "cognitiveservices.azure.com", "ai.azure.com", "api.cognitive.microsoft.com")
-    default_url = None
+    default_url = ""
     top_logprobs = 5
 
     @classmethod
@@ -169,12 +165,12 @@ class OpenRouter(Profile):
     def arguments(cls, common: dict[str, Any]) -> dict[str, Any]:
         return common | {"timeout": max(1, round(common["timeout"] * 1000))}
 
-    def own_timeouts(self) -> list[Any]:
+    def _own_timeouts(self) -> list[Any]:
         return [(self.model.request_timeout or 0) / 1000]
 
     def call(self, messages: Messages, settings: Settings) -> Call:
         # Told nothing, the SDK retries for an hour, and httpx gives up after five seconds.
-        once = {"retries": None, "timeout_ms": round((self.timeout or 0) * 1000)}
+        once = {"retries": None, "timeout_ms": round(self.timeout * 1000)}
         is_claude = self.model_name.startswith("anthropic/")
         return super().call(with_cache_marks(messages) if is_claude else messages, settings | once)
 
