@@ -20,8 +20,7 @@ from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, Decision, Task
 from som_agents.graphs.application import namespace as labels
 from som_agents.graphs.application import tools
-from som_agents.graphs.application.consultation import Consultation
-from som_agents.graphs.application.deadline import Deadline, TooLate
+from som_agents.graphs.application.consultation import Consultation, Deadline, TooLate
 from som_agents.graphs.application.memory_store import MemoryStore, opponent_ids
 from som_agents.graphs.strategist.profile import profile_in
 from som_agents.graphs.strategist.what_if import legal_moves
@@ -115,10 +114,8 @@ class Consultant:
             if not self._fallback:
                 raise
             view = consultation.view
-            action = view.legal.check(self._fallback(view)) if consultation.task == "act" else None
-            return Decision(
-                action=action, predictions={}, reasoning=str(error), trace={"late": True}, history_dropped=0
-            )
+            move = view.legal.check(self._fallback(view)) if consultation.task == "act" else None
+            return Decision(action=move, predictions={}, reasoning=str(error), trace={"late": True}, history_dropped=0)
 
     def what_if(self, view: ViewLike, moves: Sequence[Any]) -> list[dict[str, Any]]:
         """What would come of each of these moves of ours, by the strategist's forecasters. It changes no memory.
@@ -135,8 +132,7 @@ class Consultant:
         trace = (await consultation.preview(legal_moves(consultation.view, moves)))["decision"].get("trace", {})
         if "what_if" not in trace:
             raise BadInput("Only the strategist can weigh moves that were not made. Give the Consultant one.")
-        found: list[dict[str, Any]] = trace["what_if"]
-        return found
+        return list(trace["what_if"])
 
     def profile(self, opponent: str, *others: str) -> dict[str, Any]:
         """What the strategist has learned of an opponent. `others` are those with whom it was faced, if any.
@@ -246,7 +242,10 @@ class Consultant:
 
     def _consultation(self, given: ViewLike, task: Task | None) -> Consultation:
         _check_task(task)
-        view = _in_its_thread(View.of(given))
+        view, thread = View.of(given), ensure_config().get("configurable", {}).get("thread_id")
+        if thread is not None and view["episode"] == 0:
+            # Each conversation is a game of its own.
+            view = view.replace(episode=str(thread))
         task = task or ("learn" if view.over else "act")
         deadline = Deadline(self._deadline) if self._deadline and task != "learn" else None
         return Consultation(self._agent, view, task, self._memory_store() if self._remember else None, deadline)
@@ -262,7 +261,9 @@ class Consultant:
             raise BadInput(f"The store is async, and {name} would block its event loop. Await a{name}.") from error
 
     def _memory_store(self) -> MemoryStore:
-        store = self._store if self._store is not None else _store_of_caller()
+        store = self._store
+        with suppress(RuntimeError, AttributeError):  # There is no calling graph.
+            store = get_runtime().store if store is None else store
         if store is None:
             raise BadInput(
                 "The agent's memory has nowhere to live. Give the Consultant a store, or compile the graph with "
@@ -297,16 +298,3 @@ def _has_running_loop() -> bool:
     with suppress(RuntimeError):
         return bool(asyncio.get_running_loop())
     return False
-
-
-def _store_of_caller() -> BaseStore | None:
-    try:
-        return get_runtime().store
-    except (RuntimeError, AttributeError):
-        return None
-
-
-def _in_its_thread(view: View) -> View:
-    """A view that names no episode belongs to the calling thread, so that each conversation is a game of its own."""
-    thread = ensure_config().get("configurable", {}).get("thread_id")
-    return view.replace(episode=str(thread)) if thread is not None and view["episode"] == 0 else view

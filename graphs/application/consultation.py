@@ -1,6 +1,8 @@
-"""One view put to an agent: the memory to give it, and what to store afterwards."""
+"""One view put to an agent: the memory to give it, its deadline, and what to store afterwards."""
 
-from collections.abc import Mapping
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -8,18 +10,52 @@ from uuid import uuid4
 from langgraph.constants import TAG_NOSTREAM
 
 from som_agents.core.concurrency import call, off_loop
-from som_agents.core.errors import BadInput
+from som_agents.core.errors import BadInput, SomError
 from som_agents.core.queues import turn
 from som_agents.games.view import View
 from som_agents.graphs.agent import Agent, AgentOutput, Task
-from som_agents.graphs.application.deadline import Deadline
-from som_agents.graphs.application.item import MemoryItem
-from som_agents.graphs.application.memory_store import MemoryStore, opponents_in
+from som_agents.graphs.application.memory_store import MemoryItem, MemoryStore, opponents_in
 from som_agents.graphs.episodes import CHECKSUMS, EPISODE_STATE, Relation, has_learned, knowledge_of, position, relation
+from som_agents.llm.calls import Reply, Request
 from som_agents.llm.context import current_context
 
 # A decision that hangs must not hold up the others for good.
 _LONGEST_WAIT = 300.0
+
+
+class TooLate(SomError, TimeoutError):
+    """A decision missed the `deadline` of its `Consultant`. Memory is as it was.
+
+    Example:
+        >>> issubclass(TooLate, TimeoutError)
+        True
+    """
+
+
+class Deadline:
+    """A thread cannot be cancelled, so this stands in for the journal, and stops a late decision at its next call."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end, self._journal = time.monotonic() + seconds, current_context().get("journal")
+        self._missed = f"The decision missed its deadline of {seconds:g} s."
+
+    def left(self) -> float:
+        """The seconds. If there are none, it raises `TooLate`."""
+        if (left := self._end - time.monotonic()) <= 0:
+            raise TooLate(self._missed)
+        return left
+
+    async def run(self, agent: Agent, given: dict[str, Any], config: Any) -> Any:
+        timer = asyncio.timeout(self.left())
+        try:
+            async with timer:
+                return await call(agent, given, config=config, context={**current_context(), "journal": self})
+        except TimeoutError as error:
+            raise TooLate(self._missed) if timer.expired() else error from None
+
+    async def reply(self, step: str, request: Request, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        self.left()
+        return await (self._journal.reply(step, request, send) if self._journal else send())
 
 
 @dataclass(frozen=True)
@@ -52,7 +88,7 @@ class Consultation:
         """Queueing only saves work: `keep` refuses whichever of two overlapping decisions ends second."""
         queue, result = (id(memories.store), memories.namespace, *opponents), None
         while result is None:
-            async with turn(queue, patience=self.deadline.left if self.deadline else _LONGEST_WAIT):
+            async with turn(queue, patience=self.deadline.left() if self.deadline else _LONGEST_WAIT):
                 item = await off_loop(memories.read, opponents, self.view["episode"])
                 must_queue = not item.episodes or has_learned(knowledge_of(item.latest()))
                 if must_queue:
@@ -106,7 +142,7 @@ class Consultation:
         # The agent's reasoning must not reach whoever reads the application's stream of messages.
         config: Any = {"tags": [TAG_NOSTREAM], "recursion_limit": 1000}
         if self.deadline:
-            result = await self.deadline.run(self.agent, given, config, current_context())
+            result = await self.deadline.run(self.agent, given, config)
         else:
             result = await call(self.agent, given, config=config, context=current_context())
         if not isinstance(result, Mapping) or "decision" not in result:

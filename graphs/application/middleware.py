@@ -15,7 +15,7 @@ from som_agents.core.errors import BadInput
 from som_agents.games.offer import Offer, Terms
 from som_agents.games.view import View
 from som_agents.graphs.application.consultant import Consultant
-from som_agents.graphs.application.deadline import TooLate
+from som_agents.graphs.application.consultation import TooLate
 from som_agents.llm.moves import Model
 from som_agents.opponents.negotiators.table import Table
 from som_agents.planning.bargaining.guard import Stopped, plain_move
@@ -94,9 +94,6 @@ class NegotiationMiddleware(AgentMiddleware[NegotiationState, Any, Any]):
         move = {"kind": "accept" if is_approved else "reject"}
         text = statement(move, terms) if is_approved else _REFUSAL
         return {"messages": [AIMessage(text, id=held.id, response_metadata={OWN_MOVE: move})]}
-
-    async def aafter_model(self, state: NegotiationState, runtime: Any) -> dict[str, Any] | None:
-        return self.after_model(state, runtime)
 
     async def _consult(self, request: ModelRequest) -> dict[str, Any]:
         """What `NegotiationState.negotiation` is to hold."""

@@ -7,7 +7,7 @@ weigh ─► forecast ─► sure, or it does not matter ───────�
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from langchain_core.embeddings import Embeddings
 from langgraph.graph.state import CompiledStateGraph
@@ -48,7 +48,6 @@ def strategist(
     utility: Callable[[dict[str, Any]], float] | None = None,
     explore: bool = True,
     retract: bool = False,
-    messages: Literal["none", "code", "model"] | None = None,
     forecasters: Sequence[Any] = (),
     load: str | Path | OpponentModel | None = None,
     horizon: Annotated[int, Field(ge=1, le=1000)] = lookahead.HORIZON,
@@ -68,8 +67,6 @@ def strategist(
             sets the terms, and the model only reads their messages.
         explore: Whether early deals with an opponent may give up a little to find out its priorities.
         retract: Whether an offer may be better for us than an earlier one of the same deal.
-        messages: Who writes the message of a move in a negotiation. Code states the terms, and with "model" a model
-            adds a courtesy. By default it is "code" with a model, and "none" without.
         forecasters: Your own, beside the built-in ones. Each is a `Forecaster`, or an agent that predicts.
         load: An opponent model to start from, or its file.
         horizon: The most rounds to look ahead. 1 answers the coming round only.
@@ -108,7 +105,7 @@ def strategist(
     cheap = [each.name for each in costly if isinstance(each, NextToken) and each.is_local]
     steps = Steps(
         client,
-        bargaining.Negotiating(client, utility, ours + own, own, explore, retract=retract, messages=messages),
+        bargaining.Negotiating(client, utility, ours + own, own, explore, retract),
         cheap=cheap,
         advisers={each.name: each for each in costly if each.name not in cheap},
         first_waits=first_waits,

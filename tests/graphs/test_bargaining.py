@@ -16,8 +16,6 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.purchasing import buyer, conceder, firm, gain, negotiate, offer, view, worth
 
-pytestmark = pytest.mark.heavy
-
 
 def best_gain(limit):
     deals = (offer(price, days) for price in range(200, 401) for days in range(2, 31))

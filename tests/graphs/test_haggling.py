@@ -6,8 +6,6 @@ from som_agents.games import Number, Offer
 from som_agents.graphs import Forecast, Forecaster
 from tests.support.purchasing import buyer, view
 
-pytestmark = pytest.mark.heavy
-
 
 def price(amount, **more):
     return {"kind": "offer", "price": amount, **more}

@@ -23,13 +23,11 @@ from langgraph.store.sqlite import AsyncSqliteStore
 from som_agents.core.errors import BadInput
 from som_agents.games import Number, View
 from som_agents.graphs import Consultant, OpponentModel, TooLate, build_agent, direct, som, strategist
-from som_agents.graphs.application import item, store_lock
+from som_agents.graphs.application import memory_store, store_lock
 from tests.support.deals import deal, open_store, scribe
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.postgres import postgres
-
-pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).parents[2]
 ONE = ("som_agents", "one")
@@ -325,8 +323,8 @@ def test_a_store_that_fails_at_any_point_loses_nothing_and_doubles_nothing(faili
 
 
 def test_an_episode_too_old_for_the_item_is_learned_once_and_its_state_is_rebuilt(store, monkeypatch):
-    monkeypatch.setattr(item, "MOST_EPISODES", 3)
-    monkeypatch.setattr(item, "MOST_EPISODE_STATES", 1)
+    monkeypatch.setattr(memory_store, "MOST_EPISODES", 3)
+    monkeypatch.setattr(memory_store, "MOST_EPISODE_STATES", 1)
     consultant = Consultant(scribe(), store=store)
     for name, quote in (("zzz", 1), ("yy", 2), ("zzz", 1), ("x", 3), ("a", 4)):
         consultant.consult(deal(name, quote))

@@ -70,7 +70,6 @@ def test_terms_outside_the_range_can_be_taken_only_in_our_favour_and_open_ones_n
     assert (consultant.consult(now)["action"]["kind"] == "accept") <= (value > 0)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(10))
 def test_any_run_of_ordinary_moves_gets_a_legal_answer_with_no_loss(seed):
     rng, consultant = Random(seed), buyer()

@@ -8,9 +8,8 @@ from scipy.special import expit
 from som_agents.games.offer import Terms
 from som_agents.opponents.contract import Forecast
 from som_agents.opponents.negotiators.evidence import LAPSE, usual_end
-from som_agents.opponents.negotiators.habits import BUILT_IN
-from som_agents.opponents.negotiators.haggler import Haggler, Replies
-from som_agents.opponents.negotiators.ranges import amounts_in
+from som_agents.opponents.negotiators.gain import amounts_in
+from som_agents.opponents.negotiators.habits import BUILT_IN, Haggler, Replies
 from som_agents.opponents.negotiators.records import Dossier, hypotheses_of
 from som_agents.opponents.negotiators.scales import Floats
 
@@ -69,19 +68,16 @@ class Belief:
         first, latest = past[:, :1], past[:, -1:]
         most = past.max(1, keepdims=True) - first
         steps = np.maximum(0, np.diff(past)).sum(1, keepdims=True)
-        credited = self.guess.conceded(
-            given - first, np.maximum(most, given - first), steps + np.maximum(0, given - latest)
-        )
-        return credited, self.guess.conceded(latest - first, most, steps)
+        then = given - first, np.maximum(most, given - first), steps + np.maximum(0, given - latest)
+        return self.guess.conceded(*then), self.guess.conceded(latest - first, most, steps)
 
     def accepts(self, worth: Floats, conceded: Floats, already: Floats, round: int) -> Floats:
         """The chance that it accepts in this round. One that lags judges an offer by its demand of the round before."""
         guess, lags, horizon = self.guess, self.guess.trait["lags"], self.talks.horizon or 0
         by_time = guess.by_time(np.maximum(1, round - self.talks.step * lags), horizon)
         credited = conceded if already is conceded else conceded + lags * (already - conceded)
-        accepts = guess.accepts(
-            worth - _MARGIN * self._unknown, guess.progress(by_time, credited), np.float32(self.talks.is_last(round))
-        )
+        is_last = np.float32(self.talks.is_last(round))
+        accepts = guess.accepts(worth - _MARGIN * self._unknown, guess.progress(by_time, credited), is_last)
         if self._unknown and round == self.talks.their_round:
             below = self._asked - self._momentum - worth
             accepts *= 1 - np.float32(_DOUBT * self._unknown) * np.clip(4 * below - 0.4, 0, 1)
@@ -99,21 +95,19 @@ class Belief:
         return chance
 
     def demand(self, conceded: Floats, round: int) -> Floats:
-        return self.guess.demand(
-            self.guess.progress(self.guess.by_time(np.float32(round), self.talks.horizon or 0), conceded)
-        )
+        by_time = self.guess.by_time(np.float32(round), self.talks.horizon or 0)
+        return self.guess.demand(self.guess.progress(by_time, conceded))
 
     def insight(self, accepts: Floats) -> Floats:
         """For each offer, by how much its acceptance or refusal would cut the variance of the opponent's priorities."""
         weights = self.guess.weights
         unknown = np.hstack([weights == weights.max(1, keepdims=True), 2 * weights])
         chance, covariance = accepts.mean(0), (unknown - unknown.mean(0)).T @ accepts / len(accepts)
-        insight: Floats = (covariance**2).sum(0) / (chance * (1 - chance) + 0.02)
-        return insight
+        return np.asarray((covariance**2).sum(0) / (chance * (1 - chance) + 0.02))
 
     def heard(self, round: int) -> float:
         """The chance that an offer is answered at all, if the reply falls in this round."""
-        return self.last_word if round > (self.talks.horizon or round) else 1.0
+        return self.last_word if self.talks.is_over(round) else 1.0
 
     def forecast(self, offer: Terms | None = None) -> Forecast:
         """Its next move: after this offer of ours, or else after the history."""

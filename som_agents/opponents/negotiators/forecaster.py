@@ -1,8 +1,5 @@
 """The forecaster of a negotiating opponent."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from som_agents.games.offer import Offer
 from som_agents.games.spaces import Number
 from som_agents.games.view import Event, View
@@ -10,7 +7,6 @@ from som_agents.opponents.contract import Forecast, Forecaster, State
 from som_agents.opponents.negotiators.belief import Belief
 from som_agents.opponents.negotiators.gain import Utility, utility_for
 from som_agents.opponents.negotiators.records import Dossier
-from som_agents.opponents.negotiators.talks import Talks
 
 _SUREST = 8.0
 """A bound on the record's log-odds, so that an opponent who changes its ways can be followed."""
@@ -29,7 +25,7 @@ class Negotiator(Forecaster):
 
     def forecast(self, view: View, opponent: str, state: State) -> Forecast | None:
         dossier, legal = self.dossier(view, opponent, state), view.players[opponent]["legal"]
-        if dossier.talks.ended or not isinstance(legal, Offer):
+        if dossier.talks.ending or not isinstance(legal, Offer):
             return None
         made = Belief(dossier).forecast()
         ranges = {name: space for name, space in legal.issues.items() if isinstance(space, Number)}
@@ -40,50 +36,17 @@ class Negotiator(Forecaster):
         before = self.dossier(view, event["player"], state)
         dossier = self.dossier(view.replace(history=[*view.history, event]), event["player"], state)
         talks, move = dossier.talks, dossier.talks.moves[-1]
-        if before.talks.ended or move.kind == "talk":
+        if before.talks.ending or move.kind == "talk":
             return
-        counter = move.terms if move.kind == "offer" and talks.table.is_whole(move.terms) else None
+        counter = move.terms if move.kind == "offer" and talks.is_whole(move.terms) else None
         kind, to = "offer" if move.kind == "reject" else move.kind, talks.ours[-1] if talks.ours else None
         if before.talks.awaits_reply:
             odds = dossier.record.get("haggles", 0) + Belief(before).favours_habits(kind, counter)
             dossier.record["haggles"] = round(min(max(odds, -_SUREST), _SUREST), 3)
         # An acceptance is often logged in the round of the offer that it takes.
-        round_ = max(move.round, before.talks.their_round) if to and talks.ended else move.round
-        if (to and round_ > (talks.horizon or round_)) or (move.round < round_ and before.talks.step == 1):
+        round_ = max(move.round, before.talks.their_round) if to and talks.ending else move.round
+        if (to and talks.is_over(round_)) or (move.round < round_ and before.talks.step == 1):
             dossier.count("answered")
         # Of several answers to one offer, the last one counts.
         is_again = bool(to) and not before.talks.awaits_reply
         dossier.add(dossier.reply(round_, kind, to, counter), in_place_of_last=is_again)
-
-    def open(self, view: View, opponent: str, state: State) -> Talks:
-        """Check the history of a negotiation, and start a record if its issues are new."""
-        dossier = self.dossier(view, opponent, state)
-        talks = dossier.talks
-        if talks.unanswered and talks.ours and state.episode.get("refused_after") != view.last_event:
-            state.episode["refused_after"] = view.last_event
-            dossier.add(dossier.reply(talks.their_round - talks.step, "offer", talks.ours[-1]))
-        dossier.keep()
-        return talks
-
-    def sent(self, view: View, opponent: str, action: Mapping[str, Any], state: State) -> None:
-        """Note our move. An application may never show a deal again once it is accepted, and that silence is news."""
-        dossier = self.dossier(view, opponent, state)
-        talks, round, offers = dossier.talks, dossier.talks.their_round, action["kind"] == "offer"
-        is_open = offers and not talks.is_last(round)
-        dossier.deal()["sent"] = dossier.reply(round, "unseen", dict(action)) if is_open else None
-        if offers and round > (talks.horizon or round) and not state.episode.get("offered_late"):
-            state.episode["offered_late"] = True
-            dossier.count("late_offers")
-        dossier.keep()
-
-    def close(self, view: View, opponent: str, state: State) -> None:
-        """Learn from how a finished deal ended, once its events are learned."""
-        dossier = self.dossier(view, opponent, state)
-        if state.episode.get("closed") or not dossier.talks.moves:
-            return
-        deal = dossier.deal()
-        deal["sent"], state.episode["closed"] = None, True
-        dossier.count("closed")
-        if not dossier.talks.ended and dossier.talks.horizon is None and deal["replies"]:
-            deal["replies"][-1]["ran_out"] = True
-        dossier.refit()

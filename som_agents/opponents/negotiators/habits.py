@@ -13,16 +13,23 @@ from scipy.special import expit
 from typing_extensions import TypedDict
 
 from som_agents.core.errors import BadInput
+from som_agents.games.offer import Terms
 from som_agents.games.spaces import is_number
+from som_agents.opponents.negotiators.hypotheses import Hypotheses
 from som_agents.opponents.negotiators.scales import Floats
-from som_agents.opponents.negotiators.table import Move
+from som_agents.opponents.negotiators.table import Move, Talks
 
-CUES = ("base", "gap", "root_gap", "conceded", "stalled", "turn", "sells", "size")
-_CUES_OF_SHARE = ("base", "conceded", "stalled", "sells")
+Replies = list[tuple[dict[str, Any], float]]
+
+CUES = ("base", "gap", "root_gap", "conceded", "stalled", "turn", "sells", "sellers_gap", "size")
+_CUES_OF_SHARE = ("base", "stalled", "sellers_gap")
 """Counter-offers scatter so widely that further cues fit only noise."""
 FEWEST_OFFERS = 20
 _BUILT_IN_OFFERS = 10
 """In a fit, the built-in habits count as this many offers. They settle what the deals do not show."""
+_COUNTERS = ((0.0, 0.1), (0.6, 0.2), (1.0, 0.4), (1.4, 0.2), (2.0, 0.1))
+"""Counter-offers close these multiples of the usual share of the gap, each with its chance."""
+_ROUND_NUMBERS = np.outer(10.0 ** np.arange(-6, 16), [1, 5]).ravel()
 
 
 class Habits(TypedDict):
@@ -54,16 +61,54 @@ def cues_of(opening: float, theirs: Any, before: Any, offer: Any, turn: int, uni
     gap = np.maximum(0, theirs - offer)
     # To close less than a fifth of the gap counts as stalling, more or less.
     stalled = np.clip(1 - 5 * (offer - before) / np.maximum(theirs - before, 1e-9), 0, 1) if turn else 0
-    columns = (1, gap, np.sqrt(gap), opening - theirs, stalled, min(turn, 4), unit > 0, -np.log10(abs(unit)))
+    sells, size = unit > 0, -np.log10(abs(unit))
+    columns = (1, gap, np.sqrt(gap), opening - theirs, stalled, min(turn, 4), sells, sells * gap, size)
     return np.stack(np.broadcast_arrays(*columns), -1).astype(float)
 
 
 def answers(habits: Habits, cues: Floats) -> tuple[Floats, Floats, Floats]:
     """The chance that they accept, the chance that they walk away, and the share of the gap that a counter closes."""
-    cues = np.concatenate([cues[..., :-1], np.clip(cues[..., -1:], *habits["sizes"])], -1)
+    cues = np.concatenate([cues[..., :-1], cues[..., -1:].clip(*habits["sizes"])], -1)
     accepts, walks, concedes = (cues @ [part.get(cue, 0) for cue in CUES] for part in _parts(habits))
     accept = np.where(cues[..., 1] > 0, expit(accepts), 0.98)
     return accept, (1 - accept) * expit(walks), np.clip(concedes, 0, 0.9)
+
+
+class Haggler:
+    """For talks in which it has an offer on the table. `theirs` and `ours` are the levels of the offers so far."""
+
+    def __init__(self, habits: Habits, talks: Talks, guess: Hypotheses) -> None:
+        self._habits, self._talks, self._guess, self._scales = habits, talks, guess, guess.scales
+        (name, *others), liked = guess.scales.names, guess.prior.ours
+        self._price, sells = None if others else name, bool(liked[0] >= liked[-1])
+        opening = talks.theirs[0][name] if self._price else 10 ** np.mean(habits["sizes"])
+        self._unit = unit_of(opening, [terms[name] for terms in talks.ours if self._price], sells or bool(others))
+        self.theirs, self.ours = self.levels(talks.theirs), self.levels(talks.ours)
+
+    def levels(self, offers: list[Terms]) -> Floats:
+        """Over several issues, all that is in play counts as half of an opening price."""
+        if self._price:
+            return np.array([self._unit * terms[self._price] for terms in offers], float)
+        return np.asarray(0.5 * self._guess.utility.mean(0) @ self._scales.features(self._scales.positions(offers)))
+
+    def answers(self, theirs: Any, before: Any, offer: Any, turn: int) -> tuple[Floats, Floats, Floats]:
+        return answers(self._habits, cues_of(self.theirs[0], theirs, before, offer, turn, self._unit))
+
+    def replies(self, offers: list[Terms]) -> Replies:
+        """Its answers to the last of these offers of ours."""
+        levels = self.levels([offers[-1], *offers])
+        accept, walk, share = map(float, self.answers(self.theirs[-1], levels[-2], levels[-1], len(offers) - 1))
+        start, end = self._scales.positions([self._talks.theirs[-1], offers[-1]])
+        spread = share * (np.array(_COUNTERS)[:, :1] - 1)
+        if self._price and (gap := offers[-1][self._price] - (asked := self._talks.theirs[-1][self._price])):
+            # People name round prices, in steps of at most a sixth of the gap.
+            step = _ROUND_NUMBERS[_ROUND_NUMBERS <= abs(gap) / 6].max(initial=1e-9)
+            share = (np.round((asked + share * gap) / step) * step - asked) / gap
+            spread = np.round(spread * gap / step) * step / gap
+        shares = np.clip(share + spread, 0, 0.95) * (levels[-1] < self.theirs[-1])
+        counters = zip(self._scales.terms(self._scales.between(start, end, shares)), _COUNTERS, strict=True)
+        offered = [({"kind": "offer", **terms}, chance * (1 - accept - walk)) for terms, (_, chance) in counters]
+        return [({"kind": "accept"}, accept), ({"kind": "walk"}, walk), *offered]
 
 
 def fit_habits(deals: Iterable[Sequence[Move]]) -> Habits:
@@ -81,17 +126,14 @@ def fit_habits(deals: Iterable[Sequence[Move]]) -> Habits:
         outcomes = np.concatenate([happened, np.ones(len(light)), np.zeros(len(light))])
         weights = np.concatenate([np.ones(len(rows)), light * chance, light * (1 - chance)])
         model = LogisticRegression(C=100, fit_intercept=False, solver="newton-cholesky")
-        return _named(model.fit(np.vstack([rows, supposed, supposed]), outcomes, weights).coef_[0])
+        model.fit(np.vstack([rows, supposed, supposed]) * (np.array(CUES) != "sellers_gap"), outcomes, weights)
+        return _named(model.coef_[0])
 
     refused, countered = kinds != "accept", ~np.isnan(moved)
     rows = np.vstack([cues[countered], supposed])
     distances = np.concatenate([moved[countered], share * supposed[:, 1]])
     median = QuantileRegressor(alpha=1e-4, fit_intercept=False)
-    median.fit(
-        rows * rows[:, 1:2] * np.isin(CUES, _CUES_OF_SHARE),
-        distances,
-        np.concatenate([np.ones(countered.sum()), light]),
-    )
+    median.fit(rows * rows[:, 1:2] * np.isin(CUES, _CUES_OF_SHARE), distances, [*np.ones(countered.sum()), *light])
     return Habits(
         accepts=log_odds(cues, ~refused, accept),
         walks=log_odds(cues[refused], kinds[refused] == "walk", walk / (1 - accept)),

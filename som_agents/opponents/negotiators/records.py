@@ -15,12 +15,10 @@ from som_agents.games.view import View
 from som_agents.opponents.contract import State
 from som_agents.opponents.negotiators import posterior
 from som_agents.opponents.negotiators.evidence import Deal, Evidence, Reply
-from som_agents.opponents.negotiators.gain import Utility, knot_values
-from som_agents.opponents.negotiators.hypotheses import Hypotheses
-from som_agents.opponents.negotiators.prior import Prior
-from som_agents.opponents.negotiators.ranges import ranges_in_play
+from som_agents.opponents.negotiators.gain import Utility, knot_values, ranges_in_play
+from som_agents.opponents.negotiators.hypotheses import Hypotheses, Prior
 from som_agents.opponents.negotiators.scales import Floats, Scales
-from som_agents.opponents.negotiators.talks import Talks, issues_of
+from som_agents.opponents.negotiators.table import Talks, issues_of
 
 VERSION = 1
 MOST_REPLIES, MOST_IN_A_DEAL, MOST_RECORDS = 120, 40, 4
@@ -87,12 +85,38 @@ class Dossier:
         """With no utility, each knot is worth more to us the further it lies from their first offer, our way."""
         if not self.talks.ours:
             return [0.0] * len(scales.knots)
-        ours, theirs = scales.positions([self.talks.ours[0], (self.talks.theirs or self.talks.ours)[0]])[
-            :, scales.issue_of_knot
-        ]
+        openings = scales.positions([self.talks.ours[0], (self.talks.theirs or self.talks.ours)[0]])
+        ours, theirs = openings[:, scales.issue_of_knot]
         way = np.where(ours == theirs, -np.abs(ours - scales.knots), np.sign(ours - theirs) * scales.knots)
         values = np.where(scales.ordered[scales.issue_of_knot], way, ours == scales.knots)
         return cast(list[float], (scales.rescaled(values) / len(scales.each)).round(4).tolist())
+
+    def open(self) -> None:
+        """Keep the record, with the refusal of an offer that was met by silence."""
+        talks, episode = self.talks, self.state.episode
+        if talks.unanswered and talks.ours and episode.get("refused_after") != talks.last_event:
+            episode["refused_after"] = talks.last_event
+            self.add(self.reply(talks.their_round - talks.step, "offer", talks.ours[-1]))
+        self.keep()
+
+    def send(self, action: dict[str, Any]) -> None:
+        """Note our move. An application may never show a deal again once it is accepted, and that silence is news."""
+        round, offers = self.talks.their_round, action["kind"] == "offer"
+        self.deal()["sent"] = self.reply(round, "unseen", action) if offers and not self.talks.is_last(round) else None
+        if offers and self.talks.is_over(round) and not self.state.episode.get("offered_late"):
+            self.state.episode["offered_late"] = True
+            self.count("late_offers")
+        self.keep()
+
+    def close(self) -> None:
+        """Learn from how a finished deal ended, once its events are learned."""
+        if self.talks.moves and not self.state.episode.get("closed"):
+            deal = self.deal()
+            deal["sent"], self.state.episode["closed"] = None, True
+            self.count("closed")
+            if not self.talks.ending and self.talks.horizon is None and deal["replies"]:
+                deal["replies"][-1]["ran_out"] = True
+            self.refit()
 
     def reply(self, round: int, kind: Any, to: Terms | None, counter: Terms | None = None) -> Reply:
         scales = Scales(self.record["issues"])

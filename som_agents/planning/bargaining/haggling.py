@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from som_agents.opponents.negotiators.haggler import Haggler
+from som_agents.opponents.negotiators.habits import Haggler
 from som_agents.opponents.negotiators.scales import Floats
 from som_agents.planning.bargaining.offers import Offers
 
@@ -36,11 +36,8 @@ class Haggling:
         theirs, offer = haggler.theirs[-1], np.tile(first, (len(_PACES), 1))
         for turn, heard in enumerate(self._heard, len(haggler.ours)):
             accept, walk, share = haggler.answers(theirs, before, offer, turn)
-            taken, offered = (
-                np.interp(theirs, levels, worth, right=0),
-                np.minimum(gains, np.interp(offer, levels, worth)),
-            )
-            turns.append((offer, taken, heard * accept * offered, 1 - accept - walk))
+            won = heard * accept * np.minimum(gains, np.interp(offer, levels, worth))
+            turns.append((offer, np.interp(theirs, levels, worth, right=0), won, 1 - accept - walk))
             theirs = theirs - share * np.maximum(0, theirs - offer)
             before, offer = offer, np.maximum(offer, np.minimum(levels[-1], offer + _PACES * (theirs - offer)))
         value, plan = np.zeros_like(offer), []

@@ -10,8 +10,7 @@ import numpy as np
 from som_agents.games.offer import Offer, Terms
 from som_agents.games.spaces import Number, Space
 from som_agents.opponents.negotiators.belief import Belief
-from som_agents.opponents.negotiators.gain import Utility, gains, knot_values
-from som_agents.opponents.negotiators.ranges import break_even
+from som_agents.opponents.negotiators.gain import Utility, break_even, gains, knot_values
 from som_agents.opponents.negotiators.scales import Floats, Scales
 
 MOST_LISTED = 6000

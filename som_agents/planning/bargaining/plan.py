@@ -15,7 +15,8 @@ from som_agents.core.errors import BadInput
 from som_agents.games.offer import Offer, Terms
 from som_agents.opponents.negotiators.belief import Belief
 from som_agents.opponents.negotiators.gain import Utility, gain, gain_from
-from som_agents.opponents.negotiators.prior import LONGEST
+from som_agents.opponents.negotiators.hypotheses import LONGEST
+from som_agents.opponents.negotiators.records import Dossier
 from som_agents.opponents.negotiators.scales import Floats
 from som_agents.planning.bargaining.haggling import Haggling
 from som_agents.planning.bargaining.offers import Offers
@@ -61,12 +62,10 @@ class _Turn:
 class Bargaining:
     """Our choices at one turn of a negotiation."""
 
-    def __init__(self, legal: Offer, utility: Utility, belief: Belief, *, explore: bool, retract: bool) -> None:
-        self.legal, self.utility, self.belief, self._retract = legal, utility, belief, retract
-        self.talks = talks = belief.talks
-        self.taken = talks.table.ending.terms if talks.table.ending else talks.standing
-        """The terms that an acceptance takes."""
-        self.standing = gain_from(self.taken, utility, talks.issues) if self.taken else None
+    def __init__(self, legal: Offer, utility: Utility, dossier: Dossier, explore: bool, retract: bool) -> None:
+        belief, talks = Belief(dossier), dossier.talks
+        self.legal, self.utility, self.belief, self.talks, self._retract = legal, utility, belief, talks, retract
+        self.standing = gain_from(talks.on_offer, utility, talks.issues) if talks.on_offer else None
         self._may_accept = "accept" in legal.kinds or not talks.theirs
         offered = [gain_from(terms, utility, talks.issues) for terms in talks.ours if not retract]
         most = min((gained for gained in offered if gained >= 0), default=math.inf)
@@ -84,7 +83,7 @@ class Bargaining:
     def best(self) -> Line:
         """The move with the best expected final gain. It never offers or accepts less than no deal."""
         is_endless = self.talks.horizon is None and len(self.talks.ours) >= LONGEST and "walk" in self.legal.kinds
-        may_offer = "offer" in self.legal.kinds and self.offers.terms and not self.talks.ended and not is_endless
+        may_offer = "offer" in self.legal.kinds and self.offers.terms and not self.talks.ending and not is_endless
         lines = [*([self._best_offer()] if may_offer else []), *map(self.line, self.endings())]
         if not lines:
             raise BadInput('Every legal move gains less than no deal, and "walk" is not among them.')
@@ -94,6 +93,10 @@ class Bargaining:
         """The legal moves that end the talks with no loss."""
         kinds = ["walk"] if self.standing is None or self.standing < 0 else ["accept", "walk"]
         return [{"kind": kind} for kind in kinds if kind in self.legal.kinds]
+
+    def gain(self, offer: Terms) -> float:
+        """Finite, even for terms that the utility rules out."""
+        return max(gain(self.utility, self.legal.terms(offer)), -1e100)
 
     def line(self, action: dict[str, Any]) -> Line:
         """The best line that starts with this legal move."""
@@ -130,7 +133,7 @@ class Bargaining:
 
     def _starting_with(self, terms: Terms) -> Line:
         offers, position = self.offers, self.belief.scales.positions([terms])
-        gained = max(gain(self.utility, terms), -1e100)
+        gained = self.gain(terms)
         (now,) = self._turns(position, self._made, self._rounds, only_first=True)
         accepted, countered, after = float(now.accepts.mean()), float(now.goes_on.mean()), 0.0
         later: list[dict[str, Any]] = []
@@ -174,7 +177,7 @@ class Bargaining:
             reaches = [np.ones(size, np.float32) if reach is None else reach + 1e-9]
             for k, turn in enumerate(turns):
                 reaches.append(reaches[-1] * (turn.goes_on[:, max(0, line[min(k, len(line) - 1)])] + 1e-4))
-            value, answers = known[-1], []
+            value, answers = known[-1], list[Floats]()
             for k in reversed(range(len(turns))):
                 is_now = k == 0 and reach is None
                 offering = wins[k] + turns[k].goes_on * (value + learning * (known[1] - value) if is_now else value)
