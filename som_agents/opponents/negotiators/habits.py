@@ -102,7 +102,7 @@ class Haggler:
         spread = share * (np.array(_COUNTERS)[:, :1] - 1)
         if self._price and (gap := offers[-1][self._price] - (asked := self._talks.theirs[-1][self._price])):
             # People name round prices, in steps of at most a sixth of the gap.
-            step = _ROUND_NUMBERS[_ROUND_NUMBERS <= abs(gap) / 6].max(initial=1e-9)
+            step = _ROUND_NUMBERS[abs(gap) / 6 >= _ROUND_NUMBERS].max(initial=1e-9)
             share = (np.round((asked + share * gap) / step) * step - asked) / gap
             spread = np.round(spread * gap / step) * step / gap
         shares = np.clip(share + spread, 0, 0.95) * (levels[-1] < self.theirs[-1])

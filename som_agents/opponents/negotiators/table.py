@@ -60,6 +60,10 @@ class Table:
         """The other side's standing terms, if it has any."""
         return next((terms for side, terms in self.standing.items() if side != player), {})
 
+    def taken_by(self, player: str) -> Terms:
+        """The terms that its acceptance takes."""
+        return self.agreed if self.ending else self.offered_to(player)
+
     def is_whole(self, terms: Terms) -> bool:
         """Whether each issue has a number, in its range or not, or one of its options."""
         return all(
@@ -117,8 +121,7 @@ class Talks(Table):
         super().__init__((event for event in view.history if event["player"] in (self.seat, opponent)), issues)
         offers = [move for move in self.moves if move.kind == "offer" and self.is_whole(move.terms)]
         self.ours, self.theirs = ([m.terms for m in offers if m.player == side] for side in (self.seat, opponent))
-        self.on_offer = self.agreed if self.ending else self.offered_to(self.seat)
-        """The terms that an acceptance of ours takes."""
+        self.on_offer = self.taken_by(self.seat)
         idle = {self.seat: ("talk", "reject"), opponent: ("talk",)}
         deeds = [(move.player, move.kind) for move in self.moves if move.kind not in idle[move.player]]
         self.awaits_reply = bool(self.ours) and deeds[-1] == (self.seat, "offer")

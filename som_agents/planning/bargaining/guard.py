@@ -46,7 +46,7 @@ def plain_move(text: str, read_as: str, table: Table, seat: str) -> dict[str, An
 
     Raises `Stopped` if the other side could take it to grant anything else.
     """
-    theirs = table.agreed or table.offered_to(seat)
+    theirs = table.taken_by(seat)
     asked = [value for move in table.moves if move.player != seat for value in move.terms.values()]
     said = [each for each in clauses(text.casefold().replace("\u2019", "'")) if not _refuses(each, asked)]
     named = {issue: values for issue, values in values_in(", ".join(said), table).items() if values}
@@ -56,7 +56,7 @@ def plain_move(text: str, read_as: str, table: Table, seat: str) -> dict[str, An
     bare = [clause for clause in said if not any(values_in(clause, table).values())]
     if any(_IMPLIES.search(AMOUNT.sub("0", clause)) for clause in said) or any(map(_COMMITS.search, bare)):
         raise Stopped("It implies terms that it does not state.")
-    terms = terms and theirs | table.standing.get(seat, {}) | terms
+    terms = terms and table.offered_to(seat) | table.standing.get(seat, {}) | terms
     if theirs and (terms == theirs or (read_as == "accept" and not terms)):
         # To offer what they ask is to accept it.
         return {"kind": "accept"}

@@ -112,14 +112,11 @@ async def aread_moves(
             player = opponent if message.type.lower().startswith("human") else seat
             known = message.response_metadata.get(OWN_MOVE) if player == seat else None
             reading = known or await read(model, message.text, player, Table(events, legal.issues), readings)
-            events.append(event(events, player, {**reading, "message": message.text}))
+            # A round holds a turn of each side, and a turn may be several messages.
+            opens_round = not events or player == events[0]["player"] != events[-1]["player"]
+            round = (events[-1]["round"] if events else 0) + opens_round
+            events.append({"round": round, "player": player, "action": {**reading, "message": message.text}})
     return events
-
-
-def event(history: list[dict[str, Any]], player: str, action: Mapping[str, Any]) -> dict[str, Any]:
-    """The next event. A round holds a turn of each side, and a turn may be several messages."""
-    opens_round = not history or (player == history[0]["player"] != history[-1]["player"])
-    return {"round": (history[-1]["round"] if history else 0) + opens_round, "player": player, "action": dict(action)}
 
 
 def _messages(given: Iterable[Any]) -> list[BaseMessage]:
