@@ -67,6 +67,7 @@ def test_the_decision_is_the_best_of_the_what_ifs_and_repeats():
     assert consultant.consult(now) == decision
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how",
     [{"apart": True}, {"opener": "acme"}, {"opener": "acme", "apart": True}, {"last_view": False}, {"rounds": None}],
@@ -223,6 +224,7 @@ def test_memory_survives_a_store_that_reorders_keys():
     )
 
 
+@pytest.mark.slow
 def test_it_plays_the_game_with_the_games_own_utility():
     results = som_agents.play("negotiation:rounds=6,issues=2", agent="strategist:llm=false", vs="time-based", games=4)
     assert results.to_dict()["cells"][0]["metrics"]["share_of_best"]["mean"] > 0.5
