@@ -1,4 +1,4 @@
-"""`learn` beside the untrained strategist's backtest, on generated logs of choices (docs/learning.md).
+"""`learn` beside the untrained strategist's backtest, on generated logs of choices (docs/results.md).
 
 Run from the repository's root: python -m benchmarks.choices
 """
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from som_agents import backtest, learn
-from som_agents.logs.evaluation import interval_over
+from som_agents.logs.evaluation import means
 from tests.support.logs import COLUMNS, people_playing
 
 GAMES, ROUNDS = 10, 60
@@ -63,11 +63,11 @@ def main() -> None:
     ]
     for name, (train, test) in logs.items():
         test = test.assign(game=test.game + GAMES)
-        misses = (learn(train, **COLUMNS).forecast(test).forecast != test.bid)[test["round"] > 1]
-        ends = interval_over(misses.to_numpy(float), [test.game[misses.index].to_numpy()], share=True)
+        misses = (learn(train, **COLUMNS).forecast(test).forecast != test.bid).to_numpy()
+        own, ends = means({"miss": misses}, [test.game.to_numpy()], test["round"].to_numpy() > 1, share=True).values()
         cells = backtest(test, "strategist:llm=false", **COLUMNS).cells
         other = next(cell for cell in cells if "strategist" in cell["agent"])["metrics"]["prediction_error"]
-        print(f"{name}: learn {misses.mean():.2f} {np.round(ends, 2)}, strategist {other['mean']:.2f}", end=" ")
+        print(f"{name}: learn {own:.2f} {np.round(ends, 2)}, strategist {other['mean']:.2f}", end=" ")
         print(np.round([other["low"], other["high"]], 2), flush=True)
 
 

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from langchain_core.language_models import BaseChatModel
 
+from som_agents.api import chat_model
 from som_agents.core.concurrency import run_blocking
 from som_agents.games.spaces import Choice, Number, Space, is_number
 from som_agents.games.view import View
 from som_agents.graphs import OpponentModel, som
 from som_agents.llm import ModelClient
-from som_agents.opponents.learned.features import options_of, variable_kinds
+from som_agents.opponents.learned.features import Features
 from som_agents.opponents.learned.forecasting import Advisers
-from som_agents.opponents.learned.format import Layout
-from som_agents.opponents.learned.history import Floats, Indices, Lookback, is_filled
+from som_agents.opponents.learned.format import variable_kinds
+from som_agents.opponents.learned.history import Floats, Indices, is_filled
 from som_agents.opponents.learned.learned import Learned
 from som_agents.opponents.next_token import NextToken
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -24,22 +25,20 @@ _ROWS_ASKED, _ROWS_SHOWN, _ROWS_WATCHED, _HIDDEN_NODES = 100, 30, 16, 3
 
 
 def client_of(model: str | BaseChatModel | ModelClient | None) -> ModelClient | None:
-    from som_agents.api import chat_model
-
     return None if model is None else ModelClient.to(chat_model(model) if isinstance(model, str) else model)
 
 
-def advisers_of(client: ModelClient | None, layout: Layout) -> Advisers:
-    return {NextToken.name: partial(_next_token_values, NextToken(client, required=False), layout)} if client else {}
+def advisers(client: ModelClient | None) -> Advisers:
+    return {NextToken.name: partial(_next_token_values, NextToken(client, required=False))} if client else {}
 
 
-def _next_token_values(forecaster: NextToken, layout: Layout, lookback: Lookback, rows: Indices) -> Floats:
+def _next_token_values(forecaster: NextToken, features: Features, rows: Indices) -> Floats:
     """The model continues a table of the actor's earlier rows. It is asked about the latest rows only."""
-    moves, options, action = lookback.moves, options_of(layout), layout["action"]
+    layout, moves, options, action = features.layout, features.moves, features.options, features.layout["action"]
     names = [name for name in variable_kinds(layout) if name not in (*layout.get("after", ()), *layout["texts"])]
     columns = [np.where(is_filled(c), c, np.array(None)) for c in (*(moves.variables[n] for n in names), moves.action)]
     cells, values = np.column_stack(columns), np.full((len(rows), len(options) or 1), np.nan)
-    windows = lookback.earlier(lookback.seat if lookback.calendar else lookback.player, rows, _ROWS_SHOWN)
+    windows = features.earlier(features.seat if features.calendar else features.player, rows, _ROWS_SHOWN)
     for place in np.flatnonzero(windows[:, 0] >= 0)[-_ROWS_ASKED:]:
         shown, last = cells[windows[place][windows[place] >= 0][::-1]], cells[rows[place], :-1].tolist()
         legal, step = _legal(action, options, shown[:, -1].tolist()), f"row {rows[place]}"

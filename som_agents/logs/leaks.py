@@ -20,6 +20,7 @@ _KNOWN_BEFORE = re.compile(
     r"(\b|_)(our|my|last|prev|previous|lag\d*|cost|value|list|wholesale|reserve|balance|budget|cap|floor|limit)(\b|_)"
 )
 _FEWEST_ROWS, _MOST_ROWS, _NEARLY_ALL = 8, 3000, 0.95
+_UNITS = (*10.0 ** np.arange(-3, 7), 0.05, 0.25, 0.5, 5, 50, 500)
 
 
 def leaks(moves: Moves, action: str, *, rounds: bool, later: Collection[str]) -> dict[str, str]:
@@ -45,7 +46,7 @@ def leaks(moves: Moves, action: str, *, rounds: bool, later: Collection[str]) ->
     return found
 
 
-Candidates = Iterator[tuple[str, Floats, float]]
+Candidates = Iterator[tuple[str, Column, float]]
 """What a column may be: in words, its values if it is, and by how much they may differ."""
 
 
@@ -53,9 +54,9 @@ def _own(moves: Moves, values: Floats, back: int) -> Floats:
     return np.asarray(pd.Series(values).groupby([moves.episode, moves.player]).shift(back))
 
 
-def _agree(moves: Moves, values: Floats, candidate: Floats, slack: float) -> bool:
+def _agree(moves: Moves, values: Floats, candidate: Floats, slack: Floats | float) -> bool:
     """A true lag of a price that seldom changes is equal to it too, so only the rows with a change count."""
-    slack += 1e-9 * np.abs(values)
+    slack = slack + 1e-9 * np.abs(values)
     known = np.isfinite(values + candidate) & (values != 0)  # A bid that did not win may have paid 0.
     if (np.abs(values - candidate) <= slack)[known].sum() < max(_FEWEST_ROWS, 0.5 * known.sum()):
         return False
@@ -67,21 +68,17 @@ def _agree(moves: Moves, values: Floats, candidate: Floats, slack: float) -> boo
 def _copies(moves: Moves) -> Candidates:
     yield "a copy of", moves.action, 0
     yield "the next value of", _own(moves, moves.action, -1), 0
-    for unit, rounding in product(
-        (*10.0 ** np.arange(-3, 7), 0.05, 0.25, 0.5, 5, 50, 500), (np.round, np.floor, np.ceil)
-    ):
+    for unit, rounding in product(_UNITS, (np.round, np.floor, np.ceil)):
         yield "a rounding of", unit * rounding((moves.action / unit).round(6)), 0
 
 
 def _formulas(moves: Moves, name: str, others: list[Floats]) -> Candidates:
     """The action in another unit, or with another column or the last action: a margin, a share, a change."""
-    values, actions = moves.variables[name], moves.action
-    slack = (0.1 if re.search("paid|final", name) else 0.02) * pd.Series(values).std()
+    values, actions, series = moves.variables[name], moves.action, pd.Series(moves.variables[name])
+    slack = (0.1 if re.search("paid|final", name) else 0.02) * series.std()
     with np.errstate(all="ignore"):
         # It must owe its fit to the action, and not to the other column alone.
-        others = [
-            c for c in (_own(moves, actions, 1), *others[:20]) if abs(pd.Series(values).corr(pd.Series(c))) < 0.999
-        ]
+        others = [c for c in (_own(moves, actions, 1), *others[:20]) if abs(series.corr(pd.Series(c))) < 0.999]
         pairs = ((actions - c, actions / c, actions * c) for c in others)
         formulas = [actions, np.log(actions), *(formula for each in pairs for formula in each)]
     for formula in formulas:
@@ -95,10 +92,8 @@ def _of_the_round(moves: Moves, values: Floats) -> Candidates:
     actions = pd.Series(moves.action).groupby([moves.episode, moves.round])
     count, total, slack = actions.transform("size"), actions.transform("sum"), 0.02 * pd.Series(values).std()
     summaries = {f"the round's {name} of": actions.transform(name) for name in ("max", "min", "mean", "median", "sum")}
-    summaries |= {
-        "the others' sum of": total - moves.action,
-        "the others' mean of": (total - moves.action) / (count - 1),
-    }
+    summaries["the others' sum of"] = total - moves.action
+    summaries["the others' mean of"] = (total - moves.action) / (count - 1)
     for what, summary in summaries.items() if np.isnan(values).mean() < 0.2 else ():
         yield what, summary.where(count > 1).to_numpy(), slack * ("mean" in what)
 
@@ -114,7 +109,6 @@ def _in_labels(values: Column, actions: Column, is_suspect: bool) -> str:
     if not is_numeric(actions) and misses <= 0.02 * (1 - usual) and len(counts) < len(pairs) / 3:
         return "a code for" * (is_suspect or all(action.startswith(str(value)) for value, action in counts.index))
     spelled = [f"{action:.10g}" if is_numeric(actions) else action for action in pairs.action]
-    own, other = (
-        np.mean(np.char.find([*map(str, pairs.value)], np.roll(spelled, by)) >= 0) for by in (0, len(pairs) // 2)
-    )
-    return "a text that quotes" * bool(own > _NEARLY_ALL and other < 0.7 and not is_numeric(values))
+    texts = [*map(str, pairs.value)]
+    own, other = (np.mean(np.char.find(texts, np.roll(spelled, by)) >= 0) for by in (0, len(pairs) // 2))
+    return "a text that quotes" if own > _NEARLY_ALL and other < 0.7 and not is_numeric(values) else ""

@@ -3,24 +3,23 @@
 import json
 from collections.abc import Mapping
 from copy import deepcopy
-from functools import partial
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from langchain_core.embeddings import Embeddings
 
 from som_agents.core.errors import BadInput
 from som_agents.core.text_files import replacing
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
-from som_agents.logs import charts
+from som_agents.logs import charts, language_model
 from som_agents.logs.continuation import continued, skipped_periods
-from som_agents.logs.language_model import advisers_of, client_of
 from som_agents.logs.log import Log, Needs, read_for
 from som_agents.logs.notices import collecting, notice
 from som_agents.logs.numerals import Mark, require_mark
-from som_agents.logs.oversights import check_new_rows
 from som_agents.logs.page import page
 from som_agents.logs.scenario import PERIODS, Scenario, scenario_of
 from som_agents.logs.tables import Source
@@ -31,17 +30,14 @@ from som_agents.opponents.causal.intervention import Explanation
 from som_agents.opponents.causal.knowledge import ACTION, Effect, GraphData, RuleSummary, minimal_graph
 from som_agents.opponents.causal.opponent_model import OpponentModel
 from som_agents.opponents.learned import forecasting, traits
-from som_agents.opponents.learned.features import variable_kinds
-from som_agents.opponents.learned.forecasting import COVERAGE, MOST_PERIODS
-from som_agents.opponents.learned.format import name_key
-from som_agents.opponents.learned.history import Floats, label_key
+from som_agents.opponents.learned.format import name_key, variable_kinds
+from som_agents.opponents.learned.history import Floats, Lookback, Moves, label_key
 from som_agents.opponents.learned.learned import KEY, checked, learned_in
 from som_agents.opponents.rules import Rule
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 
 class LearnedModel(OpponentModel):
@@ -93,60 +89,65 @@ class LearnedModel(OpponentModel):
         self,
         rows: Source,
         *,
-        coverage: float = COVERAGE,
+        coverage: float = forecasting.COVERAGE,
         decimal: Mark | None = None,
         date_format: str | None = None,
         encoding: str | None = None,
         model: str | Model | None = None,
-    ) -> "DataFrame":
+    ) -> pd.DataFrame:
         """A forecast for each row, from its observations and the earlier rounds. Its own action may be empty.
 
         A number has an interval from `low` to `high`, and a choice or a trait its `chance`, the `likely` options and
         each option's chance. Both should hold the share `coverage` of the actions. A DataFrame's index is kept, and
         the result's `attrs["notices"]` lists the notices. `model` is the LLM, if one took part in learning.
         """
-        from pandas import DataFrame
-
         if not 0.02 <= coverage <= 0.98:
             raise BadInput(f"The coverage must be from 0.02 to 0.98, not {coverage}.")
         require_mark(decimal)
-        columns = self.data["columns"] | ({"date_format": date_format} if date_format else {})
-        read = partial(read_for, rows, columns, decimal=decimal, actions=False, encoding=encoding)
+        if "habits" in self.data:
+            raise BadInput("This model is a prior for negotiations. Give it to an agent: strategist(load=model).")
+        columns, trait = self.data["columns"].copy(), self.data.get("trait")
+        columns.update({"date_format": date_format} if date_format else {})
+        layout = (trait or self.data["equation"])["layout"]
+        needs = Needs(variable_kinds(layout), self.report["kind"] == "number", () if trait else layout["texts"])
         with collecting() as notices:
-            if trait := self.data.get("trait"):
-                chances, so_far = traits.beliefs(trait, in_time(log := read(Needs(traits.trait_kinds(trait), False))))
+            log = read_for(rows, columns, needs, decimal=decimal, actions=False, encoding=encoding)
+            if trait:
+                chances, so_far = traits.beliefs(trait, in_time(log))
                 found = _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}
-            elif layout := self.data.get("equation", {}).get("layout"):
-                log = read(Needs(variable_kinds(layout), not layout["options"], optional=layout["texts"]))
-                found = self._actions(log, coverage, client_of(model) or self.client)
             else:
-                raise BadInput("This model is a prior for negotiations. Give it to an agent: strategist(load=model).")
+                found = self._actions(log, coverage, language_model.client_of(model) or self.client)
         named = (columns["episode"], columns["round"], columns["actor"], columns["action"])
-        index = rows.index[list(log.table.rows)] if isinstance(rows, DataFrame) else log.table.rows
-        table = DataFrame({name: log.table.columns[name] for name in named if name} | found).set_axis(index)
+        index = rows.index[list(log.table.rows)] if isinstance(rows, pd.DataFrame) else log.table.rows
+        table = pd.DataFrame({name: log.table.columns[name] for name in named if name} | found).set_axis(index)
         table.attrs["notices"] = notices
         return table
 
     def _actions(self, log: Log, coverage: float, client: ModelClient | None) -> dict[str, Any]:
-        equation, layout = self.data["equation"], self.data["equation"]["layout"]
-        moves, rows = continued(forecasting.moves_for(layout, self.data.get("recent", [])), log, layout)
-        check_new_rows(log, [*self.players, *layout.get("aliases", {})])
-        skipped, count = skipped_periods(moves, rows, log.columns, layout), len(rows)
+        equation, layout, count = self.data["equation"], self.data["equation"]["layout"], len(log.moves)
+        moves, rows = continued(Moves.of(self.data.get("recent", []), layout), log, layout)
+        actors = [*self.players, *layout.get("aliases", {})]
+        if (is_new := ~pd.Series(log.moves.player).isin(set(map(label_key, actors))).to_numpy()).any():
+            name = log.spellings[log.moves.player[is_new.argmax()]]
+            like = "".join(f" (is it {close!r}?)" for close in get_close_matches(name, actors, n=1, cutoff=0.75))
+            notice(f"{log.table.place(is_new)}: the log that was learned from has no {name!r}{like}.")
+        skipped, most = skipped_periods(self.data, moves, rows), forecasting.MOST_PERIODS
         moves, rows = moves + skipped, np.append(rows, len(moves) + np.arange(len(skipped)))
-        if (too_far := forecasting.periods_ahead(forecasting.lookback_for(layout, moves), rows) > MOST_PERIODS).any():
-            raise log.table.fault(int(too_far.argmax()), f"forecasts roll at most {MOST_PERIODS} periods ahead.")
+        if (too_far := forecasting.periods_ahead(Lookback(moves), rows) > most).any():
+            raise log.table.fault(int(too_far.argmax()), f"forecasts roll at most {most} periods ahead.")
         if equation["advisers"] and not client:
             notice("This model was learned with an LLM. Without one, its other members share that weight.")
-        found = forecasting.rolled(equation, moves, rows, forecasting.central(coverage), advisers_of(client, layout))
-        history = {"history": found.history[:count].astype(int)}
-        is_cut_off = (found.history[:count] == 0) & np.isin(log.moves.player, moves.player[: rows.min()])
+        shares = np.array([1 - coverage, 1 + coverage]) / 2
+        found = forecasting.rolled(equation, moves, rows, shares, language_model.advisers(client))
+        history = found.guesses.history[:count].astype(int)
+        is_cut_off = (history == 0) & np.isin(log.moves.player, moves.player[: rows.min()])
         if is_cut_off.any() and not log.columns["episode"]:
-            where = log.table.place(np.flatnonzero(is_cut_off))
+            where = log.table.place(is_cut_off)
             notice(f"{where}: the rounds do not go on from the log's last, so they count as a new episode.")
         if layout["options"]:
-            return _choices(layout["options"], found.value[:count], coverage) | history
+            return _choices(layout["options"], found.value[:count], coverage) | {"history": history}
         low, high = found.quantiles[:count].T
-        return {"forecast": found.value[:count, 0], "low": low, "high": high} | history
+        return {"forecast": found.value[:count, 0], "low": low, "high": high, "history": history}
 
     def explain(
         self,
@@ -196,16 +197,13 @@ class LearnedModel(OpponentModel):
         if player is not None and (rules := self.rules(player)):
             return drawing.joined(rules, ())
         effects, rows = self.report.get("effects", {}), self.report["test"].get("all_rows", 0)
-        graph = minimal_graph([*(traits.trait_kinds(self.data["trait"]) if "trait" in self.data else effects)])
-        graph["effects"] = [
-            Effect(parent=node, child=ACTION, effect=effect, rows=rows) for node, effect in effects.items()
-        ]
+        graph = minimal_graph([*(variable_kinds(self.data["trait"]["layout"]) if "trait" in self.data else effects)])
+        graph["effects"] = [Effect(parent=node, child=ACTION, effect=effects[node], rows=rows) for node in effects]
         if "som" in self.data:
             theirs = OpponentModel(self.data["som"]).data["graph"]
             edges = [edge for edge in theirs["edges"] if theirs["hidden"].keys() & edge]
-            graph["observations"] += sorted(
-                {parent for parent, _ in edges} - {*graph["observations"], *theirs["hidden"]}
-            )
+            parents = {parent for parent, _ in edges} - theirs["hidden"].keys()
+            graph["observations"] += sorted(parents - {*graph["observations"]})
             graph |= {"hidden": theirs["hidden"], "edges": graph["edges"] + edges}
             graph["effects"] += [each for each in theirs.get("effects", []) if [each["parent"], each["child"]] in edges]
         return graph

@@ -10,23 +10,20 @@ from langchain_core.language_models import BaseChatModel
 
 from som_agents.core.errors import BadInput, unknown
 from som_agents.llm import ModelClient
-from som_agents.logs import evaluation, oversights
-from som_agents.logs.continuation import continued, in_order, recent_rows
+from som_agents.logs import continuation, evaluation, language_model
 from som_agents.logs.deals import learn_deals
-from som_agents.logs.language_model import advisers_of, client_of, with_hidden_variables
 from som_agents.logs.learned_model import LearnedModel
 from som_agents.logs.log import Kind, Log, Needs, columns_named, read_for, read_log, report_gaps
-from som_agents.logs.notices import collecting
+from som_agents.logs.notices import collecting, notice
 from som_agents.logs.numerals import Mark, require_mark
 from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Source
 from som_agents.logs.timelines import timelines
 from som_agents.logs.trait_report import TestReader, learn_trait
 from som_agents.opponents.learned import forecasting, training
-from som_agents.opponents.learned.features import table_of, variable_kinds
-from som_agents.opponents.learned.format import name_key
+from som_agents.opponents.learned.features import Features
+from som_agents.opponents.learned.format import name_key, variable_kinds
 from som_agents.opponents.learned.history import Lookback, is_filled, is_numeric
-from som_agents.opponents.learned.layout import layout_of
 from som_agents.opponents.learned.learned import stamped
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
@@ -89,23 +86,22 @@ def learn(
     if not isinstance(embedder, str | None):
         raise BadInput("Give the embedder by its name, which the model saves, such as " + repr(DEFAULT_EMBEDDER))
     require_mark(decimal)
-    if isinstance(action, str) and "," in action and name_key(action) not in read_table(log, [], encoding).columns:
-        action = action.split(",")
-    target, *issues = [action or trait or ""] if isinstance(action, str) or not action else action
-    client, ignored = client_of(model), [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
-    if issues and (client or not isinstance(actor, str)):
+    target = ",".join(action) if isinstance(action, list | tuple) else str(action or trait)
+    is_deals = trait is None and "," in target and name_key(target) not in read_table(log, [], encoding).columns
+    if is_deals and (model is not None or not isinstance(actor, str)):
         raise BadInput("Deals are learned from one column of actors, and without an LLM.")
-    spelling: Any = {"decimal": decimal, "encoding": encoding}
+    columns = columns_named(actor, target, episode, round, after, before, date_format)
+    ignored = [name_key(name) for name in ([ignore] if isinstance(ignore, str) else ignore)]
+    client, spelling = language_model.client_of(model), dict[str, Any](decimal=decimal, encoding=encoding)
     with collecting() as notices:
-        if issues:
-            learned = stamped(learn_deals(log, str(actor), [target, *issues], episode, round, test, **spelling))
+        if is_deals:
+            learned = stamped(learn_deals(log, test, columns, **spelling))
         else:
-            columns = columns_named(actor, target, episode, round, after, before, date_format)
             read = read_log(log, columns, kind="choice" if trait else kind, ignore=ignored, **spelling)
             later = None if test is None else partial(_test_log, read, test, spelling)
             learned = stamped(learn_trait(read, later, embedder) if trait else _learn(read, later, embedder, client))
     learned["report"]["notices"] = notices
-    found = LearnedModel(with_hidden_variables(client, learned) if client else learned)
+    found = LearnedModel(language_model.with_hidden_variables(client, learned) if client else learned)
     found.client = client
     return found
 
@@ -114,62 +110,53 @@ def _test_log(log: Log, source: Source, spelling: dict[str, Any], needs: Needs) 
     test = read_for(source, log.columns, needs, actions=True, **spelling)
     if not test.moves.acted.any():
         raise BadInput(f"{test.table.name} has no row with a {log.columns['action']} to test on.")
-    oversights.warn_of_test_rows_seen(log, test)
+    evaluation.require_unseen(log, test)
     return test
 
 
 def _learn(log: Log, read_test: TestReader | None, embedder: str | None, client: ModelClient | None) -> dict[str, Any]:
-    columns, action, order, options = log.columns, log.columns["action"], in_order(log), _options(log)
-    lookback = Lookback(log.moves[order], calendar=columns.get("calendar", False))
-    moves, rows = lookback.moves, np.flatnonzero(lookback.moves.acted)
+    columns, action, order, options = log.columns, log.columns["action"], continuation.in_order(log), _options(log)
+    lookback = Lookback(moves := log.moves[order], calendar=columns.get("calendar", False))
     report_gaps(log, action)
-    if len(rows) < FEWEST_ROWS:
+    if len(rows := np.flatnonzero(moves.acted)) < FEWEST_ROWS:
         raise BadInput(f"{log.table.name} has {len(rows)} rows with a {action}, and {FEWEST_ROWS} are needed.")
-    oversights.warn_of_a_fixed_action(log, action)
+    later = rows[lookback.previous[rows] >= 0]
+    if len(later) and (moves.action[later] == moves.action[lookback.previous[later]]).all():
+        notice(f"{log.table.name}: no actor's {action} changes. To infer it from the rest, use --trait {action}.")
     done, unit = training.progress(lookback, rows, rounds=bool(columns["round"]))
     is_held = (done > 1 - evaluation.SHARE_HELD_OUT + 1e-9) & (read_test is None)
-    train, held, held_out = rows[~is_held], rows[is_held], f"the last fifth of {unit}"
-    if len(train) < training.FEWEST_ROWS:
+    train, held, held_out = rows[~is_held], rows[is_held], "the test log" if read_test else f"the last fifth of {unit}"
+    if len(train) < FEWEST_ROWS // 2:
         raise BadInput(f"{log.table.name} has only {len(train)} rows to learn from before {held_out}.")
-    layout = layout_of(lookback, train, columns, options)
-    layout, phrases = training.with_texts(lookback, train, {**layout, "aliases": log.aliases}, embedder)
-    scored, advisers = lookback, advisers_of(client, layout)
+    layout = training.layout_of(lookback, train, columns, options)
+    layout["aliases"], features = log.aliases, Features(layout, moves)
+    phrases, scored, advisers = training.add_texts(features, train, embedder), features, language_model.advisers(client)
     if read_test:
-        later = read_test(Needs(variable_kinds(layout), not options, optional=layout["texts"]))
-        report_gaps(later, action)
-        both, held = continued(moves, later, layout)
-        scored, held, held_out = forecasting.lookback_for(layout, both), np.sort(held[both.acted[held]]), "the test log"
-    trained = training.train(lookback, train, layout, advisers)
-    equation, table = trained.equation, table_of(scored, held, layout)
-    found = forecasting.estimates(equation, scored.moves, held, forecasting.central(forecasting.COVERAGE), advisers)
-    weights = dict(zip(forecasting.member_names(equation), found.weights.mean(axis=0).round(3).tolist(), strict=True))
-    used, players = variable_kinds(layout), len({*moves.player[rows]})
-    report = {
-        "rows": len(rows),
-        "players": players,
-        "episodes": len({*moves.episode[rows]}),
+        report_gaps(test := read_test(Needs(variable_kinds(layout), not options, optional=layout["texts"])), action)
+        both, held = continuation.continued(moves, test, layout)
+        scored, held = Features(layout, both), np.sort(held[both.acted[held]])
+    trained = training.train(features, train, advisers)
+    found = forecasting.estimates(equation := trained.equation, scored.moves, held, advisers=advisers)
+    report = {"rows": len(rows), "players": len({*moves.player[rows]}), "episodes": len({*moves.episode[rows]})}
+    details = evaluation.report_on(log, trained, scored, held, found) | {
         "kind": "choice" if options else "number",
-        "test": {"held_out": held_out, **evaluation.scores(trained, scored, held, found)},
-        "validation": {"trained_on": len(train), "rows": trained.rows, "error": trained.error},
-        "members": {name: weight for name, weight in Counter(weights).most_common() if weight >= 0.01},
-        "effects": training.importances(equation, table, found),
-        "rules": evaluation.rules_for_report(log, trained, table, found),
-        "types": evaluation.rule_types(trained, players),
+        "types": evaluation.rule_types(trained, report["players"]),
         "phrases": phrases,
-        "unused": [name for name in moves.variables if name not in used],
+        "unused": [name for name in moves.variables if name not in variable_kinds(layout)],
         "constant": [name for name, column in moves.variables.items() if len({*column[is_filled(column)]}) < 2],
     }
+    details["test"]["held_out"] = held_out
     shown = np.array(options)[found.value.argmax(1), None] if options else np.hstack([found.value, found.quantiles])
     if not read_test:
         # Now that they have been scored, the members and their weights may learn from the latest rows too.
-        equation = training.refitted(equation | {"record": found.record}, trained.recipes, lookback, rows)
+        equation = training.refitted({**equation, "record": found.record}, trained.recipes, features, rows)
     return {
         "columns": columns,
-        "report": report,
+        "report": report | details,
         "equation": equation,
         "rules": {log.spellings[player]: rule.to_json() for player, rule in trained.rules.items()},
         "timelines": timelines(log, {} if read_test else dict(zip(order[held].tolist(), shown.tolist(), strict=True))),
-        "recent": recent_rows(log, lookback, layout),
+        "recent": continuation.recent_rows(log, features),
     }
 
 

@@ -3,24 +3,20 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from som_agents.core.errors import BadInput, unknown
 from som_agents.logs.continuation import next_periods
 from som_agents.logs.notices import collecting
-from som_agents.logs.responses import Change, Reaction, Responses
-from som_agents.opponents.learned import forecasting
-from som_agents.opponents.learned.features import options_of, variable_kinds
-from som_agents.opponents.learned.forecasting import MOST_PERIODS
-from som_agents.opponents.learned.format import name_key
+from som_agents.logs.reactions import Change, Reaction, Reactions
+from som_agents.opponents.learned.features import action_table, options_of
+from som_agents.opponents.learned.forecasting import MOST_PERIODS, rolled
+from som_agents.opponents.learned.format import name_key, rounded, variable_kinds
 from som_agents.opponents.learned.history import Floats, Moves, is_numeric, label_key
 from som_agents.opponents.learned.learned import Learned
-from som_agents.opponents.learned.regression import rounded
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 PERIODS = 4
 
@@ -62,11 +58,9 @@ class Scenario:
     settings: dict[str, Any] = field(default_factory=dict)
     """The changes as they were given."""
 
-    def to_frame(self) -> "DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """One row for each actor and period."""
-        from pandas import DataFrame
-
-        return DataFrame(
+        return pd.DataFrame(
             {"actor": actor, "period": period + 1, "verdict": found.verdict}
             | ({"option": found.option} if found.option else {})
             | {name: getattr(found, name)[period] for name in _SERIES}
@@ -78,9 +72,7 @@ class Scenario:
         lines = [f"{name}: {change}" for name, change in self.set.items()]
         for actor, found in self.actors.items():
             changes = ", ".join(f"{change:+.3g}" if change else "0" for change in found.change if change is not None)
-            lines.append(
-                f"{actor}: cannot tell, as {found.cause}" if found.cause else f"{actor} {found.verdict}: {changes}"
-            )
+            lines.append(f"{actor} {found.verdict}: {found.cause or changes}")
         return "\n".join([*lines, *self.notices])
 
 
@@ -99,23 +91,20 @@ def scenario_of(
         raise BadInput(f"A scenario has from 1 to {MOST_PERIODS} periods, not {periods}.")
     equation, episode = learned["equation"], _episode(learned, player, episode)
     layout, spellings = equation["layout"], {label_key(row["player"]): row["player"] for row in learned["recent"]}
-    past = forecasting.moves_for(layout, learned["recent"])
-    future = next_periods(past, episode, periods, learned["columns"], layout)
-    players, actors = future.player[: len(future) // periods].tolist(), {}
-    changes = [_change(learned, past, future, *setting) for setting in settings.items()]
+    past = Moves.of(learned["recent"], layout)
+    future = next_periods(learned, here := past[np.flatnonzero(past.episode == episode)], periods)
+    changes = [_change(learned, here, future, name, value) for name, value in settings.items()]
     words = {spellings[change.name] if change.is_actor else change.name: _in_words(change) for change in changes}
     for change in (change for change in changes if change.is_actor):
         future.action[future.player == change.name] = change.before[0]
-    rows, shares = len(past) + np.arange(len(future)), forecasting.central(forecasting.COVERAGE)
-    found = forecasting.rolled(equation, past + future, rows, shares)
-    levels = np.where(future.acted[:, None], forecasting.action_table(layout, future.action), found.value)
-    ends, responses = np.where(future.acted[:, None], levels[:, :1], found.quantiles), Responses(learned, past, future)
+    found = rolled(equation, past + future, len(past) + np.arange(len(future)))
+    levels = np.where(future.acted[:, None], action_table(layout, future.action), found.value)
+    ends, players = np.where(future.acted[:, None], levels[:, :1], found.quantiles), [*dict.fromkeys(future.player)]
+    reactions, actors = Reactions(learned, past, episode, players), {}
     with collecting() as notices:
-        for place, key in enumerate(players):
-            if player is None or key == label_key(player):
-                own = future.player == key
-                reaction = responses.of(place, changes, levels[own])
-                actors[spellings[key]] = _outlook(reaction, levels[own, reaction.option], ends[own], layout["options"])
+        for key in (key for key in players if player is None or key == label_key(player)):
+            reaction = reactions.of(key, changes, levels[own := future.player == key])
+            actors[spellings[key]] = _outlook(reaction, levels[own, reaction.option], ends[own], layout["options"])
     if not actors:
         raise BadInput(f"{player} took no part in the last rounds of the log, so it has no next period.")
     return Scenario(words, periods, episode, actors, notices, dict(settings))
@@ -142,15 +131,12 @@ def _episode(learned: Learned, player: str | None, episode: str | None) -> str:
 def _change(learned: Learned, past: Moves, future: Moves, name: str, value: Any) -> Change:
     """With the input's value before and after, for each actor of the future."""
     layout, key, count = learned["equation"]["layout"], name_key(name), len({*future.player})
-    kinds, unread = variable_kinds(layout), [*learned["report"]["unused"], *layout["texts"]]
-    if key in unread:
-        return Change(key, value, *[np.full(count, "", dtype=object)] * 2)
-    if is_actor := key not in kinds:
-        if not layout["rounds"] or (key := label_key(name)) not in future.player:
-            raise unknown("input or actor", name, [*kinds, *future.player[: min(count, 20)]])
-        seen = past.action[(past.player == key) & (past.episode == future.episode[0])]
-    else:
-        seen = past.variables[key]
+    if key in (*learned["report"]["unused"], *layout["texts"]):
+        return Change(key, value, blank := np.full(count, "", dtype=object), blank)
+    is_actor = key not in (kinds := variable_kinds(layout))
+    if is_actor and (not layout["rounds"] or (key := label_key(name)) not in future.player):
+        raise unknown("input or actor", name, [*kinds, *future.player[: min(count, 20)]])
+    seen = past.action[past.player == key] if is_actor else past.variables[key]
     before = np.repeat(seen[-1:], count) if is_actor else future.variables[key][:count]
     if not is_numeric(before):
         if label_key(value) not in (known := options_of(layout) if is_actor else layout["labels"][key]):
@@ -179,9 +165,8 @@ def as_number(name: str, value: Any) -> float:
 
 
 def _outlook(reaction: Reaction, level: Floats, ends: Floats, options: list[str] | None) -> Outlook:
-    change, margin = reaction.change[: len(level)], reaction.margin[: len(level)]
-    change = (level + change).clip(0, 1) - level if options else change
+    change = (level + reaction.change).clip(0, 1) - level if options else reaction.change
     low, high = (ends[:, end] + change + (np.nan if options else 0) for end in (0, 1))
-    series = (level, level + change, change, change - margin, change + margin, low, high)
+    series = (level, level + change, change, change - reaction.margin, change + reaction.margin, low, high)
     lists = ([value + 0 if np.isfinite(value) else None for value in rounded(each, 10)] for each in series)
     return Outlook(reaction.verdict, reaction.cause, options[reaction.option] if options else None, *lists)

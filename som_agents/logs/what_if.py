@@ -1,7 +1,6 @@
 """Forecasts an actor's latest row again, with some of its inputs set."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,25 @@ from som_agents.logs.notices import notice
 from som_agents.logs.scenario import as_number, relative_change
 from som_agents.opponents.causal.intervention import Explanation, beyond
 from som_agents.opponents.causal.knowledge import ACTION
-from som_agents.opponents.learned import forecasting
-from som_agents.opponents.learned.features import table_of
-from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, name_key
-from som_agents.opponents.learned.history import Indices, Moves, at, is_numeric, label_key
+from som_agents.opponents.learned.features import Features
+from som_agents.opponents.learned.forecasting import estimates, within_limits
+from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, name_key, rounded
+from som_agents.opponents.learned.history import Indices, Moves, is_numeric, label_key
 from som_agents.opponents.learned.learned import Learned
-from som_agents.opponents.learned.regression import rounded
 from som_agents.opponents.rules import Rule
 
 
 def what_if(learned: Learned, player: str, given: Mapping[str, Any]) -> Explanation:
     layout, recent = learned["equation"]["layout"], learned["recent"]
-    moves = forecasting.moves_for(layout, recent)
-    lookback, row = forecasting.lookback_for(layout, moves), np.flatnonzero(moves.player == label_key(player))[-1:]
-    earlier = lookback.periods(row, 1, moves.acted)[0]
-    others = (lookback.period == lookback.period[earlier]) & (moves.player != label_key(player)) & (earlier >= 0)
-    last = {OWN_LAST: np.setdiff1d(lookback.own(row, 1), -1), OTHERS_LAST: np.flatnonzero(others & layout["rounds"])}
+    past, changed = Features(layout, moves := Moves.of(recent, layout)), Moves.of(recent, layout)
+    row = np.flatnonzero(moves.player == label_key(player))[-1:]
+    earlier = past.periods(row, 1, moves.acted)[0]
+    others = (past.period == past.period[earlier]) & (moves.player != label_key(player)) & (earlier >= 0)
+    last = {OWN_LAST: np.setdiff1d(past.previous[row], -1), OTHERS_LAST: np.flatnonzero(others & layout["rounds"])}
     before = recent[row[0]]["variables"] | {node: _typical([recent[r]["action"] for r in last[node]]) for node in last}
-    places = dict.fromkeys(moves.variables, row) | last
     steps = learned.get("som", {}).get("rivals", {}).get(player, {}).get("steps", [])
     before |= {step["node"]: step["value"] for step in steps if step["node"] != ACTION}
-    changed, fixed = moves[np.arange(len(moves))], dict[str, Any]()
+    places, fixed = dict.fromkeys(moves.variables, row) | last, dict[str, Any]()
     for name, value in given.items():
         if relative_change(value) is not None:
             raise BadInput("A change in percent lasts, so it is a scenario. Use: model.scenario(set, periods=4)")
@@ -48,18 +45,15 @@ def what_if(learned: Learned, player: str, given: Mapping[str, Any]) -> Explanat
     usual, step = (_step(learned, player, each, row) for each in (moves, changed))
     outside = {}
     if player in learned.get("rules", {}):
-        rule = Rule.from_json(learned["rules"][player])
-        table = table_of(forecasting.lookback_for(layout, changed), row, layout)
+        rule, table = Rule.from_json(learned["rules"][player]), Features(layout, changed).table(row)
         inputs = {name: table.columns[name].item() for name in rule.parents}
-        for name in rule.outside(inputs):
-            outside[name] = rule.ranges[name]
-            notice(f"{name} = {show(inputs[name])} is {beyond(rule.ranges[name])}.")
-        for node in sorted(
-            {table.origins[n].node for n in inputs if table.origins[n].back} & fixed.keys() - last.keys()
-        ):
+        outside = {name: rule.ranges[name] for name in rule.outside(inputs)}
+        for name, seen in outside.items():
+            notice(f"{name} = {show(inputs[name])} is {beyond(seen)}.")
+        lagged = {table.origins[name].node for name in inputs if table.origins[name].back}
+        for node in sorted(lagged & fixed.keys() - last.keys()):
             notice(f"{player} reacts to {node} in later periods. To see them, add --periods 4.")
-    after = before | fixed | {ACTION: step["value"]}
-    steps = [step | {"parents": before | fixed}]
+    after, steps = before | fixed | {ACTION: step["value"]}, [step | {"parents": before | fixed}]
     return Explanation(player, fixed, before | {ACTION: usual["value"]}, after, steps, outside)
 
 
@@ -72,10 +66,8 @@ def _typical(actions: list[Any]) -> Any:
 def _step(learned: Learned, player: str, moves: Moves, row: Indices) -> Any:
     """Where the actor's rule has half the weight or more, its own value is the answer."""
     equation, options = learned["equation"], learned["equation"]["layout"]["options"]
-    moves = replace(moves, action=at(moves.action, np.where(np.arange(len(moves)) == row, -1, np.arange(len(moves)))))
-    found = forecasting.estimates(equation, moves, row, forecasting.central(forecasting.COVERAGE))
-    place = forecasting.member_names(equation).index(forecasting.RULES)
-    by_rule = forecasting.within_limits(equation, found.guesses.values[:, place], moves, row)
+    found, place = estimates(equation, moves, row), len(equation["members"])
+    by_rule = within_limits(equation, found.guesses.values[:, place], moves, row)
 
     def plain(values: Any) -> Any:
         if options:

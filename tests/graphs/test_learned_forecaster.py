@@ -17,18 +17,22 @@ def view_with(legal, variables=SEEN, history=()):
     return View(rules="", seat="me", players=players, history=history)
 
 
+def forecast_by(model, view):
+    return LearnedForecaster().forecast(view, "Ann", State(memory=model.to_memory()))
+
+
 def test_it_agrees_with_the_model_and_reads_it_from_either_form_of_memory():
     model, view = LearnedModel.load(SAMPLE), view_with(Number(0, 250, whole=False))
     expected = model.forecast([{"game": 9, "round": 1, "player": "Ann", **SEEN}]).iloc[0]
     released = {"som": json.loads(SAMPLE.read_text(encoding="utf-8"))}
-    for given, memory in [(model, {}), (None, model.to_memory()), (None, released)]:
-        found = LearnedForecaster(given).forecast(view, "Ann", State(memory=memory))
+    for memory in (model.to_memory(), released):
+        found = LearnedForecaster().forecast(view, "Ann", State(memory=memory))
         assert [found.quantile(0.1), found.quantile(0.9)] == pytest.approx([expected.low, expected.high])
 
 
 @pytest.mark.parametrize("legal", [Number(0, 100), Choice([10, 50, 120, 500])])
 def test_it_forecasts_legal_actions_only(legal):
-    found = LearnedForecaster(LearnedModel.load(SAMPLE)).forecast(view_with(legal), "Ann", State())
+    found = forecast_by(LearnedModel.load(SAMPLE), view_with(legal))
     assert found.likeliest(2) in ([(100, 1)], [(120, 1)])
 
 
@@ -36,7 +40,7 @@ def test_it_forecasts_legal_actions_only(legal):
     "view", [view_with(Text()), view_with(Choice(["a", "b"])), view_with(Number(0, 9), {"last_target": 3})]
 )
 def test_it_has_no_opinion_on_another_game(view):
-    assert LearnedForecaster(LearnedModel.load(SAMPLE)).forecast(view, "Ann", State()) is None
+    assert forecast_by(LearnedModel.load(SAMPLE), view) is None
 
 
 def test_it_has_no_opinion_without_a_model():
@@ -47,8 +51,8 @@ def test_it_answers_a_supposed_move():
     ours = "hhthttthhthtthhhttht"
     log = [{"round": round, "who": "me", "side": side} for round, side in enumerate(ours)]
     log += [{"round": round, "who": "Ann", "side": side} for round, side in enumerate(ours[:-1], 1)]
-    forecaster = LearnedForecaster(learn(log, actor="who", action="side", round="round"))
+    model = learn(log, actor="who", action="side", round="round")
     for side in "ht":
         history = [{"round": 1, "player": "me", "action": side}, {"round": 1, "player": "Ann", "action": "h"}]
-        found = forecaster.forecast(view_with(Choice("ht"), {}, history), "Ann", State())
+        found = forecast_by(model, view_with(Choice("ht"), {}, history))
         assert found.likeliest(1)[0][0] == side

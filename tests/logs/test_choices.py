@@ -5,8 +5,6 @@ import pytest
 from som_agents import backtest, learn
 from tests.support.logs import COLUMNS, people_playing
 
-pytestmark = pytest.mark.heavy
-
 OPTIONS = ["rock", "paper", "scissors"]
 
 

@@ -7,8 +7,6 @@ from som_agents.core.errors import BadInput
 from som_agents.games import Number, Offer
 from tests.support.purchasing import buyer, view
 
-pytestmark = pytest.mark.heavy
-
 
 def deals(count=150):
     """Sellers who take any bid within 30% of their listing, and otherwise close a tenth of the gap."""

@@ -4,11 +4,10 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from som_agents import BadInput, learn
-from som_agents.opponents.learned import members, reactions
+from som_agents.logs.reactions import response
+from som_agents.opponents.learned import members
 from som_agents.opponents.learned.features import Origin, Table
 from tests.support import hard_logs
-
-pytestmark = pytest.mark.heavy
 
 SHOPS = {"actor": "shop", "action": "price", "round": "week"}
 PEOPLE = {"actor": "person", "round": "round"}
@@ -127,8 +126,7 @@ def test_at_most_one_random_walk_in_twenty_is_said_to_react():
         theirs, ours = (
             np.lib.stride_tricks.sliding_window_view(w, 4)[:, ::-1] for w in rng.normal(size=(2, 55)).cumsum(1)
         )
-        evidence = reactions.Evidence(theirs[:, 0], theirs[:, 1:], ours, np.zeros((52, 1)), np.zeros(52, dtype=int))
-        found += reactions.response(evidence, 4).change.any()
+        found += response(np.hstack([theirs, ours]), np.zeros(52, dtype=int), 4)[0].any()
     assert found <= 5
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from som_agents import BadInput
+from som_agents.logs.evaluation import require_unseen
 from som_agents.logs.log import Needs, columns_named, read_for, read_log
 from som_agents.logs.notices import collecting
-from som_agents.logs.oversights import warn_of_test_rows_seen
 
 RANDOM = np.random.default_rng(0)
 BIDS = pd.DataFrame({"week": np.arange(60) // 3 + 1, "name": ["Ann", "Bob", "Cy"] * 20})
@@ -121,6 +121,6 @@ def test_a_log_of_changes_is_told_from_one_of_periods():
 
 
 def test_a_test_log_that_was_learned_from_is_refused():
-    warn_of_test_rows_seen(read(BIDS[:30])[0], read(BIDS[30:])[0])
+    require_unseen(read(BIDS[:30])[0], read(BIDS[30:])[0])
     with pytest.raises(BadInput, match=r"rows 0, 1, 2 and 9 more: also in .* so not unseen"):
-        warn_of_test_rows_seen(read(BIDS[:30])[0], read(BIDS[18:])[0])
+        require_unseen(read(BIDS[:30])[0], read(BIDS[18:])[0])

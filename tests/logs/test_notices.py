@@ -9,8 +9,6 @@ from som_agents import LearnedModel, learn
 from som_agents.cli.commands import app
 from tests.support.data import DATA
 
-pytestmark = pytest.mark.heavy
-
 COLUMNS = {"actor": "name", "action": "bid", "round": "week"}
 MARKUPS = {"Anna Berg": 1.1, "Bob Stone": 1.3, "Carla Diaz": 1.5}
 

@@ -8,8 +8,6 @@ import pytest
 from som_agents import LearnedModel, learn
 from tests.support.logs import market
 
-pytestmark = pytest.mark.heavy
-
 
 def odd_log(seed):
     """Small and uneven, with gaps, and with or without rounds, episodes and observations."""

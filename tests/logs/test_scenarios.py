@@ -10,8 +10,6 @@ from som_agents.cli.commands import app
 from tests.support.data import DATA
 from tests.support.logs import market, true_reaction
 
-pytestmark = pytest.mark.heavy
-
 COLUMNS = {"actor": "shop", "action": "price", "round": "week"}
 LAGS = {"Quick": [0.8], "Slow": [0, 0, 0.5], "Gradual": [0.3, 0.3], "Deaf": []}
 

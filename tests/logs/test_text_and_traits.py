@@ -8,12 +8,10 @@ from typer.testing import CliRunner
 
 from som_agents import BadInput, LearnedModel, learn
 from som_agents.cli.commands import app
-from som_agents.opponents.learned.traits import belief_in_view, trait_in
+from som_agents.opponents.learned.traits import priorities
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from tests.support.data import DATA
 from tests.support.logs import market, talks
-
-pytestmark = pytest.mark.heavy
 
 MARKET = {"actor": "shop", "action": "price", "round": "week"}
 TALKS = {"actor": "speaker", "trait": "priorities", "episode": "talk", "round": "turn"}
@@ -88,9 +86,10 @@ def test_a_belief_reads_no_later_row_and_never_the_trait(model):
 def test_the_scorer_carries_over_to_other_items(model):
     said = [("acme", "We really need the colour."), ("us", "I see."), ("acme", "We can do without size.")]
     events = [{"round": 1, "player": who, "action": {"kind": "offer", "message": text}} for who, text in said]
-    found = belief_in_view(trait_in(model), events, "acme", items=["size", "colour", "speed"])
-    assert (next(iter(found.chances)), next(iter(found.first)), found.rows) == ("colour > speed > size", "colour", 2)
-    assert any("colour" in phrase for phrase, _ in found.evidence)
+    found = priorities(model.to_memory(), events, "acme", ["size", "colour", "speed"])
+    assert found["colour"] > 0.6 > found["speed"] > found["size"]
+    assert sum(found.values()) == pytest.approx(1)
+    assert priorities({}, events, "acme", ["size", "colour"]) == {}
 
 
 def test_a_type_is_inferred_from_how_an_actor_answers_its_partner():

@@ -7,9 +7,9 @@ import numpy as np
 
 from som_agents.games.formula import Formula
 from som_agents.opponents.learned import regression
-from som_agents.opponents.learned.features import HISTORY, Table, lag_name
+from som_agents.opponents.learned.features import HISTORY, Table, lag_name, options_of
 from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout
-from som_agents.opponents.learned.history import Column, Floats, Indices, is_filled, is_numeric, label_key
+from som_agents.opponents.learned.history import Column, Floats, Indices, is_filled, is_numeric
 from som_agents.opponents.rules import Rule, find_rule, judge
 from som_agents.opponents.rules.columns import evaluate, numbers
 
@@ -20,7 +20,7 @@ _MOST_INPUTS, _NATS_TO_BEAT_A_LINE, _REMOTE_COST, _LEAST_T, _ROWS_FOR_LEVELS = 8
 
 def rule_values(rules: Mapping[str, str], table: Table, layout: Layout) -> Floats:
     """What each row's actor's rule gives, in the shape of a member's values. NaN where it gives nothing."""
-    options = np.array([*map(label_key, layout["options"] or [])], dtype=object)
+    options = np.array(options_of(layout), dtype=object)
     texts = np.array([rules.get(player, "") for player in table.players.tolist()], dtype=object)
     values = np.full((len(table), len(options) or 1), np.nan)
     for text in {*texts.tolist()} - {""}:
@@ -45,16 +45,14 @@ def _values(text: str, table: Table, rows: Indices) -> Column:
 
 
 def _judged(text: str, table: Table, actions: Column, rows: Indices | slice = slice(None)) -> Rule:
-    inputs = _inputs(table, Formula.parse(text).parents, rows)
-    return judge(text, inputs, actions[rows], choice=not is_numeric(actions))
+    return judge(text, _inputs(table, Formula.parse(text).parents, rows), actions[rows], choice=not is_numeric(actions))
 
 
 def find_rules(table: Table, actions: Column, layout: Layout, search: Collection[str] | None = None) -> dict[str, Rule]:
     """`actions` are as they are modelled. The search runs for the actors in `search`, or else for the busiest."""
-    counts, rules = Counter(table.players.tolist()), {}
+    counts = Counter(table.players.tolist())
     is_crowd = len(counts) > _ACTORS_FITTED or sum(n < _ROWS_OF_ITS_OWN for n in counts.values()) > _ACTORS_SEARCHED
-    if is_crowd:
-        rules = _shared_rules(table, actions, layout)
+    rules = _shared_rules(table, actions, layout) if is_crowd else {}
     for rank, (player, count) in enumerate(counts.most_common(0 if is_crowd and layout["options"] else _ACTORS_FITTED)):
         rows = np.flatnonzero(table.players == player)[-_ROWS_READ:]
         is_searched = rank < _ACTORS_SEARCHED if search is None else player in search
@@ -67,10 +65,10 @@ def find_rules(table: Table, actions: Column, layout: Layout, search: Collection
 def _shared_rules(table: Table, actions: Column, layout: Layout) -> dict[str, Rule]:
     """Each actor takes the best of the rule for all rows, a constant choice and a copied one, if that fits it."""
     everyone, found = np.arange(len(table)), {}
-    pooled = _rule(table[everyone[-_ROWS_READ:]], actions[-_ROWS_READ:], layout, search=True)
-    texts = [Formula(("value", label_key(option))).text for option in layout["options"] or []]
-    for name, column in table.columns.items() if layout["options"] else ():
-        texts += [Formula(("name", name)).text] * (not is_numeric(column) and table.origins[name].back in (0, 1))
+    pooled = _rule(table[-_ROWS_READ:], actions[-_ROWS_READ:], layout, search=True)
+    texts = [Formula(("value", option)).text for option in options_of(layout)]
+    copied = [name for name, c in table.columns.items() if not is_numeric(c) and table.origins[name].back in (0, 1)]
+    texts += [Formula(("name", name)).text for name in copied if layout["options"]]
     if not (texts := texts + ([pooled.text] if pooled else [])):
         return {}
     values = np.array([_values(text, table, everyone) for text in texts], dtype=actions.dtype)

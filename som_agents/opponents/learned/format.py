@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Literal, NotRequired
 
@@ -20,6 +21,19 @@ class Row(TypedDict):
     variables: dict[str, Any]
 
 
+class Timing(TypedDict, total=False):
+    after: list[str]
+    """Observations that are known only after the action, so that only their lags are read."""
+    common: list[str]
+    """Observations that are the same for all actors in a period."""
+    calendar: bool
+    """Whether the rounds are calendar time, in which episodes run side by side."""
+    step: FiniteFloat
+    """The usual distance between periods, if they are regular."""
+    events: bool
+    """Whether there is a row only when the action changes."""
+
+
 class WordScore(TypedDict):
     back: Literal[0, 1]
     """Whether it reads the row's own text, or that of the actor's row before."""
@@ -31,7 +45,7 @@ class WordScore(TypedDict):
     """The weights of the embedding."""
 
 
-class Layout(TypedDict):
+class Layout(Timing):
     """What the table of features holds. `options` are those of a choice, and None for a number."""
 
     action: str
@@ -48,13 +62,8 @@ class Layout(TypedDict):
     """The median of each number that had almost no gaps."""
     aliases: NotRequired[dict[str, str]]
     """The seat of each of a game's players, where the log had seats."""
-    after: NotRequired[list[str]]
-    common: NotRequired[list[str]]
-    calendar: NotRequired[bool]
-    events: NotRequired[bool]
     products: NotRequired[dict[str, list[str]]]
     """Where episodes run side by side, their column and their names."""
-    step: NotRequired[FiniteFloat]
     cycle: NotRequired[int]
     """After how many steps a pattern repeats, such as 7 days."""
     per: NotRequired[str]
@@ -75,6 +84,7 @@ class Member(TypedDict):
     usual_anchor: FiniteFloat | None
     """Stands in for a missing anchor. With None the member abstains there."""
     offset: FiniteFloat
+    """It keeps the ratio to an action of 0 finite."""
     intercept: list[FiniteFloat]
     terms: dict[str, list[FiniteFloat]]
     """For each feature, its centre and then its slopes."""
@@ -89,7 +99,7 @@ class Record(TypedDict):
     prior: list[FiniteFloat]
     pooled: list[FiniteFloat]
     actors: dict[str, list[FiniteFloat]]
-    """Each actor's weights, followed by the fading sum and count of its errors."""
+    """Each actor's weights, followed by the fading sum and count of its errors. Those of "" are of first actions."""
     rate: FiniteFloat
     trim: FiniteFloat
     """The share of the weight that is left out at each end, when numbers are averaged."""
@@ -140,6 +150,15 @@ class Trait(TypedDict):
     """For each feature, scores like the prior's: for the row's own player, and then for the others."""
     of_item: dict[str, list[FiniteFloat]]
     """For each feature of an item, a score at each rank: for the row's own player, and then for the others."""
+
+
+def variable_kinds(layout: Layout | TraitLayout) -> dict[str, bool]:
+    """The observations that are read, and whether each is a number."""
+    return dict.fromkeys(layout["numbers"], True) | dict.fromkeys([*layout["labels"], *layout["texts"]], False)
+
+
+def rounded(values: Iterable[Any], digits: int = 7) -> list[float]:
+    return [float(f"{value:.{digits}g}") for value in values]
 
 
 @lru_cache(maxsize=1000, typed=True)

@@ -1,25 +1,105 @@
-"""What earlier choices suggest for an actor's next one: features that have a value for each option.
+"""What earlier choices suggest for an actor's next one: features that have a value for each row and option.
 
 A habit counts what the actor has chosen in a situation, over all its episodes, and starts from what everyone chooses
 there. A running pattern counts within the episode, either the choices or their steps along the list of options.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout
-from som_agents.opponents.learned.history import Floats, Indices, Lookback, at, codes, joined, label_key
+from som_agents.opponents.learned.format import Layout
+from som_agents.opponents.learned.history import Column, Floats, Indices, Lookback, at, codes, joined
 
 HABIT, EVERYONE = "own habit in this situation, 0.99", "everyone in this situation"
 MIXTURES = {"patterns, by their long record": 0.98, "patterns, by their short record": 0.85}
 
-_FADES = {"ever": 0.99, "lately": 0.8}
 _FEW_OPTIONS, _FEW_VALUES, _MOST_IN_A_SITUATION = 6, 4, 2
 
-Found = Iterator[tuple[str, str, Floats]]
-"""Each feature's name, its node, and its value for each row and option."""
+
+def commonest_before(lookback: Lookback, rows: Indices, options: list[str], back: int = 1) -> Column:
+    """What most of the others chose in an earlier period. A tie goes to the first in the alphabet."""
+    ordered = np.array(sorted(options), dtype=object)
+    shares = np.nan_to_num([lookback.mean_before(lookback.moves.action == option, rows, back) for option in ordered])
+    return np.where(shares.any(axis=0), ordered[shares.argmax(axis=0)], "")
+
+
+def habits(lookback: Lookback, rows: Indices, options: list[str], layout: Layout) -> Iterator[tuple[str, Floats]]:
+    """A situation is the actor's last choice, the others', and the observations that take only a few values."""
+    moves, is_first = lookback.moves, lookback.previous < 0
+    chosen, own = 1.0 * (moves.action[:, None] == np.array(options, dtype=object)), at(moves.action, lookback.previous)
+    few = [name for name, labels in layout["labels"].items() if len(labels) <= _FEW_VALUES]
+    seen = [moves.variables[name] for name in few if name not in layout.get("after", ())][:_MOST_IN_A_SITUATION]
+    seen += [commonest_before(lookback, np.arange(len(moves)), options)] if layout["rounds"] else []
+    situations = {"at this stage": [is_first], "after this": [is_first, *seen], "in this situation": [own, *seen]}
+    for name, parts in situations.items():
+        situation = joined(*map(codes, parts))
+        usual = _shares(_running(lookback, situation)(chosen, 0.998) + 1 / len(options))
+        yield f"everyone {name}", np.log(usual[rows])
+        for fade in (0.99, 0.6):
+            counts = _running(lookback, joined(lookback.player, situation))(chosen, fade) + fade**2 * usual
+            yield f"own habit {name}, {fade}", np.log(_shares(counts[rows]))
+
+
+def patterns(lookback: Lookback, rows: Indices, options: list[str], rounds: bool) -> Iterator[tuple[str, Floats]]:
+    """Here a move is its place in a cycle of the options, in numerical or alphabetical order, or -1 if unknown."""
+    needed = np.flatnonzero(np.isin(lookback.episode, lookback.episode[rows]))
+    lookback, rows = Lookback(lookback.moves[needed]), np.searchsorted(needed, rows)
+    numbers = {key: float(key) for key in options if key.removeprefix("-").replace(".", "", 1).isdecimal()}
+    cycle = {key: place for place, key in enumerate(sorted(options, key=lambda key: (numbers.get(key, 0), key)))}
+    count, everyone, places = len(options), np.arange(len(needed)), [cycle[option] for option in options]
+    chosen = np.array([cycle.get(key, -1) for key in lookback.moves.action])
+    theirs = np.array([cycle.get(key, -1) if rounds else -1 for key in commonest_before(lookback, everyone, options)])
+    window, one_hot = lookback.own(everyone), np.eye(count + 1)[:, :count]
+    own, other = list(np.append(chosen, -1)[window[:, :8]].T), [theirs, *np.append(theirs, -1)[window[:, :2]].T]
+    by_seat = _running(lookback, lookback.seat)
+
+    def step(start: Indices, end: Indices) -> Indices:
+        return np.where((start >= 0) & (end >= 0), (end - start) % count, -1)
+
+    # Each pattern has a context, and the move from which it counts steps. Steps from `zero` are the choices themselves.
+    zero, outcome, last_step = 0 * everyone, step(theirs, own[0]), step(own[1], own[0])
+    tried: dict[str, tuple[list[Indices], Indices]] = {
+        "own choices": ([], zero),
+        "after own last": (own[:1], zero),
+        "after their last": (other[:1], zero),
+        "after own last 2": (own[:2], zero),
+        "after own and their last": ([own[0], theirs], zero),
+        "steps from own last": ([], own[0]),
+        "steps from their last": ([], theirs),
+    }
+    if count <= _FEW_OPTIONS:
+        tried |= {f"after own last {depth}": (own[:depth], zero) for depth in (3, 5, 8)}
+        for depth in (2, 3):
+            tried[f"after their last {depth}"] = other[:depth], zero
+            tried[f"after own and their last {depth}"] = own[:depth] + other[:depth], zero
+            tried[f"steps from own {depth} back"] = [], own[depth - 1]
+            tried[f"steps from their {depth} back"] = [], other[depth - 1]
+        for whose, moves, latest in (("their", theirs, one_hot[theirs]), ("own", chosen, 0)):
+            counts = (by_seat(one_hot[moves], 0.99) + latest).round(6)
+            tried[f"steps from {whose} habit"] = [], np.where(counts.any(axis=1), counts.argmax(axis=1), -1)
+        tried["steps after their outcome"] = [outcome], own[0]
+        tried["steps after own step"] = [last_step], own[0]
+        tried["steps after own step and their outcome"] = [last_step, outcome], own[0]
+        tried["steps after their step"] = [step(other[1], theirs)], theirs
+    mixed = {name: np.ones((len(rows), count)) / count for name in MIXTURES}
+    for name, (context, start) in ((name, each) for name, each in tried.items() if rounds or "their" not in name):
+        running, steps = _running(lookback, joined(lookback.seat, *context)), np.arange(count) - start[:, None]
+        for span, fade in {"ever": 0.99, "lately": 0.8}.items():
+            counts = np.take_along_axis(running(one_hot[step(start, chosen)], fade), steps % count, axis=1)
+            chances = _shares(counts * (start >= 0)[:, None] + 1 / count)
+            edge = np.log(count * chances[everyone, chosen])[:, None]
+            for mixture, memory in MIXTURES.items():
+                mixed[mixture] += np.exp(by_seat(edge, memory)[rows]) * chances[rows] / 20
+            yield f"{name}, {span}", np.log(count * chances[rows][:, places])
+    yield from ((name, np.log(count * _shares(found))[:, places]) for name, found in mixed.items())
+    # What all players tend to do, such as to keep a winning move, shows before any one has a record.
+    for size in range(count) if count <= _FEW_OPTIONS else (0,):
+        for whose, start in (("own", own[0]), ("their", theirs)):
+            marks = step(start[rows, None], np.array(places)) == size
+            yield f"{size} steps from {whose} last", marks
+            for lead in range(count) if whose == "own" and count <= 4 else ():
+                yield f"{size} steps from own last, {lead} from theirs", marks & (outcome[rows, None] == lead)
 
 
 def _running(lookback: Lookback, keys: Indices) -> Callable[[Floats, float], Floats]:
@@ -37,112 +117,5 @@ def _running(lookback: Lookback, keys: Indices) -> Callable[[Floats, float], Flo
     return sums
 
 
-def commonest_before(lookback: Lookback, rows: Indices, options: list[str], back: int = 1) -> Indices:
-    """The place among the options of what most of the others chose in an earlier period, or -1."""
-    shares = np.nan_to_num([lookback.mean_before(lookback.moves.action == option, rows, back) for option in options])
-    return np.where(shares.any(axis=0), shares.argmax(axis=0), -1)
-
-
-def habits(lookback: Lookback, rows: Indices, layout: Layout) -> Found:
-    """A situation is the actor's last choice, the others', and the observations that take only a few values."""
-    moves, everyone = lookback.moves, np.arange(len(lookback.moves))
-    options = [label_key(option) for option in layout["options"] or []]
-    chosen, last = (moves.action[:, None] == np.array(options, dtype=object)) * 1.0, lookback.own(everyone, 1)[:, 0]
-    own = codes(at(moves.action, last))
-    few = [name for name, labels in layout["labels"].items() if len(labels) <= _FEW_VALUES]
-    seen = [codes(moves.variables[name]) for name in few if name not in layout.get("after", ())][:_MOST_IN_A_SITUATION]
-    seen += [commonest_before(lookback, everyone, options)] if layout["rounds"] else []
-    for name, parts in {
-        "at this stage": [last < 0],
-        "after this": [last < 0, *seen],
-        "in this situation": [own, *seen],
-    }.items():
-        usual = _running(lookback, joined(*parts))(chosen, 0.998) + 1 / len(options)
-        usual /= usual.sum(axis=1, keepdims=True)
-        yield f"everyone {name}", OWN_LAST, np.log(usual[rows])
-        for fade in (0.99, 0.6):
-            counts = (_running(lookback, joined(lookback.player, *parts))(chosen, fade) + fade**2 * usual)[rows]
-            yield f"own habit {name}, {fade}", OWN_LAST, np.log(counts / counts.sum(axis=1, keepdims=True))
-
-
-def patterns(lookback: Lookback, rows: Indices, layout: Layout) -> Found:
-    needed = np.flatnonzero(np.isin(lookback.episode, lookback.episode[rows]))
-    lookback, rows = Lookback(lookback.moves[needed]), np.searchsorted(needed, rows)
-    options = [label_key(option) for option in layout["options"] or []]
-    # Steps go round the options in numerical or alphabetical order.
-    cycle = sorted(
-        options, key=lambda key: (float(key) if key.removeprefix("-").replace(".", "", 1).isdecimal() else 0, key)
-    )
-    count, everyone, places = len(options), np.arange(len(needed)), [cycle.index(option) for option in options]
-    chosen = np.array([cycle.index(key) if key in cycle else -1 for key in lookback.moves.action.tolist()])
-    theirs = np.append([cycle.index(option) for option in sorted(options)], -1)[
-        commonest_before(lookback, everyone, sorted(options))
-    ]
-    theirs = theirs if layout["rounds"] else np.full(len(needed), -1)
-    window, one_hot = lookback.own(everyone), np.eye(count + 1)[:, :count]
-    own, other = list(np.append(chosen, -1)[window[:, :8]].T), [theirs, *np.append(theirs, -1)[window[:, :2]].T]
-    by_seat = _running(lookback, lookback.seat)
-    favourites = {"their habit": by_seat(one_hot[theirs], 0.99) + one_hot[theirs]}
-    favourites["own habit"] = by_seat(one_hot[chosen], 0.99)
-    anchors = {name: np.where(n.max(axis=1) > 1e-6, n.round(6).argmax(axis=1), -1) for name, n in favourites.items()}
-    mixed = {name: np.ones((len(rows), count)) / count for name in MIXTURES}
-    for name, context, anchor in _patterns(own, other, anchors, count):
-        if _node(name) == OTHERS_LAST and not layout["rounds"]:
-            continue
-        start = 0 * everyone if anchor is None else anchor
-        running = _running(lookback, joined(lookback.seat, *context)) if context else by_seat
-        steps = (np.arange(count) - start[:, None]) % count
-        for span, fade in _FADES.items():
-            found = running(one_hot[_step(start, chosen, count)], fade)
-            found = np.take_along_axis(found, steps, axis=1) * (start >= 0)[:, None] + 1 / count
-            chances = found / found.sum(axis=1, keepdims=True)
-            edge = np.log(count * chances[everyone, chosen])[:, None]
-            for mixture, memory in MIXTURES.items():
-                mixed[mixture] += np.exp(by_seat(edge, memory)[rows]) * chances[rows] / 20
-            yield f"{name}, {span}", _node(name), np.log(count * chances[rows][:, places])
-    for name, found in mixed.items():
-        yield name, OWN_LAST, np.log(count * found / found.sum(axis=1, keepdims=True))[:, places]
-    # What all players tend to do, such as to keep a winning move, shows before any one has a record.
-    outcome = _step(theirs, own[0], count)[rows]
-    for step in range(count) if count <= _FEW_OPTIONS else (0,):
-        for name, anchor in (("own", own[0]), ("their", theirs)):
-            marks = one_hot[np.where(anchor >= 0, (anchor + step) % count, -1)[rows]][:, places]
-            yield f"{step} steps from {name} last", _node(name), marks
-            for lead in range(count) if name == "own" and count <= 4 else ():
-                yield f"{step} steps from own last, {lead} from theirs", OTHERS_LAST, marks * (outcome == lead)[:, None]
-
-
-def _patterns(own: list[Indices], other: list[Indices], habits: dict[str, Indices], count: int) -> list[Any]:
-    """Each one's name, its context, and the move from which it counts steps. The code -1 is an unknown move."""
-    outcome, last_step = _step(other[0], own[0], count), _step(own[1], own[0], count)
-    patterns: list[Any] = [
-        ("own choices", [], None),
-        ("after own last", own[:1], None),
-        ("after their last", other[:1], None),
-        ("after own last 2", own[:2], None),
-        ("after own and their last", [own[0], other[0]], None),
-        ("steps from own last", [], own[0]),
-        ("steps from their last", [], other[0]),
-    ]
-    if count <= _FEW_OPTIONS:
-        patterns += [(f"after own last {depth}", own[:depth], None) for depth in (3, 5, 8)]
-        patterns += [(f"after their last {depth}", other[:depth], None) for depth in (2, 3)]
-        patterns += [(f"after own and their last {depth}", own[:depth] + other[:depth], None) for depth in (2, 3)]
-        patterns += [(f"steps from own {back} back", [], own[back - 1]) for back in (2, 3)]
-        patterns += [(f"steps from their {back} back", [], other[back - 1]) for back in (2, 3)]
-        patterns += [(f"steps from {name}", [], anchor) for name, anchor in habits.items()]
-        patterns += [
-            ("steps after their outcome", [outcome], own[0]),
-            ("steps after own step", [last_step], own[0]),
-            ("steps after own step and their outcome", [last_step, outcome], own[0]),
-            ("steps after their step", [_step(other[1], other[0], count)], other[0]),
-        ]
-    return patterns
-
-
-def _step(start: Indices, end: Indices, count: int) -> Indices:
-    return np.where((start >= 0) & (end >= 0), (end - start) % count, -1)
-
-
-def _node(name: str) -> str:
-    return OTHERS_LAST if "their" in name else OWN_LAST
+def _shares(counts: Floats) -> Floats:
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))

@@ -5,7 +5,7 @@ can see the action that it predicts, or anything else from that round.
 """
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from som_agents.games.spaces import is_number, show
-from som_agents.opponents.learned.format import Row, name_key
+from som_agents.opponents.learned.format import Layout, Row, TraitLayout, name_key, variable_kinds
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -43,15 +43,15 @@ class Moves:
     variables: dict[str, Column]
 
     @classmethod
-    def of(cls, rows: Sequence[Row], numeric: Mapping[str, bool], *, choice: bool) -> "Moves":
-        """`numeric` names the variables to keep, and says which are numbers."""
+    def of(cls, rows: Sequence[Row], layout: Layout | TraitLayout) -> "Moves":
+        """With the variables that the layout reads."""
         given = [{name_key(name): value for name, value in row["variables"].items()} for row in rows]
         return cls(
             np.array([row["episode"] for row in rows], dtype=object),
             np.array([row["round"] for row in rows], dtype=float),
             _column([row["player"] for row in rows], numeric=False),
-            _column([row["action"] for row in rows], numeric=not choice),
-            {name: _column([values.get(name) for values in given], numeric=kind) for name, kind in numeric.items()},
+            _column([row["action"] for row in rows], numeric=not layout.get("options")),
+            {name: _column([v.get(name) for v in given], kind) for name, kind in variable_kinds(layout).items()},
         )
 
     def __len__(self) -> int:
@@ -62,10 +62,8 @@ class Moves:
         return Moves(self.episode[rows], self.round[rows], self.player[rows], self.action[rows], variables)
 
     def __add__(self, later: "Moves") -> "Moves":
-        parts = (np.append(vars(self)[name], vars(later)[name]) for name in ("episode", "round", "player", "action"))
-        episode, round, player, action = parts
-        variables = {name: np.append(self.variables[name], column) for name, column in later.variables.items()}
-        return Moves(episode, round, player, action, variables)
+        parts = {name: np.append(vars(self)[name], part) for name, part in vars(later).items() if name != "variables"}
+        return Moves(**parts, variables={n: np.append(self.variables[n], c) for n, c in later.variables.items()})
 
     @property
     def acted(self) -> NDArray[np.bool_]:
@@ -86,7 +84,7 @@ def codes(column: Column) -> Indices:
     return np.array([seen.setdefault(value, len(seen)) for value in column.tolist()], dtype=np.intp)
 
 
-def _column(values: Sequence[Any], *, numeric: bool) -> Column:
+def _column(values: Sequence[Any], numeric: bool) -> Column:
     if numeric:
         return np.array([v if is_number(v) or isinstance(v, bool) else np.nan for v in values], dtype=float)
     return np.array([label_key(value) for value in values], dtype=object)
@@ -117,6 +115,8 @@ class Lookback:
         self.moves, self.episode, self.player = moves, codes(moves.episode), codes(moves.player)
         self.seat, self.period = joined(self.episode, self.player), joined(self.episode, moves.round)
         self.calendar, self.time = calendar, joined(moves.round) if calendar else self.period
+        self.previous = self.own(np.arange(len(moves)), 1)[:, 0]
+        """For each row, its actor's last action in the episode, or -1."""
 
     def earlier(self, keys: Indices, rows: Indices, count: int, among: Column | None = None) -> Indices:
         """For each row, the last `count` earlier ones with its key, latest first, and then -1. By default, actions."""
@@ -146,8 +146,3 @@ class Lookback:
             for each in (np.nan_to_num(values), np.ones(len(acted)))
         )
         return ratio(total, count * (before >= 0))
-
-    def extreme_before(self, values: Floats, rows: Indices, pick: np.ufunc) -> Floats:
-        found = np.full(len(values), np.nan)
-        pick.at(found, self.period, values)
-        return at(found[self.period], self.periods(rows, 1, self.moves.acted)[:, 0])

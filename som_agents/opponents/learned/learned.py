@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from som_agents.core.errors import BadInput
 from som_agents.opponents.learned import forecasting, migration, traits
-from som_agents.opponents.learned.format import Equation, Row, Trait
+from som_agents.opponents.learned.format import Equation, Row, Timing, Trait
 from som_agents.opponents.learned.history import Moves
 from som_agents.opponents.negotiators.habits import fault_in
 from som_agents.opponents.rules import Rule
@@ -17,30 +17,22 @@ from som_agents.opponents.rules import Rule
 KEY, FORMAT, VERSION = "learned", "som-agents learned model", 3
 
 
-class Columns(TypedDict):
+class Columns(Timing):
+    """The parts that the log's columns play, and all that lets a later file be read in the same way."""
+
     actor: str
     action: str
     episode: str | None
     round: str | None
     periods: NotRequired[str]
-    """How the rounds were written, such as "MDY". This and the rest let later files be read in the same way."""
+    """How the rounds were written, such as "MDY"."""
     actors: NotRequired[list[str]]
     """In a wide table, those that had a column each."""
     export: NotRequired[str]
     """The tool that wrote the log."""
-    after: NotRequired[list[str]]
-    """Observations that are known only after the action, so that only their lags are read."""
     before: NotRequired[list[str]]
     date_format: NotRequired[str]
-    common: NotRequired[list[str]]
-    """Observations that are the same for all actors in a period."""
-    calendar: NotRequired[bool]
-    """Whether the rounds are calendar time, in which episodes run side by side."""
-    step: NotRequired[float]
-    """The usual distance between periods, if they are regular."""
     last: NotRequired[float]
-    events: NotRequired[bool]
-    """Whether there is a row only when the action changes."""
     digits: NotRequired[int]
     no_price: NotRequired[list[float]]
 
@@ -103,14 +95,13 @@ def _try_out(learned: Learned) -> None:
     """Forecasts a few rows, which reads every part."""
     rows = [*learned.get("recent", [])[-2:], Row(episode="", round=0, player="", action=None, variables={})]
     if "trait" in learned:
-        traits.beliefs(learned["trait"], Moves.of(rows, traits.trait_kinds(learned["trait"]), choice=True))
-    elif "habits" in learned:
-        if cause := fault_in(cast(Any, learned["habits"])):
-            raise ValueError(cause)
-    else:
-        if len(learned["equation"]["record"]["pooled"]) != len(forecasting.member_names(learned["equation"])):
+        traits.beliefs(learned["trait"], Moves.of(rows, learned["trait"]["layout"]))
+    elif "habits" not in learned:
+        equation = learned["equation"]
+        if len(equation["record"]["pooled"]) != len(equation["members"]) + 1 + len(equation["advisers"]):
             raise ValueError("there must be a weight for each member")
-        moves = forecasting.moves_for(learned["equation"]["layout"], rows)
-        forecasting.estimates(learned["equation"], moves, np.arange(len(rows)), forecasting.central(0.8))
+        forecasting.estimates(equation, Moves.of(rows, equation["layout"]), np.arange(len(rows)))
+    elif cause := fault_in(cast(Any, learned["habits"])):
+        raise ValueError(cause)
     for rule in learned.get("rules", {}).values():
         Rule.from_json(rule)

@@ -3,17 +3,12 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import numpy as np
 
 from som_agents.opponents.learned.history import Floats
 
 _MOST_TRIED, _ROWS_A_TERM = 11, 3
-
-
-def rounded(values: Any, digits: int = 7) -> list[float]:
-    return [float(f"{value:.{digits}g}") for value in values]
 
 
 @contextmanager
@@ -33,33 +28,25 @@ def standardised(table: Floats) -> tuple[Floats, Floats, Floats]:
     return np.nan_to_num((table - centres) / scales), centres, scales
 
 
-def residuals(table: Floats, values: Floats) -> Floats:
-    """What least squares on the table and a constant leaves of the values."""
-    design = np.column_stack([np.ones(len(table)), table])
-    return np.asarray(values - design @ np.linalg.lstsq(design, values, rcond=1e-9)[0])
-
-
 def chosen_terms(table: Floats, target: Floats, surcharges: Floats | float = 0.0) -> list[int]:
     """The columns that pay for themselves by the extended BIC. Of two copies the earlier is taken."""
     from sklearn.linear_model import orthogonal_mp
 
-    table, target, size = standardised(table)[0], standardised(target[:, None])[0][:, 0], len(target)
-    costs = np.log(size) + 2 * np.log(table.shape[1] + 1) + surcharges + np.zeros(table.shape[1])
-    if not (most := min(_MOST_TRIED, size // _ROWS_A_TERM, table.shape[1])):
+    table, target, (size, width) = standardised(table)[0], standardised(target[:, None])[0][:, 0], table.shape
+    costs = np.full(width, np.log(size) + 2 * np.log(width + 1)) + surcharges
+    if not (most := min(_MOST_TRIED, size // _ROWS_A_TERM, width)):
         return []
     with quietly():
-        favoured = table * (1 - 1e-7 * np.arange(table.shape[1])) / np.sqrt(size)
+        favoured = table * (1 - 1e-7 * np.arange(width)) / np.sqrt(size)
         chosen = np.flatnonzero(orthogonal_mp(favoured, target, n_nonzero_coefs=most))
     while len(chosen):
         inverse = np.linalg.inv(table[:, chosen].T @ table[:, chosen] + 1e-9 * np.eye(len(chosen)))
         slopes = inverse @ table[:, chosen].T @ target
         left = max(((target - table[:, chosen] @ slopes) ** 2).sum(), 1e-12 * size)
-        gains = (size - len(chosen) - 1) * np.log1p(slopes**2 / np.maximum(np.diag(inverse), 1e-300) / left) - costs[
-            chosen
-        ]
-        if gains.min() > 0:
+        gains = (size - len(chosen) - 1) * np.log1p(slopes**2 / np.maximum(np.diag(inverse), 1e-300) / left)
+        if (gains > costs[chosen]).all():
             break
-        chosen = np.delete(chosen, gains.argmin())
+        chosen = np.delete(chosen, (gains - costs[chosen]).argmin())
     return list(chosen.tolist())
 
 
@@ -68,22 +55,16 @@ def robust_line(table: Floats, target: Floats, penalty: float = 0.0) -> tuple[fl
     from sklearn.linear_model import HuberRegressor, ridge_regression
 
     (design, _, scales), level, unit = standardised(table), target.mean(), target.std() or 1.0
-    with quietly():
+    with quietly(), suppress(ValueError):  # Huber's line search may fail where most rows fit exactly.
         slopes = ridge_regression(design, target - level, penalty + 1e-11, check_input=False) if design.size else scales
-        misses = target - level - design @ slopes
-        if design.size and np.abs(misses).max() > max(6 * np.median(np.abs(misses)), 1e-7 * unit):
-            with suppress(ValueError):  # Its line search may fail where most rows fit exactly.
-                fit = HuberRegressor(epsilon=1.5, alpha=penalty, max_iter=30, tol=0.01).fit(
-                    design, target / unit - level / unit
-                )
-                level, slopes = level + unit * fit.intercept_, unit * fit.coef_
+        misses = np.abs(target - level - design @ slopes)
+        if design.size and misses.max() > max(6 * np.median(misses), 1e-7 * unit):
+            fit = HuberRegressor(epsilon=1.5, alpha=penalty, max_iter=30, tol=0.01).fit(design, (target - level) / unit)
+            level, slopes = level + unit * fit.intercept_, unit * fit.coef_
     misses = target - level - design @ slopes
     limit = max(2.2 * np.median(np.abs(misses)), 0.5 * np.abs(misses).mean())
-    return (
-        float(level),
-        slopes / scales,
-        target - misses + misses.clip(-limit, limit) / (np.abs(misses) <= limit).mean(),
-    )
+    pulled_in = misses.clip(-limit, limit) / (np.abs(misses) <= limit).mean()
+    return float(level), slopes / scales, target - misses + pulled_in
 
 
 def sparse_line(table: Floats, target: Floats, surcharges: Floats | float = 0.0) -> tuple[list[int], float, Floats]:

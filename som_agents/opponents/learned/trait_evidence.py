@@ -1,10 +1,9 @@
 """What one row says about a trait: features of the row itself, and of each item that its text names."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,7 @@ from som_agents.opponents.learned.format import TraitLayout
 from som_agents.opponents.learned.history import Lookback, Moves, label_key
 from som_agents.opponents.learned.words import meaning, phrases, tokens
 
-THIS, OTHER = "<this>", "<other>"
-SAYS = "says: "
+THIS, OTHER, SAYS = "<this>", "<other>", "says: "
 
 Features = dict[str, float]
 
@@ -21,49 +19,33 @@ _FADING, _PHRASE, _CLAUSE = 0.85, 0.9, 0.55
 _REACH, _SHORTEST_STEM, _MOST_MENTIONS = 10, 4, 12
 
 
-@dataclass(frozen=True)
-class Evidence:
-    of_row: list[Features]
-    of_item: list[Features]
-    """For each row, one for each item. An item is only ever "this" or "other", so all share one scorer."""
-
-
-def evidence_in(moves: Moves, layout: TraitLayout, items: Sequence[str]) -> Evidence:
-    found = Evidence([{} for _ in range(len(moves))], [{} for _ in range(len(moves) * len(items))])
+def evidence_in(moves: Moves, layout: TraitLayout, items: Sequence[str]) -> tuple[list[Features], list[Features]]:
+    """Of each row, and of each item in each row. An item is only ever "this" or "other", so all share one scorer."""
+    of_row, of_item = [Features() for _ in moves.round], [Features() for _ in moves.round for _ in items]
     names = [[_singular(word) for word in tokens(label_key(item))] for item in items]
-    named: dict[tuple[str, str], set[int]] = {}
-    counts: dict[tuple[str, str], int] = {}
-    for row, own, partner in _with_predecessors(moves):
-        seat, features = (moves.episode[row], moves.player[row]), found.of_row[row]
-        features |= _observed(moves, layout, row, own, partner)
+    lookback, rows = Lookback(moves), np.argsort(moves.round, kind="stable")
+    owns, anyones = (lookback.earlier(keys, rows, _REACH, rows >= 0) for keys in (lookback.seat, lookback.episode))
+    seats, named, counts = lookback.seat.tolist(), defaultdict[int, set[int]](set), Counter[int]()
+    for row, own, earlier in zip(rows.tolist(), owns[:, 0].tolist(), anyones.tolist(), strict=True):
+        partner = next((other for other in earlier if other < 0 or seats[other] != seats[row]), -1)
         text = " . ".join(filter(None, (moves.variables[name][row] for name in layout["texts"])))
-        features |= dict.fromkeys((SAYS + phrase for phrase in phrases(text)), 1.0)
-        vector = meaning(layout["embedder"], text) if layout["embedder"] and text else np.zeros(0)
-        embedded = {f"meaning {index}": value for index, value in enumerate(vector.tolist())}
-        features |= {SAYS + name: value for name, value in embedded.items()}
+        vector = meaning(layout["embedder"], text).tolist() if layout["embedder"] and text else []
+        embedded = {f"meaning {index}": value for index, value in enumerate(vector)}
+        of_row[row] |= _observed(moves, layout, row, own, partner)
+        of_row[row] |= {SAYS + name: value for name, value in (phrases(text) | embedded).items()}
         words, marks = _marked(tokens(text), names)
         mentioned = list(dict.fromkeys(mark for mark in marks if mark >= 0))
-        before = named.setdefault(seat, set())
-        by_partner = named.get((seat[0], moves.player[partner]), set()) if partner >= 0 else set()
-        counts[seat] = counts.get(seat, 0) + 1
+        before, by_partner = named[seats[row]], named[seats[partner]] if partner >= 0 else set()
+        counts[seats[row]] += 1
         for place, item in enumerate(mentioned):
-            about = found.of_item[row * len(items) + item]
-            about |= _around(words, marks, item)
-            about |= {name: value / len(mentioned) for name, value in embedded.items()}
+            about = of_item[row * len(items) + item]
+            about |= _around(words, marks, item) | {name: value / len(mentioned) for name, value in embedded.items()}
             about[f"({THIS} is named at place {place + 1} of {len(mentioned)})"] = 1
-            about[f"({THIS} is one of {len(mentioned)} named in row {min(counts[seat], 6)})"] = 1
+            about[f"({THIS} is one of {len(mentioned)} named in row {min(counts[seats[row]], 6)})"] = 1
             news = f"{_news(item, before)} to them, {_news(item, by_partner)} to the partner"
             about[f"({THIS} is named {'later' if place else 'first'}: {news})"] = 1
         before.update(mentioned)
-    return found
-
-
-def _with_predecessors(moves: Moves) -> Iterator[list[int]]:
-    """Each row in order of time, with the latest from an earlier round by its actor and by another, or -1."""
-    lookback, rows = Lookback(moves), np.argsort(moves.round, kind="stable")
-    own, anyones = (lookback.earlier(keys, rows, _REACH, rows >= 0) for keys in (lookback.seat, lookback.episode))
-    others = np.where(lookback.seat[anyones] == lookback.seat[rows, None], -1, anyones)
-    yield from np.column_stack([rows, own[:, 0], others[np.arange(len(rows)), (others >= 0).argmax(axis=1)]]).tolist()
+    return of_row, of_item
 
 
 def _observed(moves: Moves, layout: TraitLayout, row: int, own: int, partner: int) -> Features:
@@ -123,7 +105,7 @@ def _abbreviated(stem: str, names: Sequence[list[str]]) -> int:
 def _around(words: list[str], marks: list[int], item: int) -> Features:
     """The words in the sentences that name the item. Nearer ones count for more."""
     words = [word if mark < 0 else THIS if mark == item else OTHER for word, mark in zip(words, marks, strict=True)]
-    sentence: list[Any] = list(accumulate((word in ".!?。" for word in words), initial=0))
+    sentence = list(accumulate((int(word in ".!?。") for word in words), initial=0))
     places = [place for place, word in enumerate(words) if word == THIS][:_MOST_MENTIONS]
     features: Features = {THIS: 1, f"({THIS} is named again)": float(np.log(len(places)))}
     for here in places:

@@ -10,7 +10,7 @@ from som_agents.games.offer import Terms
 from som_agents.games.spaces import Choice, show
 from som_agents.games.view import View
 from som_agents.llm import ModelClient
-from som_agents.opponents.learned.traits import MOST_ITEMS, belief_in_view, trait_in
+from som_agents.opponents.learned.traits import priorities
 from som_agents.opponents.negotiators.records import Dossier, Said
 
 UNCLEAR = "unclear"
@@ -56,10 +56,8 @@ async def hear(dossier: Dossier, view: View, opponent: str, client: ModelClient 
     if len(issues) < 2 or len(written) <= dossier.state.episode.get("read", 0):
         return
     dossier.state.episode["read"] = len(written)
-    if (trait := trait_in(dossier.state.memory)) is not None and len(issues) <= MOST_ITEMS:
-        belief = belief_in_view(trait, view.history, opponent, items=issues)
-        if (chances := belief.first or belief.chances).keys() & issues:
-            readings["a learned model"] = chances
+    if chances := priorities(dossier.state.memory, view.history, opponent, issues):
+        readings["a learned model"] = chances
     if client and (top := await top_priority(client, view, written, issues)):
         readings[client.transport.name] = {top: 1.0}
     if readings:
