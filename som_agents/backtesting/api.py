@@ -86,12 +86,10 @@ def plan_backtest(
         else:
             assert not isinstance(source, Results)
             recordings = [record_log(source, validate(LogOptions, given), carry=carry)]
-    unit, notes = choose_rows(recordings, sample, experiment.seed)
+        unit, notes = choose_rows(recordings, sample, experiment.seed)
     identity = {"sample": sample, "the recorded data": recordings[0].identity["the recorded data"]}
     about = {"unit": unit, "notes": [*notices, *notes], "identity": identity}
-    arguments = _arguments(
-        folder or source, given | {"sample": sample}, as_data(experiment, uses_default=bool(experiment.model))
-    )
+    arguments = _arguments(folder or source, given | {"sample": sample}, experiment)
     return BacktestPlan(experiment, Backtest(recordings, about, arguments))
 
 
@@ -102,15 +100,14 @@ def _run_folder(source: object) -> Path | None:
     return path.parent if path.name == "run.db" else path if path.is_dir() else None
 
 
-def _arguments(source: object, given: dict[str, Any], experiment: dict[str, Any] | None) -> list[str] | None:
+def _arguments(source: object, given: dict[str, Any], experiment: BacktestExperiment) -> list[str] | None:
     """None if the data, an agent or a model is an object or a table, which no flag can name."""
-    if experiment is None or "models" in experiment or not isinstance(source, str | Path):
+    data = as_data(experiment, uses_default=bool(experiment.model))
+    if data is None or "models" in data or not isinstance(source, str | Path):
         return None
-    flags = given | {"agent": experiment["agents"]}
-    flags |= {key: experiment.get(key) or None for key in ("model", "base_url", "api_key_env", "memory", "seed")}
-    pairs = [
-        (key, one) for key, value in flags.items() for one in (value if isinstance(value, list | tuple) else [value])
-    ]
+    flags = given | {"agent": data["agents"]}
+    flags |= {key: data.get(key) or None for key in ("model", "base_url", "api_key_env", "memory", "seed")}
+    pairs = [(key, one) for key, each in flags.items() for one in (each if isinstance(each, list | tuple) else [each])]
     if not all(isinstance(value, str | int | float | None) for _, value in pairs):
         return None
     return [str(source), *(f"--{key.replace('_', '-')}={value}" for key, value in pairs if value is not None)]

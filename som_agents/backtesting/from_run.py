@@ -38,10 +38,8 @@ def record_run(folder: Path, given: str | Game | None, *, carry: bool) -> list[R
         opponent = cell["opponent"] + f" (facing {faced})" * (met[cell["game"], cell["opponent"]] > 1)
         game, episodes = _game(cell["game"], given), []
         for chain, number, moves in played[cell["id"]]:
-            seed, group = (
-                derive_seed(settings["seed"], chain, False, number),
-                chain if settings["chains"] > 1 else number,
-            )
+            seed = derive_seed(settings["seed"], chain, False, number)
+            group = chain if settings["chains"] > 1 else number
             episodes.append(Episode(number, _steps(game.new(seed, number), moves), seed, group))
         identity = {"the recorded data": data, "game": game_label(game)}
         recordings.append(Recording(cell["game"], opponent, episodes, identity, game, carries_memory=carry))

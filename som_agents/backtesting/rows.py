@@ -8,6 +8,7 @@ from som_agents.arena.recording import Recording, Step
 from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_rng
 from som_agents.games.spaces import Text
+from som_agents.logs.notices import notice
 
 _FEWEST_UNITS = 6
 # Errors in nearby rounds are alike. The means of a few long blocks are nearly independent; those of many are not.
@@ -34,15 +35,14 @@ def choose_rows(recordings: list[Recording], sample: int | None, seed: int) -> t
         last = max((n for n, e in enumerate(recording.episodes) if any(s.previous for s in e.steps)), default=-1)
         episodes = recording.episodes[: last + 1]
         recording.episodes = [e for e in episodes if recording.carries_memory or any(s.previous for s in e.steps)]
-    left_out = dict.fromkeys(f"{r.name} against {r.opponent}" for r in recordings if not r.episodes)
+    why = "is not in the sample, or has" if kept < rows else "has"
+    for name in (f"{each.name} against {each.opponent}" for each in recordings if not each.episodes):
+        notice(f"{name} is left out. It {why} no number or choice that follows an earlier one.")
     recordings[:] = [recording for recording in recordings if recording.episodes]
     in_blocks = [_set_units(recording) for recording in recordings]
     where = "" if recordings[0].carries_memory else " in an episode"
     share = f"a sample of {kept:,} of the {rows:,}" if kept < rows else f"the {rows:,}"
     notes = [f"Scored on {share} actions that follow an earlier one by the same actor{where}."]
-    if left_out:
-        why = "It is not in the sample, or has" if kept < rows else "It has"
-        notes += [f"{name} is left out. {why} no number or choice that follows an earlier one." for name in left_out]
     if recordings[0].carries_memory:
         notes.append("Memory carries from each episode to the next, which assumes that they followed one another.")
     if any(in_blocks):

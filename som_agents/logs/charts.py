@@ -1,6 +1,7 @@
 """An actor's history and forecasts as a chart. The page draws it as SVG, and `figure_of` with matplotlib."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from som_agents.core.errors import BadInput, unknown
@@ -21,22 +22,19 @@ class Chart(NamedTuple):
     periods: list[str]
     lines: dict[str, list[tuple[int, Any]]]
     """By name, each point's place among the `periods`, and its value."""
-    intervals: list[tuple[int, float, float]]
+    intervals: list[tuple[int, Any, Any]]
 
 
 def chart_of(timeline: Timeline, products: Sequence[outlooks.Product]) -> Chart:
     held = [(place, *forecast) for place, forecast in enumerate(timeline["forecasts"]) if forecast]
-    lines = {"actual": [*enumerate(timeline["actions"])], "held out": [each[:2] for each in held]}
-    chart = Chart(timeline, [*timeline["rounds"]], lines, [each[:1] + each[2:] for each in held if len(each) == 4])
-    for product in (product for product in products if any(timeline is own for own in product.timelines)):
+    chart = Chart(timeline, [*timeline["rounds"]], {}, [each[:1] + each[2:] for each in held if len(each) == 4])
+    chart.lines.update({"actual": [*enumerate(timeline["actions"])], "held out": [each[:2] for each in held]})
+    for product in (product for product in products if timeline in product.timelines):
         if (found := product.outlook(timeline)) and not found.option:
-            start = len(chart.periods)
-            lines["forecast"] = [*enumerate(found.baseline, start)]
-            lines["scenario"] = [*enumerate(found.scenario, start)] if found.verdict in ("reacts", "is set") else []
-            ends = enumerate(zip(found.low, found.high, strict=True), start)
-            chart.intervals.extend(
-                (place, low, high) for place, (low, high) in ends if low is not None and high is not None
-            )
+            start, differs = len(chart.periods), found.verdict in ("reacts", "is set")
+            chart.lines["forecast"] = [*enumerate(found.baseline, start)]
+            chart.lines["scenario"] = [*enumerate(found.scenario, start)] if differs else []
+            chart.intervals.extend(each for each in zip(count(start), found.low, found.high) if None not in each)
             chart.periods.extend(product.periods)
     return chart
 
@@ -45,20 +43,15 @@ def figure_of(learned: Learned, player: str | None, scenario: Scenario | None) -
     """Of an actor, in the scenario's product if it is there. For a trait, the miss rate by the rows seen."""
     from matplotlib.figure import Figure
 
+    known, labels = learned.get("timelines", ()), (learned["columns"]["round"] or "turn", learned["columns"]["action"])
     if "trait" in learned:
         errors, labels = learned["report"]["test"]["error_by_row"], ("rows of the actor seen", "miss rate")
         chart = Chart({}, [str(row + 1) for row in range(len(errors))], {"actual": [*enumerate(errors)]}, [])
-    else:
-        known, labels = (
-            learned.get("timelines", ()),
-            (learned["columns"]["round"] or "turn", learned["columns"]["action"]),
-        )
-        if not (own := [each for each in known if player is None or label_key(each["actor"]) == label_key(player)]):
-            raise (
-                unknown("actor", player, {t["actor"] for t in known}) if known else BadInput("This model has no chart.")
-            )
+    elif own := [each for each in known if player is None or label_key(each["actor"]) == label_key(player)]:
         timeline = max(own, key=lambda each: bool(scenario and label_key(each["episode"]) == scenario.episode))
         chart = chart_of(timeline, outlooks.products(learned, scenario))
+    else:
+        raise unknown("actor", player, {t["actor"] for t in known}) if known else BadInput("This model has no chart.")
     with chart_style():
         axes = (figure := Figure(figsize=(9, 3.2), layout="constrained")).add_subplot()
         for name, points in (line for line in chart.lines.items() if line[1]):

@@ -12,7 +12,7 @@ def page(learned: Learned, scenario: Scenario | None, products: list[outlooks.Pr
     """`products` spares the work of finding the scenario in each again."""
     template = (files("som_agents.logs") / "templates" / "page.html").read_text(encoding="utf-8")
     products, actors = products or outlooks.products(learned, scenario), dict[str, list[charts.Chart]]()
-    for timeline in learned.get("timelines", ()):
+    for timeline in sorted(learned.get("timelines", ()), key=lambda timeline: sections.natural(timeline["actor"])):
         actors.setdefault(timeline["actor"], []).append(charts.chart_of(timeline, products))
-    parts = {"sections": sections, "outlooks": outlooks, "products": products, "actors": dict(sorted(actors.items()))}
+    parts = {"sections": sections, "outlooks": outlooks, "products": products, "actors": actors}
     return environment().from_string(template).render(parts, learned=learned)

@@ -78,7 +78,7 @@ def _labelled(table: Table, name: str) -> Periods:
         if years[text] and sum(map(str.isdigit, text)) >= 8:
             raise table.bad_cell(name, text, f"which is no known date. {ADVICE}")
     notice(f"{table.name}: {name} holds labels, which count in the order of their first rows.")
-    return Periods(codes(table.labels(name)) + 1.0, LABEL)
+    return Periods(codes(table.labels(name)).astype(float) + 1, LABEL)
 
 
 def _together(times: Floats, columns: Columns, episode: Indices, seat: Indices) -> Floats:

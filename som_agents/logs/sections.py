@@ -1,5 +1,6 @@
 """A learned model's report as sentences and tables, which the terminal and the page both show."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -26,13 +27,18 @@ class Line(NamedTuple):
 Section = Iterator[Grid | Line]
 
 
-def amount(value: float | None, digits: int = 2, sign: str = "", *, exact: bool = False) -> str:
-    """With the log's `digits`. Unless it is to be `exact`, a small value has enough more for two that count."""
+def amount(value: float | None, digits: int = 2, sign: str = "") -> str:
+    """With the log's `digits`. A small value has enough more for two that count."""
     if value is None:
         return "–"
-    if not exact and abs(value) > 1e-9:
+    if abs(value) > 1e-9:
         digits = max(digits, min(digits + 2, 1 - int(np.floor(np.log10(abs(value))))))
     return f"{value:{sign * bool(round(value, digits))}z,.{digits}f}"
+
+
+def natural(name: str) -> str:
+    """The key that sorts "Shop 2" before "Shop 10"."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold())
 
 
 def listing(names: Sequence[str]) -> str:
@@ -141,7 +147,7 @@ def evidence(learned: Learned) -> Section:
         Grid("Types of rule", ["rule", "share of the actors"], types[:12]),
         Grid("What mattered most", ["speaks for", "in an actor's own rows"], cues),
         Grid("Phrases that mattered", ["phrase", "periods later", f"change in {action}"], phrases),
-        Grid("What the forecasts rest on, which is no proof of cause", ["input", "importance"], shares),
+        Grid("What the forecasts rest on, which is no proof of cause", ["input", "error that it removes"], shares),
     )
     yield from (grid for grid in grids if grid.rows)
     if members := "; ".join(f"{share:.0%} {name}" for name, share in report.get("members", {}).items()):

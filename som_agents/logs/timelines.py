@@ -57,12 +57,9 @@ def periods_after(columns: Columns, last: float | None, count: int) -> list[str]
     if "Y" not in columns.get("periods", ""):
         return [f"{name} {last + (number + 1) * step:.10g}" for number in range(count)]
     months, start = step / DAY / 30.44, pd.Timestamp(last, unit="s")
-    is_monthly = abs(months - round(months)) < 0.04 * months
-    gap = (
-        pd.DateOffset(months=round(months))
-        if is_monthly
-        else pd.Timedelta(seconds=step).round("min" if step > 600 else "s")
-    )
+    gap = pd.Timedelta(seconds=step).round("min" if step > 600 else "s")
+    if abs(months - round(months)) < 0.04 * months:
+        gap = pd.DateOffset(months=round(months))
     return _dates(columns, [start + gap * (number + 1) for number in range(count)])
 
 

@@ -40,6 +40,7 @@ def test_the_terminal_opens_with_the_answer_for_each_product(model, tmp_path):
     assert text.startswith("Product Diesel: If")
     assert re.findall(answer + r" price by 0\.\d{3}\b", text) == ["Diesel", "LPG"]
     assert text.count("left after 6 May 2024") == 2
+    assert text.index("Shop 2 ") < text.index("Shop 10 ")
     assert "Diesel" not in CliRunner().invoke(app, [*command, "--episode", "lpg"]).stdout
 
 
@@ -49,6 +50,7 @@ def test_a_chart_goes_on_from_the_log_with_dates(model):
     assert np.concatenate([line.get_ydata() for line in axes.lines]) == pytest.approx(1.6, abs=0.03)
 
 
+@pytest.mark.slow
 def test_on_a_phone_the_page_shows_all_actors_as_text_and_needs_no_network(model, tmp_path):
     from playwright.sync_api import sync_playwright
 
@@ -60,10 +62,10 @@ def test_on_a_phone_the_page_shows_all_actors_as_text_and_needs_no_network(model
         tab.on("request", lambda request: request.url.startswith("http") and troubles.append(request.url))
         tab.set_viewport_size({"width": 360, "height": 800})
         tab.goto(page.as_uri())
-        assert tab.locator("h3").all_inner_texts() == sorted(SHOPS)
+        assert tab.locator("h3").all_inner_texts() == SHOPS
         assert tab.locator("svg").count() == 2 * len(SHOPS)
         assert "best simple forecast" in tab.inner_text(".answer")
-        assert tab.locator("tr.left th").all_inner_texts() == ["Gone", "Gone"]
+        assert tab.locator("tr", has_text="left after").locator("th").all_inner_texts() == ["Gone", "Gone"]
         assert tab.evaluate("document.documentElement.scrollWidth") <= 360
     assert not troubles
 
