@@ -60,6 +60,10 @@ def _detected(data: bytes, name: str) -> str:
         raise NotText(f"{name} is not a text file, or its encoding is unknown. Save it as UTF-8.")
     least = min(match.chaos for match in matches)
     readings = {str(match): match.could_be_from_charset for match in matches if match.chaos == least}
+    # Western text with many accents scores as chaos, and would pass for Greek or Cyrillic.
+    if all(len(text) == len(data) for text in readings):
+        with suppress(UnicodeError):
+            readings.setdefault(data.decode("cp1252"), ["cp1252"])
     best = max(readings, key=lambda text: len(readings[text]))
     if 2 * len(readings[best]) > sum(map(len, readings.values())):
         return best

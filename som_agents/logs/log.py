@@ -29,8 +29,6 @@ _MOVES_OF_A_RUN = {"match", "round", "seat", "agent", "action", "fallback"}
 # None of these is known to a rival before the move, or none is a variable of the game.
 _BOOKKEEPING = {*_MOVES_OF_A_RUN - {"round"}, "player", "kind", "predictions", "game", "opponent", "model", "warmup"}
 _BOOKKEEPING |= {"result", "decision", "variables"}
-# Tags, entities, terminal colours, and whatever else is no letter or digit.
-_DECORATION = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|[\W_]")
 
 
 @dataclass(frozen=True)
@@ -161,6 +159,9 @@ def _actions_only(table: Table, columns: Columns, *, duplicates: bool) -> Table:
     for name in filter(None, (columns["actor"], columns["episode"], columns["round"])):
         if (is_empty := table.labels(name) == "").any():
             raise BadInput(f"{table.place(is_empty)}: {name} has no value. Fill it in, or delete the row.")
+    for part, name in (("actors", columns["actor"]), ("episodes", columns["episode"])):
+        if name:
+            row_checks.warn_of_lookalikes(table, name, part)
     if not (times := list(filter(None, [columns["round"]]))):
         clocks = rounds.clocks(table, taken)
         table, times = rounds.in_time_order(table, clocks, _seats(table, columns)[1]), list(clocks)
@@ -214,19 +215,8 @@ def _log_of(table: Table, columns: Columns, times: Floats, needs: Needs) -> Log:
     options = {} if needs.is_number else table.spellings(columns["action"])
     is_by_seat = columns["actor"] == "seat" and table.columns.keys() >= {*_MOVES_OF_A_RUN, "player"}
     aliases = dict(zip(table.labels("player"), player, strict=True)) if is_by_seat else {}
-    actors, ranks = _actors(table, columns["actor"]), _ranks(table, columns["episode"], episode)
+    actors, ranks = table.spellings(columns["actor"]), _ranks(table, columns["episode"], episode)
     return Log(table, _with_common_filled(moves, columns), actors, options, ranks, aliases, columns)
-
-
-def _actors(table: Table, name: str) -> dict[str, str]:
-    """Their spellings. Only the user knows whether "**Ann**" is Ann, or "A-1" is "A1", so these get a notice."""
-    spellings, seen = table.spellings(name), dict[str, str]()
-    for key in dict.fromkeys(labels := table.labels(name)):
-        if (bare := _DECORATION.sub("", key)) and (other := seen.setdefault(bare, key)) != key:
-            names = f"{spellings[key]!r} and {spellings[other]!r} count as two actors"
-            notice(f"{table.fault(np.argmax(labels == key), names)}. If they are one, spell them alike.")
-            break
-    return spellings
 
 
 def _ranks(table: Table, name: str | None, episode: Column) -> Floats:

@@ -22,6 +22,7 @@ _NUMERAL = re.compile(
     r"(?P<digits>\d(?:[\d.,' ]*\d)?\.?|[.,]\d+)(?:e(?P<exponent>[-+]?\d{1,3}))?(?P<late_sign>-?)"
     rf" ?(?P<after>{_CURRENCY}|%|[^\W\d_]{{1,12}}\.?(?:/[^\W\d_]{{1,6}})?)?"
 )
+_PLAIN = re.compile(r"-?\d+(\.\d\d?|\.\d{4,})?")
 _DIGITS = {
     mark: re.compile(rf"(?:\d*|[1-9]\d{{0,2}}([{other}' ])(?:\d{{2,3}}\1)*\d{{3}})(?:[{mark}]\d*)?")
     for mark, other in (".,", ",.")
@@ -35,8 +36,10 @@ class Numeral(NamedTuple):
 
 
 def read_numeral(text: str) -> Numeral:
-    if isinstance(text, StoredNumber) or re.fullmatch(r"-?\d+", text):
+    if isinstance(text, StoredNumber):
         return Numeral(dict.fromkeys(".,", float(text)))
+    if plain := _PLAIN.fullmatch(text):  # Most cells are, and a log has many.
+        return Numeral(dict.fromkeys("." if plain[1] else ".,", float(text)))
     text = " ".join(unicodedata.normalize("NFKC", text[:60]).casefold().split()).removeprefix("'")
     text = re.sub(r"^\((.*)\)$", r"-\1", text).replace("−", "-").replace("–", "-").replace("’", "'")
     if not (found := _NUMERAL.fullmatch(text)):
@@ -75,7 +78,7 @@ def numbers(table: Table, name: str, remedy: str = "") -> Floats:
             raise table.bad_cell(name, text, f"which is not a number. Correct it{remedy}.")
         if (unit or is_scaled) and unit != found[first].unit:
             raise table.bad_cell(name, text, f"but another row has {first!r}. Use one unit in a column.")
-        if len(set(readings.values())) > 1 and not (mark := mark or _likely_mark(table, name, text)):
+        if not mark and len(set(readings.values())) > 1 and not (mark := _likely_mark(table, name, text)):
             ways = " or ".join(f"{value:.12g}" for value in readings.values())
             raise table.bad_cell(name, text, f"which may be {ways}. Give the decimal mark with --decimal.")
         values[text] = readings.get(mark or "", min(readings.values()))

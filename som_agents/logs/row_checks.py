@@ -1,4 +1,4 @@
-"""Leaves out what is no action: totals, duplicates, and placeholders for "no price"."""
+"""Leaves out what is no action: totals, duplicates, and placeholders for "no price". Points out mistyped names."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from som_agents.core.errors import BadInput
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import holds_numbers, numbers
 from som_agents.logs.tables import Table
-from som_agents.opponents.learned.history import Column, Floats, Indices
+from som_agents.opponents.learned.history import Column, Floats, Indices, label_key
 from som_agents.opponents.learned.learned import Columns
 
 SUMMARY = re.compile(
@@ -25,6 +25,8 @@ _ROW_NUMBER = re.compile(r"(.*_)?(id|uuid|index|row|line|no|nr)|#")
 _FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 _PRICE = re.compile("price|preis|prix|precio|prezzo|prijs|fare|tariff")
 _PLACEHOLDERS = (0, -1, -9, -99, -999, -9999)
+# Tags, entities, terminal colours, and whatever else is no letter or digit, unless it parts two numbers.
+_DECORATION = re.compile(r"</?\w+>|&\w+;|\x1b\[[\d;]*m|(?<!\d)[\W_]|[\W_](?!\d)")
 
 
 def without_totals(table: Table, columns: Columns) -> Table:
@@ -86,6 +88,17 @@ def _without(table: Table, where: Column, what: str) -> Table:
         return table
     notice(f"{table.place(where)}: left out as {what}.")
     return table.take(np.flatnonzero(~where))
+
+
+def warn_of_lookalikes(table: Table, name: str, part: str) -> None:
+    """Only the user knows whether "**Ann**" is Ann, or "A-1" is "A1"."""
+    seen: dict[str, str] = {}
+    for text in table.distinct(name):
+        other = seen.setdefault(bare := _DECORATION.sub("", label_key(text)), text)
+        if bare and label_key(other) != label_key(text):
+            fault = table.fault(table.texts(name).index(text), f"{text!r} and {other!r} count as two {part}")
+            return notice(f"{fault}. If they are one, spell them alike.")
+    return None
 
 
 def placeholders(name: str, values: Floats, seat: Indices, *, is_action: bool) -> list[float]:

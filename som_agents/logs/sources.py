@@ -45,10 +45,11 @@ def _from_file(name: str, named: Sequence[str], encoding: str | None) -> Table:
         frame = _stored_frame(name, data, named)
         return _from_frame(name, frame, range(1, len(frame) + 1))
     text = decode(data, name, encoding)
-    if re.match(r"\s*\[\s*\{", text):
-        return _from_records(name, dict(enumerate(_json(name, 1, text), 1)))
-    if re.match(r"\s*\{", text):
-        lines = enumerate((line.strip().removesuffix(",") for line in text.split("\n")), 1)
+    bare = re.sub(r"(?m)^[ \t]*(```|//|#).*", "", text)  # JSON may be pasted with a fence or comments.
+    if re.match(r"\s*\[\s*\{", bare):
+        return _from_records(name, dict(enumerate(_json(name, 1, bare), 1)))
+    if re.match(r"\s*\{", bare):
+        lines = enumerate((line.strip().removesuffix(",") for line in bare.split("\n")), 1)
         return _from_records(name, {number: _json(name, number, line) for number, line in lines if line})
     top = text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER]
     separator = max(",;\t|", key=lambda mark: max(_likeness(line.replace('"', "").split(mark), named) for line in top))

@@ -41,6 +41,7 @@ class Table:
     unobserved: frozenset[str] = frozenset()
     """Columns that are no observations: an export's bookkeeping, and what is known only after the action."""
     _texts: dict[str, list[str]] = field(default_factory=dict, init=False)
+    _labels: dict[str, Column] = field(default_factory=dict, init=False)
 
     def texts(self, name: str) -> list[str]:
         if name not in self._texts:
@@ -55,8 +56,10 @@ class Table:
 
     def labels(self, name: str) -> Column:
         """Each cell's `label_key`, which is empty for a gap."""
-        keys = {text: label_key(_label(text)) for text in self.distinct(name)}
-        return np.array([keys.get(text, "") for text in self.texts(name)], dtype=object)
+        if name not in self._labels:
+            keys = {text: label_key(_label(text)) for text in self.distinct(name)}
+            self._labels[name] = np.array([keys.get(text, "") for text in self.texts(name)], dtype=object)
+        return self._labels[name]
 
     def spellings(self, name: str) -> dict[str, str]:
         """The most common spelling of each of the `labels`."""

@@ -19,6 +19,7 @@ def test_text_reads_the_same_however_it_was_saved(text, encoding):
     [
         ("cp1252", ["Peña", "Crème"]),
         ("cp1252", ["Søren", "João"]),
+        ("cp1252", ["Café", "à côté"]),
         ("cp1250", ["Dvořák", "Novák"]),
         ("cp1250", ["Łukasz", "Wałęsa"]),
         ("cp1254", ["Şahin", "Doğan"]),

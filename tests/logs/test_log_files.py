@@ -59,8 +59,9 @@ def assert_clean(moves):
         FRAME.to_csv(),
         FRAME.to_json(orient="records", lines=True),
         FRAME.astype(str).to_json(orient="records", indent=1),
+        f"```json\n{FRAME.to_json(orient='records')}\n```",
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_log_reads_the_same_however_it_was_saved(tmp_path, content):
     assert_clean(read(saved(tmp_path, content)))
@@ -130,6 +131,13 @@ def test_an_actor_in_markup_is_pointed_out(tmp_path, caplog, name):
     assert not caplog.text
     read(saved(tmp_path, CLEAN.replace("1,2,Bo", f"1,2,{name}")))
     assert f"row 5: {name!r} and 'Bo' count as two actors" in caplog.text
+
+
+def test_a_mistyped_episode_is_pointed_out(caplog):
+    read(FRAME.assign(game=["1-11", "1-11", "11-1", "11-1"]))
+    assert not caplog.text
+    read(FRAME.assign(game=["Diesel"] * 3 + ["Diesel."]))
+    assert "row 3: 'Diesel.' and 'Diesel' count as two episodes" in caplog.text
 
 
 def test_games_run_together_are_noticed():
