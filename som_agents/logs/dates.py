@@ -55,6 +55,8 @@ _TIME = re.compile(
     r"(?<!\d)(\d\d?)(?::(\d\d)(?::(\d\d(?:[.,]\d+)?))?|(?= ?[AaPp]\.?[Mm]\b))(?!\d) ?(?:([AaPp])\.?[Mm]\b\.?)?"
     r" ?([A-Z]{1,5}\b|[A-Z]\w+/[\w/]+)? ?(?:([-+])(\d\d?):?(\d\d)?(?!\d))?(?: ?\([\w ]+\)| [A-Z]{3,4}$)?"
 )
+# After a whole date, a time needs no colon: "09h30", "09.30.00", "0930", or only "pm".
+_LOOSE_TIME = re.compile(r"(?i)(\d{8}|\d+([-/.])\w+\2\d+)[ _t](?=.)(?:(\d\d)(?:[h.]?(\d\d))?(?:\.?(\d\d))?)? ?([ap]m)?")
 _HOURS_AHEAD = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "BST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2}
 _HOURS_AHEAD |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7}
 _HOURS_AHEAD |= {"MDT": -6, "PST": -8, "PDT": -7}
@@ -83,6 +85,8 @@ def read_dates(table: Table, name: str, spelled: Mapping[str, str], earlier: str
 def _split_time(text: str) -> tuple[str, float, str | int]:
     """The date, the seconds into it, and the zone: its seconds ahead of UTC if they are known, or else its name."""
     text = re.sub(r"(?<=-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", "", text[:80])  # A span counts from its start.
+    if loose := _LOOSE_TIME.fullmatch(text):
+        text = f"{loose[1]} {loose[3] or 12}:{loose[4] or '00'}:{loose[5] or '00'} {loose[6] or ''}"
     if re.fullmatch(r"[2-7]\d{4}([.,]\d+)?", text):  # A spreadsheet's count of days.
         days, part = divmod(float(text.replace(",", ".")), 1)
         return str(dt.date(1899, 12, 30) + dt.timedelta(days)), round(DAY * part), ""

@@ -12,7 +12,7 @@ from som_agents.core.errors import BadInput
 from som_agents.logs.notices import notice
 from som_agents.logs.numerals import holds_numbers, numbers
 from som_agents.logs.tables import Table
-from som_agents.opponents.learned.history import Column, Floats, Indices, label_key
+from som_agents.opponents.learned.history import Column, Floats, Indices, codes, label_key
 from som_agents.opponents.learned.learned import Columns
 
 SUMMARY = re.compile(
@@ -65,7 +65,7 @@ def without_duplicates(table: Table, columns: Columns, seat: Indices, times: lis
     """Equal rows may be real. They go if each actor then acts once a period, or if chance does not explain them."""
     names = table.columns.keys() - {columns["actor"], columns["episode"], *table.unobserved}
     names -= {n for n in names - {*times} if _ROW_NUMBER.fullmatch(n) and len(table.distinct(n)) == len(seat)}
-    equal = pd.Series(np.arange(len(seat))).groupby([seat, *(np.array(table.texts(n), dtype=object) for n in names)])
+    equal = pd.Series(np.arange(len(seat))).groupby([seat, *(codes(np.array(table.texts(n), object)) for n in names)])
     copy, original = equal.cumcount().to_numpy(), equal.transform("first").to_numpy()
     if not copy.any():
         return table
