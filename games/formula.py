@@ -4,7 +4,6 @@ import math
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
@@ -21,13 +20,13 @@ Role = Literal["condition", "branch", "term", "result"]
 DRAW = "random()"
 """The input that holds a mixed strategy's draw, from 0 to 1. Without it the draw is 0.5."""
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "**": math.pow}
-_OPERATIONS |= {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod, "negative": operator.neg}
-_OPERATIONS |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "not": operator.not_}
-_OPERATIONS |= {f.__name__: f for f in (min, max, abs, round, math.floor, math.ceil, math.sqrt, math.log, math.exp)}
-_OPERATIONS["number"] = float
+_ARITHMETIC: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "**": math.pow}
+_ARITHMETIC |= {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod, "negative": operator.neg}
+_ARITHMETIC |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "not": operator.not_}
+_ARITHMETIC |= {f.__name__: f for f in (min, max, abs, round, math.floor, math.ceil, math.sqrt, math.log, math.exp)}
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {"sum": sum, "highest": max, "lowest": min, "ever": any}
 _SUMMARIES["mean"] = lambda numbers: sum(numbers) / len(numbers)
+_NUMERIC = (float, int, Real, Decimal, np.bool_)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 
 
@@ -99,7 +98,8 @@ class Formula:
 
         `given` sets some of its parts, by their text, to values of one's choice.
         """
-        return _value(_with_parts(self.tree, given) if given else self.tree, row)
+        value: Cell = _value(_with_parts(self.tree, given) if given else self.tree, row)
+        return value
 
     def parts(self) -> list[Part]:
         """Its conditions, branches and compound terms, each after its inputs. The last part is the whole."""
@@ -117,9 +117,11 @@ def cell(value: Any) -> Cell:
         return value
     if isinstance(value, str):  # NumPy's strings and enums are subclasses.
         return str.__str__(value)
-    if isinstance(value, float | int | Real | Decimal | np.bool_):
-        with suppress(OverflowError, ValueError):
+    if isinstance(value, _NUMERIC):
+        try:
             return number if math.isfinite(number := float(value)) else None
+        except (OverflowError, ValueError):
+            return None
     return str(list(value)) if isinstance(value, list | tuple) else None
 
 
@@ -151,32 +153,42 @@ def _summary(node: Tree, past: list[Any], value: Cell) -> tuple[Cell, list[Any]]
     return result, past if turns else [result]
 
 
-def _value(tree: Tree, row: Mapping[str, Any]) -> Cell:
+def _value(tree: Tree, row: Mapping[str, Any]) -> Any:
     op = tree[0]
-    if op in ("value", "name"):
-        return cell(row.get(tree[1]) if op == "name" else tree[1])
-    if op == "random" or op in HISTORY:
-        return cell(row.get(write(tree), 0.5 if op == "random" else None))
+    if op == "value":
+        return tree[1]
+    if op == "name":
+        return cell(row.get(tree[1]))
+    if op == "if":
+        test = _value(tree[1], row)
+        return _value(tree[2 if test else 3], row) if isinstance(test, float) else None
     if op == ";":
         return _value(tree[2], row)
-    match op, *(operands := [_value(branch, row) for branch in tree[1:]]):
-        case "if", float(test), yes, no:
-            return yes if test else no
-        case "default", first, second:
-            return second if first is None else first
-        case "contains", text, word:
-            return float(isinstance(text, str) and isinstance(word, str) and word.casefold() in text.casefold())
-        case "number", str(text):
-            return cell(float(found[-1].replace(",", ""))) if (found := _NUMBER.findall(text)) else None
-        case "and" | "or", float(left), right:
-            decisive = left if bool(left) == (op == "or") else right
-            return float(bool(decisive)) if isinstance(decisive, float) else None
-        case "==" | "!=", left, right if None not in operands:
-            return float((left == right) == (op == "=="))
-    with suppress(ArithmeticError, ValueError):
-        if all(isinstance(operand, float) for operand in operands):
-            return cell(_OPERATIONS[op](*operands))
-    return None
+    if op == "random" or op in HISTORY:
+        return cell(row.get(write(tree), 0.5 if op == "random" else None))
+    operands = [_value(branch, row) for branch in tree[1:]]
+    if op not in _ARITHMETIC:
+        return _of_any_cells(op, operands[0], operands[-1])
+    try:
+        return None if None in operands or str in map(type, operands) else cell(_ARITHMETIC[op](*operands))
+    except (ArithmeticError, ValueError):
+        return None
+
+
+def _of_any_cells(op: str, first: Cell, last: Cell) -> Cell:
+    """The operations that also take labels or missing values."""
+    if op == "default":
+        return last if first is None else first
+    if op == "contains":
+        return float(isinstance(first, str) and isinstance(last, str) and last.casefold() in first.casefold())
+    if op == "number" and isinstance(first, str):
+        return cell(float(found[-1].replace(",", ""))) if (found := _NUMBER.findall(first)) else None
+    if op == "number":
+        return first
+    if op in ("==", "!="):
+        return None if first is None or last is None else float((first == last) == (op == "=="))
+    decisive = last if isinstance(first, float) and bool(first) == (op == "and") else first
+    return float(bool(decisive)) if isinstance(decisive, float) else None
 
 
 def _with_parts(tree: Tree, given: Mapping[str, Any]) -> Tree:

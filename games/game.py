@@ -11,7 +11,7 @@ from som_agents.core.errors import IllegalMove
 from som_agents.core.options import check_options
 from som_agents.core.seeds import derive_rng
 from som_agents.games.spaces import Space
-from som_agents.games.view import Event, Mystery, Player, Private, View
+from som_agents.games.view import Event, Mystery, Player, Private, View, event_of
 
 Metrics = dict[str, float | None]
 Vector = tuple[int, ...]
@@ -237,29 +237,19 @@ class Game(ABC):
             raise IllegalMove("The game is over.")
         if set(actions) != set(movers):
             raise IllegalMove(f"It is the turn of {', '.join(movers)}, not of {', '.join(actions)}.")
-        events = [self._event(len(self.history) + i, p, actions[p]) for i, p in enumerate(movers)]
+        events: list[Event] = []
+        for view in map(self.view, movers):
+            try:
+                events.append(event_of(view, view.legal.check(actions[view.seat]), len(self.history) + len(events)))
+            except IllegalMove as error:
+                raise IllegalMove(f"{view.seat} cannot play that: {error}.") from None
+            self.action_kinds[view.legal.name] = view.legal["kind"]
         if result := self.resolve({event["player"]: event["action"] for event in events}):
             events[-1]["result"] = result
         # A new list of the same events, so that earlier views keep the history that they had.
         self.history = self.history + events
         self._public = None
         return events
-
-    def _event(self, event_id: int, player: str, action: Any) -> Event:
-        view = self.view(player)
-        try:
-            checked = view.legal.check(action)
-        except IllegalMove as error:
-            raise IllegalMove(f"{player} cannot play that: {error}.") from None
-        self.action_kinds[view.legal.name] = view.legal["kind"]
-        return Event(
-            id=event_id,
-            round=self.round,
-            player=player,
-            action=checked,
-            kind=view.legal.name,
-            variables=view.players[player]["variables"],
-        )
 
 
 def game_of(view: View) -> type[Game]:

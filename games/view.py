@@ -142,15 +142,7 @@ class View(dict[str, Any]):
 
     def supposing(self, action: Any) -> "View":
         """The public view if this seat acted and the next one were to move, with no rule applied."""
-        event = Event(
-            id=self.last_event + 1,
-            round=self.round,
-            player=self.seat,
-            action=action,
-            kind=self.legal.name,
-            variables=self.players[self.seat]["variables"],
-        )
-        order = list(self.players)
+        event, order = event_of(self, action, self.last_event + 1), list(self.players)
         here = order.index(self.seat)
         next_up = [p for p in order[here + 1 :] + order[:here] if self.players[p]["legal"]]
         return self.replace(history=[*self.history, event], to_move=next_up[:1], private={})
@@ -211,6 +203,12 @@ class View(dict[str, Any]):
         if legal is None:
             raise BadInput(f"{self.seat} has no legal action in this view.")
         return cast(Space, legal)
+
+
+def event_of(view: View, action: Any, event_id: int) -> Event:
+    """The event in which the view's seat takes this action."""
+    seat, variables = view.seat, view.players[view.seat]["variables"]
+    return Event(id=event_id, round=view.round, player=seat, action=action, kind=view.legal.name, variables=variables)
 
 
 def _id(player: Any) -> str:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from som_agents.core.errors import BadInput
-from som_agents.core.text_files import read_text
+from som_agents.core.text_files import decode, read_bytes
 
 _OURS = """
 violin/cello lemon/lime river/canal sofa/armchair frog/toad pencil/crayon butter/cheese train/tram
@@ -46,8 +46,13 @@ def load_pairs(source: str | Sequence[Sequence[str]] | None) -> list[list[str]]:
 
 
 def _read_rows(path: str) -> dict[str, list[str]]:
-    rows = {}
-    for number, line in enumerate(read_text(path, max_bytes=1_000_000).splitlines(), 1):
+    data = read_bytes(path, max_bytes=1_000_000)
+    text, rows = decode(data, path), {}
+    # A few words are too little to tell a code page by, so only Unicode and plain Western letters are believed.
+    is_unicode = 0 in data or data == data.decode(errors="ignore").encode()
+    if not is_unicode and re.search("[^\0-\x7fÀ-ÿ]", text):
+        raise BadInput(f"{path} does not say which encoding it has. Save it as UTF-8.")
+    for number, line in enumerate(text.splitlines(), 1):
         if line.lstrip().startswith(("#", "sep=", "```")):
             continue
         delimiter = max(",;\t|", key=line.count)

@@ -175,16 +175,12 @@ def _find(name: str) -> tuple[str, Any]:
         raise unknown("TextArena game", name, [known for known in games if known.endswith("-v0")])
     # The other wrappers word a game's messages differently, and its moves could not be read from them.
     found = found.removesuffix("-raw").removesuffix("-train")
-    if "OpenRouter" in _source(games[found].entry_point):
+    # The game's code is read, and not imported.
+    module = str(games[found].entry_point).partition(":")[0].removeprefix("textarena.")
+    file = files("textarena").joinpath(f"{module.replace('.', '/')}.py")
+    if file.is_file() and "OpenRouter" in file.read_text(encoding="utf-8"):
         raise BadInput(
             f"TextArena's {found} cannot be played here: its judge is a paid model of its own, "
             "whose calls a run could neither count nor replay."
         )
     return found, games[found].entry_point
-
-
-def _source(entry: object) -> str:
-    """The code of one of TextArena's own games, read without importing it."""
-    package, _, module = str(entry).partition(":")[0].partition(".")
-    file = files("textarena").joinpath(f"{module.replace('.', '/')}.py")
-    return file.read_text(encoding="utf-8") if package == "textarena" and file.is_file() else ""

@@ -194,6 +194,13 @@ def test_the_rule_player_follows_its_formula():
     assert moves[moves.player == "P2"].action.tolist() == [30, 60, 70]
 
 
+def test_the_rule_player_goes_on_following_the_others_when_one_is_left():
+    game, script = SurvivalAuction(seats=3, health=2), rule(formula="others_last_max_bid + 1")
+    for bids in [(1, 0, 0), (0, 1, 0), *[(1, 0), (0, 1)] * 2, (7, 0)]:
+        game.step(dict(zip(game.to_move(), bids, strict=True)))
+    assert (game.to_move(), script(game.view("P2"), 0)) == (["P1", "P2"], 8)
+
+
 def test_the_rule_player_answers_our_choice_with_a_specs_quotes_taken_off():
     legal = {"legal": Choice(["hawk", "dove"], name="move")}
     history = [{"round": 1, "player": "P1", "action": "hawk"}]

@@ -45,6 +45,7 @@ OTHERS = [
     "textarena:game=IteratedUltimatumGame-v0-alternate,rounds=4",
     "textarena:game=TicTacToe",
 ]
+EVERY = NAMED + [pytest.param(game, marks=pytest.mark.slow) for game in OTHERS]
 SECRET = "myhiddenplan"
 
 
@@ -60,7 +61,7 @@ def finished(results):
     return cell["games"] == 1 and "return" in cell["metrics"] and not forfeits and not results.usage["fallbacks"]
 
 
-@pytest.mark.parametrize("game", NAMED + OTHERS)
+@pytest.mark.parametrize("game", EVERY)
 def test_direct_finishes_and_never_sees_its_rivals_reasoning(game):
     listener, talker = ScriptedModel(), ScriptedModel(script=musing)
     results = som_agents.play(game, "direct", cot(talker), model=listener)
@@ -79,7 +80,7 @@ def test_opponent_models_finish_and_predict(game, method):
     assert any("You are P1" in prompt or "how the player P1 decides" in prompt for prompt in model.prompts)
 
 
-@pytest.mark.parametrize("game", NAMED + OTHERS)
+@pytest.mark.parametrize("game", EVERY)
 def test_they_pass_the_check_which_plays_seeded_copies_side_by_side(game):
     check_game(make_game(game), games=2)
 

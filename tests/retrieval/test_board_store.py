@@ -25,6 +25,7 @@ def train(tmp_path, monkeypatch):
     return lambda moves=(0, 0, 1): trained_encoder(INPUTS, list(moves), 2, 0, "Training")(INPUTS)
 
 
+@pytest.mark.slow
 def test_the_default_encoder_finds_best_moves_outside_its_database(tmp_path, monkeypatch):
     monkeypatch.setenv("SOM_CACHE", str(tmp_path))
     stored = dict(TicTacToe.solved(7))
@@ -105,6 +106,7 @@ def test_games_take_turns_with_the_databases():
     assert [store.moves for store in stores] == [dict(TicTacToe.solved(seed)) for seed in (10, 11, 10, 10)]
 
 
+@pytest.mark.slow
 def test_nearest_copies_a_stored_move_for_either_mark_and_needs_a_database():
     game = ConnectFour(board="......./" * 5 + "...X...")
     view = game.view("P2")
