@@ -176,6 +176,7 @@ def test_the_bounded_search(board, best):
     assert ConnectFour.best_moves(mover(ConnectFour(board=board, starter="X"))) == best
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 10_000), st.integers(4, 24))
 def test_the_search_finds_the_wins_and_losses_that_the_rules_give(seed, moves):

@@ -108,6 +108,7 @@ def test_random_formulas_keep_their_text_and_agree_on_rows_and_columns():
             assert (None if together != together else together) == expected, (formula.text, index)
 
 
+@pytest.mark.slow
 def test_damaged_formulas_are_refused_or_have_a_plain_value():
     rng, read = Random(1), 0
     junk = [*"()`'\",.=<>*-+e_9 \n\0\\{[;:#@", "\ud800", "²", "٣", " if ", " else ", " not ", "lambda", "min("]

@@ -71,7 +71,7 @@ def test_direct_finishes_and_never_sees_its_rivals_reasoning(game):
 
 
 @pytest.mark.parametrize("game", NAMED)
-@pytest.mark.parametrize("method", ["k-level", "som"])
+@pytest.mark.parametrize("method", ["k-level", pytest.param("som", marks=pytest.mark.slow)])
 def test_opponent_models_finish_and_predict(game, method):
     model = ScriptedModel()
     agent = som(model, k=1, embedder=WordEmbeddings()) if method == "som" else method
