@@ -2,12 +2,13 @@
 
 python -m benchmarks.scaling [--baseline CHECKOUT]
 
-Each run is a process of its own. Start-up is the time of the smallest run. It is taken off the times of larger ones,
-with what the first chart costs.
+Each run is a process of its own. Start-up is the whole time of the smallest run. A larger run is timed after a small one
+in the same process, so that no start-up has to be taken off it.
 This process stays small until they are done, because a child's peak memory starts at its parent's.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -20,6 +21,16 @@ from typing import NamedTuple
 from benchmarks.loopback import ROOT, server, show
 
 _BYTES_IN_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_WARM_RUN = """
+import sys, time
+from som_agents import play
+
+for games, rounds, seats in [(4, 2, 3), sys.argv[2:]]:
+    start, cpu = time.perf_counter(), time.process_time()
+    game = f"guess-average:rounds={rounds},seats={seats}"
+    play(game, "k-level", "direct", games=int(games), model="openai:gpt-4o", base_url=sys.argv[1])
+print([time.perf_counter() - start, time.process_time() - cpu])
+"""
 
 
 class Cost(NamedTuple):
@@ -28,74 +39,55 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(*arguments: str, checkout: Path = ROOT) -> Cost:
+def measure(*arguments: str, checkout: Path = ROOT) -> tuple[Cost, str]:
+    """The cost of a Python process, and what it printed."""
     start = time.perf_counter()
-    command = [sys.executable, "-m", "som_agents", *arguments]
-    with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(command, cwd=checkout, stdout=subprocess.DEVNULL, stderr=errors)
+    with tempfile.TemporaryFile("w+") as printed:
+        process = subprocess.Popen([sys.executable, *arguments], cwd=checkout, stdout=printed, stderr=printed)
         _, status, usage = os.wait4(process.pid, 0)
+        seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * _BYTES_IN_RSS_UNIT / 1e6
+        printed.seek(0)
         if status:
-            errors.seek(0)
-            sys.exit(f"This failed: som-agents {' '.join(arguments)}\n{errors.read()}")
-    megabytes = usage.ru_maxrss * _BYTES_IN_RSS_UNIT / 1e6
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes)
+            sys.exit(f"This failed: {' '.join(arguments)}\n{printed.read()}")
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, megabytes), printed.read()
 
 
-def play(url: str, games: int = 16, rounds: int = 10, seats: int = 5, checkout: Path = ROOT) -> Cost:
+def smallest_run(url: str, rounds: int, checkout: Path) -> Cost:
     with tempfile.TemporaryDirectory() as out:
-        game = f"guess-average:rounds={rounds},seats={seats}"
-        pairing = [game, "--agent", "k-level", "--vs", "direct", "--games", str(games)]
+        pairing = [f"guess-average:rounds={rounds},seats=2", "--agent", "k-level", "--vs", "direct", "--games", "2"]
         where = ["--model", "openai:gpt-4o", "--base-url", url, "--out", out, "--json"]
-        return measure("play", *pairing, *where, checkout=checkout)
+        return measure("-m", "som_agents", "play", *pairing, *where, checkout=checkout)[0]
+
+
+def warm_run(url: str, games: int = 16, rounds: int = 10, seats: int = 5) -> Cost:
+    cost, printed = measure("-c", _WARM_RUN, url, *map(str, (games, rounds, seats)))
+    return Cost(*json.loads(printed.splitlines()[-1]), cost.megabytes)
 
 
 def typical(costs: list[Cost]) -> Cost:
     return Cost(*map(median, zip(*costs, strict=True)))
 
 
-def start_up(url: str, rounds: int, baseline: Path | None) -> Cost:
+def start_up(url: str, rounds: int, baseline: Path | None) -> None:
     """One round has nothing to chart, and two have."""
     checkouts = [ROOT, baseline] if baseline else [ROOT]
-    turns = [[play(url, games=2, rounds=rounds, seats=2, checkout=each) for each in checkouts] for _ in range(5)]
+    turns = [[smallest_run(url, rounds, each) for each in checkouts] for _ in range(5)]
     ours, *theirs = (typical(list(costs)) for costs in zip(*turns, strict=True))
     what = "Start-up" if rounds == 1 else "Start-up and a chart"
     show(f"{what}, in seconds", ours.seconds, "under 2.25" * (rounds == 1), "median of five")
     for other in theirs:
         ratio, detail = ours.seconds / other.seconds, f"{ours.seconds:.2f} and {other.seconds:.2f} s"
         show(f"{what} ÷ the baseline's", ratio, "at most 0.5" * (rounds == 1), detail)
-    return ours
 
 
-def more_games_and_seats(url: str, fixed: Cost) -> None:
-    """Base runs stand on both sides of each large one, in case the machine's speed drifts."""
-    smalls = [play(url)]
-    for what, size in {"games": 160, "seats": 50}.items():
-        large = play(url, **{what: size})
-        smalls.append(play(url))
-        small = typical(smalls[-2:])
-        time_target, memory_target = ("at most 11", "at most 1.5") if what == "games" else ("", "")
-        for clock, name in (("seconds", "time"), ("cpu_seconds", "CPU")):
-            start, base, whole = (getattr(cost, clock) for cost in (fixed, small, large))
-            show(
-                f"Ten times the {what}: {name}",
-                (whole - start) / (base - start),
-                time_target,
-                f"{base:.1f} s to {whole:.1f} s",
-            )
-        detail = f"{small.megabytes:.0f} MB to {large.megabytes:.0f} MB"
-        show(f"Ten times the {what}: memory", large.megabytes / small.megabytes, memory_target, detail)
-    show("A run against an API, in MB", typical(smalls).megabytes, "under 300", "16 games")
-
-
-def more_rounds(url: str, fixed: Cost) -> None:
-    """The short games stand on both sides of the long one, in case the machine's speed drifts."""
-    *before, long, after = (play(url, games=1, rounds=rounds) for rounds in (100, 100, 1000, 100))
-    short = typical([*before, after])
-    ratio = (long.cpu_seconds - fixed.cpu_seconds) / (short.cpu_seconds - fixed.cpu_seconds)
-    detail = f"100 to 1,000 rounds, {short.cpu_seconds:.1f} s to {long.cpu_seconds:.1f} s"
-    show("Ten times the rounds: CPU", ratio, "at most 11", detail)
-    detail = f"{short.megabytes:.0f} MB to {long.megabytes:.0f} MB"
-    show("Ten times the rounds: memory", long.megabytes / short.megabytes, "", detail)
+def ten_times(url: str, what: str, **base: int) -> None:
+    """Base runs stand on both sides of the large one, in case the machine's speed drifts."""
+    before, large, after = (warm_run(url, **base | {what: base[what] * times}) for times in (1, 10, 1))
+    targets = {"games": ("at most 11", "at most 11", "at most 1.5"), "rounds": ("", "at most 11", "")}
+    units = (("time", "s"), ("CPU", "s"), ("memory", "MB"))
+    rows = zip(units, typical([before, after]), large, targets.get(what, ("", "", "")), strict=True)
+    for (name, unit), small, big, target in rows:
+        show(f"Ten times the {what}: {name}", big / small, target, f"{small:.1f} {unit} to {big:.1f} {unit}")
 
 
 def long_game() -> None:
@@ -113,13 +105,14 @@ def long_game() -> None:
 
 
 def main(baseline: Path | None) -> None:
-    seconds = median(measure("--help").seconds for _ in range(5))
+    seconds = median(measure("-m", "som_agents", "--help")[0].seconds for _ in range(5))
     show("som-agents --help, in seconds", seconds, "under 0.5", "")
     with server() as url:
         start_up(url, 1, baseline)
-        fixed = start_up(url, 2, baseline)
-        more_games_and_seats(url, fixed)
-        more_rounds(url, fixed)
+        start_up(url, 2, baseline)
+        ten_times(url, "games", games=16)
+        ten_times(url, "seats", seats=5)
+        ten_times(url, "rounds", games=1, rounds=100)
     long_game()
 
 

@@ -49,7 +49,7 @@ async def estimate(plan: Plan, finished: set[str]) -> dict[str, Any]:
     """The most calls that the matches still to play make, with their tokens and dollars, and a prompt of each kind."""
     roster, matches, settings = Roster(plan, offline=True), plan.matches(), plan.settings()
     await check_pairings(matches, roster)
-    rehearsal, chains = _Rehearsal(roster), defaultdict(list)
+    rehearsal, chains = _Rehearsal(roster), defaultdict[str, list[Match]](list)
     totals: dict[str, Counter[str]] = {cell.id: Counter() for cell in plan.cells}
     for match in matches:
         chains[match.cell.id] += [match] * (match.chain == 1)

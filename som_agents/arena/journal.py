@@ -36,7 +36,7 @@ class CallJournal:
     def __init__(self, store: Store, roster: Roster, concurrency: int, budget: float | None) -> None:
         self._store, self._roster, self._budget = store, roster, budget
         self._slots = asyncio.Semaphore(concurrency)
-        self._settled = asyncio.Condition()
+        self._settled = asyncio.Event()
         self._in_flight = 0
         self._dearest = store.dearest_calls()
         self.spent = store.spent()
@@ -66,14 +66,7 @@ class CallJournal:
                 self._store.put_call(key, HUMAN, asked, vars(reply := await send()), 0, "answered")
                 return reply
             async with self._slots:
-                await self._admit(request)
-                self._in_flight += 1
-                try:
-                    return await self._send(key, request, asked, send)
-                finally:
-                    self._in_flight -= 1
-                    async with self._settled:
-                        self._settled.notify_all()
+                return await self._send(key, request, asked, send)
         except (ModelUnusable, StorageFailed) as error:
             self.abort(error)
             raise RunHalted(str(error)) from None
@@ -81,26 +74,29 @@ class CallJournal:
     async def _send(self, key: CallKey, request: Request, asked: str, send: Send) -> Reply:
         """A request is charged before it is sent, since a signal or a crash may leave no chance to do so afterwards."""
         model, charged = request.model, 0.0
-        is_free = self._roster.cost(model, Reply("", input_tokens=1)) == 0
+        lost = Reply("", model=model, input_tokens=prompt_tokens(request), discarded="no reply had come")
+        least = self._roster.cost(model, lost)
 
-        def record(reply: Reply, status: CallStatus) -> float | None:
+        def record(reply: Reply, cost: float | None, status: CallStatus) -> None:
             nonlocal charged
-            cost = 0.0 if status == "failed" else self._roster.cost(model, reply)
             if cost is not None and status in ("sent", "unanswered"):
                 cost = max(cost, self._dearest.get(model, 0))
             self._store.put_call(key, model, asked, vars(reply), cost, status)
             self.spent, charged = self.spent + (cost or 0) - charged, cost or 0
-            return cost
 
-        lost = Reply("", model=model, input_tokens=prompt_tokens(request), discarded="no reply had come")
-        if not is_free:
-            record(lost, "sent")
+        await self._admit(model, least or 0)
+        if least != 0:
+            record(lost, least, "sent")
+        self._in_flight += 1
         try:
             reply = await send()
         except SomError as error:
-            record(replace(lost, discarded=scrub(str(error))), "failed")
+            record(replace(lost, discarded=scrub(str(error))), 0.0, "failed")
             raise
-        cost = record(reply, "unanswered" if reply.estimated else "answered")
+        finally:
+            self._in_flight -= 1
+            self._settled.set()  # Those who wait for it look again once this call is recorded.
+        record(reply, cost := self._roster.cost(model, reply), "unanswered" if reply.estimated else "answered")
         if not reply.estimated:
             self.calls += 1
             self.used += not reply.discarded
@@ -108,30 +104,24 @@ class CallJournal:
             growth = GROWTH if reply.discarded and reply.cut_off else 1
             if cost or not reply.discarded:
                 self._dearest[model] = max(self._dearest.get(model, 0), growth * (cost or 0))
-        lacks_counts = not (is_free or reply.input_tokens) and (reply.cut_off or not reply.discarded)
+        lacks_counts = not (least == 0 or reply.input_tokens) and (reply.cut_off or not reply.discarded)
         if self._budget is not None and (cost is None or lacks_counts):
             lack = "has no known price" if cost is None else "reports no token counts"
             self._halt(f"The budget cannot be kept, because {model} {lack}.")
         return reply
 
-    async def _admit(self, request: Request) -> None:
-        """Wait until what is left of the budget covers this prompt, and the dearest call so far."""
-        if (budget := self._budget) is not None:
-            model = request.model
-            least = self._roster.cost(model, Reply("", input_tokens=prompt_tokens(request))) or 0
-
-            def covered() -> bool:
-                return self.spent < budget and self.spent + max(least, self._dearest.get(model, 0)) <= budget
-
-            async with self._settled:
-                # A model's first call goes alone, to learn what one costs.
-                await self._settled.wait_for(
-                    lambda: bool(self.halted) or not self._in_flight or (model in self._dearest and covered())
-                )
-            if not covered():
-                self._halt(
-                    f"The budget of ${budget:g} covers no more calls (${self.spent:.4f} spent). Raise it to go on."
-                )
+    async def _admit(self, model: str, least: float) -> None:
+        """Wait until what is left of the budget covers the `least` that a call costs, and the dearest call so far."""
+        while (budget := self._budget) is not None and not self.halted:
+            is_covered = self.spent < budget and self.spent + max(least, self._dearest.get(model, 0)) <= budget
+            # A model's first call goes alone, to learn what one costs.
+            if is_covered and (model in self._dearest or not self._in_flight):
+                return
+            if not self._in_flight:
+                spent = f"${self.spent:.4f} spent"
+                raise self._halt(f"The budget of ${budget:g} covers no more calls ({spent}). Raise it to go on.")
+            self._settled.clear()
+            await self._settled.wait()
         if self.halted:
             raise RunHalted(str(self.halted))
 

@@ -38,6 +38,13 @@ def _action(value: Any) -> str:
     return f"{words} “{show(message)}”".strip() if message else words
 
 
+def _forecast(value: Any) -> str:
+    """Without the last digits of a float, which no forecast can vouch for."""
+    if isinstance(value, float):
+        value = round(value, 2) if abs(value) >= 10 else float(f"{value:.4g}")
+    return _action(value)
+
+
 def _in_natural_order(names: Iterable[str]) -> list[str]:
     """P2 before P10."""
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
@@ -73,5 +80,6 @@ def environment() -> Environment:
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
     templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better, "cost": cost_in_words}
     templates.filters |= {"natural": _in_natural_order, "with_line_breaks": with_line_breaks, "histogram": _histogram}
+    templates.filters["forecast"] = _forecast
     templates.tests["has"] = contains
     return templates

@@ -1,5 +1,6 @@
 """What takes several cells: two agents against the same opponents, and one agent against all of its opponents."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -48,8 +49,10 @@ def compare(cells: list[CellData], unit: str) -> list[dict[str, Any]]:
 
 def _verdict(pair: _Pair, p: float, clean_p: float, unit: str, among: int) -> dict[str, Any]:
     (first, second, metric), differences = pair, pair.differences()
-    difference = estimate(list(enumerate(differences)))
     names, opponent, supported = [first.info["name"], second.info["name"]], first.info["opponent"], p < ALPHA
+    # The bounds keep a few equal differences from looking certain, where the test says that they are not.
+    low, high = (-math.inf, math.inf) if supported else first.bounds(metric)
+    difference = estimate(list(enumerate(differences)), (low - high, high - low))
     evidence = f"{counted(difference['n'], 'pair')}, corrected p {'< 1e-12' if p < 1e-12 else f'= {p:.2g}'}"
     needed = None if supported else pairs_needed(differences, among)
     if supported:

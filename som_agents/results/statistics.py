@@ -128,9 +128,8 @@ def pairs_needed(differences: Sequence[float], comparisons: int) -> int | None:
         return None
 
     def suffices(n: int) -> bool:
-        return bool(
-            gap * math.sqrt(n) >= spread * (stdtrit(n - 1, 1 - ALPHA / comparisons / 2) + stdtrit(n - 1, _POWER))
-        )
+        quantiles = stdtrit(n - 1, 1 - ALPHA / comparisons / 2) + stdtrit(n - 1, _POWER)
+        return bool(gap * math.sqrt(n) >= spread * quantiles)
 
     # Tied pairs tell the exact test nothing.
     untied = fmean(abs(d) > 1e-12 for d in differences)

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from som_agents.core.safe_text import printable
-from som_agents.results.status import Cell, caveats, counted
+from som_agents.results.status import Cell, caveats, counted, status_in_words
 
 if TYPE_CHECKING:
     from som_agents.results.results import Results
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 POPULATION_METRICS = ("population_return", "exploitability")
 
 _MOST_VERDICTS, _MOST_COLUMNS, _MOST_ROUNDS = 12, 8, 20
-_STATES = {"running": "is still going", "stopped": "stopped early", "failed": "failed"}
 _BY_ROUND, _BY_GAME = "prediction_error_by_round", "by_game"
 
 
@@ -101,8 +100,9 @@ def render(results: "Results") -> Iterator[RenderableType]:
             if len(results.cells) <= _MOST_VERDICTS or not warning.startswith("Only"):
                 yield plain(f"{cell['name']} against {cell['opponent']}: {warning}", "yellow")
     if results.status["state"] != "finished":
-        cause = results.status["cause"] or "These are its results so far."
-        yield plain(f"This run {_STATES[results.status['state']]}. {cause}", "yellow")
+        done, planned = (sum(cell[key] for cell in results.cells) for key in ("games", "planned_games"))
+        covered = f"{done:,} of {counted(planned, 'episode' if 'backtest' in results.settings else 'game')}"
+        yield plain(f"This run has finished {covered}. {status_in_words(results.status)}", "yellow")
     sources = dict.fromkeys(figure["source"] for cell in results.cells for figure in cell["paper"].values())
     yield from (plain(note, "dim") for note in (*results.notes, *(f"Paper: {source}." for source in sources)))
     used, tokens = results.usage, results.usage["input_tokens"] + results.usage["output_tokens"]
@@ -148,15 +148,14 @@ def _backtest_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator
     for opponent in dict.fromkeys(cell["opponent"] for cell in cells if cell["rows"]):
         group = [cell for cell in cells if cell["opponent"] == opponent]
         metrics = [name for name in show if any(name in cell["metrics"] for cell in group)]
-        rows = ([c["name"], _rows(c), *(_entry(c, m, " ") for m in metrics), f"{c['usage']['calls']:,}"] for c in group)
+        rows = []
+        for cell in group:
+            planned = cell["planned_rows"] or 0
+            scored = f"{cell['rows']:,}" + f" of {planned:,}" * (cell["rows"] < planned)
+            rows.append([cell["name"], scored, *(_entry(cell, m, " ") for m in metrics), f"{cell['usage']['calls']:,}"])
         yield table(f"Predicting {opponent}: {title}", ["agent", "rows", *metrics, "calls"], rows)
         if len(group) == len(cells) and 1 < max(len(cell[_BY_ROUND]) for cell in group) <= _MOST_ROUNDS:
             yield _series("Prediction error", "round", [c["name"] for c in group], [c[_BY_ROUND] for c in group])
-
-
-def _rows(cell: Cell) -> str:
-    planned = cell["planned_rows"] or 0
-    return f"{cell['rows']:,}" + f" of {planned:,}" * (cell["rows"] < planned)
 
 
 def _matrix(title: str, cells: dict[tuple[str, str], Cell], metric: str) -> Table:

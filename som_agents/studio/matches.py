@@ -60,7 +60,7 @@ def build_match(**settings: Any) -> Agent:
 
     def set_up(state: MatchState) -> Update:
         fresh: Update = {"steps": [], "rounds": [], "metrics": {}, "decisions": Overwrite({}), "mermaid": Overwrite({})}
-        return pairing.model_validate(state).model_dump() | fresh | {"episode": state.get("episode", 0) + 1}
+        return {**pairing.model_validate(state).model_dump(), **fresh, "episode": state.get("episode", 0) + 1}
 
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(MatchState, context_schema=Players, input_schema=pairing)
     graph.add_node("set-up", set_up).add_node("ask-humans", ask_humans)

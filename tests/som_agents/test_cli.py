@@ -14,6 +14,9 @@ from som_agents.cli.commands import app
 from tests.support.data import DATA
 from tests.support.models import TINY_MODEL
 
+slow = pytest.mark.slow
+pytestmark = pytest.mark.usefixtures("no_charts")
+
 COMMAND = [sys.executable, "-m", "som_agents"]
 
 
@@ -53,7 +56,7 @@ def test_json_is_all_that_is_printed(server):
         ("play guess-avg --agent random --vs random", 2, "Did you mean 'guess-average'"),
         ("play guess-average --agent direct --vs random --model openai:gpt-4o", 2, "Set OPENAI_API_KEY"),
         ("play guess-average --agent direct --vs random --base-url /v1", 2, "must look like"),
-        ("play guess-average --agent direct --vs random --model local:./nowhere", 1, "nowhere"),
+        pytest.param("play matrix --agent direct --vs random --model local:./nowhere", 1, "./nowhere", marks=slow),
         ("play survival-auction --agent random --vs lastbids-fix", 2, "last target"),
         ("play guess-average --agent random --vs random --games 0", 2, "games"),
         ("run k-level-tabel-1", 2, "Did you mean 'k-level-table-1'"),
@@ -70,10 +73,11 @@ def test_bad_input_gets_a_short_message(line, status, message, server, monkeypat
 
 def test_list_and_a_dry_run():
     assert all(name in cli("list").stdout for name in ("survival-auction", "k-level", "respond=model", "som-table-1"))
-    printed = cli("run k-level-table-6 --dry-run --show-prompts --rounds 1 --model openai:gpt-4o").stdout
+    printed = cli("run k-level-table-6 --games 1 --dry-run --show-prompts --rounds 1 --model openai:gpt-4o").stdout
     assert "What is your bid?" in printed and "cost $" in printed
 
 
+@slow
 def test_the_demo_finds_the_secret_rule_and_its_one_cause(server):
     printed = cli("demo --out shown --base-url", server.url).stdout
     assert "The rule found:  80 if stock <= 3 else 45" in printed and "The graph is now: stock → price" in printed
@@ -96,6 +100,7 @@ def test_a_reply_stays_text_in_the_terminal_and_the_csv(server, tmp_path):
     assert ",'=1+1" in (tmp_path / "run" / "moves.csv").read_text(encoding="utf-8")
 
 
+@slow
 def test_a_real_model_plays_with_no_fallback():
     result = cli(
         "play survival-auction:rounds=1,seats=3 --agent k-level:reasoning_chars=30 --vs direct --json --model",
@@ -105,6 +110,7 @@ def test_a_real_model_plays_with_no_fallback():
     assert (usage["calls"], usage["fallbacks"], usage["cost"]) == (5, 0, 0)
 
 
+@slow
 def test_help_and_a_run_against_an_api_import_nothing_heavy(server):
     def imported(*arguments):
         command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
@@ -120,7 +126,7 @@ def test_help_and_a_run_against_an_api_import_nothing_heavy(server):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("kills", [2, 20])
-@pytest.mark.slow
+@slow
 def test_a_killed_run_resumes_to_the_same_moves_and_repeats_only_calls_in_flight(server, tmp_path, kills):
     line = f"play guess-average --agent k-level --vs reflexion --games {kills // 2} --concurrency 4"
     line += f" --base-url {server.url}"

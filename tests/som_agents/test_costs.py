@@ -100,7 +100,7 @@ def cheaply(method):
 
 NESTED = ["k-level:base=som:m=0", "k-level:k=auto", "som:m=0,infer=next-token"]
 AGENTS = [
-    pytest.param(spec, marks=() if spec == "som:m=0" else pytest.mark.slow)
+    pytest.param(spec, marks=() if spec == "k-level" else pytest.mark.slow)
     for spec in [*map(cheaply, METHODS), *NESTED]
 ]
 

@@ -184,6 +184,7 @@ main()
 """
 
 
+@slow
 def test_a_bare_flag_starts_a_cluster_of_its_own_and_uploads_no_folder(server, tmp_path):
     command = [sys.executable, "-c", UNDER_UV_RUN, "run", "--ray", "k-level-table-7", "--json", "--out", tmp_path]
     command += ["--games", "1", "--rounds", "1", "--agent", "direct", "--base-url", server.url, "--concurrency", "1"]

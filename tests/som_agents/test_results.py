@@ -89,6 +89,7 @@ def test_a_run_its_cells_and_its_games_say_why_they_stopped(server, tmp_path, no
     stopped = Results(tmp_path)
     assert stopped.status == stopped.cells[0]["status"] == stopped.matches()[0]["status"]
     assert stopped.status["state"] == "stopped" and "budget" in stopped.status["cause"] and "budget" in str(stopped)
+    assert "has finished 0 of 1 game." in str(stopped)
     with Store.open(tmp_path, write=True) as store:
         store.save_meta(status={"state": "running", "cause": None})
     assert "killed" in Results(tmp_path).status["cause"]

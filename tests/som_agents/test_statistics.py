@@ -102,3 +102,9 @@ def test_too_few_games_are_said_to_be_too_few():
         game="guess-average", agents=["level0-fix:start=30", "all-in"], opponents="level0-fix", games=4
     ).comparisons
     assert found["more_needed"] == 2 and "4 games cannot decide" in found["verdict"]
+
+
+def test_two_equal_differences_do_not_look_certain():
+    agents = ["level0-fix:start=30", "all-in"]
+    (found,) = run(game="guess-average:rounds=2", agents=agents, opponents=["all-in"], games=2).comparisons
+    assert found["difference"]["low"] < found["difference"]["high"]

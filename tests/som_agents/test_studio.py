@@ -19,6 +19,8 @@ from tests.support.games import play_out
 from tests.support.models import TINY_MODEL
 from tests.support.server import FakeServer
 
+pytestmark = pytest.mark.slow
+
 CONFIG = Path(__file__).parents[2] / "langgraph.json"
 QUIET = {"LANGSMITH_TRACING": "false", "LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
 

@@ -112,7 +112,7 @@ class Pool:
                     elif message not in self._noticed:  # Each worker finds out for itself that a setting is rejected.
                         log.warning("%s", message.text, extra={RETRY: message.is_retry})
                         self._noticed |= set() if message.is_retry else {message}
-            raise RayError  # type: ignore[no-untyped-call]
+            raise RayError
         finally:
             # The calls end first, so that none is recorded while its match is being played again.
             for call in calls:
