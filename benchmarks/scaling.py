@@ -2,8 +2,8 @@
 
 python -m benchmarks.scaling [--baseline CHECKOUT]
 
-Each run is a process of its own. Start-up is the whole time of the smallest run. A larger run is timed after a small one
-in the same process, so that no start-up has to be taken off it.
+Each run is a process of its own. Start-up is the whole time of the smallest run. A larger run is timed after a
+small one in the same process, so that no start-up has to be taken off it.
 This process stays small until they are done, because a child's peak memory starts at its parent's.
 """
 
