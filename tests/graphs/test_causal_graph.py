@@ -1,5 +1,4 @@
 import networkx as nx
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,7 +18,6 @@ def grow(graph, *chains, keep=5):
 
 
 @given(st.lists(st.lists(CHAINS, max_size=4), max_size=8), st.integers(0, 4))
-@pytest.mark.heavy
 def test_no_extraction_can_break_the_graph(rounds, keep):
     graph = START
     for chains in rounds:

@@ -15,8 +15,6 @@ from tests.support.embeddings import WordEmbeddings
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel
 
-pytestmark = pytest.mark.heavy
-
 GAMES = {
     "guess-average": "guess-average:seats=3",
     "survival-auction": "survival-auction:seats=3,health=3",
@@ -30,7 +28,7 @@ OPTIONS = {
     "som": {"embedder": WordEmbeddings(), "k": 2},
     "strategist": {"embedder": WordEmbeddings()},
     "tree-cot": {"depth": 2},
-    "entropy-cot": {"depth": 2},
+    "entropy-cot": {"depth": 2, "encoder": "raw", "databases": 1},
 }
 # These simulate a game to its end, so they play only those that let them.
 SIMULATORS, BOARDS = ("single-cot", "multi-cot", "tree-cot", "entropy-cot"), ("tic-tac-toe", "connect-four")
@@ -39,9 +37,9 @@ DECISIONS = 3
 
 every_method = pytest.mark.parametrize("method", VARIANTS)
 PAIRINGS = [(method, game) for method in VARIANTS for game in GAMES if method not in SIMULATORS or game in BOARDS]
-QUICK = ("secrets", "tic-tac-toe")
+QUICK = [(method, "tic-tac-toe" if method in SIMULATORS else "secrets") for method in VARIANTS]
 every_pairing = pytest.mark.parametrize(
-    ("method", "game"), [pytest.param(*pair, marks=[] if pair[1] in QUICK else pytest.mark.slow) for pair in PAIRINGS]
+    ("method", "game"), [pytest.param(*pair, marks=[] if pair in QUICK else pytest.mark.slow) for pair in PAIRINGS]
 )
 
 

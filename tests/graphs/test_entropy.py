@@ -24,8 +24,6 @@ from tests.support.games import Nim
 from tests.support.models import ScriptedModel, replying
 from tests.support.server import FakeServer
 
-pytestmark = pytest.mark.heavy
-
 RAW = {"encoder": "raw", "databases": 1}
 FIXED = {"context": "none", "thresholds": (0.6, 1.0)}
 ONE_TO_WIN = "X.X/.OO/..."

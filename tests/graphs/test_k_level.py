@@ -1,5 +1,4 @@
 import asyncio
-import random
 import re
 import threading
 from statistics import fmean
@@ -7,12 +6,13 @@ from statistics import fmean
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
+from benchmarks.depths import share_named
 from som_agents import make_agent, play
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage, SurvivalAuction
 from som_agents.graphs import Forecast, Forecaster, OpponentModel, direct, k_level, som
 from tests.support.games import HighCard, Nim
-from tests.support.models import WORDS, ScriptedModel
+from tests.support.models import WORDS, ScriptedModel, ThreadedModel
 
 OPENING = {"view": GuessAverage().view("P1")}
 
@@ -49,7 +49,7 @@ def test_rivals_are_asked_at_the_same_time_under_invoke_too():
     def script(prompt, schema):
         return {"answer": 1 if seat_in(prompt) == 1 else all_four.wait() + 1}
 
-    predictions = k_level(ScriptedModel(script=script)).invoke(OPENING)["decision"]["predictions"]
+    predictions = k_level(ThreadedModel(script=script)).invoke(OPENING)["decision"]["predictions"]
     assert sorted(predictions.values()) == [1, 2, 3, 4]
 
 
@@ -204,34 +204,9 @@ def test_a_base_that_cannot_serve_is_refused_when_it_is_built(spec, cause):
         make_agent(spec, ScriptedModel())
 
 
-def level_player(level, anchor, noise, rng):
-    """Level 0 plays its anchor. Each level above takes the number that would hit the target against the one below."""
-
-    def move(game):
-        last = [event["action"] for event in game.history[-5:]]
-        start = {"middle": 50, "mean": fmean(last or [50])}.get(anchor, anchor)
-        return min(100, max(1, round(start * (0.8 * 4 / 4.2) ** level + rng.gauss(0, noise))))
-
-    return move
-
-
-@pytest.mark.parametrize("noise", [0, 1])
-def test_auto_names_each_scripted_players_level_after_five_rounds(noise):
-    rng, named = random.Random(noise), []
-    agent = k_level(ScriptedModel(), k="auto", respond="exact")
-    for _ in range(10):
-        levels = dict(zip(["P2", "P3", "P4", "P5"], rng.sample(range(4), 4), strict=True))
-        players = {
-            seat: level_player(level, rng.choice(["middle", "mean", *[rng.randint(55, 90)] * (level == 0)]), noise, rng)
-            for seat, level in levels.items()
-        }
-        game, memory = GuessAverage(), {}
-        for _ in range(6):
-            result = agent.invoke({"view": game.view("P1"), "memory": memory})
-            decision, memory = result["decision"], result["memory"]
-            game.step({"P1": decision["action"]} | {seat: move(game) for seat, move in players.items()})
-        named += [decision["trace"]["depths"][seat]["level"] == level for seat, level in levels.items()]
-    assert fmean(named) >= 0.9
+@pytest.mark.parametrize(("noise", "games"), [(0, 4), pytest.param(1, 25, marks=pytest.mark.slow)])
+def test_auto_names_each_scripted_players_level_after_five_rounds(noise, games):
+    assert fmean(share_named(seed, noise) for seed in range(games)) >= 0.9
 
 
 def test_auto_follows_the_models_own_levels_with_one_rival():

@@ -180,7 +180,6 @@ def test_an_exact_response():
 
 @settings(max_examples=15)
 @given(st.lists(st.text() | st.just("y" * 100_000) | st.just('{"answer": [{"steps": [1, [], ""]}]}'), min_size=1))
-@pytest.mark.heavy
 def test_no_reply_can_break_a_round(replies):
     turn = count()
     model = ScriptedModel(
@@ -191,7 +190,7 @@ def test_no_reply_can_break_a_round(replies):
     assert max(map(len, model.prompts)) < 20_000
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_round_100_costs_at_most_twice_round_10():
     model, game, memory, costs = ScriptedModel(), GuessAverage(seats=2, rounds=100), {}, []
     agent = som(model, tolerance=1, embedder=WordEmbeddings())

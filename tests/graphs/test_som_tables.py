@@ -88,7 +88,7 @@ def test_text_is_still_reasoned():
     assert set(agent.invoke({"view": Undercover(seats=3).view("P1")})["decision"]["predictions"]) == {"P2", "P3"}
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_real_model_follows_the_parent():
     result = watch(chat_model(TINY_MODEL), COSTS[:9], k=0)
     assert result["decision"]["predictions"]["A"] == pytest.approx(72, abs=3)

@@ -8,7 +8,7 @@ import pytest
 
 from som_agents.games import GuessAverage
 from som_agents.graphs import Consultant, ModelClient, build_agent, decide, direct, k_level, view_of
-from tests.support.models import ScriptedModel
+from tests.support.models import ScriptedModel, ThreadedModel
 
 GIVEN = {"view": GuessAverage(seats=9).view("P1"), "memory": {}}
 
@@ -34,15 +34,14 @@ def consult(agent, config=None):
 
 @pytest.mark.parametrize("run", [invoke, ainvoke, invoke_in_a_notebook, consult])
 def test_a_step_may_await_anything(run):
-    # Under ainvoke the stand-in model answers on the loop itself.
-    at_once = threading.Barrier(1 if run is ainvoke else 2, timeout=30)
+    at_once = threading.Barrier(2, timeout=30)
 
     def script(prompt, schema):
         if "Well?" in prompt:
             at_once.wait()
         return {"answer": 7}
 
-    model = ScriptedModel(script=script)
+    model = ThreadedModel(script=script)
     client, inner = ModelClient(model), direct(model)
 
     async def act(state):
@@ -89,16 +88,13 @@ def test_an_async_view_function_runs_under_invoke():
 def test_max_concurrency_limits_the_calls_to_the_model(how, limit):
     running, peaks = [], []
 
-    class Slow(ScriptedModel):
+    class Slow(ThreadedModel):
         def _generate(self, *args, **kwargs):
             running.append(1)
             peaks.append(len(running))
             time.sleep(0.01)
             running.pop()
             return super()._generate(*args, **kwargs)
-
-        async def _agenerate(self, messages, stop=None, run_manager=None, **settings):
-            return await asyncio.to_thread(self._generate, messages, **settings)
 
     result = getattr(k_level(Slow()), how)([GIVEN] * 2 if "batch" in how else GIVEN, {"max_concurrency": limit})
     if how.startswith("a"):

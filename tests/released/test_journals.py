@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.journals import FOLDER, PAIRINGS, journal
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("no_charts")]
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 @pytest.mark.parametrize("method", PAIRINGS)

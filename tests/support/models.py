@@ -1,5 +1,6 @@
 """Stand-ins for a chat model, for tests of everything around it."""
 
+import asyncio
 import json
 import random
 from collections.abc import Callable
@@ -65,6 +66,13 @@ class ScriptedModel(BaseChatModel):
 
     async def _agenerate(self, messages, stop=None, run_manager=None, **settings):
         return self._generate(messages, **settings)
+
+
+class ThreadedModel(ScriptedModel):
+    """For a script that blocks. A local model is asked on the event loop, which such a script would hold up."""
+
+    async def _agenerate(self, messages, stop=None, run_manager=None, **settings):
+        return await asyncio.to_thread(self._generate, messages, **settings)
 
 
 def replying(*replies):
