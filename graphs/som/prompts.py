@@ -154,8 +154,8 @@ async def match(client: ModelClient, view: View, graph: GraphData, reflections: 
     fixed = [name for name in (*graph["observations"], ACTION) if name != REFLECTION and not _is_terse(client)]
     nodes = dict.fromkeys(fixed, Meaning()) | graph["retired"] | graph["hidden"]
     aliases = {pair[0]: pair[-1] for pair in graph.get("aliases", []) if pair}
-    meanings = {name: meaning for r in reversed(reflections) for name, meaning in r["meanings"].items()} | nodes
-    chains = [chain[1:] for reflection in reflections for chain in reflection["chains"]]
+    meanings = {name: each for r in reversed(reflections) for name, each in r.get("meanings", {}).items()} | nodes
+    chains = [chain[1:] for reflection in reflections for chain in reflection.get("chains", [])]
     named = [name for name in dict.fromkeys(name for chain in chains for name in chain) if name not in nodes]
     matches = {name: aliases[name] for name in named if aliases.get(name) in nodes}
     new = [name for name in named if name not in matches]

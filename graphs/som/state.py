@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, get_args
 
+from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from som_agents.core.errors import BadInput
 from som_agents.graphs.agent import AgentState
 from som_agents.graphs.episodes import EPISODE_STATE, with_episode_state
 from som_agents.llm.context import current_context
@@ -23,13 +25,16 @@ class Reflection(TypedDict):
     rival: str
     kind: str
     text: str
-    chains: list[list[str]]
+    chains: NotRequired[list[list[str]]]
     """From `extract`. Each is an observation, and then hidden variables."""
-    meanings: dict[str, Meaning]
+    meanings: NotRequired[dict[str, Meaning]]
     restated: NotRequired[list[str]]
     """Names that were left out of the chains, as they only restate an observation or the action."""
     formulas: NotRequired[dict[str, str]]
     """With rules: the model's formula for the action, or for each field of a record."""
+
+
+_REFLECTIONS = TypeAdapter(list[Reflection])
 
 
 class SomState(AgentState):
@@ -62,6 +67,19 @@ class Settings:
     def is_settled(self) -> bool:
         """Whether the graph is fixed. After a warm-up it is, but pools may still grow."""
         return self.frozen or current_context().get("evaluating", False)
+
+
+def reflections_of(state: SomState) -> list[Reflection]:
+    """Checked, since a user's own step may have written them."""
+    try:
+        _REFLECTIONS.validate_python(state["reflections"], strict=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BadInput(
+            f"A step left reflections that SOM cannot use, at {list(problem['loc'])}: {problem['msg']}. In that list, "
+            "a reflection is a dict with event, round, rival, kind and text, and after extract also chains."
+        ) from None
+    return state["reflections"]
 
 
 def memory_of(state: SomState) -> tuple[Knowledge, dict[str, Any]]:

@@ -8,7 +8,7 @@ from som_agents.games.spaces import Space
 from som_agents.games.view import Event, View
 from som_agents.graphs.agent import Update, decide, unseen, view_of
 from som_agents.graphs.som import prompts
-from som_agents.graphs.som.state import Settings, SomState, memory_of, remembering
+from som_agents.graphs.som.state import Settings, SomState, memory_of, reflections_of, remembering
 from som_agents.llm import ModelClient
 from som_agents.opponents.causal import evidence, graph, observations, rule_graph
 from som_agents.opponents.causal.inference import Inferrer, by_equation
@@ -34,18 +34,18 @@ class Steps:
     async def extract(self, state: SomState) -> Update:
         """The model turns each reflection into chains: observations → hidden variables → action."""
         client, view, known, rules = self.client, view_of(state), memory_of(state)[0], self.settings.rules
-        found = await together(prompts.extract(client, view, known, r, formulas=rules) for r in state["reflections"])
+        found = await together(prompts.extract(client, view, known, r, formulas=rules) for r in reflections_of(state))
         return {"reflections": found}
 
     async def consolidate(self, state: SomState) -> Update:
         """A new variable that means the same as a node adds to that node's count. Any other becomes a node."""
-        grown, reflections = state["graph"], state["reflections"]
+        grown, reflections = state["graph"], reflections_of(state)
         matches = await prompts.match(self.client, view_of(state), grown, reflections)
         changes = [change("merged", new, f"it means the same as {same!r}", into=same) for new, same in matches.items()]
         for reflection in reflections:
-            chains = [graph.renamed(grown, chain, matches) for chain in reflection["chains"]]
+            chains = [graph.renamed(grown, chain, matches) for chain in reflection.get("chains", [])]
             source = f"the reflection on {reflection['rival']} in round {reflection['round']}"
-            grown, made = graph.reinforce(grown, chains, source, reflection["meanings"])
+            grown, made = graph.reinforce(grown, chains, source, reflection.get("meanings"))
             changes += made + [change("refused", name, graph.OBSERVED) for name in reflection.get("restated", [])]
         return {"graph": graph.with_aliases(grown, matches), "changes": [*state["changes"], *changes]}
 

@@ -178,6 +178,7 @@ def test_thresholds_calibrate_to_the_model():
     assert len(lines(decide(steady, view, memory={"entropies": [3.0] * 9}))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [0.01, 1, 5])
 def test_by_default_about_a_quarter_of_first_decisions_branch_whatever_the_models_entropies(scale):
     agent = entropy_cot(first_free(lambda board: scale * (1 + random.Random(board).random())), context="none", depth=1)
@@ -212,7 +213,7 @@ def test_only_the_real_move_needs_an_answer(method):
     assert decide(method(only_at_the_root, context="none"), view)["action"] == [0, 2]
 
 
-@pytest.mark.parametrize("context", ["none", "fixed", "entropy"])
+@pytest.mark.parametrize("context", ["none", *(pytest.param(c, marks=pytest.mark.slow) for c in ("fixed", "entropy"))])
 @pytest.mark.parametrize("method", [single_cot, multi_cot, tree_cot, entropy_cot])
 def test_every_cell_plays_connect_four_the_same_in_sync_and_async(method, context):
     view = ConnectFour(board="......./" * 5 + "..OX...", starter="X").view("P1")

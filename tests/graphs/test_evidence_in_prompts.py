@@ -46,7 +46,8 @@ def test_a_simulated_position_shows_the_opponents_move(method):
     def first_prompt(cell):
         game = TicTacToe(starter="O")
         game.step({"P2": cell})
-        return prompts_of(METHODS[method], game.view("P1"), context="none", depth=2)[0].replace(" ", "")
+        fixed = {"thresholds": [1]} if method == "entropy-cot" else {}
+        return prompts_of(METHODS[method], game.view("P1"), context="none", depth=2, **fixed)[0].replace(" ", "")
 
     assert "O..\n...\n..." in first_prompt([0, 0])
     assert "...\n.O.\n..." in first_prompt([1, 1])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from som_agents.core.errors import BadInput, SomError
 from som_agents.games import GuessAverage, Number, SurvivalAuction, Undercover, View
-from som_agents.graphs import OpponentModel, som
+from som_agents.graphs import OpponentModel, som, unseen
 from som_agents.llm.transcript import estimate_tokens
 from som_agents.opponents.causal.graph import without
 from tests.support.data import DATA
@@ -81,6 +81,7 @@ def test_ones_own_prune_decides_what_is_stored():
     [
         ({"prun": print}, "Did you mean 'prune'"),
         ({"prune": "top"}, "must be a function"),
+        ({"reflect": lambda state: {"reflections": ["It is stubborn."]}}, "a reflection is a dict with event, round"),
         ({"prune": lambda state: {"grahp": state["graph"]}}, "'prune' returned 'grahp'"),
         ({"prune": lambda state: {"graph": {**state["graph"], "edges": [["action", "round"]]}}}, "cannot use"),
     ],
@@ -88,6 +89,24 @@ def test_ones_own_prune_decides_what_is_stored():
 def test_a_step_that_cannot_work_is_refused(steps, cause):
     with pytest.raises(BadInput, match=cause):
         play(analyst(), 1, **steps)
+
+
+def test_ones_own_reflect_and_extract_grow_the_graph_with_no_call():
+    def reflect(state):
+        events = [event for event in unseen(state) if event["player"] == "P2"]
+        return {
+            "reflections": [
+                {"event": e["id"], "round": e["round"], "rival": "P2", "kind": e["kind"], "text": "It is stubborn."}
+                for e in events
+            ]
+        }
+
+    def extract(state):
+        return {"reflections": [{**each, "chains": [["round", "pride"]]} for each in state["reflections"]]}
+
+    known, _ = play(model := analyst(), 2, reflect=reflect, extract=extract)
+    assert known["graph"]["hidden"]["pride"]["count"] == 2
+    assert not any("Reflect on" in prompt or "causal chains" in prompt for prompt in model.prompts)
 
 
 def test_the_trace_says_why_each_node_stays_or_goes():
@@ -180,6 +199,7 @@ def test_an_exact_response():
 
 @settings(max_examples=15)
 @given(st.lists(st.text() | st.just("y" * 100_000) | st.just('{"answer": [{"steps": [1, [], ""]}]}'), min_size=1))
+@pytest.mark.slow
 def test_no_reply_can_break_a_round(replies):
     turn = count()
     model = ScriptedModel(

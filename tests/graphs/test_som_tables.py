@@ -1,8 +1,7 @@
 """SOM with infer="next-token": what its tables hold, and how rarely it generates text."""
 
-from types import SimpleNamespace
-
 import pytest
+from langchain_core.messages import AIMessage
 from pydantic import Field
 
 from som_agents import chat_model
@@ -28,7 +27,8 @@ class TableModel(ScriptedModel):
             cells = dict(zip(header.split(","), last.split(","), strict=True))
             self.tables += [text] * text.endswith(",")
             token = cells.get("cost", "50")[len(cells["price"])] if "price" in cells else LEVELS[cells["cost"] > "50"]
-            return SimpleNamespace(next_tokens=[(token, 1.0)], input_tokens=1, cached_tokens=0)
+            usage = {"input_tokens": 1, "output_tokens": 0, "total_tokens": 1, "input_token_details": {"cache_read": 0}}
+            return AIMessage("", response_metadata={"next_tokens": [(token, 1.0)]}, usage_metadata=usage)
 
         return list(map(reading, texts))
 
