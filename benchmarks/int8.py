@@ -1,6 +1,6 @@
 """The 8-bit engine beside transformers, llama.cpp and itself in float32: speed, memory, loading and answers.
 
-python -m benchmarks.int8 [--model ID] [--rounds N]
+python -m benchmarks.int8 [--model ID] [--rounds N] [--peers-only]
 
 The model plays `k-level` against `direct` in 8 bits. Each backend, in a fresh process, then answers those calls, and
 each reuses the prefix that a prompt shares with earlier ones. Replies differ between number types, so the peers write
@@ -50,7 +50,7 @@ def measure_ours(model: str, dtype: Any, stages: list[list[Call]], others: list[
         start = time.perf_counter()
         found.lengths.append([reply.usage_metadata["output_tokens"] for reply in ask(calls, True)])
         found.seconds.append(time.perf_counter() - start)
-    calls = [call for stage in stages for call in stage] + others
+    calls = [*chain(*stages), *others] if others else []
     found.first_tokens = [reply.text for reply in ask(calls, False, temperature=0, max_tokens=1)]
     bare = [call for call in calls if not reasons(call) and call["form"]["fields"]["answer"]["kind"] != "text"]
     found.moves = [reply.text for reply in ask(bare, True, temperature=0)]
@@ -127,11 +127,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--rounds", type=int, default=5)
-    model, rounds = vars(parser.parse_args()).values()
+    parser.add_argument("--peers-only", action="store_true", help="Leave out the comparison with our own float32.")
+    model, rounds, peers_only = vars(parser.parse_args()).values()
 
     stages = in_stages(calls_of(model, "int8", f"guess-average:rounds={rounds}"))
     game_peak = peak_gb(resource.RUSAGE_CHILDREN)
-    others = [call for game in GAMES for call in calls_of(SMALL_MODEL, "float32", game, "cot")]
+    games = () if peers_only else GAMES
+    others = [call for game in games for call in calls_of(SMALL_MODEL, "float32", game, "cot")]
     ours = in_fresh_process(measure_ours, model, "int8", stages, others, time.time())
     seconds = sum(ours.seconds)
     print(f"{model}: {sum(map(len, stages))} calls, {sum(map(sum, ours.lengths))} tokens written, in {seconds:.0f} s")
@@ -146,6 +148,8 @@ def main() -> None:
         detail = f"{taken:.0f} s; {slots} slots{', with its n-gram drafts' * drafts}"
         show("llama.cpp's time ÷ ours", taken / seconds, "at least 1", detail)
 
+    if peers_only:
+        return
     floats = in_fresh_process(measure_ours, model, "float32", stages, others, time.time())
     by_stage = zip(floats.seconds, floats.lengths, ours.lengths, strict=True)
     taken = sum(spent * sum(wanted) / sum(written) for spent, written, wanted in by_stage)

@@ -1,8 +1,8 @@
 """Two small tests of what opponent modeling asks of a model, on cases that a habit or a constant does not pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
 from som_agents.core.seeds import derive_rng
 from som_agents.games import GuessAverage, View
@@ -14,8 +14,7 @@ _LOWEST_PREDICTIONS = ((88, 92), (15, 16), (35, 37), (6, 6))
 _ROUNDS_SHOWN = 7
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     view: View
     about: str
     right: range
@@ -35,15 +34,12 @@ def best_response_case(number: int, seed: int) -> Case:
     numbers = [lowest, *(lowest + rng.randint(1, max(1, lowest // 12)) for _ in range(3))]
     rng.shuffle(numbers)
     predictions = {f"P{seat}": move for seat, move in enumerate(numbers, 2)}
-    winning = [move for move in range(1, lowest) if _wins_alone(move, predictions)]
+    game = GuessAverage(rounds=lowest)
+    for move in range(1, lowest):
+        game.step({"P1": move, **predictions})
+    winning = [move for move, winners in enumerate(game.winners, 1) if winners == ["P1"]]
     about = f"the others pick {', '.join(map(str, numbers))}"
     return Case(GuessAverage().view("P1"), about, range(winning[0], winning[-1] + 1), predictions)
-
-
-def _wins_alone(move: int, others: dict[str, int]) -> bool:
-    game = GuessAverage()
-    game.step({"P1": move, **others})
-    return game.winners[-1] == ["P1"]
 
 
 def rule_case(number: int, seed: int) -> Case:

@@ -91,7 +91,7 @@ def _start_portal() -> BlockingPortal:
             started.set_result(portal)
             await portal.sleep_until_stopped()
 
-    in_thread(lambda: asyncio.run(serve()))
+    _in_thread(lambda: asyncio.run(serve()))
     return started.result()
 
 
@@ -100,7 +100,7 @@ def is_blocking() -> bool:
     return _blocking.get()
 
 
-def in_thread(function: Callable[[], T]) -> Future[T]:
+def _in_thread(function: Callable[[], T]) -> Future[T]:
     """Start it on a daemon thread: a pooled one would keep Ctrl-C from ending the program."""
     done: Future[T] = Future()
     done.set_running_or_notify_cancel()
@@ -122,15 +122,6 @@ async def call(runnable: Runnable[Any, T], input: Any, **kwargs: Any) -> T:
     return await runnable.ainvoke(input, **kwargs)
 
 
-pause = asyncio.sleep
-
-
-async def wait_for(future: Future[Any], seconds: float | None = None) -> None:
-    """Wait until the future is done, or for so many seconds."""
-    with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.wrap_future(future), seconds)
-
-
 async def off_loop(function: Callable[..., T], *args: Any) -> T:
     """Run slow or blocking code without holding up other steps."""
     return await asyncio.to_thread(function, *args)
@@ -138,7 +129,7 @@ async def off_loop(function: Callable[..., T], *args: Any) -> T:
 
 async def on_own_thread(function: Callable[[], T]) -> T:
     """As `off_loop`, for code that may block for good."""
-    return await asyncio.wrap_future(in_thread(function))
+    return await asyncio.wrap_future(_in_thread(function))
 
 
 async def on_loop(loop: asyncio.AbstractEventLoop, work: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -1,14 +1,15 @@
 """First come, first served, for threads and coroutines alike."""
 
+import asyncio
 import os
 import threading
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from som_agents.core.concurrency import is_blocking, wait_for
+from som_agents.core.concurrency import is_blocking
 
 _queues: dict[Hashable, list[Future[None]]] = {}
 _guard = threading.Lock()
@@ -29,7 +30,8 @@ async def turn(key: Hashable, *, capacity: int = 1, patience: float | None = Non
         _admit(queue[:capacity])
     try:
         if not admitted.done():
-            await wait_for(admitted, patience)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.wrap_future(admitted), patience)
         yield
     finally:
         with _guard:

@@ -137,8 +137,9 @@ class ModelClient:
         thinking = {"reasoning": Prose(self.reasoning_chars, name="reasoning")} if reason else {}
         form = Record({**thinking, **(first or {}), "answer": space})
         messages = self._messages(view, step, prompt, None if terse and self._local and not reason else form)
+        request = Request(self.transport.name, messages, form, temperature=temperature, entropy=entropy)
         for attempt in range(self.attempts):
-            reply = await self._send(view, f"{step}#{attempt}", messages, form, temperature, entropy)
+            reply = await self._send(view, f"{step}#{attempt}", replace(request, messages=messages))
             try:
                 if reply.cut_off:
                     raise Unreadable(BE_BRIEF)
@@ -174,7 +175,8 @@ class ModelClient:
     async def write(self, view: View, step: str, prompt: str) -> str:
         """Free text for the agent's own use. Any reply will do, and it may be empty."""
         form = Record({"answer": Prose(self.reasoning_chars, name="reply")})
-        reply = await self._send(view, f"{step}#0", self._messages(view, step, prompt, form), form, None)
+        request = Request(self.transport.name, self._messages(view, step, prompt, form), form)
+        reply = await self._send(view, f"{step}#0", request)
         return self._trim(reader.reply_fields(reply.text).get("answer", reader.visible(reply.text)))
 
     def _messages(self, view: View, step: str, prompt: str, form: Record | None) -> list[tuple[str, str]]:
@@ -193,20 +195,10 @@ class ModelClient:
             return f"{room}. Only then give your conclusion in JSON: {Record(fields).describe()}"
         return f"{room}, and end with your {fields['answer'].name}, which must be {fields['answer'].describe()}."
 
-    async def _send(
-        self,
-        view: View,
-        step: str,
-        messages: list[tuple[str, str]],
-        form: Record,
-        temperature: float | None,
-        entropy: bool = False,
-    ) -> Reply:
+    async def _send(self, view: View, step: str, request: Request) -> Reply:
         context = current_context()
-        seed = context.get("seed")
-        if seed is not None:
-            seed = derive_seed(seed, view["episode"], view.last_event, view.seat, step)
-        request = Request(self.transport.name, messages, form, seed, temperature, entropy)
+        if (seed := context.get("seed")) is not None:
+            request = replace(request, seed=derive_seed(seed, view["episode"], view.last_event, view.seat, step))
         return await self.transport.send(request, context.get("journal"), step)
 
     def _answer(self, value: Any, reply: Reply, first: Mapping[str, Space], reason: bool) -> Answer:

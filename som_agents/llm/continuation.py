@@ -127,22 +127,22 @@ class Continuer:
     async def _from_completions(self, text: str, spelling: Spelling, form: Record, step: str) -> Chances | None:
         transport, journal = self._completions, current_context().get("journal")
 
-        async def read(stems: list[str]) -> list[Tokens]:
-            return [json.loads(await send(stem, stem.encode().hex())) for stem in stems]
-
-        async def send(stem: str, name: str) -> str:
-            request = Request(self._transport.name, [("user", text + stem)], form)
+        async def ask(stem: str, name: str) -> Any:
             assert transport
-            if (reply := await transport.send(request, journal, f"{step}#stem-{name}")).text == "[]":
-                raise _NoLogprobs
-            return reply.text
+            request = Request(self._transport.name, [("user", text + stem)], form)
+            if not (tokens := json.loads((await transport.send(request, journal, f"{step}#stem-{name}")).text)):
+                raise CallFailed from _NoLogprobs()
+            return tokens
+
+        async def read(stems: list[str]) -> list[Tokens]:
+            return [await ask(stem, stem.encode().hex()) for stem in stems]
 
         if is_dry_run():
-            return [(json.loads(await send("", str(number)))["answer"], 1) for number in range(MOST_STEMS)]
+            return [((await ask("", str(number)))["answer"], 1) for number in range(MOST_STEMS)]
         try:
             return await walk(read, spelling)
-        except (_NoLogprobs, CallFailed) as error:
-            if not isinstance(error.__cause__ or error, _NoLogprobs):
+        except CallFailed as error:
+            if not isinstance(error.__cause__, _NoLogprobs):
                 raise
         self._completions = None
         return None
@@ -202,7 +202,7 @@ def _value(text: str, legal: Space) -> Any:
 
 
 class _NoLogprobs(Exception):
-    pass
+    """The server has no /completions, or gives no distribution there."""
 
 
 class _Completions(BaseChatModel):

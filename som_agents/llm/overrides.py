@@ -25,11 +25,6 @@ KINDS = (
 FIELDS = ("default", "rules", "history", "situation", "seat", "notes", "action", "legal")
 
 
-def kind_of(step: str) -> str:
-    """The kind in a step's name, such as "level-1/answer/P2". A step that names none asks for a move."""
-    return next((part for part in step.split("/") if part in KINDS[1:]), "move")
-
-
 class PromptOverrides:
     def __init__(self, prompts: Prompts | None) -> None:
         self._prompts = read_toml(prompts) if isinstance(prompts, str | Path) else dict(prompts or {})
@@ -49,13 +44,12 @@ class PromptOverrides:
         if self._unchecked:
             self._name_unused()
         system = self._reword(SYSTEM, view, view["rules"], history_tokens)
-        return system, self._reword(kind_of(step), view, prompt, history_tokens)
+        # A step's name holds its kind, as in "level-1/answer/P2". One that names none asks for a move.
+        kind = next((part for part in step.split("/") if part in KINDS[1:]), "move")
+        return system, self._reword(kind, view, prompt, history_tokens)
 
     def _name_unused(self) -> None:
-        """At the first call, when all the methods that share these prompts have been built.
-
-        It is no error, since one file of prompts may serve several agents.
-        """
+        """At the first call, when all methods are built. It is no error, since one file may serve several agents."""
         given, self._unchecked = self._unchecked, set()
         asked = set().union(*self._kinds_by_method.values())
         if asked and (unused := given - asked):
@@ -89,11 +83,10 @@ def _check_template(kind: str, template: object) -> None:
     if not isinstance(template, str):
         raise BadInput(f"The prompt {kind!r} must be text, or a function of the view and the default prompt.")
     try:
-        for _, field, _, _ in Formatter().parse(template):
-            if field is not None and field not in FIELDS:
-                raise unknown(f"field in the prompt {kind!r},", field, FIELDS)
-        template.format_map(dict.fromkeys(FIELDS, ""))
-    except BadInput:
-        raise
+        strangers = [field for _, field, _, _ in Formatter().parse(template) if field not in (None, *FIELDS)]
+        if not strangers:
+            template.format_map(dict.fromkeys(FIELDS, ""))
     except (ValueError, LookupError) as error:
         raise BadInput(f"The prompt {kind!r} is not a template: {error}. Write a brace as {{{{ or }}}}.") from None
+    if strangers:
+        raise unknown(f"field in the prompt {kind!r},", strangers[0], FIELDS)

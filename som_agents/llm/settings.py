@@ -54,12 +54,11 @@ class ModelSettings(BaseModel):
     @field_validator("base_url")
     @classmethod
     def _is_a_plain_address(cls, url: str | None) -> str | None:
-        if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("it must look like http://localhost:8080/v1")
-            if parts.username or parts.query:
-                raise ValueError("it may hold no password or query: name the key's variable in api_key_env")
+        parts = urlsplit(url or "")
+        if url is not None and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
+            raise ValueError("it must look like http://localhost:8080/v1")
+        if parts.username or parts.query:
+            raise ValueError("it may hold no password or query: name the key's variable in api_key_env")
         return url
 
     @field_validator("options")

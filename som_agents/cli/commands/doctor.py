@@ -31,7 +31,7 @@ def doctor(
 ) -> None:
     """Say where a model's calls go, which features work there, what the model can do, and what to set."""
     with reporting_errors():
-        from som_agents.cli.diagnosis import show_diagnosis
+        from som_agents.cli.doctor import show_diagnosis
 
         access = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
         show_diagnosis(access, option or [], cases=cases, seed=seed or 0, as_json=as_json)

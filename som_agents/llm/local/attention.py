@@ -1,7 +1,6 @@
 """Attention for a pass that lays the new tokens of many replies end to end, with no padding."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +16,7 @@ CALL_COST = 2000
 MANY_ROWS = 32
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """The rows of a pass that belong to one reply, and the slots of its tokens up to the last of them."""
 
     rows: range
@@ -137,16 +135,7 @@ def _attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scal
     return scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
 
 
-def attend(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    som_pass: Pass,
-    scaling: float | None = None,
-    **_: Any,
-) -> tuple[Tensor, None]:
+def attend(module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **given: Any) -> tuple[Tensor, None]:
     """The function that transformers calls in place of its own attention."""
-    return som_pass.attend(module.layer_idx, query[0], key[0], value[0], scaling)[None].contiguous(), None
+    attended = given["som_pass"].attend(module.layer_idx, query[0], key[0], value[0], given.get("scaling"))
+    return attended[None].contiguous(), None
