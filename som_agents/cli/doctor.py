@@ -65,7 +65,8 @@ def show_diagnosis(access: dict[str, str | None], options: list[str], *, cases: 
     (say if as_json else _show)(where)
     doctor = _Doctor(settings, model, cases, seed)
     # The client finds its seed and its journal in a graph's context.
-    checks = run_in_background(entrypoint()(doctor.examine).ainvoke({}, context={"seed": seed, "journal": doctor}))
+    graph: Any = entrypoint()(doctor.examine)
+    checks = run_in_background(graph.ainvoke({}, context={"seed": seed, "journal": doctor}))
     usage = doctor.usage()
     if as_json:
         place = {"model": settings.model, "provider": provider, "url": url, "key_variable": key}

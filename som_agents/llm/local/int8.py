@@ -40,7 +40,7 @@ class Int8Loader:
         self._write_error: Exception | None = None
         parameters = dict(self._model.named_parameters(remove_duplicate=False))
         # A file holds tied weights under one of their names, and a model saved without its head has no prefix.
-        aliases = defaultdict(list)
+        aliases = defaultdict[Tensor, list[str]](list)
         for name, parameter in parameters.items():
             aliases[parameter] += [name, name.removeprefix(f"{self._model.base_model_prefix}.")]
         self._stored = {

@@ -52,7 +52,7 @@ class Int8Linear(nn.Module):
 
     @classmethod
     def of(cls, matrix: Matrix, bias: Tensor | None, device: torch.device) -> "Int8Linear":
-        blocks = list(zip(*(part.to(device).split(_BLOCK_ROWS) for part in matrix), strict=True))
+        blocks = list(zip(*(torch.split(part.to(device), _BLOCK_ROWS) for part in matrix), strict=True))
         with suppress(AttributeError, RuntimeError):  # Not every build of torch has these kernels.
             if is_x86(device) and hasattr(torch.ops.quantized, _MULTIPLY):
                 return cls([_pack(*block) for block in blocks], bias)

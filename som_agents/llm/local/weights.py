@@ -88,7 +88,8 @@ def load(folder: Path, device: torch.device, precision: Precision) -> tuple[Any,
         else:
             # Its own error would not name the weights of another shape.
             how = {"use_safetensors": True, "ignore_mismatched_sizes": True, "output_loading_info": True, **SAFELY}
-            model, report = AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, precision), **how)
+            loaded: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, precision), **how)
+            model, report = loaded
             missing = [*report["missing_keys"], *(name for name, *_shapes in report["mismatched_keys"])]
             _check_names(folder, missing, report["unexpected_keys"])
     finally:
