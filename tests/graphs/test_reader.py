@@ -277,6 +277,7 @@ def test_reasoning_never_changes_a_json_answer(reasoning, number):
     ],
     ids=len,
 )
+@pytest.mark.slow
 def test_huge_replies_are_refused(reply):
     assert move(reply, NUMBER) is None
     assert move(reply, CLUE, reasoned=True) is None

@@ -6,15 +6,13 @@ from som_agents.llm.profiles import PROFILES
 from tests.support import wires
 from tests.support.wire_server import WireServer
 
-QUICK_PROVIDERS = (wires.Chat, wires.Anthropic)
-
 
 def pytest_itemcollected(item):
     """Each further provider's package takes seconds to import, so its cases are slow."""
     from tests.providers.test_conformance import OTHER_MODELS, PROVIDERS
 
     name = item.callspec.params.get("name") if hasattr(item, "callspec") else None
-    if name in PROVIDERS | OTHER_MODELS and (PROVIDERS | OTHER_MODELS)[name][0] not in QUICK_PROVIDERS:
+    if name in PROVIDERS | OTHER_MODELS and (PROVIDERS | OTHER_MODELS)[name][0] is not wires.Chat:
         item.add_marker(pytest.mark.slow)
 
 

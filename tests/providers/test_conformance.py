@@ -107,7 +107,8 @@ def test_a_refusal_is_named_once_and_becomes_no_move(provider):
     stop = stopped(provider)
     assert "refused to answer" in str(stop) and len(provider.requests) == 1
     assert stop.results.moves().empty
-    assert stop.results.usage["calls"] == 1
+    # Azure's package loses the token counts of a filtered reply.
+    assert [reply["estimated"] for reply in replies(stop.results)] == [provider.wire.prefix == "azure_openai"]
 
 
 @each_provider

@@ -111,6 +111,7 @@ def test_a_ban_leaves_other_text_and_other_fields_alone():
     assert form.allows(json.loads(reply_of({"answer": form}, ["tea " * 50]).text)["answer"])
 
 
+@pytest.mark.slow
 def test_a_real_vocabulary_can_keep_to_the_ban_of_every_built_in_word():
     tokenizer = LLTokenizer((model_folder(TINY_MODEL.removeprefix("local:")) / "tokenizer.json").read_text("utf-8"))
     for pair in load_pairs(None):
