@@ -83,7 +83,7 @@ def test_the_researchers_methods_join_the_controls_in_one_folder(no_report):
     run = f"som-agents run {shlex.quote(str(path))} --out comparison --games 1"
     command(f"{run} --agent random:label=Random --agent strategist:llm=false,label=Strategist")
     printed = command(f"{run} --model openai:gpt-4o --budget 5")
-    assert re.search(r"Random.*Strategist.*Direct.*CoT.*K-Level.*70 model calls made", printed, re.S)
+    assert re.search(r"Random.*Strategist.*Direct.*CoT.*K-Level.*70 model calls", printed, re.S)
 
 
 def test_price_war(example):
