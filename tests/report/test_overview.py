@@ -135,7 +135,7 @@ def test_a_games_own_metric_is_called_neither_good_nor_bad_and_is_not_rounded_aw
     page, games = visit(own_game), own_game.games().head(8)
     expect(page.locator(".matrix:visible caption")).to_have_text("Mean regret.")
     expect(page.locator(".charts")).to_contain_text("The PDF's font lacks")
-    verdict = page.locator(".verdicts:visible li", has_text="کم is higher than 贪心 by 20.00")
+    verdict = page.locator(".verdicts:visible li", has_text="کم is higher than 贪心 by 20.0 [")
     expect(verdict.locator("bdi")).to_have_text("حریف")
     page.get_by_label("Metric").select_option("share_of_sea")
     expect(page.locator(".matrix:visible a b").nth(1)).to_have_text(re.compile(r"^0\.0004\d+$"))
