@@ -54,7 +54,6 @@ class Matrix(Game):
     """
 
     name = "matrix"
-    _has_fixed_payoffs = True
     game: Literal["prisoners-dilemma", "stag-hunt", "chicken"] = "prisoners-dilemma"
     payoffs: list[list[float | list[float]]] | None = None
     moves: Annotated[list[str] | list[list[str]] | None, BeforeValidator(_quoted)] = None
@@ -129,7 +128,6 @@ class PayoffMatrix(Game):
     """
 
     name = "payoff-matrix"
-    _has_fixed_payoffs = True
 
     @classmethod
     def payoff(cls, view: View, action: Any, rivals: Mapping[str, Any]) -> float:

@@ -7,7 +7,7 @@ from som_agents.games.spaces import show
 from som_agents.llm.moves import show_moves
 from som_agents.llm.transcript import show_action
 from som_agents.opponents.mixture import Mixture
-from som_agents.planning.plan import Plan
+from som_agents.planning.lookahead import Plan
 
 REFLECT = """{brief}
 
@@ -37,10 +37,11 @@ def credits(forecasts: Mapping[str, Mixture]) -> str:
     return f" Carried by {', '.join(leaders)}." if leaders else ""
 
 
-def reasoning(plan: Plan, advice: Mapping[str, Any] | None = None) -> str:
+def reasoning(plan: Plan, played: Mapping[str, Any], advice: Mapping[str, Any] | None) -> str:
+    """`played` has the actions of those who came before us in this round. Their forecasts are for the next."""
     against = outlook(plan.forecasts) or "no opponent"
-    if plan.played:
-        against = f"{show_moves(plan.played)} as played, and then {against}"
+    if played:
+        against = f"{show_moves(played)} as played, and then {against}"
     if advice and advice["followed"]:
         own = f"Code alone would play {show_action(advice['planned'])}"
         return f"The model's advice, at a weight of {advice['weight']:.0%}. {own}, against {against}."

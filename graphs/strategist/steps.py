@@ -16,12 +16,12 @@ from som_agents.llm import ModelClient
 from som_agents.llm.moves import move_prompt
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
+from som_agents.opponents.futures import already_played
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.rules import ProposedRules
 from som_agents.planning import advice, bargaining, one_round
 from som_agents.planning.best_response import has_payoff
-from som_agents.planning.lookahead import Planner, forecasts_matter
-from som_agents.planning.plan import Plan
+from som_agents.planning.lookahead import Plan, Planner, forecasts_matter
 
 _MODELS_OWN = (Reflection.name, ProposedRules.name)
 _PROVEN = 0.75
@@ -123,7 +123,7 @@ class Steps:
         if thought.get("advice", {}).get("after") == view.last_event:
             plan, trace["advice"], memory = self._advised(planner, plan, memory)
         update = {} if plan.forecasts is made else self._forecasts(state, ensemble, plan.forecasts)
-        reasoning = prompts.reasoning(plan, trace.get("advice"))
+        reasoning = prompts.reasoning(plan, already_played(view), trace.get("advice"))
         fields = {"action": plan.action, "reasoning": reasoning, "trace": plan.trace() | trace}
         return {**update, "planned": fields, "memory": memory}
 

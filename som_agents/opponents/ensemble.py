@@ -111,6 +111,11 @@ class Ensemble:
     def context(self, view: View, opponent: str, forecasters: Iterable[Forecaster]) -> Hashable:
         return tuple([guarded.context(f, view, opponent, self.state(opponent, f)) for f in forecasters])
 
+    def looking_ahead(self, hypothesis: str) -> Forecaster | None:
+        """The forecaster that gives this hypothesis, if the planner may ask it about later rounds."""
+        owner = self.forecasters.get(hypothesis.partition("/")[0])
+        return owner if owner and owner.looks_ahead and not owner.cost else None
+
     def mixer(self, opponent: str, field: Field, opinions: Opinions) -> Mixer | None:
         (lasting, episode), members = self._entries(opponent), opinions.get(field.key, {})
         owners = {name: self.forecasters[name.partition("/")[0]] for name in members}

@@ -7,8 +7,11 @@ from som_agents.games.game import game_of
 from som_agents.games.spaces import is_number
 from som_agents.games.view import Event, Player, View
 
-_ROUNDS_COMPARED = 12
-_ROUND = ""
+Line = list[dict[str, Any]]
+"""Supposed rounds, from the coming one on: in each, every player's action."""
+LINE_LENGTH = 5
+
+_ROUNDS_COMPARED, _ROUND = 12, ""
 
 
 def rounds_left(view: View) -> int | None:

@@ -67,17 +67,9 @@ def payoff_table(view: View, actions: Sequence[Any], rivals: Mapping[str, Sequen
 
 
 def computes_tables(view: View) -> bool:
-    return isinstance(_payoff_owner(view).get("payoffs"), classmethod | staticmethod)
-
-
-def has_fixed_payoffs(view: View) -> bool:
-    """Whether the game says that its payoff reads nothing but the moves of the round, which saves probing it."""
-    return bool(_payoff_owner(view).get("_has_fixed_payoffs")) and not view.turn_based
-
-
-def _payoff_owner(view: View) -> Mapping[str, Any]:
-    """A subclass that changes only `payoff` must not be judged by what its parent says of its own."""
-    return next(own for own in map(vars, game_of(view).__mro__) if "payoff" in own or "payoffs" in own)
+    """A subclass that changes only `payoff` must not be judged by its parent's `payoffs`."""
+    owner = next(own for own in map(vars, game_of(view).__mro__) if "payoff" in own or "payoffs" in own)
+    return isinstance(owner.get("payoffs"), classmethod | staticmethod)
 
 
 def best_response(view: View, predictions: Mapping[str, Any]) -> Answer:

@@ -12,9 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from som_agents.games.view import View
-from som_agents.opponents.futures import rounds_left
+from som_agents.opponents.futures import LINE_LENGTH, Line, rounds_left
 from som_agents.opponents.track_record import Floats
-from som_agents.planning.plan import LINE_LENGTH, Line
 from som_agents.planning.position_graph import Places, Positions
 
 _SEARCHED_ROUNDS = 2

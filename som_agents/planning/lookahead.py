@@ -5,28 +5,45 @@ graph_search.py where that is exact, and else from rollouts.py. Where they canno
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from som_agents.games.game import game_of
-from som_agents.games.spaces import Choice, Number, is_number
+from som_agents.games.spaces import Choice, Number, Space, is_number
 from som_agents.games.view import View
 from som_agents.llm.context import step_rng
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.fields import legal_of
-from som_agents.opponents.futures import already_played, rounds_left, with_our_move
+from som_agents.opponents.futures import Line, rounds_left, with_our_move
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.track_record import Floats
 from som_agents.planning import graph_search, one_round, position_graph, rollouts
 from som_agents.planning.best_response import payoff_table
-from som_agents.planning.plan import Line, Plan
 
 HORIZON = 30
 
-_MOST_TRIED, _REFINEMENTS = 5, 4
-_MOST_OPPONENTS = 20
-_NEGLIGIBLE = 0.01
+_MOST_TRIED, _REFINEMENTS, _MOST_OPPONENTS, _NEGLIGIBLE = 5, 4, 20, 0.01
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: Any
+    payoff: float
+    """What the action is expected to earn in the coming round."""
+    value: float
+    """What it is expected to earn in all, over `rounds` rounds."""
+    forecasts: Mapping[str, Mixture]
+    """The opponents' replies to it."""
+    rounds: int
+    line: Line
+    limit: str
+    """How the search was cut short, if it was."""
+
+    def trace(self) -> dict[str, Any]:
+        plan = {"rounds": self.rounds, "value": round(self.value, 3), "line": self.line}
+        return {"expected_payoff": round(self.payoff, 3), "plan": plan | ({"limit": self.limit} if self.limit else {})}
 
 
 class Planner:
@@ -43,7 +60,7 @@ class Planner:
         if self.rounds == 1 or not (game_of(view).offers("transition") or _replies_matter(view, forecasts)):
             self.rounds = 1
             return
-        self._positions = position_graph.explore(view, ensemble) if position_graph.fits(view) else None
+        self._positions = position_graph.explore(view, ensemble)
         if self._positions:
             self._values, self._policy = graph_search.values(self._positions, self.rounds)
         elif (sampled := rollouts.Rollouts(view, ensemble, forecasts, self.rounds)).matter:
@@ -79,7 +96,7 @@ class Planner:
         elif self._rollouts:
             later, line = self._later.get(repr(action)) or self._rollouts.later(action)
             value += later
-        return Plan(action, payoff, value, forecasts, self.rounds, line, self._limit, already_played(view))
+        return Plan(action, payoff, value, forecasts, self.rounds, line, self._limit)
 
     def _payoffs(self, actions: Sequence[Any]) -> Floats:
         if not one_round.awaits_reply(self.view):
@@ -127,17 +144,15 @@ def _replies_matter(view: View, forecasts: Mapping[str, Mixture]) -> bool:
     """If our best reply earns the same whatever they play, as in rock-paper-scissors, steering them gains nothing."""
     if not forecasts:
         return False
-    probes = {}
-    for opponent, made in forecasts.items():
-        legal = legal_of(view, opponent)
-        moves = _inner(rollouts.grid(legal, 7)) if isinstance(legal, Number) else legal.get("options")
-        probes[opponent] = moves or [made.point]
+    probes = {opponent: _probes(legal_of(view, opponent)) or [made.point] for opponent, made in forecasts.items()}
     count = max(map(len, probes.values()))
     columns = {opponent: [moves[index % len(moves)] for index in range(count)] for opponent, moves in probes.items()}
     table = payoff_table(view, one_round.candidates(view, forecasts), columns)
     return view.turn_based or bool(np.ptp(table.max(axis=0)) > _NEGLIGIBLE * np.ptp(table))
 
 
-def _inner(numbers: list[Any]) -> list[Any]:
-    """The ends of a range are often special, as when nothing can undercut them."""
-    return numbers[1:-1] if len(numbers) > 3 else numbers
+def _probes(legal: Space) -> list[Any]:
+    """The ends of a range are left out: they are often special, as when nothing can undercut them."""
+    if not isinstance(legal, Number):
+        return list(legal.get("options", ()))
+    return numbers[1:-1] if len(numbers := rollouts.grid(legal, 7)) > 3 else numbers

@@ -1,8 +1,7 @@
 """The positions that a game between two players with short lists of moves can reach, and the forecasts in each.
 
 Supposed futures that no forecaster can tell apart are one position, so a long game has only a few dozen. Making a view
-is slow, so only the payoff and the forecasters that need one get views, and only of the futures that they tell apart.
-The reactions of reactions.py then divide those further.
+is slow, so only the payoff and the forecasters that need one get views. The reactions then divide those further.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -16,19 +15,16 @@ from numpy.typing import NDArray
 
 from som_agents.games.game import game_of
 from som_agents.games.view import View
-from som_agents.opponents.contract import Forecast, Forecaster
+from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.fields import fields_of, legal_of
 from som_agents.opponents.futures import Futures, rounds_left, with_our_move
 from som_agents.opponents.mixing import TRUST, chances_of
-from som_agents.opponents.reactions import Chances, Reaction, Recent, stage_in, successors
+from som_agents.opponents.reactions import MOST_OPTIONS, Chances, Reaction, Stage, stage_in
 from som_agents.opponents.track_record import Floats
-from som_agents.planning.best_response import has_fixed_payoffs, payoff_table
+from som_agents.planning.best_response import payoff_table
 
-MOST_OPTIONS, MOST_POSITIONS = 6, 160
-
-_LEAST_WEIGHT = 0.002
-_PROBED_ROUNDS = 5
+_MOST_POSITIONS, _PROBED_ROUNDS, _LEAST_WEIGHT = 160, 5, 0.002
 Places = NDArray[np.intp]
 
 
@@ -45,165 +41,121 @@ class Positions:
     weights: Floats
 
 
-def fits(view: View) -> bool:
-    spaces = [view.legal, *(legal_of(view, opponent) for opponent in view.rivals)]
-    return len(spaces) == 2 and all(len(space.get("options", ())) in range(1, MOST_OPTIONS + 1) for space in spaces)
-
-
 def explore(view: View, ensemble: Ensemble) -> Positions | None:
     """Every reachable position, or None if they are too many, their moves differ, or time changes the pay."""
-    explorer = _Explorer(view, ensemble)
-    now = explorer.opinions(view)
-    key, members = explorer.field.key, {name: forecast for said in now for name, forecast in said.items()}
-    if not (mixer := ensemble.mixer(explorer.opponent, explorer.field, {key: members})):
+    spaces = [view.legal, *(legal_of(view, opponent) for opponent in view.rivals)]
+    if len(spaces) != 2 or not all(0 < len(space.get("options", ())) <= MOST_OPTIONS for space in spaces):
         return None
-    weights = dict(zip(mixer.priors, mixer.weights(), strict=True))
-    names = _worth_asking(weights, ensemble)
-    owners = {name.partition("/")[0] for name in names}
-    asked = [f for f in ensemble.forecasters.values() if f.name in owners and f.looks_ahead and not f.cost]
-    reactions = [f for f in asked if isinstance(f, Reaction)]
-    others = [f for f in asked if f not in reactions]
-    if explorer.pay_drifts() or not (viewed := explorer.views(others)):
+    (opponent,), (field,) = view.rivals, fields_of(spaces[1])
+    replies = [ensemble.opinions(with_our_move(view, own), opponent) for own in _answered(view)]
+    members = {name: forecast for said in replies for name, forecast in said.get(field.key, {}).items()}
+    if not (mixer := ensemble.mixer(opponent, field, {field.key: members})):
         return None
-    views, next_views = viewed
-    if not (divided := explorer.divided(next_views, reactions)):
-        return None
-    shown, following, reacted = divided
-
-    ours, theirs = explorer.ours, explorer.theirs
-    by_view = [now, *(explorer.opinions(reached, others) for reached in views[1:])]
-    said = [[{name: chances_of(f, theirs) for name, f in each.items()} for each in row] for row in by_view]
-    said = [[a | b for a, b in zip(said[at], row, strict=True)] for at, row in zip(shown, reacted, strict=True)]
-    shape, kept = (len(shown), len(ours), len(theirs)), np.array([weights[name] for name in names])
-    return Positions(
-        ours,
-        theirs,
-        explorer.payoffs(views)[shown],
-        np.reshape(following, shape),
-        np.broadcast_to(_chances(said, names, kept, len(theirs)), (len(names), *shape)),
-        kept.sum(axis=1) / kept.sum(),
+    weights = _worth_asking(dict(zip(mixer.priors, mixer.weights(), strict=True)), ensemble)
+    return _Explorer(view, ensemble, list(dict.fromkeys(filter(None, map(ensemble.looking_ahead, weights))))).run(
+        weights
     )
 
 
 class _Explorer:
-    def __init__(self, view: View, ensemble: Ensemble) -> None:
+    def __init__(self, view: View, ensemble: Ensemble, asked: Sequence[Forecaster]) -> None:
         self.view, self.ensemble, (self.opponent,) = view, ensemble, view.rivals
         (self.field,) = fields_of(legal_of(view, self.opponent))
         self.ours, self.theirs = view.legal["options"], self.field.legal["options"]
-        self._pairs = list(product(self.ours, self.theirs))
+        self._pairs = [{view.seat: own, self.opponent: other} for own, other in product(self.ours, self.theirs)]
         self._futures, self._has_state = Futures(view), game_of(view).offers("transition")
-        self._is_fixed = has_fixed_payoffs(view) and not self._has_state
-        # Where seats take turns, each move of ours has its own forecast.
-        self._answered = self.ours if view.turn_based else self.ours[:1]
+        self._reactions = {f: ensemble.state(self.opponent, f) for f in asked if isinstance(f, Reaction)}
+        self._others = [f for f in asked if not isinstance(f, Reaction)]
+        self._telling = [f for f in self._others if type(f).context is not Forecaster.context]
+        self._views, self._places = [view], dict[Hashable, int]()
 
-    def opinions(self, view: View, only: Sequence[Forecaster] | None = None) -> list[dict[str, Forecast]]:
-        said = (self.ensemble.opinions(with_our_move(view, own), self.opponent, only=only) for own in self._answered)
-        return [each.get(self.field.key, {}) for each in said]
-
-    def views(self, forecasters: Sequence[Forecaster]) -> tuple[list[View], list[list[int]]] | None:
-        """A view of each future that these tell apart, and for each the one that follows every pair of moves."""
-        telling = [f for f in forecasters if type(f).context is not Forecaster.context]
-        views, places, following = [self.view], dict[Hashable, int](), list[list[int]]()
-        for view in views:
-            if following and not (telling or self._has_state):
-                following.append(following[0])
-                continue
-            following.append([])
-            for pair, (own, other) in enumerate(self._pairs):
-                reached = self._after(view, own, other)
-                state = repr(reached.players) if self._has_state else None
-                key = (pair, state, self.ensemble.context(reached, self.opponent, telling))
+    def run(self, weights: Mapping[str, Floats]) -> Positions | None:
+        if self._pay_drifts():
+            return None
+        start = next((stage_in(self.view, self.opponent, state) for state in self._reactions.values()), None)
+        positions, places, following, next_views = [(0, start)], dict[Hashable, int](), [], cache(self._next_views)
+        for view, stage in positions:
+            if len(positions) > _MOST_POSITIONS or self._spaces(self._views[view]) != self._spaces(self.view):
+                return None
+            reached_views = next_views(view if self._telling or self._has_state else 0)
+            for reached, (own, other) in zip(reached_views, product(self.ours, self.theirs), strict=True):
+                then = stage and stage.after([own], [other])
+                key = (reached, then and tuple([f.older(then, state) for f, state in self._reactions.items()]))
                 if key not in places:
-                    if len(views) == MOST_POSITIONS or self._spaces(reached) != self._spaces(self.view):
-                        return None
-                    places[key] = len(views)
-                    views.append(reached)
-                following[-1].append(places[key])
-        return views, following
-
-    def divided(
-        self, next_views: list[list[int]], reactions: Sequence[Reaction]
-    ) -> tuple[list[int], list[int], list[list[Chances]]] | None:
-        """For each position: its view, the positions that follow it, and what the reactions say in it."""
-        states = [(reaction, self.ensemble.state(self.opponent, reaction)) for reaction in reactions]
-        silence: list[Chances] = [{}] * len(self._answered)
-        read = states and stage_in(self.view, self.opponent, states[0][1])
-        if not read or any(own not in read[0].ours for own in self.ours):
-            return list(range(len(next_views))), [at for row in next_views for at in row], [silence] * len(next_views)
-        stage, start = read
-        # A secret may have narrowed our options.
-        count = len(self.theirs)
-        pairs = [stage.ours.index(own) * count + column for own in self.ours for column in range(count)]
-
-        @cache
-        def context(recent: Recent) -> Hashable:
-            return tuple([reaction.older_context(stage, recent, state) for reaction, state in states])
-
-        def said(recent: Recent) -> Chances:
-            named = ((reaction.name, reaction.chances(stage, recent, state)) for reaction, state in states)
-            return {f"{owner}/{name}": chances for owner, each in named for name, chances in each.items()}
-
-        positions, places, following = [(0, start)], dict[Hashable, int](), []
-        for view, recent in positions:
-            reached = successors(stage, recent)
-            for next_view, pair in zip(next_views[view], pairs, strict=True):
-                if (key := (next_view, context(reached[pair]))) not in places:
-                    if len(positions) == MOST_POSITIONS:
-                        return None
                     places[key] = len(positions)
-                    positions.append((next_view, reached[pair]))
+                    positions.append((reached, then))
                 following.append(places[key])
-        in_turns = self.view.turn_based
-        reacted = [
-            [said(stage.after(recent, [own]) if in_turns else recent) for own in self._answered]
-            for _, recent in positions[1:]
-        ]
-        return [view for view, _ in positions], following, [silence, *reacted]
+        by_view = [self._opinions(view, self._others if at else None) for at, view in enumerate(self._views)]
+        said = [by_view[0], *(self._with_reactions(by_view[view], stage) for view, stage in positions[1:])]
+        shape, totals = (len(positions), len(self.ours), len(self.theirs)), np.sum(list(weights.values()), axis=1)
+        payoffs = self._payoffs()[[view for view, _ in positions]]
+        chances = np.broadcast_to(_chances(said, weights, len(self.theirs)), (len(weights), *shape))
+        return Positions(self.ours, self.theirs, payoffs, np.reshape(following, shape), chances, totals / totals.sum())
 
-    def payoffs(self, views: Sequence[View]) -> Floats:
-        """Without state, the last round may still count: by a cost of switching, or as the opponent plays first."""
-        tables = [self._table(view) for view in views[: 1 if self._is_fixed else 1 + len(self._pairs)]]
-        if self._has_state or tables.count(tables[0]) < len(tables):
-            return np.array(tables + [self._table(view) for view in views[len(tables) :]])
-        return np.array(tables[:1] * len(views))
+    def _next_views(self, view: int) -> list[int]:
+        """The place of the view that follows each pair of moves."""
+        found = []
+        for pair, actions in enumerate(self._pairs):
+            reached = self._futures.after(self._views[view], actions)
+            context = self.ensemble.context(reached, self.opponent, self._telling)
+            if (key := (pair, self._has_state and repr(reached.players), context)) not in self._places:
+                self._places[key] = len(self._views)
+                self._views.append(reached)
+            found.append(self._places[key])
+        return found
 
-    def pay_drifts(self) -> bool:
+    def _opinions(self, view: View, only: Sequence[Forecaster] | None) -> list[Chances]:
+        said = (
+            self.ensemble.opinions(with_our_move(view, own), self.opponent, only=only) for own in _answered(self.view)
+        )
+        return [{name: chances_of(f, self.theirs) for name, f in each.get(self.field.key, {}).items()} for each in said]
+
+    def _with_reactions(self, said: list[Chances], stage: Stage | None) -> list[Chances]:
+        found = [dict(each) for each in said]
+        for each, own in zip(found, _answered(self.view), strict=True):
+            for reaction, state in self._reactions.items():
+                named = reaction.chances(stage.after([own]) if self.view.turn_based else stage, state) if stage else {}
+                each |= {f"{reaction.name}/{name}": chances for name, chances in named.items()}
+        return found
+
+    def _payoffs(self) -> Floats:
+        """By view. Without state, the last round may still count: by a cost of switching, or as the opponent leads."""
+        tables = [self._table(view) for view in self._views[: 1 + len(self._pairs)]]
+        is_fixed = not self._has_state and tables.count(tables[0]) == len(tables)
+        return np.array(tables + [tables[0] if is_fixed else self._table(view) for view in self._views[len(tables) :]])
+
+    def _pay_drifts(self) -> bool:
         """Whether the payoffs change while the same moves are repeated. Positions of different rounds then differ."""
-        if self._has_state or self._is_fixed:
-            return False
         view, tables = self.view, []
-        for _ in range(min(rounds_left(view) or _PROBED_ROUNDS, _PROBED_ROUNDS) - 1):
-            view = self._after(view, *self._pairs[0])
-            tables.append(self._table(view))
+        for _ in range(0 if self._has_state else min(rounds_left(view) or _PROBED_ROUNDS, _PROBED_ROUNDS) - 1):
+            tables.append(self._table(view := self._futures.after(view, self._pairs[0])))
         return any(table != tables[0] for table in tables)
-
-    def _after(self, view: View, own: Any, other: Any) -> View:
-        return self._futures.after(view, {view.seat: own, self.opponent: other})
 
     def _table(self, view: View) -> Any:
         return payoff_table(view, self.ours, {self.opponent: self.theirs}).tolist()
 
     def _spaces(self, view: View) -> list[Any]:
-        return [view.players[player]["legal"] for player in (view.seat, self.opponent)]
+        return [view.players[player]["legal"] for player in self._pairs[0]]
 
 
-def _worth_asking(weights: dict[str, Floats], ensemble: Ensemble) -> list[str]:
+def _answered(view: View) -> list[Any]:
+    """Where seats take turns, each move of ours has its own forecast."""
+    return list(view.legal["options"][: None if view.turn_based else 1])
+
+
+def _worth_asking(weights: dict[str, Floats], ensemble: Ensemble) -> dict[str, Floats]:
     """Those with some weight in all, or among the ones that can look ahead."""
-    totals = {name: float(row.sum()) for name, row in weights.items()}
-    ahead = {name: w for name, w in totals.items() if ensemble.forecasters[name.partition("/")[0]].looks_ahead}
+    ahead = {name: row.sum() for name, row in weights.items() if ensemble.looking_ahead(name)}
     least = _LEAST_WEIGHT * sum(ahead.values())
-    return [name for name, weight in totals.items() if weight >= (least if name in ahead else _LEAST_WEIGHT)]
+    return {name: row for name, row in weights.items() if row.sum() >= (least if name in ahead else _LEAST_WEIGHT)}
 
 
-def _chances(
-    said: Sequence[Sequence[Mapping[str, list[float]]]], names: list[str], weights: Floats, options: int
-) -> Floats:
+def _chances(said: list[list[Chances]], weights: Mapping[str, Floats], options: int) -> Floats:
     """Where a hypothesis has no opinion, it follows the mixture of those that have one."""
-    silent = [0.0] * options
-    flat = [chance for name in names for row in said for each in row for chance in each.get(name, silent)]
-    given = np.array(flat).reshape(len(names), len(said), -1, options)
-    speaks, totals = given.sum(axis=3, keepdims=True), weights.sum(axis=1)[:, None, None, None]
-    trust = (weights @ TRUST)[:, None, None, None] / totals
+    silent, rows = [0.0] * options, np.array(list(weights.values()))
+    given = np.array([[[each.get(name, silent) for each in row] for row in said] for name in weights])
+    speaks, totals = given.sum(axis=3, keepdims=True), rows.sum(axis=1)[:, None, None, None]
+    trust = (rows @ TRUST)[:, None, None, None] / totals
     given = given * trust + speaks * (1 - trust) / options
     mixed = (given * totals).sum(axis=0) + 1e-300
     return np.asarray(given + (1 - speaks) * mixed / mixed.sum(axis=2, keepdims=True))

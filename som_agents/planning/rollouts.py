@@ -21,12 +21,12 @@ from som_agents.llm.context import step_rng
 from som_agents.opponents.contract import Forecast
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.fields import fields_of, legal_of
-from som_agents.opponents.futures import Futures, with_our_move
+from som_agents.opponents.futures import LINE_LENGTH, Futures, Line, with_our_move
+from som_agents.opponents.mixing import ANYTHING
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.numbers import nearest
 from som_agents.opponents.track_record import Floats
 from som_agents.planning.best_response import candidate_actions, payoff_table
-from som_agents.planning.plan import LINE_LENGTH, Line
 
 SAMPLES = 8
 WORK = 6000
@@ -96,19 +96,12 @@ class Rollouts:
             for index, pick in enumerate(picks)
         ]
 
-    def _looks_ahead(self, name: str) -> bool:
-        owner = self.ensemble.forecasters.get(name.partition("/")[0])
-        return bool(owner and owner.looks_ahead and not owner.cost)
-
     def _lasting(self, name: str, made: Mixture) -> str:
         """A hypothesis that speaks only of the coming round gives way to the heaviest that agrees and can go on."""
-        if name not in made.members or self._looks_ahead(name):
+        if name not in made.members or self.ensemble.looking_ahead(name):
             return name
-        point = made.point_of(made.members[name])
-        agreeing = [
-            other for other, f in made.members.items() if self._looks_ahead(other) and made.point_of(f) == point
-        ]
-        return max(agreeing, key=made.weights.__getitem__, default=name)
+        agreeing = [other for other, f in made.members.items() if made.point_of(f) == made.point_of(made.members[name])]
+        return max(filter(self.ensemble.looking_ahead, agreeing), key=made.weights.__getitem__, default=name)
 
     def _any_react(self) -> bool:
         """Whether our moves change the replies in any sample. The others are not forecast again."""
@@ -153,10 +146,9 @@ class Rollouts:
             return sample.settled[step]
         future, view, replies = repr((line, view.turn_based and move)), with_our_move(view, move), {}
         for opponent in view.rivals:
-            legal, name, now = legal_of(view, opponent), sample.hypotheses.get(opponent, ""), self.forecasts[opponent]
-            owner = self.ensemble.forecasters.get(name.partition("/")[0])
-            made = now.members.get(name, now) if owner else None
-            if owner and view is not self.view and self._looks_ahead(name) and "fields" not in legal:
+            legal, name, now = legal_of(view, opponent), sample.hypotheses[opponent], self.forecasts[opponent]
+            made = None if name == ANYTHING else now.members.get(name, now)
+            if (owner := self.ensemble.looking_ahead(name)) and view is not self.view and "fields" not in legal:
                 if (key := f"{future}{opponent}/{owner.name}") not in self._said:
                     said = self.ensemble.opinions(view, opponent, only=[owner])
                     self._said[key] = said.get(fields_of(legal)[0].key, {})
