@@ -15,9 +15,8 @@ from som_agents.graphs.agent import EPISODE_STATE, Agent, Decision, Progress, Up
 from som_agents.graphs.building import require_stage
 from som_agents.graphs.strategist import memory as stored
 from som_agents.graphs.strategist import prompts
-from som_agents.graphs.strategist.state import Answer, Answers, Question, ThinkingState
+from som_agents.graphs.strategist.state import Answer, Answers, Question
 from som_agents.llm import ModelClient
-from som_agents.opponents import guarded
 from som_agents.opponents.contract import Forecast, Forecaster, Forecasts, State
 from som_agents.opponents.fields import legal_of
 from som_agents.opponents.rules.forecaster import spaces_of
@@ -68,7 +67,7 @@ class Reflection(Forecaster):
         points = {name: point for name, point in said.get("forecast", {}).items() if point is not None}
         rules = [[*ruled[key], text] for key, text in said.get("rule", {}).items() if text]
         trace = {"reasoning": reply.reasoning if reply else "", "rules": rules, "forecasts": points}
-        forecasts = {name: {self.name: [[point], [1.0], ""]} for name, point in points.items()}
+        forecasts = [[name, self.name, [point], [1.0], ""] for name, point in points.items()]
         return Answer(forecasts=forecasts, memory={}, trace=trace | {"advice": said.get("advice")})
 
 
@@ -90,10 +89,10 @@ class AgentForecaster(Forecaster):
 
     async def answer(self, state: Question) -> Answer:
         result = await call(self.agent, self.question(view_of(state), state["memory"], state["learned_to"]))
-        forecasts: dict[str, dict[str, list[Any]]] = {}
-        for name, points in self.points(result["decision"]).items():
-            for opponent, point in points.items():
-                forecasts.setdefault(opponent, {})[name] = [[point], [1.0], ""]
+        points = self.points(result["decision"])
+        forecasts = [
+            [opponent, name, [point], [1.0], ""] for name in points for opponent, point in points[name].items()
+        ]
         return Answer(forecasts=forecasts, memory=result["memory"], trace=result["decision"].get("trace", {}))
 
     def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
@@ -161,18 +160,20 @@ def think(advisers: Sequence[Forecaster]) -> Agent:
     async def asked(state: Question) -> list[str]:
         return [f"ask-{name}" for name in state["asking"]]
 
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(ThinkingState, input_schema=Question, output_schema=Answers)
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(Question, output_schema=Answers)
     for adviser in advisers:
         graph.add_node(f"ask-{adviser.name}", _step(adviser))
     graph.add_conditional_edges(START, Step(asked), [f"ask-{adviser.name}" for adviser in advisers])
     return graph.compile(name="think")
 
 
-def by_opponent(answers: Mapping[str, Answer], opponents: Sequence[str]) -> dict[str, dict[str, Forecasts]]:
-    def unpacked(named: Mapping[str, list[Any]]) -> Forecasts:
-        return {name: Forecast(values, chances, note=note) for name, (values, chances, note) in named.items()}
-
-    return {o: {name: unpacked(answers[name]["forecasts"].get(o, {})) for name in answers} for o in opponents}
+def by_opponent(answers: Mapping[str, Answer]) -> dict[str, dict[str, dict[str, Forecast]]]:
+    """Their forecasts by opponent, then by adviser, then by hypothesis."""
+    found: dict[str, dict[str, dict[str, Forecast]]] = {}
+    for adviser, answer in answers.items():
+        for opponent, name, values, chances, note in answer["forecasts"]:
+            found.setdefault(opponent, {}).setdefault(adviser, {})[name] = Forecast(values, chances, note=note)
+    return found
 
 
 def _step(adviser: Forecaster) -> Any:
@@ -180,8 +181,7 @@ def _step(adviser: Forecaster) -> Any:
         if isinstance(adviser, Reflection | AgentForecaster):
             return {"answers": {adviser.name: await adviser.answer(state)}}
         made = await stored.ensemble_in(state["memory"], [adviser]).consult(view_of(state))
-        named = {opponent: guarded.by_name(adviser, each[adviser.name]) for opponent, each in made.items()}
-        forecasts = {o: {name: [f.values, f.chances, f.note] for name, f in named[o].items()} for o in named}
+        forecasts = [[o, name, f.values, f.chances, f.note] for o in made for name, f in made[o][adviser.name].items()]
         return {"answers": {adviser.name: Answer(forecasts=forecasts, memory={}, trace={})}}
 
     return subgraph_step(ask, adviser.agent) if isinstance(adviser, AgentForecaster) else Step(ask)

@@ -1,19 +1,22 @@
-"""Whether to think, and with which adviser: only when a forecast is unsure or has just missed, and that matters."""
+"""Whether to think, and with which adviser: only when a forecast is unsure or has just missed, and that matters.
 
-import math
-from collections import Counter
+In memory, the lasting *account* has the "credit" in calls for each opponent, the odds of the "advice", and for each of
+the "advisers" its "idle" decisions, its "wait" and whether it is "ahead". The episode's *thought* is of one decision.
+"""
+
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from som_agents.games.view import Event, View
-from som_agents.opponents.contract import Forecaster
+from som_agents.graphs.strategist.advisers import Reflection, calls
+from som_agents.graphs.strategist.memory import Workspace
+from som_agents.opponents.contract import Forecast, Forecaster
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.rules.forecaster import is_near
-
-Account = dict[str, Any]
-"""The "credit", in calls for each opponent, and for each of the "advisers" its "idle" decisions and its "wait"."""
-Weights = Mapping[str, Mapping[str, float]]
-"""By opponent, then by hypothesis."""
+from som_agents.planning import advice
 
 UNSURE, NEAR = 0.5, 0.05
 """An entropy above this many nats is high. A number within this share of the action is a hit."""
@@ -29,15 +32,89 @@ REASONS = {
     "waiting": "It is unsure, but no adviser is due: each waits longer after an answer that earned no weight.",
 }
 
-_CALLS_A_DECISION, _MOST_SAVED = 1.5, 12
+_CALLS_A_DECISION, _MOST_SAVED, _FEWEST_ACTIONS = 1.5, 12, 2
 # An adviser's share of the weight: what leads, and by what factor and amount it must grow otherwise.
 _LEADING, _GROWTH, _LEAST_GAIN = 0.4, 1.25, 0.05
-_FEWEST_ACTIONS = 2
 
 
-def traced(reason: str, nats: float, thinks: bool) -> dict[str, Any]:
-    why = "waiting" if reason in CAUSES and not thinks else reason
-    return {"thought": why in CAUSES, "why": REASONS[why], "entropy": round(nats, 3)}
+@dataclass(frozen=True)
+class Gate:
+    advisers: Mapping[str, Forecaster]
+    """In the order to try them in."""
+    first_waits: Mapping[str, float]
+    """Of the built-in ones. The user's own need no credit, and always have a say in our move."""
+    refresh: int
+
+    def ask(self, view: View, work: Workspace, made: Mapping[str, Mixture], matters: bool) -> dict[str, Any]:
+        """The trace: the advisers that are "asked", each with the cause, and the "thinking" about each opponent."""
+        nats = {name: entropy(made.get(name)) for name in view.rivals}
+        reasons = {name: _reason(view, name, nats[name], work.thought) for name in nats}
+        if not matters and set(reasons.values()) != {"sure"}:
+            reasons = dict.fromkeys(reasons, "indifferent")
+        asked = self._chosen(work, next((cause for cause in CAUSES if cause in reasons.values()), ""), len(nats))
+        reasons = {name: "waiting" if why in CAUSES and not asked else why for name, why in reasons.items()}
+        work.thought = {"expected": expected(made)}
+        thinking = {
+            name: {"thought": why in CAUSES, "why": REASONS[why], "entropy": round(nats[name], 3)}
+            for name, why in reasons.items()
+        }
+        return {"thinking": thinking, "asked": asked, "advisers": {}}
+
+    def settle(self, view: View, work: Workspace, events: Sequence[Event]) -> None:
+        """Note what the forecasts missed, and what the advisers' answers have earned.
+
+        An adviser need not wait if its hypotheses now lead or have gained weight. Otherwise its wait doubles.
+        """
+        account, thought, leads = work.account, work.thought, work.thought.get("leads", False)
+        for name, stake in thought.get("asked", {}).items():
+            if name in self.advisers and stake:
+                own, cost = account["advisers"][name], self.advisers[name].cost
+                standings = {opponent: work.ensemble.standings(view, opponent) for opponent in view.rivals}
+                wait = min(max(2 * own["wait"], 2 * cost - 1, 1), self.refresh * cost)
+                own.update(ahead=(is_ahead := _has_gained(stake, standings)), wait=0 if is_ahead else wait)
+        if (odds := advice.graded(account.get("advice"), view, events, thought.get("advice", {}))) is not None:
+            account["advice"] = odds
+            leads = odds >= advice.TRUSTED and thought["advice"]["move"] != thought["advice"]["planned"]
+            if odds >= advice.TRUSTED:
+                account["advisers"][Reflection.name].update(ahead=True, wait=0)
+        actions = {event["player"]: event["action"] for event in reversed(events)}
+        missed = {
+            name: "missed" if nats > UNSURE else "surprised"
+            for name, (point, nats) in thought.get("expected", {}).items()
+            if name in actions and not is_near(point, actions[name], NEAR)
+        }
+        work.thought = {"missed": missed, "leads": leads}
+
+    def untested(self, work: Workspace) -> Collection[str]:
+        """The advisers that have no say in our move, because their last answer earned nothing or they have given none.
+
+        Only the first in line is heard before it has a record, since at first there is no other knowledge.
+        """
+        first, known = next(iter(self.first_waits), None), work.account.get("advisers", {})
+        doubted = {name for name, own in known.items() if not own["ahead"] and (name != first or own["wait"])}
+        return doubted & self.first_waits.keys()
+
+    def _chosen(self, work: Workspace, cause: str, opponents: int) -> dict[str, str]:
+        """The first adviser that is ahead. Without one, all whose wait is over, while the credit lasts."""
+        names, asked = [name for name in self.advisers if name in work.ensemble.forecasters], {}
+        known = work.account.setdefault("advisers", {})
+        for name in names:
+            known.setdefault(name, {"idle": 0, "wait": self.first_waits.get(name, 0), "ahead": False})
+        leader = next((name for name in names if known[name]["ahead"]), None)
+        credit = min(work.account.get("credit", 0) + _CALLS_A_DECISION, _MOST_SAVED)
+        for name in names:
+            own, cost = known[name], calls(self.advisers[name], opponents)
+            own["idle"] += 1
+            is_due = own["idle"] >= own["wait"] and (name not in self.first_waits or (credit >= cost and not leader))
+            is_urgent = name == names[0] and cause in ("surprised", "advice") and not self.first_waits.get(name)
+            if is_urgent or (cause not in ("", "advice") and (is_due or name == leader)):
+                asked[name], own["idle"], credit = cause, 0, max(credit - cost, -_MOST_SAVED)
+        work.account["credit"] = credit
+        return asked
+
+
+def expected(made: Mapping[str, Mixture]) -> dict[str, list[Any]]:
+    return {name: [forecast.point, entropy(forecast)] for name, forecast in made.items()}
 
 
 def entropy(forecast: Mixture | None) -> float:
@@ -46,15 +123,13 @@ def entropy(forecast: Mixture | None) -> float:
         return 2 * UNSURE
     if forecast.parts or not forecast.ordered:
         return max(map(entropy, forecast.parts.values()), default=forecast.entropy)
-    middle, bins = forecast.point, Counter[int]()
-    width = 2 * NEAR * (abs(middle) or NEAR * (max(forecast.values) - min(forecast.values)) or 1)
-    for value, chance in zip(forecast.values, forecast.chances, strict=True):
-        bins[round((value - middle) / width)] += chance  # type: ignore[assignment]
-    return abs(sum(chance * math.log(chance) for chance in bins.values() if chance))
+    middle, values = forecast.point, np.array(forecast.values, dtype=float)
+    width = 2 * NEAR * (abs(middle) or NEAR * np.ptp(values) or 1)
+    bins, places = np.unique(np.rint((values - middle) / width), return_inverse=True)
+    return Forecast(bins.tolist(), np.bincount(places, forecast.chances).tolist()).entropy
 
 
-def reason(view: View, opponent: str, nats: float, thought: Mapping[str, Any]) -> str:
-    """Why this opponent is a cause to think, or "sure". `thought` has what became of the last decision."""
+def _reason(view: View, opponent: str, nats: float, thought: Mapping[str, Any]) -> str:
     if opponent in thought.get("missed", {}):
         return str(thought["missed"][opponent])
     if nats > UNSURE:
@@ -64,66 +139,9 @@ def reason(view: View, opponent: str, nats: float, thought: Mapping[str, Any]) -
     return "advice" if thought.get("leads") else "sure"
 
 
-def misses(expected: Mapping[str, list[Any]], events: Sequence[Event]) -> dict[str, str]:
-    """The opponents whose next action was not the one `expected`, which has each one's point and entropy."""
-    actions = {event["player"]: event["action"] for event in reversed(events) if event["player"] in expected}
-    return {
-        name: "missed" if expected[name][1] > UNSURE else "surprised"
-        for name, action in actions.items()
-        if not is_near(expected[name][0], action, NEAR)
-    }
-
-
-def settled(account: Account, adviser: Forecaster, stake: Weights, standings: Weights, refresh: int) -> Account:
-    """An adviser need not wait if the hypotheses that it gave now lead, or have gained weight. Else its wait doubles.
-
-    `stake` has their weights before the opponents acted, and `standings` has everyone's weights now.
-    """
-    own, heard = account["advisers"][adviser.name], [name for name in stake if stake[name] and standings.get(name)]
+def _has_gained(stake: Mapping[str, Mapping[str, float]], standings: Mapping[str, Mapping[str, float]]) -> bool:
+    """By opponent, `stake` has the weights of an adviser's hypotheses before it acted, and `standings` all now."""
+    heard = [name for name in stake if stake[name] and standings.get(name)]
     before = sum(max(stake[name].values()) for name in heard) / len(stake)
     shares = (max(standings[name].get(one, 0) for one in stake[name]) / sum(standings[name].values()) for name in heard)
-    has_earned = sum(shares) / len(stake) > min(_LEADING, _GROWTH * before + _LEAST_GAIN)
-    wait = min(max(2 * own["wait"], 2 * adviser.cost - 1, 1), refresh * adviser.cost)
-    return earned(account, adviser.name, 0 if has_earned else wait)
-
-
-def earned(account: Account, adviser: str, wait: float) -> Account:
-    own = {**account["advisers"][adviser], "wait": wait, "ahead": not wait}
-    return {**account, "advisers": {**account["advisers"], adviser: own}}
-
-
-def untested(account: Account, built_in: Collection[str]) -> list[str]:
-    """The advisers that have no say in our move, because their last answer earned nothing or they have given none.
-
-    Only the first in line is heard before it has a record, since at first there is no other knowledge.
-    """
-    known = account.get("advisers", {})
-    first = next(iter(built_in), None)
-    return [
-        name
-        for name in built_in
-        if name in known and not known[name]["ahead"] and (name != first or known[name]["wait"])
-    ]
-
-
-def chosen(
-    account: Account, calls: Mapping[str, float], first_waits: Mapping[str, float], reasons: Collection[str]
-) -> tuple[Account, dict[str, str]]:
-    """The advisers to ask, each with the reason. `calls` has their costs, in the order to try them in.
-
-    The first that has earned weight is asked alone. Without one, all are asked whose wait is over, while the credit
-    lasts. The user's own have no `first_waits`, and need only wait.
-    """
-    reason = next((cause for cause in CAUSES if cause in reasons), "")
-    credit, asking = min(account.get("credit", 0) + _CALLS_A_DECISION, _MOST_SAVED), {}
-    known = {name: {"idle": 0, "wait": first_waits.get(name, 0), "ahead": False} for name in calls}
-    known |= account.get("advisers", {})
-    leader = next((name for name in calls if known[name]["ahead"]), None)
-    for place, (name, cost) in enumerate(calls.items()):
-        own = known[name]
-        is_due = own["idle"] + 1 >= own["wait"] and (name not in first_waits or (credit >= cost and not leader))
-        is_urgent = not place and reason in ("surprised", "advice") and not first_waits.get(name)
-        if is_urgent or (reason not in ("", "advice") and (is_due or name == leader)):
-            asking[name], credit = reason, max(credit - cost, -_MOST_SAVED)
-        known[name] = {**own, "idle": 0 if name in asking else own["idle"] + 1}
-    return {**account, "credit": credit, "advisers": known}, asking
+    return sum(shares) / len(stake) > min(_LEADING, _GROWTH * before + _LEAST_GAIN)

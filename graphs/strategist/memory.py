@@ -1,17 +1,34 @@
 """The strategist's place in an agent's memory. docs/strategist.md has the format."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from som_agents.core.errors import BadInput
 from som_agents.graphs.agent import EPISODE_STATE
-from som_agents.graphs.strategist.migration import from_format_1, from_format_2
+from som_agents.graphs.strategist.migration import from_format_1
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
 
 KEY, VERSION = "strategist", 3
 
 Memory = dict[str, Any]
+
+
+class Workspace:
+    """What a step works on: the ensemble, and the gate's `account` and `thought`. Only its `update` keeps anything."""
+
+    def __init__(self, memory: Mapping[str, Any], forecasters: Iterable[Forecaster]) -> None:
+        self.memory, self.ensemble = memory, ensemble_in(memory, forecasters)
+        self.account, self.thought = (deepcopy(part.get("thinking", {})) for part in parts(memory))
+
+    def ensemble_of(self, names: Collection[str]) -> Ensemble:
+        return ensemble_in(self.memory, [each for name, each in self.ensemble.forecasters.items() if name in names])
+
+    def update(self) -> dict[str, Any]:
+        lasting, episode = self.ensemble.stored()
+        lasting["thinking"], episode["thinking"] = self.account, self.thought
+        return {"memory": updated(self.memory, lasting, episode)}
 
 
 def parts(memory: Mapping[str, Any]) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
@@ -40,4 +57,5 @@ def migrated(memory: Memory, *, new_game: bool) -> Memory:
         return memory
     if version not in (1, 2):
         raise BadInput(f"This strategist's memory has format {version}, and this release reads up to {VERSION}.")
-    return updated(from_format_2(from_format_1(memory, new_game=new_game) if version == 1 else memory), {}, {})
+    # Format 2 differs only in its account of the advisers' calls, which is no longer read and ends with its episode.
+    return updated(from_format_1(memory, new_game=new_game) if version == 1 else memory, {}, {})

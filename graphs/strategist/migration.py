@@ -20,13 +20,6 @@ def from_format_1(memory: Mapping[str, Any], *, new_game: bool) -> dict[str, Any
     }
 
 
-def from_format_2(memory: Mapping[str, Any]) -> dict[str, Any]:
-    """Its account of the advisers' calls is not carried over. Their weights are."""
-    episode = memory.get(EPISODE_STATE, {})
-    own = {key: value for key, value in episode.get("strategist", {}).items() if key != "spending"}
-    return {**memory, EPISODE_STATE: {**episode, "strategist": own}}
-
-
 def _opponent(kinds: Mapping[str, Any]) -> dict[str, Any]:
     weights, states = {}, dict[str, Any]()
     for key, record in kinds.items():

@@ -30,9 +30,8 @@ def _leaders(weights: Mapping[str, Mapping[str, list[float]]], notes: Mapping[st
     leaders = []
     for key, record in sorted(weights.items()):
         total = sum(map(sum, record.values())) or 1
-        for weight, name in sorted(((sum(row) / total, name) for name, row in record.items()), reverse=True)[
-            :_MOST_SHOWN
-        ]:
+        ranked = sorted(((sum(row) / total, name) for name, row in record.items()), reverse=True)
+        for weight, name in ranked[:_MOST_SHOWN]:
             if weight >= _LEAST_WEIGHT:
                 entry = {"of": key.rpartition(":")[0], "name": name.partition("/")[2], "weight": round(weight, 3)}
                 leaders.append(entry | {"note": notes.get(name, "")})

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from som_agents.games.spaces import show
+from som_agents.games.view import View
 from som_agents.llm.moves import show_moves
 from som_agents.llm.transcript import show_action
+from som_agents.opponents.futures import already_played
 from som_agents.opponents.mixture import Mixture
 from som_agents.planning.lookahead import Plan
 
@@ -37,10 +39,9 @@ def credits(forecasts: Mapping[str, Mixture]) -> str:
     return f" Carried by {', '.join(leaders)}." if leaders else ""
 
 
-def reasoning(plan: Plan, played: Mapping[str, Any], advice: Mapping[str, Any] | None) -> str:
-    """`played` has the actions of those who came before us in this round. Their forecasts are for the next."""
+def reasoning(view: View, plan: Plan, advice: Mapping[str, Any] | None) -> str:
     against = outlook(plan.forecasts) or "no opponent"
-    if played:
+    if played := already_played(view):
         against = f"{show_moves(played)} as played, and then {against}"
     if advice and advice["followed"]:
         own = f"Code alone would play {show_action(advice['planned'])}"

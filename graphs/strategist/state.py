@@ -11,8 +11,8 @@ from som_agents.graphs.agent import AgentState
 class Answer(TypedDict):
     """What one adviser said."""
 
-    forecasts: dict[str, dict[str, list[Any]]]
-    """By opponent, then by hypothesis: the values, their chances and the note."""
+    forecasts: list[list[Any]]
+    """Each has the opponent, the hypothesis, the values, their chances and the note."""
     memory: dict[str, Any]
     trace: dict[str, Any]
 
@@ -35,7 +35,3 @@ class Question(TypedDict):
 
 class Answers(TypedDict):
     answers: Annotated[dict[str, Answer], or_]
-
-
-class ThinkingState(Question, Answers):
-    pass

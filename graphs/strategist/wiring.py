@@ -21,17 +21,23 @@ from som_agents.graphs.k_level.wiring import k_level
 from som_agents.graphs.som import OpponentModel
 from som_agents.graphs.som import som as som_agent
 from som_agents.graphs.strategist.advisers import AgentForecaster, KLevelForecaster, Reflection, SomForecaster, think
-from som_agents.graphs.strategist.forecasters import built_in
+from som_agents.graphs.strategist.gate import Gate
 from som_agents.graphs.strategist.state import StrategistState
 from som_agents.graphs.strategist.steps import Steps
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
 from som_agents.opponents import guarded
+from som_agents.opponents.choices import ChoicePatterns
 from som_agents.opponents.contract import Forecaster
+from som_agents.opponents.learned.forecaster import LearnedForecaster
 from som_agents.opponents.negotiators.forecaster import Negotiator
 from som_agents.opponents.next_token import NextToken
-from som_agents.opponents.rules import ProposedRules
+from som_agents.opponents.numbers import NumberPatterns
+from som_agents.opponents.reactions import Motives, Reciprocity, Responses
+from som_agents.opponents.rules import ProposedRules, RuleForecaster
+from som_agents.opponents.similarity import Repetition
 from som_agents.planning import bargaining, lookahead
+from som_agents.planning.best_reply import BestReply
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 # Fewer than SOM keeps on its own: each costs a call for each opponent, beside those to reflect and to predict.
@@ -103,17 +109,11 @@ def strategist(
     _check(ours, own)
     costly = [each for each in (*ours, *own) if each.cost]
     cheap = [each.name for each in costly if isinstance(each, NextToken) and each.is_local]
-    steps = Steps(
-        client,
-        bargaining.Negotiating(client, utility, ours + own, own, explore, retract),
-        cheap=cheap,
-        advisers={each.name: each for each in costly if each.name not in cheap},
-        first_waits=first_waits,
-        start=(OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {},
-        horizon=horizon,
-        refresh=refresh,
-    )
-    thinking = [think(list(steps.advisers.values())), steps.revise] if steps.advisers else []
+    gate = Gate({each.name: each for each in costly if each.name not in cheap}, first_waits, refresh)
+    start = (OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {}
+    negotiating = bargaining.Negotiating(client, utility, ours + own, own, explore, retract)
+    steps = Steps(client, negotiating, gate, cheap, start, horizon)
+    thinking: list[Any] = [think(list(gate.advisers.values())), steps.revise] if gate.advisers else []
     return build_agent(
         "strategist",
         client,
@@ -123,6 +123,12 @@ def strategist(
         routes={"forecast": steps.after_forecast} if thinking else {},
         state=StrategistState,
     )
+
+
+def built_in() -> list[Forecaster]:
+    """The free forecasters that every strategist has."""
+    for_choices = [ChoicePatterns(), Reciprocity(), Motives(), Responses()]
+    return [NumberPatterns(), BestReply(), *for_choices, Repetition(), RuleForecaster(), LearnedForecaster()]
 
 
 def _check(ours: Sequence[Forecaster], own: Sequence[Any]) -> None:

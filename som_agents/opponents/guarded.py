@@ -58,7 +58,7 @@ async def ask(forecaster: Forecaster, view: View, opponent: str, state: State) -
         made = await forecaster.aforecast(view, opponent, state)
     except Exception as error:
         _blame(forecaster, "forecast", view, opponent, error)
-    return by_name(forecaster, made)
+    return _by_name(forecaster, made)
 
 
 def _blame(forecaster: Forecaster, method: str, view: View, about: Any, error: Exception) -> NoReturn:
@@ -78,7 +78,7 @@ def context(forecaster: Forecaster, view: View, opponent: str, state: State) -> 
     raise BrokenForecaster(forecaster, f"must return a context that can be hashed, such as a tuple, not {found!r:.80}.")
 
 
-def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
+def _by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
     given = made if isinstance(made, dict | Mapping) else {forecaster.name: made}
     named = {name: each for name, each in given.items() if each is not None}
     if not all(isinstance(each, Forecast) for each in named.values()):
@@ -90,14 +90,11 @@ def by_name(forecaster: Forecaster, made: Any) -> Mapping[str, Forecast]:
 
 def opinions(forecaster: Forecaster, made: Any, view: View, opponent: str, *, exact: bool) -> Opinions:
     """Its forecasts, field by field. Unless the view is `exact`, what is legal is a guess, and forecasts bend to it."""
-    found: Opinions = {}
-    if made is None or not (named := by_name(forecaster, made)):
-        return found
-    legal = legal_of(view, opponent)
+    found, named, legal = Opinions(), _by_name(forecaster, made), legal_of(view, opponent)
     try:
         if "fields" in legal:
             _check_fields(named, legal)
-        for field in fields_of(_opened(legal, view)):
+        for field in fields_of(_opened(legal, view)) if named else ():
             for name, forecast in named.items():
                 if (part := _part(forecast, field)) and (part := _legal(part, field.legal, exact)):
                     found.setdefault(field.key, {})[f"{forecaster.name}/{name}"] = part
@@ -132,23 +129,18 @@ def _part(forecast: Forecast, field: Field) -> Forecast | None:
 
 
 def _legal(forecast: Forecast, legal: Space, exact: bool) -> Forecast | None:
-    if legal["kind"] == "number":
-        low, high = legal["min"], legal["max"]
-        if all(type(value) in (int, float) and low <= value <= high for value in forecast.values):
-            return forecast
-    elif legal["kind"] == "choice" and all(type(v) is str and v in legal["options"] for v in forecast.values):
+    """A number need not be whole: 33.5 is a fair forecast of one."""
+    low, high, options = legal.get("min", 0), legal.get("max", 0), legal.get("options", ())
+    if not (is_numeric := legal["kind"] == "number") and all(type(v) is str and v in options for v in forecast.values):
         return forecast
-    pairs = []
-    for value, chance in zip(plain(forecast.values, "A forecast"), forecast.chances, strict=True):
-        if legal["kind"] != "number":
-            if exact or legal.allows(value):
-                pairs.append((legal.check(value), chance))
-        elif is_number(value) and (not exact or low <= value <= high):
-            # 33.5 is a fair forecast of a whole number.
-            pairs.append((min(max(value, low), high), chance))
-        elif exact:
-            raise IllegalMove(f"{value!r:.80} is not a number from {low} to {high}")
-    return _of_pairs(pairs, forecast.note)
+    if is_numeric and all(type(v) in (int, float) and low <= v <= high for v in forecast.values):
+        return forecast
+    pairs = list(zip(plain(forecast.values, "A forecast"), forecast.chances, strict=True))
+    if not is_numeric:
+        return _of_pairs([(legal.check(v), chance) for v, chance in pairs if exact or legal.allows(v)], forecast.note)
+    if exact and (wrong := [v for v, _ in pairs if not (is_number(v) and low <= v <= high)]):
+        raise IllegalMove(f"{wrong[0]!r:.80} is not a number from {low} to {high}")
+    return _of_pairs([(min(max(v, low), high), chance) for v, chance in pairs if is_number(v)], forecast.note)
 
 
 def _of_pairs(pairs: list[tuple[Any, float]], note: str) -> Forecast | None:

@@ -83,7 +83,7 @@ class Reciprocity(Reaction):
     prior = 3.0
 
     def chances(self, stage: Stage, state: State) -> Chances:
-        found = {"copies-us": stage.surely(own) for own, _ in stage.rounds[:1] if own in stage.theirs}
+        found = {"copies-us": stage.surely(stage.own[0])} if stage.rounds and stage.own[0] in stage.theirs else {}
         return found | ({"holds-a-grudge": stage.punishing(stage.was_cut)} if stage.stakes else {})
 
     def older(self, stage: Stage, state: State) -> Hashable:

@@ -6,6 +6,7 @@ to trust it. One that gave no forecast keeps its weight.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,6 @@ def scored(record: TrackRecord, priors: Mapping[str, float], likelihoods: Floats
     """The record after an action to which these hypotheses gave these chances."""
     degrees = likelihoods.shape[1]
     before, start = weights_of(record, priors, degrees), np.repeat(list(priors.values()), degrees)
-    after = reweighed(before.ravel(), likelihoods.ravel(), start, share).reshape(before.shape)
+    after: Any = reweighed(before.ravel(), likelihoods.ravel(), start, share).reshape(before.shape)
     idle = sorted(record.keys() - priors.keys(), key=lambda name: (-sum(record[name]), name))[:_MOST_IDLE]
     return {name: record[name] for name in idle} | dict(zip(priors, after.tolist(), strict=True))

@@ -12,7 +12,8 @@ from som_agents.games.view import Event, View
 from som_agents.opponents.positions import positions
 from som_agents.opponents.rules.forecaster import is_near
 from som_agents.planning.best_response import candidate_actions, payoff_table
-from som_agents.planning.lookahead import Plan
+from som_agents.planning.lookahead import Plan, Planner
+from som_agents.planning.one_round import worth_of_knowing
 
 PRIOR_ODDS, TRUSTED = 0.3, 2.0
 
@@ -21,15 +22,20 @@ _BEST, _FAIR, _POOR, _FORESIGHT = 8.0, 0.5, 0.2, 8.0
 _NEARLY_BEST = 0.03
 
 
-def follows(odds: float | None, advised: Plan, planned: Plan, at_stake: float) -> bool:
-    """Until it is trusted, advice may cost only its odds times what knowing the opponents' moves would gain.
+def weighed(odds: float | None, move: Any, plan: Plan, planner: Planner) -> tuple[Plan, dict[str, Any]]:
+    """The plan or that of the advised move, with the trace of this choice.
 
-    With no record at all it may cost nothing, since the model's forecast and rule have had their say in the plan.
+    Until it is trusted, advice may cost only its odds times what knowing the opponents' moves would gain. With no
+    record at all it may cost nothing, since the model's forecast and rule have had their say in the plan.
     """
-    cost = planned.value - advised.value
+    cost = plan.value - (advised := planner.plan_of(move)).value
     if odds is None:
-        return max(cost, planned.payoff - advised.payoff) <= 0
-    return odds >= TRUSTED or cost < odds * at_stake
+        odds, follows = PRIOR_ODDS, max(cost, plan.payoff - advised.payoff) <= 0
+    else:
+        follows = odds >= TRUSTED or cost < odds * worth_of_knowing(planner.view, planner.forecasts)[0]
+    follows &= move != plan.action
+    trace = {"move": move, "planned": plan.action, "weight": round(odds / (1 + odds), 3), "followed": follows}
+    return advised if follows else plan, trace
 
 
 def graded(odds: float | None, view: View, events: Sequence[Event], advice: Mapping[str, Any]) -> float | None:

@@ -6,9 +6,8 @@ from som_agents.games.spaces import Number, is_number
 from som_agents.games.view import View
 from som_agents.opponents.contract import Forecast, Forecaster, Forecasts, State
 from som_agents.opponents.fields import for_the_last_view, latest_actions
-from som_agents.planning.best_response import best_response, has_payoff
+from som_agents.planning.best_response import best_responses, has_payoff
 
-_DEPTH = 2
 _MOST_SEATS = 20
 
 
@@ -27,15 +26,10 @@ class BestReply(Forecaster):
 
 @for_the_last_view
 def _levels(view: View, _: str) -> list[dict[str, Any]]:
-    seats, latest = {player: view.as_seen_by(player) for player in view.to_move}, latest_actions(view)
-    moves = {}
-    for player, seen in seats.items():
-        legal, last = seen.players[player]["legal"], latest.get(player, "")
-        if not isinstance(legal, Number) or not has_payoff(seen):
+    latest, moves = latest_actions(view), {}
+    for player in view.to_move:
+        legal, last = view.players[player]["legal"], latest.get(player, "")
+        if not isinstance(legal, Number) or not has_payoff(view.as_seen_by(player)):
             return []
         moves[player] = legal.clamp(last if is_number(last) else (legal["min"] + legal["max"]) / 2)
-    levels = []
-    for _depth in range(_DEPTH):
-        moves = {p: best_response(seats[p], {q: move for q, move in moves.items() if q != p}).value for p in seats}
-        levels.append(moves)
-    return levels
+    return [first := best_responses(view, moves), best_responses(view, first)]

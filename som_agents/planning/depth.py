@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 
 from som_agents.games.spaces import Number, Space, is_number
 from som_agents.games.view import View
-from som_agents.planning.best_response import best_response
+from som_agents.planning.best_response import best_responses
 
 Moves = dict[str, Any]
 """By player."""
@@ -37,8 +37,7 @@ def ladders(view: View, top: int) -> dict[str, Moves]:
     for anchor, moves in _anchors(view).items():
         rungs[f"{anchor}/0"] = moves
         for level in range(1, top + 1 if moves.keys() >= set(view.to_move) else 0):
-            moves = {seat: best_response(view.as_seen_by(seat), _others(moves, seat)).value for seat in moves}
-            rungs[f"{anchor}/{level}"] = moves
+            rungs[f"{anchor}/{level}"] = moves = best_responses(view, moves)
     return rungs
 
 
@@ -87,10 +86,6 @@ def _anchors(view: View) -> dict[str, Moves]:
         return {"middle": middle, "mean": middle}
     mean = {seat: legal.clamp(fmean(numbers.values())) for seat, legal in ranges.items()}
     return {"middle": middle, "mean": mean, "habit": {seat: ranges[seat].clamp(own) for seat, own in numbers.items()}}
-
-
-def _others(moves: Moves, seat: str) -> Moves:
-    return {player: action for player, action in moves.items() if player != seat}
 
 
 def _error(expected: Any, action: Any, legal: Space | None) -> float:

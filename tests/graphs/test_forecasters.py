@@ -36,7 +36,6 @@ def test_numbers_find_the_variable_that_an_opponent_goes_by():
 
 
 @pytest.mark.parametrize("legal", [PRICE, Number(0, 10**9), Number(0, 1000, whole=False)])
-@pytest.mark.heavy
 def test_intervals_cover_a_noisy_opponent_whatever_the_legal_range(legal):
     rng, watch, inside, widths = Random(1), Watch(legal), [], []
     for _ in range(200):
@@ -144,7 +143,6 @@ def test_choices_learn_a_rule(rule):
     assert all(hits[-30:])
 
 
-@pytest.mark.heavy
 def test_choices_see_little_in_noise_and_keep_a_bounded_record():
     rng, rounds = Random(2), patterns.REMEMBERED + 50
     watch = Watch(COLOURS).play_all(rng.choices(COLOURS["options"], k=rounds), ours=list(range(rounds)))

@@ -229,7 +229,6 @@ def tiny():
     return chat_model(TINY_MODEL)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("cycle", "legal"),
     [
@@ -244,14 +243,12 @@ def test_a_real_model_continues_a_cycle(tiny, cycle, legal):
         assert made.likeliest(1)[0][0] == cycle[turn] and all(map(legal.allows, made.values))
 
 
-@pytest.mark.heavy
 def test_a_real_model_forecasts_the_fields_of_an_offer(tiny):
     offers = [{"kind": "offer", "price": price, "freight": "sea"} for price in (400, 380, 360, 340, 320)]
     made = forecast(tiny, duel(offers, legal=Offer({"price": PRICE, "freight": Choice(["air", "sea"])})))
     assert made.values == [{"kind": "offer", "price": 300, "freight": "sea"}]
 
 
-@pytest.mark.heavy
 def test_a_real_model_answers_what_ifs_alike_under_invoke_and_ainvoke(tiny):
     ours = [31, 47, 12, 38, 25, 44, 19, 33]
     asked = {"view": duel([20, *ours[:-1]], ours), "what_if": [15, 42]}
@@ -260,13 +257,11 @@ def test_a_real_model_answers_what_ifs_alike_under_invoke_and_ainvoke(tiny):
         assert [each["replies"]["them"][0]["action"] for each in result["decision"]["trace"]["what_if"]] == [15, 42]
 
 
-@pytest.mark.heavy
 def test_a_real_model_plays_and_keeps_the_contract(tiny):
     check_forecaster(NextToken(tiny), duel([110, 120]), games=1)
     assert "0 fallback moves" in str(play("guess-average:seats=3,rounds=3", agent=next_token(tiny), vs="level0-fix"))
 
 
-@pytest.mark.heavy
 def test_the_engine_reads_the_models_own_chances_reuses_the_prefix_and_knows_its_context():
     import torch
     from langchain_core.exceptions import ContextOverflowError

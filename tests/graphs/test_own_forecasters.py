@@ -11,7 +11,7 @@ from som_agents.games import Choice, GuessAverage, Number, Record, SurvivalAucti
 from som_agents.graphs import Forecast, Forecaster, check_forecaster, k_level, pcot, som, strategist
 from som_agents.graphs.forecasting.wiring import forecasting_agent
 from som_agents.graphs.strategist.advisers import KLevelForecaster, SomForecaster
-from som_agents.graphs.strategist.forecasters import built_in
+from som_agents.graphs.strategist.wiring import built_in
 from tests.graphs.test_strategist import EMBEDDER, heaviest, play
 from tests.support.forecasting import Watch
 from tests.support.games import HighCard, Nim

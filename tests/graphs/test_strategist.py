@@ -168,7 +168,6 @@ def test_with_no_model_it_outlasts_random_bidders_and_saves():
     assert fmean(game.metrics("P1")["balance"] for game in games) > 100
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("own_name", [None, "guess-average", pytest.param("test-undercut", marks=pytest.mark.slow)])
 def test_a_huge_range_and_a_subclass_with_its_own_payoff(own_name):
     class Undercut(GuessAverage):

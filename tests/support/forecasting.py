@@ -3,7 +3,7 @@
 import json
 
 from som_agents.games import View
-from som_agents.graphs.strategist.forecasters import built_in
+from som_agents.graphs.strategist.wiring import built_in
 from som_agents.opponents.ensemble import Ensemble
 
 

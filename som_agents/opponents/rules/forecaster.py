@@ -14,9 +14,7 @@ from som_agents.opponents.numbers import nearest
 from som_agents.opponents.rules import tracking
 from som_agents.opponents.rules.rule import Rule
 
-_MOST_FIELDS = 8
-_MOST_PLAYERS = 32
-_DRAWS = 20
+_MOST_FIELDS, _MOST_PLAYERS, _DRAWS = 8, 32, 20
 
 
 class RuleForecaster(Forecaster):

@@ -74,7 +74,7 @@ class ProposedRules(Forecaster):
 
     def update(self, view: View, event: Event, state: State) -> None:
         """Move each rule's memory on by this turn, and note a miss."""
-        legal = view.players[event["player"]]["legal"] or {"fields": {}}
+        legal: Any = view.players[event["player"]]["legal"] or {"fields": {}}
         for field, text in state.opponent.get("rules", {}).items():
             if field in spaces_of(legal) and action_fields(event).get(field) is not None:
                 formula, (kept, after) = Formula.parse(text), _followed(state).get(field, ({}, -1))

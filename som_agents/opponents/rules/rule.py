@@ -11,21 +11,11 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Cell, Formula, cell
 from som_agents.games.formula_syntax import Tree, walk
-from som_agents.opponents.rules.columns import (
-    ROW_BY_ROW,
-    Column,
-    as_column,
-    evaluate,
-    has_labels,
-    is_known,
-    numbers,
-    take,
-)
+from som_agents.opponents.rules.columns import ROW_BY_ROW, Column, as_column, evaluate, has_labels, is_known, numbers
 from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer
 from som_agents.opponents.rules.words import sentences
 
-_MOST_LABELS = 50
-_ROWS_FOR_EFFECTS = 2_000
+_MOST_LABELS, _ROWS_FOR_EFFECTS = 50, 2_000
 _Pair = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
 
 
@@ -145,17 +135,14 @@ def _seen(column: Column) -> Any:
 
 
 def _within(value: Cell, seen: Any) -> bool:
-    if value is None:
-        return True
-    return (
-        value in seen["labels"] if isinstance(seen, dict) else isinstance(value, float) and seen[0] <= value <= seen[1]
-    )
+    if isinstance(seen, dict):
+        return value is None or value in seen["labels"]
+    return value is None or (isinstance(value, float) and seen[0] <= value <= seen[1])
 
 
 def _effects(formula: Formula, scorer: Scorer) -> dict[str, float]:
     """The slope of the rule's value on each parent, as that alone takes the values seen, averaged over the rows."""
-    rows = slice(None, None, scorer.count // _ROWS_FOR_EFFECTS + 1)
-    table = take({name: scorer.table[name] for name in formula.parents}, rows)
+    table = {name: scorer.table[name][:: scorer.count // _ROWS_FOR_EFFECTS + 1] for name in formula.parents}
     effects: dict[str, float] = {}
     if any(node[0] in ROW_BY_ROW for node in walk(formula.tree)):
         return effects

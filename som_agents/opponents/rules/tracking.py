@@ -7,6 +7,7 @@ by half, and ever more rarely while that does not help.
 import json
 import math
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from som_agents.core.errors import BadInput
@@ -18,11 +19,7 @@ Record = dict[str, Any]
 
 WINDOW = 60
 """How many of the latest actions are kept."""
-_MOST_INPUTS = 40
-_MOST_CANDIDATES = 8
-_FIRST_SEARCH = 5
-_LONGEST_WAIT = 200
-_BACKOFF = 1.45
+_MOST_INPUTS, _MOST_CANDIDATES, _FIRST_SEARCH, _LONGEST_WAIT, _BACKOFF = 40, 8, 5, 200, 1.45
 
 
 def observe(record: Record, row: Mapping[str, Any], action: Any, *, choice: bool) -> None:
@@ -74,10 +71,8 @@ def rule_of(record: Mapping[str, Any]) -> Rule | None:
 def table(record: Mapping[str, Any]) -> tuple[dict[str, list[Any]], list[Any]]:
     """The columns and the actions that are kept."""
     rows = json.loads(f"[{','.join(record.get('rows', '').splitlines())}]")
-    columns = {
-        name: [row[at] if at < len(row) else None for row in rows] for at, name in enumerate(record.get("names", ()), 1)
-    }
-    return columns, [row[0] for row in rows]
+    actions, *columns = map(list, zip_longest(*rows)) if rows else [[]]
+    return dict(zip(record.get("names", ()), columns, strict=False)), actions
 
 
 def _short(value: Any) -> Any:
@@ -114,10 +109,6 @@ def _is_due(record: Record, row: Mapping[str, Any], action: float | str) -> bool
     return bool(waited >= min(record["searched"] * (0.5 if rule["error"] else 2), 4 * _LONGEST_WAIT))
 
 
-def _is_copy(name: str, columns: Mapping[str, Any]) -> bool:
-    return name.startswith("others_last_") and name.replace("others_last_", "others_last_mean_") in columns
-
-
 def _search(record: Record) -> None:
     columns, actions = table(record)
     earlier, old = record["seen"] - len(actions), record.get("rule")
@@ -127,7 +118,8 @@ def _search(record: Record) -> None:
         return
     # The plain `others_last_bid` repeats their mean, so only a candidate needs it.
     proposed = [name for text in record["candidates"] for name in Formula.parse(text).parents]
-    columns = {name: columns[name] for name in columns if name in proposed or not _is_copy(name, columns)}
+    copies = {name.replace("_mean_", "_", 1) for name in columns if name.startswith("others_last_mean_")}
+    columns = {name: columns[name] for name in columns if name in proposed or name not in copies}
     changes = [old["since"] - earlier if old else len(actions) // 2 * (len(actions) >= 20)]
     changes += [record["surprised"] - earlier] * (record["streak"] < 8)
     changes = [row for row in changes if row > 0]
