@@ -90,9 +90,7 @@ class AgentForecaster(Forecaster):
     async def answer(self, state: Question) -> Answer:
         result = await call(self.agent, self.question(view_of(state), state["memory"], state["learned_to"]))
         points = self.points(result["decision"])
-        forecasts = [
-            [opponent, name, [point], [1.0], ""] for name in points for opponent, point in points[name].items()
-        ]
+        forecasts = [[o, name, [point], [1.0], ""] for name in points for o, point in points[name].items()]
         return Answer(forecasts=forecasts, memory=result["memory"], trace=result["decision"].get("trace", {}))
 
     def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
@@ -167,9 +165,9 @@ def think(advisers: Sequence[Forecaster]) -> Agent:
     return graph.compile(name="think")
 
 
-def by_opponent(answers: Mapping[str, Answer]) -> dict[str, dict[str, dict[str, Forecast]]]:
+def by_opponent(answers: Mapping[str, Answer], opponents: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Their forecasts by opponent, then by adviser, then by hypothesis."""
-    found: dict[str, dict[str, dict[str, Forecast]]] = {}
+    found: dict[str, dict[str, Any]] = {opponent: {} for opponent in opponents}
     for adviser, answer in answers.items():
         for opponent, name, values, chances, note in answer["forecasts"]:
             found.setdefault(opponent, {}).setdefault(adviser, {})[name] = Forecast(values, chances, note=note)

@@ -83,7 +83,7 @@ class Steps:
             if refusal := rules.propose(view, opponent, text, ensemble.state(opponent, rules), field):
                 said.setdefault("refused", []).append(refusal)
             ensemble.keep_states(opponent)
-        made = ensemble.expect(view, by_opponent(answers))
+        made = ensemble.expect(view, by_opponent(answers, view.rivals))
         stakes = {name: {opponent: _held(made[opponent], name) for opponent in made} for name in answers}
         work.thought = {"asked": stakes, "expected": expected(made)}
         if said.get("advice") is not None and not any(each.parts for each in made.values()):

@@ -74,7 +74,7 @@ class Ensemble:
         `advice` has what costly forecasters said, by opponent and then by forecaster.
         """
         for opponent in view.rivals:
-            if self._is_current(view, opponent) and opponent not in (advice or {}):
+            if self._is_current(view, opponent) and not advice:
                 continue
             found = self.opinions(view, opponent, exact=True)
             for name, made in (advice or {}).get(opponent, {}).items():

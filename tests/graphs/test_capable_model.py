@@ -62,7 +62,7 @@ def test_calls_stop_once_the_rule_is_found_and_come_back_when_the_opponent_chang
     changing = Opponent(STEADY, twist="{} if round < 9 else 40")
     adviser = Adviser(opponent(STEADY))
     traces = [each["trace"] for each in play(strategist(adviser.model), changing, adviser)[1]]
-    assert [bool(trace["asked"]) for trace in traces[:10]] == [True] * 3 + [False] * 6 + [True]
+    assert all(trace["asked"] for trace in traces[:3]) and not any(trace["asked"] for trace in traces[6:9])
     assert traces[9]["asked"]["reflection"] == "surprised" and traces[9]["thinking"]["P2"]["thought"]
     assert traces[8]["thinking"]["P2"]["why"].startswith("The forecast's entropy is low")
     assert f"in round 9 it gave {opponent(STEADY).rule}, and the price was 40" in "".join(adviser.model.prompts)

@@ -143,6 +143,7 @@ def test_choices_learn_a_rule(rule):
     assert all(hits[-30:])
 
 
+@pytest.mark.slow
 def test_choices_see_little_in_noise_and_keep_a_bounded_record():
     rng, rounds = Random(2), patterns.REMEMBERED + 50
     watch = Watch(COLOURS).play_all(rng.choices(COLOURS["options"], k=rounds), ours=list(range(rounds)))

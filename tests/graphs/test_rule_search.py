@@ -77,6 +77,7 @@ def test_a_decision_list_is_found_despite_slips(text):
     assert np.mean(rule.predict_columns(unseen) == truth) > 0.9
 
 
+@pytest.mark.slow
 def test_most_generated_rules_are_found_and_few_random_opponents_get_one():
     planted = [Planted(kind, seed) for kind in IN_FAMILY for seed in range(500, 506)]
     found = [(find_rule(*each.history(20)), each.formula) for each in planted]

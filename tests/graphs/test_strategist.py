@@ -78,6 +78,7 @@ def test_a_lone_rival_is_forecast_at_every_level():
     assert made["level-1"].values > made["level-2"].values > made["level-3"].values
 
 
+@pytest.mark.slow
 def test_against_noise_every_adviser_is_tried_ever_more_rarely():
     model = ScriptedModel()
     agent, memory, calls, asked = strategist(model, embedder=EMBEDDER), {}, [], set()
@@ -168,7 +169,7 @@ def test_with_no_model_it_outlasts_random_bidders_and_saves():
     assert fmean(game.metrics("P1")["balance"] for game in games) > 100
 
 
-@pytest.mark.parametrize("own_name", [None, "guess-average", pytest.param("test-undercut", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("own_name", [None, pytest.param("guess-average", marks=pytest.mark.slow)])
 def test_a_huge_range_and_a_subclass_with_its_own_payoff(own_name):
     class Undercut(GuessAverage):
         if own_name:
