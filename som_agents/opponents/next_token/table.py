@@ -1,8 +1,10 @@
 """A view's history as a table, whose last row is the opponent's coming action."""
 
 from collections.abc import Mapping, Sequence
+from statistics import median
 from typing import Any
 
+from som_agents.games.spaces import is_number
 from som_agents.games.view import Event, View
 from som_agents.opponents.contract import State
 from som_agents.opponents.fields import Field, legal_of
@@ -12,6 +14,7 @@ Entry = Mapping[str, Any]
 """An event, with the last action of "ours" that its player had seen."""
 
 _MOST_VARIABLES, _MOST_REMEMBERED, _MOST_READ = 12, 80, 512
+_OWN_LAST = "own_last"
 
 
 def remember(view: View, event: Event, state: State) -> None:
@@ -35,7 +38,10 @@ def table_of(view: View, opponent: str, field: Field, state: State, room: int) -
     entries = [entry for entry in entries if entry["kind"] == kind]
     if len(view.players) > 2 and 0 < len(entries) < room:
         waiting = [{"player": name, **view.players[name]} for name in view.rivals]
-        table = _table([*entries, last], field, "player", _varying([*entries, *waiting], variables))
+        shared, names = [*entries, last], _varying([*entries, *waiting], variables)
+        if with_own_last := _with_own_last(shared, field):
+            shared, names = with_own_last, [*names, _OWN_LAST]
+        table = _table(shared, field, "player", names)
         if sum(len(cell(value)) + 1 for row in table[1:-1] for value in row) <= room:
             return table
     earlier = state.episode.get("earlier", state.opponent.get("rows", []))
@@ -55,6 +61,22 @@ def _with_ours(view: View, coming: Entry) -> list[Entry]:
         if event["player"] == view.seat:
             latest = event["action"]
     return entries
+
+
+def _with_own_last(entries: Sequence[Entry], field: Field) -> list[Entry] | None:
+    """A small model loses track of whose row is whose, so where players keep to their own numbers it sees the last."""
+    latest, rows, steps = dict[str, Any](), list[Entry](), list[tuple[float, float]]()
+    for entry in entries:
+        before, value = latest.get(entry["player"]), field.of(entry["action"])
+        rows.append({**entry, "variables": {**entry["variables"], _OWN_LAST: before}})
+        if is_number(before) and is_number(value):
+            steps.append((before, value))
+        latest[entry["player"]] = value
+    if not steps:
+        return None
+    middle = median(value for _, value in steps)
+    moved, spread = sum(abs(value - before) for before, value in steps), sum(abs(value - middle) for _, value in steps)
+    return rows if 2 * moved < spread else None
 
 
 def _varying(entries: Sequence[Entry], variables: Mapping[str, Any]) -> list[str]:
