@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 from som_agents.api import estimate_plan, run_to_the_end
 from som_agents.arena.background_loop import run_in_background
 from som_agents.arena.backtest_plan import Backtest, BacktestExperiment, BacktestPlan
-from som_agents.arena.experiment import as_data, load_experiment
+from som_agents.arena.experiment import Experiment, as_data, load_experiment
 from som_agents.backtesting.from_log import LogOptions, record_log
 from som_agents.backtesting.from_run import record_run
 from som_agents.backtesting.rows import choose_rows
@@ -100,7 +100,7 @@ def _run_folder(source: object) -> Path | None:
     return path.parent if path.name == "run.db" else path if path.is_dir() else None
 
 
-def _arguments(source: object, given: dict[str, Any], experiment: BacktestExperiment) -> list[str] | None:
+def _arguments(source: object, given: dict[str, Any], experiment: Experiment) -> list[str] | None:
     """None if the data, an agent or a model is an object or a table, which no flag can name."""
     data = as_data(experiment, uses_default=bool(experiment.model))
     if data is None or "models" in data or not isinstance(source, str | Path):

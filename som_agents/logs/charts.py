@@ -28,7 +28,9 @@ class Chart(NamedTuple):
 def chart_of(timeline: Timeline, products: Sequence[outlooks.Product]) -> Chart:
     held = [(place, *forecast) for place, forecast in enumerate(timeline["forecasts"]) if forecast]
     chart = Chart(timeline, [*timeline["rounds"]], {}, [each[:1] + each[2:] for each in held if len(each) == 4])
-    chart.lines.update({"actual": [*enumerate(timeline["actions"])], "held out": [each[:2] for each in held]})
+    chart.lines.update(
+        {"actual": [*enumerate(timeline["actions"])], "held out": [(at, value) for at, value, *_ in held]}
+    )
     for product in (product for product in products if timeline in product.timelines):
         if (found := product.outlook(timeline)) and not found.option:
             start, differs = len(chart.periods), found.verdict in ("reacts", "is set")

@@ -159,9 +159,9 @@ def _actions_only(table: Table, columns: Columns, *, duplicates: bool) -> Table:
     for name in filter(None, (columns["actor"], columns["episode"], columns["round"])):
         if (is_empty := table.labels(name) == "").any():
             raise BadInput(f"{table.place(is_empty)}: {name} has no value. Fill it in, or delete the row.")
-    for part, name in (("actors", columns["actor"]), ("episodes", columns["episode"])):
-        if name:
-            row_checks.warn_of_lookalikes(table, name, part)
+    row_checks.warn_of_lookalikes(table, columns["actor"], "actors")
+    if columns["episode"]:
+        row_checks.warn_of_lookalikes(table, columns["episode"], "episodes")
     if not (times := list(filter(None, [columns["round"]]))):
         clocks = rounds.clocks(table, taken)
         table, times = rounds.in_time_order(table, clocks, _seats(table, columns)[1]), list(clocks)

@@ -58,7 +58,7 @@ def _adding_up(actions: pd.Series, actor: Column, is_total: Column, period: Iter
         found |= own & ((adds_up & (others.transform("count") > 1))[own].mean() >= 0.8)
     others = actions.where(actions > 0).mask(is_named).groupby(keys or actions.index)
     is_sum = (np.isclose(2 * actions, others.transform("sum"), 1e-3) & (others.transform("count") > 2)).groupby(actor)
-    return found | np.asarray((is_sum.transform("mean") > 0.95) & (is_sum.transform("size") > 3))
+    return np.asarray(found | (is_sum.transform("mean") > 0.95) & (is_sum.transform("size") > 3))
 
 
 def without_duplicates(table: Table, columns: Columns, seat: Indices, times: list[str]) -> Table:
