@@ -137,22 +137,19 @@ def _learn(log: Log, read_test: TestReader | None, embedder: str | None, client:
         scored, held = Features(layout, both), np.sort(held[both.acted[held]])
     trained = training.train(features, train, advisers)
     found = forecasting.estimates(equation := trained.equation, scored.moves, held, advisers=advisers)
-    report = {"rows": len(rows), "players": len({*moves.player[rows]}), "episodes": len({*moves.episode[rows]})}
-    details = evaluation.report_on(log, trained, scored, held, found) | {
-        "kind": "choice" if options else "number",
-        "types": evaluation.rule_types(trained, report["players"]),
-        "phrases": phrases,
-        "unused": [name for name in moves.variables if name not in variable_kinds(layout)],
-        "constant": [name for name, column in moves.variables.items() if len({*column[is_filled(column)]}) < 2],
-    }
-    details["test"]["held_out"] = held_out
+    report, players = evaluation.report_on(log, trained, scored, held, found), len({*moves.player[rows]})
+    report["test"]["held_out"] = held_out
+    report |= {"rows": len(rows), "players": players, "episodes": len({*moves.episode[rows]}), "phrases": phrases}
+    report |= {"kind": "choice" if options else "number", "types": evaluation.rule_types(trained, players)}
+    report["unused"] = [name for name in moves.variables if name not in variable_kinds(layout)]
+    report["constant"] = [name for name, column in moves.variables.items() if len({*column[is_filled(column)]}) < 2]
     shown = np.array(options)[found.value.argmax(1), None] if options else np.hstack([found.value, found.quantiles])
     if not read_test:
         # Now that they have been scored, the members and their weights may learn from the latest rows too.
         equation = training.refitted({**equation, "record": found.record}, trained.recipes, features, rows)
     return {
         "columns": columns,
-        "report": report | details,
+        "report": report,
         "equation": equation,
         "rules": {log.spellings[player]: rule.to_json() for player, rule in trained.rules.items()},
         "timelines": timelines(log, {} if read_test else dict(zip(order[held].tolist(), shown.tolist(), strict=True))),

@@ -110,8 +110,8 @@ class Reactions(Features):
         else:
             matched = (_HALF if option else actions.std()) / (np.nanstd(lags[:, 1]) or 1)
         if stored := self._learned.get("reactions", {}).get(player, {}).get(change.name):
-            slopes, errors, own = map(np.array, stored)
-            effect, margin = _path(np.append(own[1:], slopes), periods), 2 * errors[np.arange(periods).clip(max=3)]
+            slopes, errors, inertia = map(np.array, stored)
+            effect, margin = _path(np.append(inertia[1:], slopes), periods), 2 * errors[np.arange(periods).clip(max=3)]
         else:
             self._check(change, rows, 1.0 * lags[:, 1], after)
             own = [table.columns[lag_name(self.layout, n) + (option and f" = {option}")][rows] for n in (1, 2, 3)]
@@ -180,7 +180,7 @@ def response(evidence: Floats, series: Indices, periods: int, echo: float = 0, l
         return [np.zeros(periods), np.full(periods, np.inf)]
     # The test's controls are chosen on changes, as one that merely wanders alike would lend the input its fit.
     # The estimate also allows for slow inputs, such as a cost, that show only in levels.
-    useful = _chosen_beside(*(np.diff(part, axis=0) for part in (core[:, _INPUT], controls, action)), surcharges=3)
+    useful = _chosen_beside(np.diff(core[:, _INPUT], axis=0), np.diff(controls, axis=0), np.diff(action), surcharges=3)
     table = np.hstack([core, controls[:, sorted({*useful, *_chosen_beside(core, controls, action, surcharges=-2)})]])
     # A price that seldom moves shows what it follows when it does. In any other, outliers would hide a reaction.
     is_sticky = is_graded and moved.mean() < 0.6
@@ -220,8 +220,7 @@ def _residuals(table: Floats, values: Floats) -> Floats:
     return np.asarray(values - design @ np.linalg.lstsq(design, values, rcond=1e-9)[0])
 
 
-def _chosen_beside(*parts: Floats, surcharges: Floats | float) -> list[int]:
-    given, candidates, action = parts
+def _chosen_beside(given: Floats, candidates: Floats, action: Floats, surcharges: Floats | float) -> list[int]:
     return chosen_terms(_residuals(given, candidates), _residuals(given, action), surcharges)
 
 

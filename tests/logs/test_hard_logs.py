@@ -88,6 +88,15 @@ def test_lags_go_by_period_where_rows_are_missing(seed):
 
 
 @seeds()
+def test_a_placeholder_for_no_price_is_a_gap(seed):
+    *logs, later = made(hard_logs.placeholder, seed)
+    for log in logs:
+        model = learn(log, **SHOPS)
+        assert model.report["test"]["error"] <= 0.36
+        assert (model.forecast(later).forecast - later.price).abs().max() < 2
+
+
+@seeds()
 def test_random_walks_neither_react_nor_follow_a_placebo(seed):
     model = learn(made(hard_logs.walks, seed)[0], **SHOPS)
     placebos = [rule for rule in model.report["rules"].values() if "placebo" in rule["text"]]

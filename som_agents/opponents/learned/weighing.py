@@ -84,7 +84,7 @@ def follow(record: Record, guesses: Guesses, shares: Floats) -> Estimates:
 
     for rows in np.split(order, np.flatnonzero(np.diff(guesses.time[order])) + 1):
         value[rows], used[rows] = combined(guesses.values[rows], weights_of(slots[rows]), record["trim"])
-        if is_number := value.shape[1] == 1:
+        if is_number := guesses.actions.shape[1] == 1:
             discord = np.nansum(used[rows] * loss(guesses.values[rows], value[rows, None]), axis=1)
             expected[rows] = _expected_error(errors[kinds[rows]], max(error, 1e-12))
             scales[rows] = expected[rows] * guesses.sizes[rows] + discord / 2
@@ -125,7 +125,7 @@ def votes(guesses: Guesses) -> Floats:
     # Where a member abstains, the best of those that do not stands in.
     spoken = np.where(np.isnan(values[..., 0]), np.inf, means).argmin(axis=1)
     values = np.where(np.isnan(values), values[np.arange(len(values)), spoken][:, None], values)
-    tallies, losses = [np.zeros(len(means))], []
+    tallies, losses = [np.zeros(len(means))], list[float]()
     for count in range(1, _VOTES + 1):
         total = np.einsum("m,rmo->ro", tallies[-1], values)[:, None]
         tried = np.where(np.isinf(means), np.inf, guesses.losses((total + values) / count).mean(axis=0))
@@ -134,7 +134,7 @@ def votes(guesses: Guesses) -> Floats:
     best = tallies[1 + int(np.argmax(np.array(losses) <= min(losses) * 1.001 + 1e-12))]
     # The selection fits the noise in these rows, so members that did about as well as the best also get a share.
     near = ((means.min() + 1e-12) / (means + 1e-12)) ** _SHARPNESS
-    return np.asarray(best / best.sum() + near / near.sum()) / 2
+    return np.asarray((best / best.sum() + near / near.sum()) / 2)
 
 
 def earned(guesses: Guesses, shares: Floats) -> Estimates:
