@@ -48,11 +48,12 @@ def show_model(
     if as_json:
         found = asdict(scenario) if scenario else {}
         print_json(model.report | ({"scenario": found} if found else {}) if whole else found)
-    parts = [*outlooks.answer(learned, products)]
-    parts += [Line(""), Line(sections.headline(learned)), *sections.accuracy(learned)] if whole else []
-    parts += [part for product in products if scenario for part in (Line(""), *outlooks.table(learned, product))]
-    for part in () if as_json else (*parts, *(_details(learned) if whole else ())):
-        stdout.print(table(*part) if isinstance(part, Grid) else plain(*part))
+    else:
+        parts = [*outlooks.answer(learned, products)]
+        parts += [Line(""), Line(sections.headline(learned)), *sections.accuracy(learned)] if whole else []
+        parts += [part for product in products if scenario for part in (Line(""), *outlooks.table(learned, product))]
+        for part in (*parts, *_details(learned)) if whole else parts:
+            stdout.print(table(*part) if isinstance(part, Grid) else plain(*part))
     if report:
         say(f"Report: {report}", "dim")
 
@@ -62,7 +63,8 @@ def _details(learned: Any) -> sections.Section:
     for actor in actors[:_ACTORS_SHOWN]:
         yield from (Line(""), Line(actor, "bold underline"), *sections.rule(learned, actor))
     yield from (grid._replace(rows=grid.rows[:_ACTORS_SHOWN]) for grid in sections.traits(learned))
-    yield Line("The other actors are in --report.\n" * (learned["report"].get("players", 0) > _ACTORS_SHOWN), "dim")
+    has_more = learned["report"].get("players", 0) > _ACTORS_SHOWN
+    yield Line("The other actors are in --report.\n" if has_more else "", "dim")
     yield from sections.evidence(learned)
 
 

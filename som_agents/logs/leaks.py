@@ -107,7 +107,8 @@ def _in_labels(values: Column, actions: Column, is_suspect: bool) -> str:
     # Each tells the other in all but a few rows, and not merely because each value is rare.
     misses = max(1 - counts.groupby(side).max().sum() / len(pairs) for side in pairs)
     if not is_numeric(actions) and misses <= 0.02 * (1 - usual) and len(counts) < len(pairs) / 3:
-        return "a code for" * (is_suspect or all(action.startswith(str(value)) for value, action in counts.index))
+        is_initial = all(action.startswith(str(value)) for value, action in counts.index)
+        return "a code for" if is_suspect or is_initial else ""
     spelled = [f"{action:.10g}" if is_numeric(actions) else action for action in pairs.action]
     texts = [*map(str, pairs.value)]
     own, other = (np.mean(np.char.find(texts, np.roll(spelled, by)) >= 0) for by in (0, len(pairs) // 2))

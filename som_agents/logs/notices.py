@@ -6,25 +6,21 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _log = logging.getLogger(__name__)
-_collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+_collected: ContextVar[list[str]] = ContextVar("notices")
 
 
 def notice(message: str) -> None:
     """Say what may make an answer wrong or flattering: the row, the cause, and what to do about it."""
-    collected = _collected.get()
-    if collected is not None:
-        if message in collected:
-            return
+    if message not in (collected := _collected.get([])):
         collected.append(message)
-    _log.warning("%s", message)
+        _log.warning("%s", message)
 
 
 @contextmanager
 def collecting() -> Iterator[list[str]]:
     """Yields the list to which the notices given inside are added, each once."""
-    collected: list[str] = []
-    token = _collected.set(collected)
+    token = _collected.set([])
     try:
-        yield collected
+        yield _collected.get()
     finally:
         _collected.reset(token)

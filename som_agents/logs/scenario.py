@@ -92,8 +92,8 @@ def scenario_of(
     equation, episode = learned["equation"], _episode(learned, player, episode)
     layout, spellings = equation["layout"], {label_key(row["player"]): row["player"] for row in learned["recent"]}
     past = Moves.of(learned["recent"], layout)
-    future = next_periods(learned, here := past[np.flatnonzero(past.episode == episode)], periods)
-    changes = [_change(learned, here, future, name, value) for name, value in settings.items()]
+    future = next_periods(learned, past[np.flatnonzero(past.episode == episode)], periods)
+    changes = [_change(learned, past, future, name, value) for name, value in settings.items()]
     words = {spellings[change.name] if change.is_actor else change.name: _in_words(change) for change in changes}
     for change in (change for change in changes if change.is_actor):
         future.action[future.player == change.name] = change.before[0]
@@ -136,7 +136,8 @@ def _change(learned: Learned, past: Moves, future: Moves, name: str, value: Any)
     is_actor = key not in (kinds := variable_kinds(layout))
     if is_actor and (not layout["rounds"] or (key := label_key(name)) not in future.player):
         raise unknown("input or actor", name, [*kinds, *future.player[: min(count, 20)]])
-    seen = past.action[past.player == key] if is_actor else past.variables[key]
+    is_here = past.episode == future.episode[0]
+    seen = past.action[is_here & (past.player == key)] if is_actor else past.variables[key]
     before = np.repeat(seen[-1:], count) if is_actor else future.variables[key][:count]
     if not is_numeric(before):
         if label_key(value) not in (known := options_of(layout) if is_actor else layout["labels"][key]):

@@ -101,7 +101,7 @@ def _rule(table: Table, actions: Column, layout: Layout, search: bool) -> Rule |
         near += [name for name in names if table.origins[name].back == 1 and not table.origins[name].is_remote]
         names = [*dict.fromkeys([*(line.parents if line else ()), *near])][:_MOST_INPUTS]
     count = min(len(table), _ROWS_SEARCHED)
-    inputs, changes = _inputs(table, names, slice(-count, None)), [count // 2] * (30 < count < 200)
+    inputs, changes = _inputs(table, names, slice(-count, None)), [count // 2] if 30 < count < 200 else []
     found = find_rule(inputs, actions[-count:], choice=bool(layout["options"]), changes=changes)
     if not found or (not found.choice and _spurious(found.text, table, actions)):
         return line
@@ -120,8 +120,9 @@ def _line(table: Table, names: list[str], actions: Floats) -> Rule | None:
         if is_numeric(column):
             terms.append((name, Formula(("name", name)).text, column))
         for label, count in [] if is_numeric(column) else Counter(column.tolist()).most_common(_MOST_INPUTS):
-            text = Formula(("==", ("name", name), ("value", label[:60]))).text
-            terms += [(name, f"({text})", 1.0 * (column == label))] * (count > 2 and 0 < len(label) < 60)
+            if count > 2 and 0 < len(label) < 60:
+                text = Formula(("==", ("name", name), ("value", label))).text
+                terms.append((name, f"({text})", 1.0 * (column == label)))
     while terms:
         is_remote = np.array([table.origins[name].node == OTHERS_LAST or "_at_same_" in name for name, _, _ in terms])
         inputs = np.column_stack([column for _, _, column in terms])
