@@ -31,7 +31,7 @@ _PLAYS, _PLAYS_IF_THEY_DIFFER = 6, 12
 _RANDOM_GAMES, _RANDOM_MOVES = 300, 5000
 
 
-@dataclass
+@dataclass(eq=False)
 class _Seen:
     """What one player has asked for in one game, so far."""
 
@@ -60,9 +60,7 @@ async def estimate(plan: Plan, finished: set[str]) -> dict[str, Any]:
     pairs, warnings = len(list(comparable(settings["cells"]))), []
     if pairs and plan.units() < (fewest := fewest_pairs(pairs)):
         size, among = counted(plan.units(), unit_of(settings)), f" among {pairs:,} comparisons" * (pairs > 1)
-        warnings.append(
-            f"With {size}, no difference between agents can be supported{among}. It takes at least {fewest}."
-        )
+        warnings = [f"With {size}, no difference between agents can be supported{among}. It takes {fewest} or more."]
     return {
         "dry_run": True,
         "cells": [plan.names(cell) | {"usage": _usage(totals[cell.id])} for cell in plan.cells],
@@ -116,18 +114,18 @@ class _Rehearsal:
         asked: dict[tuple[int, int], StandIn] = defaultdict(lambda: StandIn(self._roster, style))
         moves: list[Move] = []
         outcome = await play_match(self._roster, lambda *decision: asked[decision], match, memories, moves.extend)
-        payers, dearest = self._payers(match), Counter[int]()
+        payers, dearest = self._payers(match), Counter[_Seen]()
         for (index, event), stand_in in asked.items():
             if seen := payers.get(index):
                 seen.totals.update(stand_in.totals)
                 if event < len(moves):
-                    dearest[id(seen)] = max(dearest[id(seen)], stand_in.totals["calls"])
+                    dearest[seen] = max(dearest[seen], stand_in.totals["calls"])
                 else:
                     seen.review = max(seen.review, stand_in.totals["calls"])
                 label = match.cell.seats[index].label
                 self.prompts |= {f"{label}, step {kind}": prompt for kind, prompt in stand_in.prompts.items()}
-        for key, seen in {id(seen): seen for seen in payers.values()}.items():
-            seen.moves.append(dearest[key])
+        for seen in set(payers.values()):
+            seen.moves.append(dearest[seen])
         return outcome.memories
 
 

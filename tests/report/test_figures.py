@@ -3,6 +3,7 @@
 import pytest
 
 from som_agents import Results, RunIncomplete, run
+from som_agents.report.templating import environment
 from som_agents.results.metrics import better
 from som_agents.results.status import caveats
 from som_agents.results.tables import figure, number
@@ -55,3 +56,8 @@ def test_the_command_to_repeat_a_mixed_run_comes_with_a_warning(tmp_path):
     assert "will not repeat" not in (tmp_path / "report.html").read_text(encoding="utf-8")
     run(agents=[lambda view, seed: 2], games=2, allow_changes=True, **how)
     assert "will not repeat" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_forecast_loses_the_digits_that_it_cannot_vouch_for():
+    forecast = environment().filters["forecast"]
+    assert [forecast(value) for value in (-6.82798, 12345.678, 29, "C")] == ["-6.828", "12345.68", "29", "C"]

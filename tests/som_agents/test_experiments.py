@@ -7,6 +7,8 @@ from som_agents.arena.experiment import load_experiment, presets
 from som_agents.arena.plan import Plan
 from som_agents.core.specs import format_spec, parse_spec
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 FILE = '# café\ngame = "guess-average"\ngames = 2\nagents = ["random"]\nopponents = ["level0-fix"]\n'
 
 

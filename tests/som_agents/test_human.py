@@ -6,7 +6,7 @@ from som_agents.cli.commands import app
 
 
 @pytest.fixture
-def sit_down(tmp_path, server):
+def sit_down(tmp_path, server, no_report):
     def play(line, typed):
         arguments = [*line.split(), "--out", str(tmp_path), "--base-url", server.url]
         return CliRunner().invoke(app, arguments, input=typed, catch_exceptions=False)

@@ -15,6 +15,8 @@ from som_agents.graphs import strategist
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 PRICE_WAR = "python:class=examples.price_war.PriceWar,rounds=2"
 NEED_A_BOARD = {"single-cot", "multi-cot", "tree-cot", "entropy-cot"}
 

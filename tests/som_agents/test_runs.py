@@ -17,7 +17,7 @@ from tests.support.data import DATA
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel
 
-pytestmark = pytest.mark.usefixtures("no_charts")
+pytestmark = pytest.mark.usefixtures("no_report")
 
 SMALL = {"game": "guess-average:rounds=3,seats=3", "agents": ["k-level"], "opponents": ["direct"], "games": 2}
 
