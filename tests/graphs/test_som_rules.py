@@ -162,6 +162,13 @@ def test_a_file_of_format_2_opens_with_its_rule():
     assert stored.explain(set={"balance": 200, "in danger": True}).action == pytest.approx(180)
 
 
+def test_a_file_of_format_2_keeps_the_keys_that_only_its_release_used():
+    written = json.loads((DATA / "opponent-model-v2.json").read_text(encoding="utf-8"))
+    for rival in written["rivals"].values():
+        rival["at"] = {"episode": "game 1", "round": 14}
+    assert OpponentModel(written).data == written | {"version": 3}
+
+
 def test_a_miss_brings_the_model_back_and_a_new_strategy_is_followed():
     class Fickle(Bidder):
         turns = 0

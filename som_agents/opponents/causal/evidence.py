@@ -29,9 +29,9 @@ def encoded(node: str, cases: Sequence[Mapping[str, Any]]) -> Floats:
     numbers = np.array([_number(case.get(node)) for case in cases])
     labels = Counter(spelled(case[node]) for case in cases if case.get(node) is not None)
     if 2 * np.isfinite(numbers).sum() > labels.total():
-        return np.nan_to_num((numbers - np.nanmean(numbers)) / (np.nanstd(numbers) or 1))[:, None]
+        return np.array(np.nan_to_num((numbers - np.nanmean(numbers)) / (np.nanstd(numbers) or 1))[:, None])
     common = [label for label, count in labels.most_common(_MOST_LABELS) if count > 1]
-    return (np.array([spelled(case.get(node)) for case in cases])[:, None] == np.array(common, dtype=str)) * 1.0
+    return np.array(np.array([spelled(case.get(node)) for case in cases])[:, None] == np.array(common, str), float)
 
 
 def _number(value: Any) -> float:
@@ -43,7 +43,8 @@ def ridge(parents: Sequence[Floats], size: int) -> Floats:
     """The weights that ridge regression gives to the first `size` rows, in its forecast of each row."""
     design = np.column_stack([np.ones(len(parents[0]) if parents else size), *parents])
     seen = design[:size]
-    return design @ np.linalg.solve(seen.T @ seen + np.diag([0] + [_PENALTY] * (seen.shape[1] - 1)), seen.T)
+    penalty = np.diag([0] + [_PENALTY] * (seen.shape[1] - 1))
+    return np.array(design @ np.linalg.solve(seen.T @ seen + penalty, seen.T))
 
 
 def _misses(parents: Sequence[Floats], child: Floats) -> Floats:
@@ -55,7 +56,7 @@ def _misses(parents: Sequence[Floats], child: Floats) -> Floats:
         distances = (points**2).sum(axis=1) - 2 * points @ points.T + np.diag([np.inf] * len(child))
         near = distances <= np.partition(distances, _NEIGHBOURS - 1)[:, [_NEIGHBOURS - 1]] + 1e-9
         found.append(child - near @ child / near.sum(axis=1, keepdims=True))
-    return min((np.abs(errors).sum(axis=1) for errors in found), key=np.sum)
+    return np.array(min((np.abs(errors).sum(axis=1) for errors in found), key=np.sum))
 
 
 class _Judge:

@@ -109,8 +109,6 @@ class Rival(TypedDict):
     """Variables that have always equalled its highest legal number, as a balance does."""
     steps: list[Example]
     """Its latest prediction."""
-    reflection: NotRequired[str]
-    """Only in files of format 2. A reflection now ends with its episode."""
     record: NotRequired[dict[str, list[FiniteFloat]]]
     """The weights of the "model" and of the "code" that computes the action."""
     search: NotRequired[dict[str, dict[str, Any]]]

@@ -153,13 +153,14 @@ class OpponentModel:
         return f"{type(self).__name__}(players={self.players}, hidden={list(self._graph(None)['hidden'])})"
 
 
-def _checked(data: Any, source: str) -> _SavedModel:
-    """A copy in the current format, or `BadInput` with what is wrong."""
+def _checked(data: Any, source: str) -> dict[str, Any]:
+    """A copy in the current format, with any keys that only an earlier one used, or `BadInput` with what is wrong."""
     if not isinstance(data, Mapping) or data.get("format") != FORMAT:
         raise BadInput(f"{source} is not a som-agents opponent model.")
     data = migrations.upgraded(data, source)
     try:
-        saved = TypeAdapter(_SavedModel).validate_python(deepcopy(data), strict=True)
+        saved: dict[str, Any] = deepcopy(data)
+        TypeAdapter(_SavedModel).validate_python(saved, strict=True)
         for name, rival in saved["rivals"].items():
             Space.of(rival["legal"])
             rule_graph.summaries(name, rival)
