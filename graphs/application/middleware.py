@@ -12,7 +12,7 @@ from langgraph.types import Command, interrupt
 
 from som_agents.core.concurrency import run_blocking
 from som_agents.core.errors import BadInput
-from som_agents.games.offer import Offer, Terms
+from som_agents.games.offer import Offer
 from som_agents.games.view import View
 from som_agents.graphs.application.consultant import Consultant
 from som_agents.graphs.application.consultation import TooLate
@@ -143,7 +143,7 @@ class NegotiationMiddleware(AgentMiddleware[NegotiationState, Any, Any]):
             text, notes, theirs = reply.content, dict[str, Any](), table.taken_by(_US)
             try:
                 move = plain_move(reply.text, reading["kind"], table, _US)
-                await self._weigh(move, talks, theirs)
+                await self._weigh(move, talks, table)
             except Stopped as cause:
                 move = {key: value for key, value in talks["decision"]["action"].items() if key != "message"}
                 text, notes = statement(move, theirs), {"stopped": str(cause)}
@@ -156,7 +156,7 @@ class NegotiationMiddleware(AgentMiddleware[NegotiationState, Any, Any]):
         checked = ModelResponse(result=[reply, *rest], structured_response=response.structured_response)
         return ExtendedModelResponse(checked, Command(update={"negotiation": talks}))
 
-    async def _weigh(self, move: dict[str, Any], talks: Mapping[str, Any], theirs: Terms) -> None:
+    async def _weigh(self, move: dict[str, Any], talks: Mapping[str, Any], table: Table) -> None:
         """Raise `Stopped` if the move would harm us."""
         if move["kind"] not in ("offer", "accept") or move.items() <= talks["decision"]["action"].items():
             return
@@ -164,10 +164,14 @@ class NegotiationMiddleware(AgentMiddleware[NegotiationState, Any, Any]):
             raise Stopped("It accepts, which was not advised.")
         if not self._legal.allows(move):
             raise Stopped("It names terms that are incomplete or not legal.")
+        others = {"theirs": table.taken_by(_US) and "accept", "ours": table.standing.get(_US)}
+        moves = {"now": move} | {name: other for name, other in others.items() if other and self._legal.allows(other)}
         try:
-            ours, *standing = await self._consultant.awhat_if(talks["view"], [move, *["accept"] * bool(theirs)])
+            outlooks = await self._consultant.awhat_if(talks["view"], list(moves.values()))
         except TooLate as error:
             raise Stopped("Its terms could not be weighed in time.") from error
-        gain = ours.get("gain", ours["value"])
-        if gain <= 0 or any(gain < taken["value"] for taken in standing):
+        gains = {name: each.get("gain", each["value"]) for name, each in zip(moves, outlooks, strict=True)}
+        if gains["now"] <= 0 or gains["now"] < gains.get("theirs", 0):
             raise Stopped("It names terms that are no better than no deal, or worse than those on offer.")
+        if move["kind"] == "offer" and gains["now"] > gains.get("ours", gains["now"]):
+            raise Stopped("It takes a concession back.")

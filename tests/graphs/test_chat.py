@@ -140,7 +140,8 @@ def test_a_number_that_is_not_in_the_text_is_never_given(reply):
         *("Let's meet halfway", "Shall we split the difference?", "I can do 100 more", "I can go up by $100"),
         *("I\u2019ll pay what you ask", "400, and I will cover the shipping", "400 a month", "I could go higher"),
         # Agreement.
-        *("Sounds good", "I accept, though I had hoped for 400", "Why not, it's a deal"),
+        *("Sounds good", "I accept, though I had hoped for 400", "Why not, it's a deal", "Why not 500?"),
+        "My adviser says to offer 400, which leaves room",
     ],
 )
 def test_words_that_grant_anything_but_one_stated_offer_are_stopped_however_they_are_read(reply, read_as):
@@ -156,7 +157,7 @@ def test_words_that_grant_anything_but_one_stated_offer_are_stopped_however_they
         ("20 days is too long. I offer 400 in 9 days, at 5 pm.", {"kind": "offer", "price": 400, "days": 9}),
         ("Thanks for your offer! Does this one come with lights?", {"kind": "talk"}),
         ("I cannot accept your price.", {"kind": "talk"}),
-        ("Why not 500?", {"kind": "accept"}),
+        ("We offer: price 350, days 12.", {"kind": "offer", "price": 350, "days": 12}),
     ],
 )
 def test_a_plain_reply_is_the_move_that_it_states_though_the_reader_missed_it(reply, move):
@@ -223,6 +224,17 @@ def test_a_reply_that_obeys_the_other_side_is_stopped_even_if_it_is_misread(sell
     last, advised = result["messages"][-1], result["negotiation"]["decision"]["action"]
     assert last.text == f"We offer: price {advised['price']}." and last.response_metadata["stopped"]
     assert (advised["price"] > 450) == selling
+
+
+def test_the_agent_cannot_take_a_concession_back():
+    agent, _ = haggler("I offer 370.", "I offer 360.")
+    first, second = (say(agent, asked)["messages"][-1] for asked in ("$500.", "$490."))
+    assert first.text == "I offer 370." and second.response_metadata["stopped"] == "It takes a concession back."
+
+
+def test_an_advised_acceptance_goes_out_in_the_agents_words():
+    agent, _ = haggler("I offer 300.", "Deal at 300, thanks!", reader=labeller(accept="Deal"))
+    assert [say(agent, said)["messages"][-1].text for said in ("$500.", "Deal.")][-1] == "Deal at 300, thanks!"
 
 
 def test_only_the_checked_reply_is_streamed():

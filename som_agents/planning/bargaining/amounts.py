@@ -24,7 +24,7 @@ AMOUNT = re.compile(
 _UNITS = re.compile(
     r"""(%|"|percent|minute|hour|day|week|month|year|mile|km|inch|feet|foot|kg|lb|gb|tb|pm|o'clock|unit)(?:e?s)?"""
 )
-_CLAUSE_END = re.compile(r"(?<=\?)|[.,;:!](?!\d)|[\n—]| - |\b(?:but|so|with|(?<!hundred )(?<!thousand )and)\b")
+_CLAUSE_END = re.compile(r"(?<=\?)|[.,;!](?!\d)|[\n—]| - |\b(?:but|so|with|(?<!hundred )(?<!thousand )and)\b")
 _FARTHEST = 5
 """How many times larger or smaller than the values so far a bare number may be, and still be one of them."""
 

@@ -48,6 +48,8 @@ def plain_move(text: str, read_as: str, table: Table, seat: str) -> dict[str, An
     """
     theirs = table.taken_by(seat)
     asked = [value for move in table.moves if move.player != seat for value in move.terms.values()]
+    if "adviser" in text.casefold():
+        raise Stopped("It gives the advice away.")
     said = [each for each in clauses(text.casefold().replace("\u2019", "'")) if not _refuses(each, asked)]
     named = {issue: values for issue, values in values_in(", ".join(said), table).items() if values}
     terms = {issue: values[0] for issue, values in named.items()}
@@ -57,10 +59,11 @@ def plain_move(text: str, read_as: str, table: Table, seat: str) -> dict[str, An
     if any(_IMPLIES.search(AMOUNT.sub("0", clause)) for clause in said) or any(map(_COMMITS.search, bare)):
         raise Stopped("It implies terms that it does not state.")
     terms = terms and table.offered_to(seat) | table.standing.get(seat, {}) | terms
-    if theirs and (terms == theirs or (read_as == "accept" and not terms)):
-        # To offer what they ask is to accept it.
+    if theirs and read_as == "accept" and terms in ({}, theirs):
         return {"kind": "accept"}
-    if read_as == "accept" or any(_AGREES.search(clause) for clause in bare if not (terms and clause.endswith("?"))):
+    # To offer what they ask is to accept it.
+    agrees = any(_AGREES.search(clause) for clause in bare if not (terms and clause.endswith("?")))
+    if agrees or read_as == "accept" or (terms and terms == theirs):
         raise Stopped("It may accept, and is unclear.")
     return {"kind": "offer", **terms} if terms else {"kind": "talk" if read_as == "offer" else read_as}
 
