@@ -26,7 +26,7 @@ def best_gain(limit):
 def experienced():
     # Only an offer that is poor for us, and so has to be taken back, shows that this supplier cares little for price.
     consultant = buyer(retract=True)
-    return consultant, [negotiate(consultant, firm, deal)[0] for deal in range(1, 7)]
+    return consultant, [negotiate(consultant, firm, deal)[0] for deal in range(1, 9)]
 
 
 def test_it_learns_from_refusals_and_acceptances_alone_what_to_trade():
@@ -36,7 +36,7 @@ def test_it_learns_from_refusals_and_acceptances_alone_what_to_trade():
     top = profile["priorities"][0]
     assert (profile["top_priority"], top["issue"], top["wants"]) == ("days", "days", 30)
     assert top["low"] < top["weight"] < top["high"]
-    assert profile["evidence"]["deals"] == 6
+    assert profile["evidence"]["deals"] == 8
     assert all(worth(taken["terms"]) >= 0.75 for taken in profile["evidence"]["accepted"])
     assert json.loads(json.dumps(profile, allow_nan=False)) == profile
 

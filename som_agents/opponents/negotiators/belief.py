@@ -154,7 +154,9 @@ class Belief:
         mean = np.average(worth - demands, 0, refusing)
         spread = np.sqrt(np.average((worth - demands - mean) ** 2, 0, refusing))
         levels = mean + np.array(_COUNTERS)[:, :1] * spread
-        misses = np.maximum(np.abs(levels), _SAME_LEVEL / 10) + _SAME_LEVEL * is_new
+        # The more it has repeated itself, the less likely is anything new.
+        repeats = len(self.earlier) / max(1, len(np.unique(self.earlier, axis=0)))
+        misses = np.maximum(np.abs(levels), _SAME_LEVEL / 10) + _SAME_LEVEL * repeats * is_new
         if len(ours):
             # It would not refuse our offer in order to ask for no more than that.
             misses += (worth - self.worth(ours[-1:])).mean(0) < _SAME_LEVEL / 2
