@@ -115,7 +115,7 @@ def ranges_in_play(talks: Talks, ours: Floats, utility: Utility | None, before: 
     of earlier deals, stay for as long as the offers lie about there, since what was learned is relative to them. A new
     listing sets its own, unless what was learned is relative to the legal range.
     """
-    issues, scales = dict(talks.issues), Scales(talks.issues)
+    issues, scales = dict[str, Any](talks.issues), Scales(talks.issues)
     for name in amounts_in(issues):
         legal, values = issues[name], ours[scales.slices[scales.names.index(name)]]
         if len(issues) > 1 and legal["max"] <= _CLOSE * legal["min"]:

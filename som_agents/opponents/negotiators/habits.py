@@ -68,7 +68,7 @@ def cues_of(opening: float, theirs: Any, before: Any, offer: Any, turn: int, uni
 
 def answers(habits: Habits, cues: Floats) -> tuple[Floats, Floats, Floats]:
     """The chance that they accept, the chance that they walk away, and the share of the gap that a counter closes."""
-    cues = np.concatenate([cues[..., :-1], cues[..., -1:].clip(*habits["sizes"])], -1)
+    cues = np.concatenate([cues[..., :-1], cues[..., -1:].clip(min(habits["sizes"]), max(habits["sizes"]))], -1)
     accepts, walks, concedes = (cues @ [part.get(cue, 0) for cue in CUES] for part in _parts(habits))
     accept = np.where(cues[..., 1] > 0, expit(accepts), 0.98)
     return accept, (1 - accept) * expit(walks), np.clip(concedes, 0, 0.9)

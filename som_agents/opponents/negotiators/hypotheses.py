@@ -152,20 +152,21 @@ class Hypotheses:
     def conceded(self, latest: Floats, best: Floats, steps: Floats) -> Floats:
         """What it credits us with: our latest offer over our first, our best over our first, or each step its way."""
         trait = self.trait
-        return trait["by_latest"] * np.maximum(0, latest) + trait["by_best"] * best + trait["by_steps"] * steps
+        credited = trait["by_latest"] * np.maximum(0, latest) + trait["by_best"] * best
+        return np.asarray(credited + trait["by_steps"] * steps)
 
     def by_time(self, round: Any, horizon: Any) -> Floats:
         """How far time has brought it from its opening to its closing demand."""
         ahead = self.trait["head_start"] - 1
         time = np.clip((round + ahead) / (self.deadline(horizon) + (ahead + 1e-6)), 0.01, 1)
-        return self.trait["timed"] * np.exp(self.trait["exponent"] * np.log(time))
+        return np.asarray(self.trait["timed"] * np.exp(self.trait["exponent"] * np.log(time)))
 
     def progress(self, by_time: Floats, conceded: Floats) -> Floats:
         """How far it has come in all, from 0 to 1."""
         return np.asarray(np.minimum(1, by_time + conceded * (self.reciprocity / (self.fall + 1e-3))))
 
     def demand(self, progress: Floats) -> Floats:
-        return self.opening - progress * (self.opening - self.closing)
+        return np.asarray(self.opening - progress * (self.opening - self.closing))
 
     def accepts(self, worth: Floats, progress: Floats, is_last: Any) -> Floats:
         """The chance that it accepts an offer that is worth this much to it."""
@@ -176,4 +177,4 @@ class Hypotheses:
         """The chance that it stays at the table after refusing an offer of this worth, if its time is not up."""
         insult = self.trait["insult"]
         offended = _sigmoid(insult - worth, 0.02) * (self.trait["temper"] * (insult > -0.099))
-        return (1 - offended) * (1 - self.trait["impatience"])
+        return np.asarray((1 - offended) * (1 - self.trait["impatience"]))
