@@ -95,10 +95,13 @@ def measure_transformers(model: str, stages: list[list[Call]], lengths: list[lis
 def measure_llama_cpp(
     model: str, stages: list[list[Call]], lengths: list[list[int]], slots: int, drafts: bool
 ) -> float:
+    from transformers import AutoTokenizer
+
     from benchmarks.llama_cpp import LlamaCpp
 
-    question = {"messages": [{"role": "user", "content": "What is the capital of France?"}]}
-    check, *prompts = tokenized(model, [[question], *stages])
+    # As plain text: asked in chat, a small model is about as likely to decline.
+    check = [AutoTokenizer.from_pretrained(model).encode("The capital of France is")]
+    prompts = tokenized(model, stages)
     peer = LlamaCpp(model, slots, drafts)
     if "Paris" not in peer.write(check, [12], temperature=0)[0]:
         raise SystemExit("The weights were converted wrongly for llama.cpp.")
