@@ -27,7 +27,7 @@ from som_agents.graphs.strategist.steps import Steps
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
 from som_agents.opponents import guarded
-from som_agents.opponents.choices import ChoicePatterns
+from som_agents.opponents.choices import ChoiceHabits, ChoicePatterns
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.learned.forecaster import LearnedForecaster
 from som_agents.opponents.negotiators.forecaster import Negotiator
@@ -127,7 +127,7 @@ def strategist(
 
 def built_in() -> list[Forecaster]:
     """The free forecasters that every strategist has."""
-    for_choices = [ChoicePatterns(), Reciprocity(), Motives(), Responses()]
+    for_choices = [ChoicePatterns(), ChoiceHabits(), Reciprocity(), Motives(), Responses()]
     return [NumberPatterns(), BestReply(), *for_choices, Repetition(), RuleForecaster(), LearnedForecaster()]
 
 

@@ -13,11 +13,13 @@ import numpy as np
 
 from som_agents.games.view import Event, View
 from som_agents.opponents import patterns
-from som_agents.opponents.contract import Forecast, State
-from som_agents.opponents.fields import Field, FieldForecaster, legal_of
+from som_agents.opponents.contract import Forecast, Forecaster, State
+from som_agents.opponents.fields import Field, FieldForecaster, family_of, fields_of, legal_of
+from som_agents.opponents.reactions import stage_in
 from som_agents.opponents.track_record import Floats
 
 _LETTERS = "".join(map(chr, range(35, 127)))
+_MOST_VARIABLES = 32
 _STEPS = np.array([0, 1, -1])
 _NAMES = [f"{name}{step}" for name in patterns.NAMES for step in ("", "+1", "-1")]
 _MEMORIES = ["short-memory", "middling-memory", "long-memory"]
@@ -49,6 +51,25 @@ class ChoicePatterns(FieldForecaster):
         state.opponent.update(hits=(_FADES * hits + edge).tolist(), tries=(_FADES * tries + 1 - 1 / count).tolist())
         # The action itself is read from the next view, which also has our move of the same round.
         state.episode.update(history)
+
+
+class ChoiceHabits(Forecaster):
+    """It repeats its choice, or takes the one that a variable names, such as its partner's last.
+
+    Where we pick from a short list too, reactions.py has these guesses.
+    """
+
+    prior, looks_ahead = 4.0, False
+
+    def forecast(self, view: View, opponent: str, state: State) -> Mapping[str, Forecast]:
+        legal = legal_of(view, opponent)
+        if family_of(legal) != "choice" or stage_in(view, opponent, state):
+            return {}
+        variables = list(view.players[opponent]["variables"].items())[:_MOST_VARIABLES]
+        guesses = {f"follows:{name}": value for name, value in variables}
+        for last in fields_of(legal)[0].values_in(view, opponent, view.history[-8 * len(view.players) :])[-1:]:
+            guesses["repeats"] = last
+        return {name: Forecast([guess]) for name, guess in guesses.items() if guess in legal["options"]}
 
 
 def _counts(record: Mapping[str, Any]) -> tuple[Floats, Floats]:

@@ -212,3 +212,15 @@ def test_cells_may_come_as_tuples(options):
     view = View(rules="", seat="us", players=players, history=history)
     decision = strategist(llm=False).invoke({"view": view, "task": "predict"})["decision"]
     assert decision["predictions"] == {"them": json.loads(json.dumps(options[0]))}
+
+
+@pytest.mark.parametrize(("moves", "expected"), [(["stay"], "stay"), (["go", "stay", "go", "stay", "stay"], "go")])
+def test_a_watched_chooser_is_expected_to_repeat_itself_until_it_follows_a_variable(moves, expected):
+    history = [
+        {"round": n, "player": "ann", "action": move, "variables": {"partner": move if len(moves) > 1 else "none"}}
+        for n, move in enumerate(moves, 1)
+    ]
+    ann = {"legal": Choice(["go", "stay"]), "variables": {"partner": "go" if len(moves) > 1 else "none"}}
+    view = View(rules="", seat="us", players={"us": {}, "ann": ann}, history=history)
+    decision = strategist(llm=False).invoke({"view": view, "task": "predict"})["decision"]
+    assert decision["predictions"] == {"ann": expected}

@@ -18,7 +18,7 @@ from som_agents.llm.continuation import SAMPLES, CannotForecast, Continuer
 from som_agents.llm.moves import Model
 from som_agents.opponents.contract import Forecast, Forecaster, State
 from som_agents.opponents.fields import Field, fields_of, legal_of
-from som_agents.opponents.next_token.spelling import Words, cell, spelling_of
+from som_agents.opponents.next_token.spelling import cell, spelling_of
 from som_agents.opponents.next_token.table import remember, table_of
 from som_agents.opponents.similarity import similarity
 
@@ -93,9 +93,8 @@ class NextToken(Forecaster):
         if not rows or not (spelling := spelling_of(legal, [row[-1] for row in rows])):
             return None
         head = " ".join(re.sub(r"[<>\[\]|]", " ", title[:_TITLE_CHARS]).split())
-        if isinstance(spelling, Words):
-            head += f" The {cell(columns[-1])} is one of:{','.join(name[:-1] for name in spelling.options)}."
-        head = f"{head.strip()}\n{','.join(map(cell, columns))}\n"
+        # The options are not listed: a small model would then write each in turn, whatever the rows say.
+        head = f"{head}\n{','.join(map(cell, columns))}\n"
         lines, room = [f"{_start(row[:-1])}{spelling.write(row[-1])}\n" for row in rows], self._room
         while shown := self._fitting(lines, rows, last, room):
             try:
