@@ -65,7 +65,7 @@ def _with_ours(view: View, coming: Entry) -> list[Entry]:
 
 def _with_own_last(entries: Sequence[Entry], field: Field) -> list[Entry] | None:
     """A small model loses track of whose row is whose, so where players keep to their own numbers it sees the last."""
-    latest, rows, steps = dict[str, Any](), list[Entry](), list[tuple[float, float]]()
+    latest, rows, steps = dict[str, Any](), list[Entry](), list[tuple[Any, Any]]()
     for entry in entries:
         before, value = latest.get(entry["player"]), field.of(entry["action"])
         rows.append({**entry, "variables": {**entry["variables"], _OWN_LAST: before}})

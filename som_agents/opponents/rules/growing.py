@@ -5,6 +5,7 @@ own rows or split in two, and the whole is joined with a further case, for as lo
 """
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ class _Growth:
         """The best cases for these rows. With `conditions`, also the best joins of two cases or `rules`."""
         pool = [*self.plain, *(rule for rule in rules if rule.size < self.most_cases), *self.pool]
         predictions, lengths = np.array([one.predictions for one in pool]), np.array([one.length for one in pool])
-        losses = (rows * self.scorer.losses(predictions, self.ranked[0].predictions)).astype(np.float32)
+        losses: Any = (rows * self.scorer.losses(predictions, self.ranked[0].predictions)).astype(np.float32)
         best = [pool[at] for at in _varied(pool, lengths + losses[0].sum(1))[:_FINALISTS]]
         if not (conditions and conditions.tests):
             return best

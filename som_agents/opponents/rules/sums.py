@@ -178,11 +178,12 @@ def _best_sets(
 
     singles = np.argsort(costs_after(np.zeros((len(weights), 1, 0), dtype=np.intp))[:, 0])[:, :_BEAM, None]
     plain = np.tile(np.arange(len(terms))[: _MOST_COMBINED + 1, None], (len(weights), 1, 1))
-    chosen, beam, found = [singles[:, :2], plain[:, :1]], np.hstack([singles, plain]), []
+    chosen, beam = [singles[:, :2], plain[:, :1]], np.hstack([singles, plain])
     for size in range(2, min(most, len(terms)) + 1):
         beam = grown(beam)
         beam = grown(np.hstack([np.delete(beam, dropped, axis=2) for dropped in range(size)]))
         chosen.append(beam[:, : 2 if size == 2 else 1])
+    found: list[tuple[list[int], list[float]]] = []
     for sets in chosen:
         own = design[each[..., None], sets]
         gram = own @ own.swapaxes(2, 3) + 1e-12 * np.eye(sets.shape[2])
