@@ -196,6 +196,7 @@ def test_a_bare_flag_starts_a_cluster_of_its_own_and_uploads_no_folder(server, t
 @slow
 def test_requests_that_time_out_on_workers_are_paid_from_the_budget(cluster, server):
     model, bill = late_and_billed(server)
+    model["models"]["m"]["timeout"] = 3  # Or a busy worker gives up before its request has arrived.
     with pytest.raises(RunIncomplete, match="budget") as stopped:
         run(SMALL, **model, budget=0.02, ray=cluster.address)
     assert 0.005 < bill() <= 0.02 and stopped.value.results.usage["estimated_cost"] > 0.005

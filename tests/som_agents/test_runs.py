@@ -293,6 +293,6 @@ def test_more_games_than_calls_are_under_way_unless_there_is_a_budget(budget, mo
         (begun.discard if moves[0].round == 3 else begun.add)(moves[0].match)
         counts.append(len(begun))
 
-    server.latency = 0.01
+    server.latency = 0.05
     run(experiment, agents=["direct"], games=5, concurrency=3, budget=budget, on_moves=count)
     assert (max(counts), server.most_in_flight) == (most_begun, 3)
