@@ -39,7 +39,7 @@ def test_a_rule_that_only_fitted_the_past_loses_its_weight(seed):
     assert test["error"] <= 1.5 * test["last_value_error"]
 
 
-@seeds(quick=True)
+@seeds()
 def test_intervals_adapt_when_the_noise_doubles(seed):
     assert 0.68 <= scored(hard_logs.drift, seed)["coverage"] <= 0.9
 
@@ -71,14 +71,14 @@ def test_a_habit_carries_over_to_the_next_episode(seed):
     assert model.report["types"]["partner_last"] > 0.9
 
 
-@seeds(quick=True)
+@seeds()
 def test_a_rivals_price_stands_until_its_next_row(seed):
     log, test = made(hard_logs.events, seed)
     misses = (learn(log, **SHOPS | {"round": "date"}).forecast(test).forecast - test.price).abs()
     assert misses[test.shop.str.startswith("S")].mean() <= 0.25
 
 
-@seeds(quick=True)
+@seeds()
 def test_lags_go_by_period_where_rows_are_missing(seed):
     log, later = made(hard_logs.gaps, seed)
     model = learn(log, **SHOPS)
@@ -103,7 +103,7 @@ def test_random_walks_neither_react_nor_follow_a_placebo(seed):
     assert len(reacting(model.scenario(CUT))) + len(placebos) <= 2
 
 
-@seeds(quick=True)
+@seeds()
 def test_noise_under_our_price_is_no_reaction(seed):
     assert not reacting(learn(made(hard_logs.ceiling, seed)[0], **SHOPS).scenario({"our_price": "-15%"}))
 
@@ -114,7 +114,7 @@ def test_a_slow_follower_reacts_more_each_week(seed):
         assert found.verdict == "reacts" and found.change[3] < found.change[2] < found.change[1] < 0
 
 
-@seeds(quick=True)
+@seeds()
 def test_the_levels_of_products_are_no_reaction(seed):
     model = learn(made(hard_logs.products, seed)[0], episode="product", **SHOPS)
     assert reacting(model.scenario(CUT)) == ["Follower"]
