@@ -35,6 +35,10 @@ REASONS = {
 _CALLS_A_DECISION, _MOST_SAVED, _FEWEST_ACTIONS = 1.5, 12, 2
 # An adviser's share of the weight: what leads, and by what factor and amount it must grow otherwise.
 _LEADING, _GROWTH, _LEAST_GAIN = 0.4, 1.25, 0.05
+_LEADING_AVERAGED = 0.6
+"""An averaged forecast starts at half of the weight, so that much shows nothing yet."""
+
+Weights = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,9 @@ class Gate:
             if name in self.advisers and stake:
                 own, cost = account["advisers"][name], self.advisers[name].cost
                 standings = {opponent: work.ensemble.standings(view, opponent) for opponent in view.rivals}
+                leading = _LEADING_AVERAGED if self.advisers[name].averaged else _LEADING
                 wait = min(max(2 * own["wait"], 2 * cost - 1, 1), self.refresh * cost)
-                own.update(ahead=(is_ahead := _has_gained(stake, standings)), wait=0 if is_ahead else wait)
+                own.update(ahead=(is_ahead := _has_gained(stake, standings, leading)), wait=0 if is_ahead else wait)
         if (odds := advice.graded(account.get("advice"), view, events, thought.get("advice", {}))) is not None:
             account["advice"] = odds
             leads = odds >= advice.TRUSTED and thought["advice"]["move"] != thought["advice"]["planned"]
@@ -139,9 +144,10 @@ def _reason(view: View, opponent: str, nats: float, thought: Mapping[str, Any]) 
     return "advice" if thought.get("leads") else "sure"
 
 
-def _has_gained(stake: Mapping[str, Mapping[str, float]], standings: Mapping[str, Mapping[str, float]]) -> bool:
+def _has_gained(stake: Weights, standings: Weights, leading: float) -> bool:
     """By opponent, `stake` has the weights of an adviser's hypotheses before it acted, and `standings` all now."""
     heard = [name for name in stake if stake[name] and standings.get(name)]
     before = sum(max(stake[name].values()) for name in heard) / len(stake)
     shares = (max(standings[name].get(one, 0) for one in stake[name]) / sum(standings[name].values()) for name in heard)
-    return sum(shares) / len(stake) > min(_LEADING, _GROWTH * before + _LEAST_GAIN)
+    # One that led keeps its place for a further answer, since the opponent may just have changed.
+    return before > leading or sum(shares) / len(stake) > min(leading, _GROWTH * before + _LEAST_GAIN)

@@ -103,7 +103,7 @@ def strategist(
         first_wait = _SMALL_MODELS_WAIT if client.reasoning_chars <= _LITTLE_ROOM else 0
         first_waits = {writer.name: first_wait * writer.cost for writer in writers}
         if not any(isinstance(each, NextToken) for each in own):
-            writers.insert(reflect, NextToken(client, required=False))
+            writers.insert(len(writers) - som, NextToken(client, required=False))
             first_waits[NextToken.name] = 0
         ours += [ProposedRules(), *writers]
     _check(ours, own)

@@ -80,7 +80,8 @@ def test_a_lone_rival_is_forecast_at_every_level():
 
 @pytest.mark.slow
 def test_against_noise_every_adviser_is_tried_ever_more_rarely():
-    model = ScriptedModel()
+    # Random samples would be a true forecast of these opponents, so the table is continued with the top of the range.
+    model = ScriptedModel(script=lambda prompt, schema: {"answer": 10_000} if "missing value" in prompt else None)
     agent, memory, calls, asked = strategist(model, embedder=EMBEDDER), {}, [], set()
     game = GuessAverage(seats=3, rounds=40, high=10_000)
     while game.to_move():
