@@ -1,7 +1,8 @@
 """Whether to think, and with which adviser: only when a forecast is unsure or has just missed, and that matters.
 
 In memory, the lasting *account* has the "credit" in calls for each opponent, the odds of the "advice", and for each of
-the "advisers" its "idle" decisions, its "wait" and whether it is "ahead". The episode's *thought* is of one decision.
+the "advisers" its "idle" decisions, its "wait", its "lead" and whether it is "ahead". The episode's *thought* is of
+one decision.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -65,18 +66,12 @@ class Gate:
         return {"thinking": thinking, "asked": asked, "advisers": {}}
 
     def settle(self, view: View, work: Workspace, events: Sequence[Event]) -> None:
-        """Note what the forecasts missed, and what the advisers' answers have earned.
-
-        An adviser need not wait if its hypotheses now lead or have gained weight. Otherwise its wait doubles.
-        """
+        """Note what the forecasts missed, and what the advisers' answers have earned."""
         account, thought, leads = work.account, work.thought, work.thought.get("leads", False)
         for name, stake in thought.get("asked", {}).items():
             if name in self.advisers and stake:
-                own, cost = account["advisers"][name], self.advisers[name].cost
                 standings = {opponent: work.ensemble.standings(view, opponent) for opponent in view.rivals}
-                leading = _LEADING_AVERAGED if self.advisers[name].averaged else _LEADING
-                wait = min(max(2 * own["wait"], 2 * cost - 1, 1), self.refresh * cost)
-                own.update(ahead=(is_ahead := _has_gained(stake, standings, leading)), wait=0 if is_ahead else wait)
+                self._judge(account["advisers"][name], self.advisers[name], stake, standings)
         if (odds := advice.graded(account.get("advice"), view, events, thought.get("advice", {}))) is not None:
             account["advice"] = odds
             leads = odds >= advice.TRUSTED and thought["advice"]["move"] != thought["advice"]["planned"]
@@ -98,6 +93,21 @@ class Gate:
         first, known = next(iter(self.first_waits), None), work.account.get("advisers", {})
         doubted = {name for name, own in known.items() if not own["ahead"] and (name != first or own["wait"])}
         return doubted & self.first_waits.keys()
+
+    def _judge(self, own: dict[str, Any], adviser: Forecaster, stake: Weights, standings: Weights) -> None:
+        """An adviser is ahead if its hypotheses lead or have gained weight. Otherwise its wait doubles.
+
+        By opponent, `stake` has their weights before the actions, and `standings` has everyone's now.
+        """
+        heard = [name for name in stake if stake[name] and standings.get(name)]
+        before = sum(max(stake[name].values()) for name in heard) / len(stake)
+        shares = (max(standings[o].get(name, 0) for name in stake[o]) / sum(standings[o].values()) for o in heard)
+        share, leading = sum(shares) / len(stake), _LEADING_AVERAGED if adviser.averaged else _LEADING
+        # A lead only fades, since a miss may mean that the opponent has just changed.
+        own["lead"] = max(before, own.get("lead", 0) / 2)
+        own["ahead"] = own["lead"] > leading or share > min(leading, _GROWTH * before + _LEAST_GAIN)
+        wait = min(max(2 * own["wait"], 2 * adviser.cost - 1, 1), self.refresh * adviser.cost)
+        own["wait"] = 0 if own["ahead"] else wait
 
     def _chosen(self, work: Workspace, cause: str, opponents: int) -> dict[str, str]:
         """The first adviser that is ahead. Without one, all whose wait is over, while the credit lasts."""
@@ -142,12 +152,3 @@ def _reason(view: View, opponent: str, nats: float, thought: Mapping[str, Any]) 
     if sum(event["player"] == opponent for event in view.history[-100 * len(view.players) :]) < _FEWEST_ACTIONS:
         return "new"
     return "advice" if thought.get("leads") else "sure"
-
-
-def _has_gained(stake: Weights, standings: Weights, leading: float) -> bool:
-    """By opponent, `stake` has the weights of an adviser's hypotheses before it acted, and `standings` all now."""
-    heard = [name for name in stake if stake[name] and standings.get(name)]
-    before = sum(max(stake[name].values()) for name in heard) / len(stake)
-    shares = (max(standings[name].get(one, 0) for one in stake[name]) / sum(standings[name].values()) for name in heard)
-    # One that led keeps its place for a further answer, since the opponent may just have changed.
-    return before > leading or sum(shares) / len(stake) > min(leading, _GROWTH * before + _LEAST_GAIN)
