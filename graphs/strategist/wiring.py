@@ -42,8 +42,8 @@ from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 # Fewer than SOM keeps on its own: each costs a call for each opponent, beside those to reflect and to predict.
 _HIDDEN_NODES, _SOM_CALLS = 2, 8
-# A model under a billion parameters gets little room to reason, and seldom earns weight by it. It starts with a wait.
-_LITTLE_ROOM, _SMALL_MODELS_WAIT = 160, 4
+# A model under a billion parameters gets little room to reason, and seldom earns weight by it.
+_LITTLE_ROOM = 160
 
 
 @checks_options
@@ -100,7 +100,7 @@ def strategist(
         writers: list[Forecaster] = [Reflection(client)] if reflect else []
         writers += [KLevelForecaster(k_level(client, k=levels + 1), 2 * levels)] if levels else []
         writers += [SomForecaster(som_agent(client, k=_HIDDEN_NODES, embedder=embedder), _SOM_CALLS)] if som else []
-        first_wait = _SMALL_MODELS_WAIT if client.reasoning_chars <= _LITTLE_ROOM else 0
+        first_wait = refresh if client.reasoning_chars <= _LITTLE_ROOM else 0
         first_waits = {writer.name: first_wait * writer.cost for writer in writers}
         if not any(isinstance(each, NextToken) for each in own):
             writers.insert(len(writers) - som, NextToken(client, required=False))

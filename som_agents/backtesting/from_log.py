@@ -74,7 +74,8 @@ def record_log(source: Source, given: LogOptions, *, carry: bool) -> Recording:
 def _episodes(log: Log, *, carry: bool) -> Iterator[Episode]:
     moves, kind, period = log.moves, log.columns["action"], log.columns["round"]
     players, actions, times = moves.player.tolist(), moves.action.tolist(), moves.round.tolist()
-    variables = {name: column.tolist() for name, column in moves.variables.items()}
+    # A model reads them best in the log's own order.
+    variables = {name: moves.variables[name].tolist() for name in log.table.columns if name in moves.variables}
     ended = -math.inf
     for group, (name, found) in enumerate(groupby(log.in_order().tolist(), moves.episode.__getitem__)):
         rows, steps, count, latest = list(found), [], 0, dict[str, dict[str, Any]]()

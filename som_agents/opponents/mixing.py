@@ -30,6 +30,7 @@ _SHRINKING = np.array([1, 1, 1, 1, 0.3, 0])
 _SIZE_IN_MISSES, _FEWEST_MISSES, _MOST_SHRUNK = 40, 3, 1e-6
 # How far the mixture may move toward an averaged forecast.
 _PULLS = np.linspace(0, 1, 5)
+_PLAUSIBLE = (0.05, 0.95)
 _DRAWS = 512
 _PICKS = (np.arange(_DRAWS) + 0.5) / _DRAWS
 # Steps of the golden ratio cover the interval evenly in any stretch, so a forecast needs no seed.
@@ -104,9 +105,10 @@ class NumberMixer(Mixer):
 
     def scored(self, action: Any) -> TrackRecord:
         record = dict(super().scored(action))
-        middle = float(np.median(self._draws(self.weights()))) if self.averaged else 0.0
+        draws = self._draws(self.weights()) if self.averaged else np.zeros(1)
+        middle, even = float(np.median(draws)), np.ones(len(_PULLS))
         for name, forecast in self.averaged.items():
-            gap, even = forecast.quantile(0.5) - middle, np.ones(len(_PULLS))
+            gap = float(np.median(self._target(forecast, draws))) - middle
             errors = np.abs(middle + _PULLS * gap - action)
             likelihoods = np.exp(-errors / (errors.mean() or 1))
             row = reweighed(np.array(self.record.get(name, even)), likelihoods, even, self.share)
@@ -121,11 +123,16 @@ class NumberMixer(Mixer):
         draws, shares = np.sort(self._draws(weights)), self._shares(weights)
         for name, forecast in self.averaged.items():
             pull = self._pull(name)
-            draws = (1 - pull) * draws + pull * np.array(forecast.quantiles(_PICKS.tolist()))
+            draws = (1 - pull) * draws + pull * self._target(forecast, draws)
             shares = {other: share * (1 - pull) for other, share in shares.items()} | {name: pull}
         found, counts = np.unique(draws.round() if self.legal["whole"] else draws, return_counts=True)
         values = list(map(int, found.tolist())) if self.legal["whole"] else found.tolist()
         return Mixture(values, (counts / _DRAWS).tolist(), shares, {**self.members, **self.averaged}, ordered=True)
+
+    def _target(self, forecast: Forecast, draws: Floats) -> Floats:
+        """Its quantiles, held to what the others find plausible, since one wild forecast would spoil an average."""
+        low, high = np.quantile(draws, _PLAUSIBLE) if self.members else (-np.inf, np.inf)
+        return np.asarray(np.clip(forecast.quantiles(_PICKS.tolist()), low, high))
 
     def _pull(self, name: str) -> float:
         """The median by weight, so that it comes to be exactly nothing where the mixture is always right."""

@@ -95,10 +95,12 @@ class NextToken(Forecaster):
         head = " ".join(re.sub(r"[<>\[\]|]", " ", title[:_TITLE_CHARS]).split())
         # The options are not listed: a small model would then write each in turn, whatever the rows say.
         head = f"{head}\n{','.join(map(cell, columns))}\n"
-        lines, room = [f"{_start(row[:-1])}{spelling.write(row[-1])}\n" for row in rows], self._room
+        coming, *starts = ("".join(f"{spelling.beside(value)}," for value in row[: len(last)]) for row in (last, *rows))
+        lines = [f"{start}{spelling.write(row[-1])}\n" for start, row in zip(starts, rows, strict=True)]
+        room = self._room
         while shown := self._fitting(lines, rows, last, room):
             try:
-                found, way = await self._continuer.chances(head + "".join(shown) + _start(last), spelling, step)
+                found, way = await self._continuer.chances(head + "".join(shown) + coming, spelling, step)
             except ContextOverflowError:
                 room = len("".join(shown)) * 2 // 3
             except CannotForecast as error:
@@ -123,10 +125,6 @@ class NextToken(Forecaster):
         # Half the room is cleared at a time, so that the table's start stays the same, and cached, in between.
         half = max(room // 2, 1)
         return lines[bisect_left(ends, -((room - ends[-1]) // half) * half) :]
-
-
-def _start(values: Row) -> str:
-    return "".join(f"{cell(value)}," for value in values)
 
 
 def _is_given(value: Any) -> bool:

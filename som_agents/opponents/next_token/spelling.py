@@ -14,7 +14,7 @@ from som_agents.opponents.fields import family_of
 from som_agents.opponents.mixing import chances_of
 from som_agents.opponents.numbers import nearest
 
-_MOST_CHARS, _MOST_DIGITS, _DIGITS_KEPT = 40, 15, 5
+_MOST_CHARS, _MOST_DIGITS, _DIGITS_KEPT, _LONG = 40, 15, 5, 1000
 _TRUST_IN_A_LEAP, _TAIL, _UNREAD = 0.1, 0.05, 0.01
 _NOT_PLAIN = re.compile(r"[^\w.+\-/:%$']+")
 
@@ -41,6 +41,11 @@ class Digits:
     def write(self, value: float) -> str:
         digits = f"{abs(value):0{len(self.shape) - len(self._sign)}.{self._decimals}f}"
         return f"{' -' if value < 0 else self._sign}{digits}"
+
+    def beside(self, value: Any) -> str:
+        """Another cell. A long number gets the same width, or a model that copies its digits would be off tenfold."""
+        is_long = is_number(value) and abs(value) >= _LONG and len(self.write(value)) == len(self.shape)
+        return self.write(value) if is_long else cell(value)
 
     def follow(self, text: str) -> tuple[str, bool] | None:
         if not self.shape.startswith(re.sub("[1-9]", "0", text).replace("-", "+")):
@@ -73,6 +78,9 @@ class Words:
 
     def write(self, value: Any) -> str:
         return next((name[:-1] for name, option in self.options.items() if option == value), f" {cell(value)}")
+
+    def beside(self, value: Any) -> str:
+        return cell(value)
 
     def follow(self, text: str) -> tuple[str, bool] | None:
         names = [name for name in self.options if name.startswith(text) or text.startswith(name)]

@@ -37,7 +37,7 @@ def table_of(view: View, opponent: str, field: Field, state: State, room: int) -
     *entries, last = _with_ours(view, coming)
     entries = [entry for entry in entries if entry["kind"] == kind]
     if len(view.players) > 2 and 0 < len(entries) < room:
-        waiting = [{"player": name, **view.players[name]} for name in view.rivals]
+        waiting = [view.players[name] for name in view.rivals]
         shared, names = [*entries, last], _varying([*entries, *waiting], variables)
         if with_own_last := _with_own_last(shared, field):
             shared, names = with_own_last, [*names, _OWN_LAST]
@@ -80,11 +80,10 @@ def _with_own_last(entries: Sequence[Entry], field: Field) -> list[Entry] | None
 
 
 def _varying(entries: Sequence[Entry], variables: Mapping[str, Any]) -> list[str]:
-    """A variable that has never changed for any player says no more than the player's name, and costs tokens."""
-    given = [(entry["player"], entry["variables"]) for entry in entries]
-    changes = {name: {(player, repr(known[name])) for player, known in given if name in known} for name in variables}
-    varying = [name for name, pairs in changes.items() if len(pairs) > len(dict(pairs)) and name != "round"]
-    return varying[:_MOST_VARIABLES]
+    """A variable that is the same in all rows says nothing, and costs tokens."""
+    given = [entry["variables"] for entry in entries]
+    values = {name: {repr(known[name]) for known in given if name in known} for name in variables}
+    return [name for name in values if len(values[name]) > 1 and name != "round"][:_MOST_VARIABLES]
 
 
 def _table(entries: Sequence[Entry], field: Field, beside: str, names: Sequence[str]) -> list[list[Any]]:
