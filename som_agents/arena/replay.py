@@ -52,8 +52,9 @@ def _scores(game: Game | None, view: View, step: Step, decision: Mapping[str, An
     """One for each action. A game's own error, of its summary of the opponents, is one more for the whole step."""
     given, forecasts = decision.get("predictions") or {}, decision.get("trace", {}).get("forecasts") or {}
     rows, numeric = [], True
-    for event in (event for event in step.events if event["player"] in step.previous):
-        player, legal = event["player"], view.players[event["player"]]["legal"]
+    for player in step.previous:
+        # The view has the observations of a player's first action, so a further one in this round is not scored.
+        event, legal = next(e for e in step.events if e["player"] == player), view.players[player]["legal"]
         assert legal is not None
         numeric &= isinstance(legal, Number)
         # Every agent is scored on the same rows, so one that has no prediction gets the control's.

@@ -269,3 +269,15 @@ def test_moves_that_noise_flipped_are_replayed_as_they_were():
     backtest(played, spy)
     history = json.loads(spy.seen[1, 20])["history"]
     assert [event["action"] for event in history] == list(played.moves()["action"])[:38]
+
+
+def test_a_second_bid_of_a_day_is_not_scored_by_the_first_ones_cost():
+    costs = [(day, 20 + (7 * day + 31 * lot) % 53) for day in range(12) for lot in range(1 + day % 2)]
+    log = [{"day": day, "firm": "Ada", "cost": cost, "bid": 2 * cost} for day, cost in costs]
+
+    class Double(Forecaster):
+        def forecast(self, view, opponent, state):
+            return Forecast([2 * view.players[opponent]["variables"]["cost"]])
+
+    rows = backtest(log, [Double()], actor="firm", action="bid", round="day", before="cost", max=999).predictions()
+    assert rows[rows.agent == "double"]["error"].tolist() == [0] * 11
