@@ -21,7 +21,6 @@ def test_a_public_name_tells_its_arguments(name):
     assert "Example:" in text
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("name", NAMES)
 def test_its_examples_run(name, newcomer):
     value, runner, report = NAMES[name], doctest.DocTestRunner(optionflags=doctest.ELLIPSIS), []

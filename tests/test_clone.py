@@ -4,10 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-pytestmark = pytest.mark.heavy
-
 ROOT = Path(__file__).parents[1]
 NESTED = ("games", "graphs", "retrieval")
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from som_agents.cli.commands import app
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("newcomer")]
+pytestmark = pytest.mark.usefixtures("newcomer")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

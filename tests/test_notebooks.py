@@ -6,14 +6,13 @@ from nbclient import NotebookClient
 
 from tests.support.models import TINY_MODEL
 
-pytestmark = pytest.mark.heavy
-
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SHORTENED = f"MODEL, ROUNDS, HIDDEN_NODES, BOARDS, WEEKS = {TINY_MODEL!r}, 1, 1, 2, 5"
 
 every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
+@pytest.mark.slow
 @every_notebook
 def test_it_runs_shortened_on_the_real_model(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)

@@ -9,11 +9,8 @@ import zipfile
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-
-pytestmark = pytest.mark.heavy
 
 ROOT = Path(__file__).parents[1]
 NESTED = ("games", "graphs", "retrieval")

@@ -8,8 +8,6 @@ import pytest
 
 from som_agents import learn
 
-pytestmark = pytest.mark.heavy
-
 FOLDER = Path(__file__).parent / "manual"
 PROGRAMS = sorted(FOLDER.glob("*.txt"))
 ARGUMENTS = {
