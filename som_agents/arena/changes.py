@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from som_agents.arena.digests import METHODS_PART, PREFIX, RELEASE, digest
 from som_agents.arena.fingerprint import Parts
 from som_agents.arena.plan import Plan
+from som_agents.core.digests import METHODS_PART, PREFIX, RELEASE, digest
 from som_agents.core.errors import BadInput
 from som_agents.results.store import Store
 

@@ -21,10 +21,10 @@ from langchain_core.embeddings import Embeddings
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
-from som_agents.arena.digests import as_part, digest, file_digest, release_digest
 from som_agents.arena.plan import Cell, Plan
 from som_agents.arena.recording import Recording
 from som_agents.catalog import BASE, CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec, parse_predictor
+from som_agents.core.digests import as_part, digest, file_digest, release_digest
 from som_agents.core.options import how_built, option_defaults
 from som_agents.core.secrets import is_secret_name, may_carry_secrets, redact
 from som_agents.games import Game

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from som_agents.arena.digests import digest
 from som_agents.arena.recording import Episode, Recording, Step
+from som_agents.core.digests import digest
 from som_agents.core.errors import BadInput, unknown
 from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import Event

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from som_agents import plugins
-from som_agents.arena.digests import digest
 from som_agents.arena.recording import Episode, Recording, Step
 from som_agents.catalog import game_label, make_game
+from som_agents.core.digests import digest
 from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_seed
 from som_agents.games import Game

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from typing import Any
 
+from som_agents.core.digests import METHODS_PART, as_part
 from som_agents.core.secrets import redact
 
 
@@ -33,8 +34,6 @@ def _from_format_1(db: sqlite3.Connection) -> None:
 
 def _fingerprint(cell: dict[str, Any], models: dict[str, Any]) -> dict[str, Any]:
     """Format 1 kept only the models' settings. Its methods had other prompts, and its scripts play as ours do."""
-    from som_agents.arena.digests import METHODS_PART, as_part
-
     parts = {f"{key} of the model {name}": as_part(value) for name in models for key, value in models[name].items()}
     methods = "format 1" if any(seat["model"] for seat in cell["seats"]) else None
     return {"digest": None, "parts": parts | {METHODS_PART: "format 1"}, "mixed": [], "methods": methods}

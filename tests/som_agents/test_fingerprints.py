@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from som_agents import BadInput, Results, RunIncomplete, chat_model, learn, play, run
-from som_agents.arena import digests
+from som_agents.core import digests
 from som_agents.graphs import ModelClient, k_level
 from tests.support.data import DATA
 from tests.support.models import ScriptedModel
@@ -201,7 +201,7 @@ def test_a_fingerprint_is_the_same_in_every_process(monkeypatch):
     program = """
 from examples.custom_method import habit
 from som_agents import chat_model
-from som_agents.arena.digests import digest
+from som_agents.core.digests import digest
 from som_agents.arena.experiment import load_experiment
 from som_agents.arena.fingerprint import fingerprints
 from som_agents.arena.plan import Plan

@@ -32,9 +32,10 @@ def explain(
     as_json: flags.Json = False,
 ) -> None:
     """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
-    from som_agents import LearnedModel, chat_model
+    from som_agents.api import chat_model
     from som_agents.cli import explaining, learning
     from som_agents.graphs import OpponentModel
+    from som_agents.logs import LearnedModel
     from som_agents.logs.notices import collecting
     from som_agents.logs.scenario import PERIODS, relative_change
 
@@ -86,8 +87,9 @@ def learn(
     as_json: flags.Json = False,
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
-    from som_agents import chat_model, learn
+    from som_agents.api import chat_model
     from som_agents.cli import learning
+    from som_agents.logs import learn
     from som_agents.logs.scenario import PERIODS
 
     learning.require_new_file("--out", out, log, test)
@@ -126,8 +128,9 @@ def forecast(
     as_json: flags.Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
-    from som_agents import LearnedModel, chat_model
+    from som_agents.api import chat_model
     from som_agents.cli.learning import show_forecasts
+    from som_agents.logs import LearnedModel
 
     reading: dict[str, Any] = {"decimal": decimal, "date_format": date_format, "encoding": encoding}
     reading["model"] = chat_model(model, base_url=base_url) if model or base_url else None
