@@ -91,7 +91,9 @@ def _next_actions(learned: Learned, product: Product) -> str:
 
 def _reactions(learned: Learned, product: Product) -> str:
     action, digits = learned["columns"]["action"], learned["columns"].get("digits", 2)
-    present = {t["actor"]: found for t in product.timelines if (found := product.outlook(t))}
+    present = {
+        t["actor"]: found for t in product.timelines if (found := product.outlook(t)) and found.verdict != "is set"
+    }
     alike, expected, causes = dict[tuple[str | None, bool], dict[str, float]](), [], []
     for actor, found in present.items():
         if found.verdict == "reacts":

@@ -197,7 +197,9 @@ def response(evidence: Floats, series: Indices, periods: int, echo: float = 0, l
         return paths[0], np.quantile(np.abs(paths - paths[0]), 0.95, axis=0)
 
     effect, margin = estimated(np.ones(_CORE.stop))
-    if not _is_significant(np.hstack([core, controls[:, useful]])[rows], action[rows], level):
+    # With so few moves, one that happens to follow a move of the input would pass the test.
+    is_thin = is_sticky and moved.sum() < _FEWEST_ROWS and (np.abs(effect) <= margin).all()
+    if is_thin or not _is_significant(np.hstack([core, controls[:, useful]])[rows], action[rows], level):
         return [np.zeros(periods), np.abs(effect) + margin]
     # A lag that adds nothing only adds noise to the estimate.
     terms = _chosen_beside(table[rows, _CORE.stop :], core[rows], action[rows], surcharges=_SURCHARGES)
