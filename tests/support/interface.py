@@ -11,7 +11,7 @@ RECORD = Path(__file__).parents[1] / "released" / "interface.json"
 PACKAGES = ("som_agents", "som_agents.games", "som_agents.graphs")
 SHOWN_IN_THE_MANUAL = (
     "som_agents.entropy_study.observe",
-    "som_agents.llm.local.ChatLocal",
+    "som_agents.models.local.ChatLocal",
     "som_agents.retrieval.boards.BoardStore",
 )
 

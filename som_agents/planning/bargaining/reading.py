@@ -100,8 +100,16 @@ async def aread_moves(
 ) -> list[dict[str, Any]]:
     """`read_moves`, to be awaited.
 
+    Args:
+        model, messages, legal, seat, opponent, readings: As for `read_moves`.
+
     Example:
-        >>> events = aread_moves  # await aread_moves(model, messages, legal)
+        >>> import asyncio
+        >>> from som_agents import chat_model
+        >>> from som_agents.games import Number
+        >>> reading = aread_moves(chat_model(), [("ai", "We offer: price 310.")], Offer({"price": Number(0, 1000)}))
+        >>> asyncio.run(reading)[0]["action"]["price"]
+        310
     """
     if not isinstance(legal, Offer):
         raise BadInput(f'Moves are read by an Offer, such as Offer({{"price": Number(0, 500)}}), not {legal!r:.60}.')
