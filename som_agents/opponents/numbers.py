@@ -20,17 +20,16 @@ class NumberPatterns(FieldForecaster):
 
     def forecast_field(self, view: View, opponent: str, field: Field, state: State) -> Mapping[str, Forecast]:
         recent, legal = _recent(view, opponent, field, state), field.legal
-        points = {"middle": (legal["min"] + legal["max"]) / 2}
+        points, cues = {"middle": (legal["min"] + legal["max"]) / 2}, _cues(view, opponent, field)
         if recent:
-            cues = _cues(view, opponent, field)
             points |= {"last": recent[-1], "mean": fmean(recent), "highest": legal["max"]}
             points |= {f"follows:{name}": cue for name, cue in cues.items()}
-            for name, cue in cues.items():
-                products, squares = state.opponent.get("ratios", {}).get(name, (0, 0))
-                if squares:
-                    points[f"scales:{name}"] = cue * (products / squares)
         elif "opening" in state.opponent:
             points["opening"] = state.opponent["opening"]
+        for name, cue in cues.items():
+            products, squares = state.opponent.get("ratios", {}).get(name, (0, 0))
+            if squares:
+                points[f"scales:{name}"] = cue * (products / squares)
         if len(recent) > 1:
             points |= {"step": 2 * recent[-1] - recent[-2], "trend": _trend(recent[-8:])}
         if len(recent) > 2:

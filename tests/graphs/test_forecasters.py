@@ -224,3 +224,17 @@ def test_a_watched_chooser_is_expected_to_repeat_itself_until_it_follows_a_varia
     view = View(rules="", seat="us", players={"us": {}, "ann": ann}, history=history)
     decision = strategist(llm=False).invoke({"view": view, "task": "predict"})["decision"]
     assert decision["predictions"] == {"ann": expected}
+
+
+def test_a_markup_is_remembered_in_the_first_round_of_the_next_episode():
+    def view(episode, history):
+        players = {"us": {}, "acme": {"legal": Number(1, 999), "variables": {"cost": 300}}}
+        return View(rules="", seat="us", players=players, history=history, episode=episode)
+
+    costs, agent = [100, 140, 80, 220, 160, 120, 200, 60, 180], strategist(llm=False)
+    quotes = [
+        {"round": n, "player": "acme", "action": c * 3 // 2, "variables": {"cost": c}} for n, c in enumerate(costs, 1)
+    ]
+    memory = agent.invoke({"view": view(1, quotes), "task": "learn"})["memory"]
+    decision = agent.invoke({"view": view(2, []), "memory": memory, "task": "predict"})["decision"]
+    assert decision["predictions"] == {"acme": 450}
