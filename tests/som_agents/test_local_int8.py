@@ -31,8 +31,10 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-@pytest.fixture(params=["integers", "weights only"])
+@pytest.fixture(params=["the CPU's best", "integers without AMX", "weights only"])
 def kernel(request, monkeypatch):
+    if request.param == "integers without AMX":
+        monkeypatch.setattr(int8_linear, "has_amx", lambda: False)
     if request.param == "weights only":
         monkeypatch.setattr(int8_linear, "is_x86", lambda device: False)
 

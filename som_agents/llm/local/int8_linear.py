@@ -7,6 +7,7 @@ Ashkboos et al., 2024).
 
 import math
 import random
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -19,6 +20,7 @@ Matrix = tuple[Tensor, Tensor]
 """Rotated weights as 8-bit integers, and a scale for each output."""
 
 LEVELS = 127
+_ZERO = LEVELS + 1
 # A larger block falls out of the CPU's cache, and takes twice as long for each weight to convert and to pack.
 _BLOCK_ROWS = 2816
 _FEW_ROWS = 16
@@ -68,8 +70,9 @@ class Int8Linear(nn.Module):
     def _in_integers(self, rotated: Tensor) -> Tensor:
         """Each token's input is rounded to 8 bits, on a scale of its own."""
         rotated.div_(largest := _largest(rotated))
-        multiply = getattr(torch.ops.quantized, _MULTIPLY).default
-        parts: list[Tensor] = [multiply(rotated, 1 / LEVELS, LEVELS + 1, packed) for packed in self.blocks]
+        if has_amx():
+            rotated = rotated.mul_(LEVELS).round_().add_(_ZERO).to(torch.uint8)
+        parts: list[Tensor] = [multiply(rotated) for multiply in self.blocks]
         return (torch.cat(parts, -1) if len(parts) > 1 else parts[0]).mul_(largest)
 
     def _in_floats(self, rotated: Tensor) -> Tensor:
@@ -85,10 +88,21 @@ def is_x86(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
-def _pack(integers: Tensor, scales: Tensor) -> object:
+@cache
+def has_amx() -> bool:
+    """With Intel's matrix units oneDNN is twice as fast as FBGEMM. On AVX2 it is up to four times as slow."""
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("amx_int8"))
+
+
+def _pack(integers: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
     zero_points = torch.zeros(len(scales), dtype=torch.long)
+    if has_amx():
+        weights = (torch.ops.onednn.qlinear_prepack(integers, None), scales, zero_points, None)
+        as_floats: Any = (1.0, 0, torch.float32, "none", [], "")
+        return lambda rows: torch.ops.onednn.qlinear_pointwise.default(rows, 1 / LEVELS, _ZERO, *weights, *as_floats)
     weight = torch._make_per_channel_quantized_tensor(integers, scales.double(), zero_points, 0)
-    return torch.ops.quantized.linear_prepack(weight, None)
+    packed, multiply = torch.ops.quantized.linear_prepack(weight, None), getattr(torch.ops.quantized, _MULTIPLY).default
+    return lambda rows: multiply(rows, 1 / LEVELS, _ZERO, packed)
 
 
 def _largest(rows: Tensor) -> Tensor:
