@@ -96,7 +96,7 @@ def strategist(
     own = [AgentForecaster(each) if isinstance(each, CompiledStateGraph) else each for each in forecasters]
     ours, first_waits = built_in(), dict[str, float]()
     if client:
-        client.will_ask("strategist", "advise", "move")
+        client.will_ask("strategist", "advise", "priority", "move")
         writers: list[Forecaster] = [Reflection(client)] if reflect else []
         writers += [KLevelForecaster(k_level(client, k=levels + 1), 2 * levels)] if levels else []
         writers += [SomForecaster(som_agent(client, k=_HIDDEN_NODES, embedder=embedder), _SOM_CALLS)] if som else []

@@ -12,7 +12,7 @@ from som_agents.core.errors import SomError
 from som_agents.core.secrets import scrub
 from som_agents.llm.calls import HUMAN, Reply, Request
 from som_agents.llm.faults import ModelUnusable
-from som_agents.llm.token_limit import GROWTH
+from som_agents.llm.quirks import GROWTH
 from som_agents.llm.transcript import estimate_tokens
 from som_agents.results.records import CallKey, CallStatus
 from som_agents.results.store import StorageFailed, Store

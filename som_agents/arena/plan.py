@@ -22,7 +22,6 @@ from som_agents.core.seeds import derive_seed
 from som_agents.core.specs import format_spec, parse_spec
 from som_agents.games import Game
 from som_agents.llm.calls import HUMAN
-from som_agents.llm.providers import split_provider
 from som_agents.llm.settings import ModelSettings
 from som_agents.llm.transport import members_of
 from som_agents.opponents.contract import Forecaster
@@ -160,7 +159,7 @@ class Plan:
             return given
         settings = self.experiment.model_settings(given)
         try:
-            split_provider(settings)
+            settings.provider_and_name()
         except BadInput:
             if self.experiment.models and name not in self.experiment.models and ":" not in name:
                 raise unknown("model", name, self.experiment.models) from None

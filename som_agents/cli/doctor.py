@@ -23,9 +23,8 @@ from som_agents.llm.continuation import MOST_STEMS, SAMPLES, CannotForecast
 from som_agents.llm.factory import build_model
 from som_agents.llm.faults import CallFailed
 from som_agents.llm.prices import PriceList
-from som_agents.llm.profiles import profile_of
-from som_agents.llm.profiles.base import ANY_JSON, SAMPLING, SCHEMA
-from som_agents.llm.providers import key_variable, split_provider
+from som_agents.llm.profile import ANY_JSON, SAMPLING, SCHEMA
+from som_agents.llm.providers import profile_of
 from som_agents.llm.settings import ModelSettings
 from som_agents.opponents.next_token import NextToken
 from som_agents.results.tables import dollars, plain, table
@@ -55,7 +54,7 @@ _WAYS = {
 def show_diagnosis(access: dict[str, str | None], options: list[str], *, cases: int, seed: int, as_json: bool) -> None:
     name = access["model"] or default_model(access["base_url"])
     settings = validate(ModelSettings, {**access, "model": name, "options": dict(map(_option, options))})
-    model, provider, key = build_model(settings), split_provider(settings)[0], key_variable(settings)
+    model, provider, key = build_model(settings), settings.provider_and_name()[0], settings.key_variable()
     url = scrub(profile_of(model).base_url) or None
     login = f"the key in {key}" if key else "no key of ours"
     where = f"Calls to {settings.model} go to {url or provider}, with {login}."

@@ -23,8 +23,7 @@ from som_agents.core.errors import IllegalMove, SomError
 from som_agents.core.seeds import derive_seed
 from som_agents.games.spaces import Record, Space
 from som_agents.llm import ModelClient, reader
-from som_agents.llm.calls import Reply, Request
-from som_agents.llm.completion import reply_of
+from som_agents.llm.calls import Reply, Request, reply_of
 from som_agents.llm.context import current_context, is_dry_run
 from som_agents.llm.faults import CallFailed, ModelUnusable
 from som_agents.llm.prose import Unreadable

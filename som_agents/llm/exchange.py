@@ -10,15 +10,13 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
 from som_agents.core.errors import IllegalMove, SomError
 from som_agents.llm import reader
-from som_agents.llm.calls import BE_BRIEF, Reply, Request
-from som_agents.llm.completion import LONGEST_TEXT, ending_of, reply_of
+from som_agents.llm.calls import BE_BRIEF, LONGEST_TEXT, Reply, Request, ending_of, reply_of
 from som_agents.llm.entropy import reply_entropy
 from som_agents.llm.faults import CallFailed, Fault, ModelUnusable, one_line
-from som_agents.llm.profiles.base import ANY_JSON, LIMIT_NAMES, SCHEMA, Profile, Settings
-from som_agents.llm.quirks import SYSTEM, Quirks, culprit
+from som_agents.llm.profile import ANY_JSON, LIMIT_NAMES, SCHEMA, Profile, Settings
+from som_agents.llm.quirks import MOST_GROWTH, SYSTEM, Quirks, TokenLimit, culprit
 from som_agents.llm.spelling import Unreadable
 from som_agents.llm.thinking import opens_unseen
-from som_agents.llm.token_limit import MOST_GROWTH, TokenLimit
 from som_agents.llm.transcript import estimate_tokens
 
 log = logging.getLogger("som_agents")

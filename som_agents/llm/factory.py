@@ -14,9 +14,8 @@ from som_agents.core.errors import BadInput
 from som_agents.core.secrets import NO_KEY, scrub
 from som_agents.core.validation import validate
 from som_agents.llm.local import ChatLocal
-from som_agents.llm.profiles import PROFILES, profile_of
-from som_agents.llm.profiles.base import SAMPLING, TIMEOUT
-from som_agents.llm.providers import api_key, is_elsewhere, profile_class, server_url, split_provider
+from som_agents.llm.profile import SAMPLING, TIMEOUT
+from som_agents.llm.providers import PROFILES, profile_of
 from som_agents.llm.settings import ModelSettings
 
 log = logging.getLogger("som_agents")
@@ -27,7 +26,7 @@ _PLAIN_HEADERS = ("host", "accept", "connection", "content-", "user-agent", "x-s
 
 def build_model(settings: ModelSettings, name: str | None = None, *, offline: bool = False) -> BaseChatModel:
     """A model that has made no connection and loaded no weights. `offline` ones need no key."""
-    provider, model_name = split_provider(settings)
+    provider, model_name = settings.provider_and_name()
     if not model_name:
         raise BadInput(f"{settings.model!r} names no model.")
     arguments: dict[str, Any] = {"name": name or settings.model, "max_tokens": settings.max_tokens}
@@ -42,12 +41,12 @@ def build_model(settings: ModelSettings, name: str | None = None, *, offline: bo
     arguments |= {"timeout": settings.timeout, "max_retries": 0}
     if settings.base_url:
         arguments["base_url"] = settings.base_url
-    if key := NO_KEY if offline else api_key(settings):
+    if key := NO_KEY if offline else settings.api_key():
         arguments["api_key"] = key
     if model_name == settings.model and not settings.base_url:
         notice = "%s names no provider, so its calls go to %s. Write %s:%s, or put another first, such as ollama:."
-        log.warning(notice, model_name, urlsplit(server_url(settings)).hostname or provider, provider, model_name)
-    model = _from_provider(settings, arguments)
+        log.warning(notice, model_name, urlsplit(settings.server_url()).hostname or provider, provider, model_name)
+    model = _from_provider(settings, provider, model_name, arguments)
     _finish(model, settings)
     return model
 
@@ -58,7 +57,7 @@ def _guarded_clients(settings: ModelSettings, sdk: str) -> dict[str, Any]:
     The SDKs add the environment's organization, project and custom headers to a request for any host, and httpx lets
     every header but Authorization follow a redirect.
     """
-    own = () if is_elsewhere(settings) else profile_class(settings).other_variables
+    own = () if settings.is_elsewhere() else settings.profile_class().other_variables
     foreign = "\n".join(os.environ.get(name, "") for name in PROFILES[sdk].other_variables if name not in own)
 
     def guard(request: Any) -> None:
@@ -81,10 +80,10 @@ def _guarded_clients(settings: ModelSettings, sdk: str) -> dict[str, Any]:
     }
 
 
-def _from_provider(settings: ModelSettings, common: dict[str, Any]) -> BaseChatModel:
+def _from_provider(settings: ModelSettings, provider: str, name: str, common: dict[str, Any]) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
-    (provider, name), kind, options = split_provider(settings), profile_class(settings), settings.options
+    kind, options = settings.profile_class(), settings.options
     ours = kind.arguments(common)
     # A table among the user's options adds to ours, so that their `client_kwargs` keep our timeout.
     both = [key for key in ours if isinstance(ours[key], dict) and isinstance(options.get(key), dict)]

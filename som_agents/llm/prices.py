@@ -9,8 +9,7 @@ from langchain_core.language_models import BaseChatModel
 
 from som_agents.core.options import leaves
 from som_agents.llm.calls import Reply
-from som_agents.llm.profiles import PROFILES, profile_of
-from som_agents.llm.providers import server_url, split_provider
+from som_agents.llm.providers import PROFILES, profile_of
 from som_agents.llm.settings import ModelSettings
 
 _OTHER_LISTS = {"mistralai": "mistral", "xai": "x-ai", "google_vertexai": "google", "bedrock_converse": "aws"}
@@ -38,8 +37,8 @@ class PriceList(NamedTuple):
             profile = profile_of(model)
             return cls(profile.provider, profile.model_name, profile.base_url, tiers=_tiers(vars(model)))
         if model.input_price is None or model.output_price is None:
-            return cls(*split_provider(model), server_url(model), tiers=_tiers(model.options))
-        return cls(*split_provider(model), given=(model.input_price, model.output_price))
+            return cls(*model.provider_and_name(), model.server_url(), tiers=_tiers(model.options))
+        return cls(*model.provider_and_name(), given=(model.input_price, model.output_price))
 
     @classmethod
     def by_name(cls, name: str) -> "PriceList":

@@ -16,7 +16,7 @@ from som_agents.llm.calls import Journal, Reply, Request
 from som_agents.llm.exchange import RETRY as RETRY
 from som_agents.llm.exchange import Exchange
 from som_agents.llm.faults import CallFailed, ModelUnusable
-from som_agents.llm.profiles import profile_of
+from som_agents.llm.providers import profile_of
 from som_agents.llm.quirks import Quirks
 
 FIRST_WAIT = 0.25

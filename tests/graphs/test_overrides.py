@@ -5,7 +5,7 @@ import pytest
 import som_agents
 from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
-from som_agents.graphs import ModelClient, direct, k_level, mixed, reflexion, self_refine, som, tot
+from som_agents.graphs import ModelClient, direct, k_level, mixed, reflexion, self_refine, som, strategist, tot
 from som_agents.llm.overrides import KINDS
 from tests.support.embeddings import WordEmbeddings
 from tests.support.games import HighCard, play_out
@@ -36,7 +36,15 @@ def test_each_step_of_the_methods_can_be_reworded():
     modellers = [som(client, variant=variant, embedder=WordEmbeddings()) for variant in ("full", "llm-only")]
     for agent in (k_level(client), reflexion(client), self_refine(client), tot(client), *modellers):
         agent.invoke({"view": view}, context={"seed": 0})
-    assert asked >= set(KINDS) - {"believe", "probe", "match", "name", "message", "priority"}
+    assert asked >= set(KINDS) - {"believe", "probe", "match", "advise", "priority"}
+
+
+def test_the_strategists_own_kinds_can_be_reworded(caplog, no_report):
+    model, prompts = ScriptedModel(), {"advise": "{default} Be frank.", "priority": "{default}", "move": "Move."}
+    agent = strategist(ModelClient(model, prompts=prompts), som=False, levels=0)
+    som_agents.play("guess-average:seats=3,rounds=4", agent, "random")
+    assert any("Be frank." in prompt for prompt in model.prompts)
+    assert "no effect" not in caplog.text
 
 
 def test_a_spec_takes_a_file_of_prompts(tmp_path):

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from som_agents.llm.profiles import PROFILES
+from som_agents.llm.providers import PROFILES
 from tests.support import wires
 from tests.support.wire_server import WireServer
 
@@ -28,7 +28,7 @@ def serve(monkeypatch, quick_retries):
 
         def start(wire, script=None):
             if type(wire).__name__ in ("Chat", "Responses"):
-                monkeypatch.setattr("som_agents.llm.profiles.openai.OWN_HOST", "127.0.0.1")
+                monkeypatch.setattr("som_agents.llm.providers.OWN_HOST", "127.0.0.1")
             server = servers.enter_context(WireServer(wire, monkeypatch))
             server.script = script
             return server

@@ -5,7 +5,6 @@ import pytest
 from som_agents import BadInput
 from som_agents.llm.calls import Reply
 from som_agents.llm.prices import PriceList
-from som_agents.llm.providers import api_key, environment_variables, key_variable
 from som_agents.llm.settings import ModelSettings
 
 ELSEWHERE = "https://models.example/v1"
@@ -30,7 +29,7 @@ ELSEWHERE = "https://models.example/v1"
 def test_a_key_is_meant_only_for_its_own_provider(table, variable, monkeypatch):
     for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
         monkeypatch.setenv(name, "secret")
-    assert key_variable(ModelSettings(**table)) == variable
+    assert ModelSettings(**table).key_variable() == variable
 
 
 @pytest.mark.parametrize(
@@ -45,15 +44,15 @@ def test_a_key_is_meant_only_for_its_own_provider(table, variable, monkeypatch):
 def test_a_class_that_would_find_its_own_login_is_not_pointed_elsewhere(table, monkeypatch):
     monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "secret")
     with pytest.raises(BadInput, match="--api-key-env"):
-        api_key(ModelSettings(**table))
+        ModelSettings(**table).api_key()
 
 
 def test_a_named_variable_replaces_the_providers_own(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not this")
     settings = ModelSettings(model="m", base_url=ELSEWHERE, api_key_env="MY_KEY")
     with pytest.raises(BadInput, match="Set MY_KEY"):
-        api_key(settings)
-    assert "OPENAI_API_KEY" not in environment_variables(settings)
+        settings.api_key()
+    assert "OPENAI_API_KEY" not in settings.environment_variables()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,7 @@ def test_a_named_variable_replaces_the_providers_own(monkeypatch):
 )
 def test_a_key_typed_for_a_variables_name_is_not_echoed(key):
     with pytest.raises(BadInput, match="not the key") as refusal:
-        api_key(ModelSettings(model="groq:m", api_key_env=key))
+        ModelSettings(model="groq:m", api_key_env=key).api_key()
     assert key not in str(refusal.value)
 
 
@@ -76,7 +75,7 @@ def test_a_key_typed_for_a_variables_name_is_not_echoed(key):
     ],
 )
 def test_ray_workers_get_the_providers_own_variables(model, variables):
-    assert variables <= set(environment_variables(ModelSettings(model=model)))
+    assert variables <= set(ModelSettings(model=model).environment_variables())
 
 
 @pytest.mark.parametrize(

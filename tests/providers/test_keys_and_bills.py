@@ -10,7 +10,7 @@ from som_agents.games import GuessAverage
 from som_agents.graphs import direct
 from som_agents.llm.calls import Reply
 from som_agents.llm.prices import PriceList
-from som_agents.llm.profiles import PROFILES
+from som_agents.llm.providers import PROFILES
 from som_agents.llm.settings import ModelSettings
 from tests.providers.test_conformance import PROVIDERS, SHORT
 from tests.support import wires

@@ -20,7 +20,6 @@ from som_agents.catalog import BASE
 from som_agents.core import text_files
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.specs import parse_spec
-from som_agents.llm.providers import environment_variables
 from som_agents.llm.settings import ModelSettings
 
 _FILE_OPTIONS = ("words", "load", "prompts")
@@ -45,7 +44,7 @@ class WorkerBundle:
         paths = {name: Path(name).expanduser() for name in named if isinstance(name, str)}
         own = {options["class"] for name, options in specs if name == plugins.PYTHON}
         served = [settings for settings in plan.models.values() if isinstance(settings, ModelSettings)]
-        variables = {name for settings in served for name in environment_variables(settings)}
+        variables = {name for settings in served for name in settings.environment_variables()}
         return cls(
             version=version("som-agents"),
             # The default model comes from the driver's environment.

@@ -7,7 +7,8 @@ import re
 import weakref
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
+from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
@@ -45,10 +46,10 @@ class Profile:
 
     provider = chat_class = sdk = default_url = ""
     """Its name in `init_chat_model`, its class, the package whose HTTP clients that can be given, and its address."""
-    key_variables: ClassVar[Names] = ()
-    url_variables: ClassVar[Names] = ()
-    other_variables: ClassVar[Names] = ()
-    domains: ClassVar[Names] = ()
+    key_variables: Names = ()
+    url_variables: Names = ()
+    other_variables: Names = ()
+    domains: Names = ()
     """Those to which its key may go."""
     url_field, limit_name = "base_url", "max_tokens"
     takes_seed = local = False
@@ -69,6 +70,13 @@ class Profile:
     @classmethod
     def usual_url(cls) -> str:
         return next(filter(None, map(os.environ.get, cls.url_variables)), cls.default_url)
+
+    @classmethod
+    def is_own(cls, url: str) -> bool:
+        """Whether the address is the provider's, or the one that its variables name."""
+        host = re.match(r"https://([\w.-]+)(:443)?(/|$)", url.lower())
+        is_in_domain = host and f".{host[1]}".endswith(tuple(f".{domain}" for domain in cls.domains))
+        return bool(is_in_domain) or urlsplit(url)[:2] == urlsplit(cls.usual_url())[:2] != ("", "")
 
     @classmethod
     def arguments(cls, common: dict[str, Any]) -> dict[str, Any]:
