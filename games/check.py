@@ -2,7 +2,9 @@
 
 import json
 import random
-from collections.abc import Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -12,15 +14,23 @@ import numpy as np
 from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_rng
 from som_agents.games.game import Game
-from som_agents.games.leaks import DEALS, Views, find_leak
 from som_agents.games.offer import Offer
 from som_agents.games.plain import NotPlain
-from som_agents.games.spaces import Number, Record, Space, Text, is_number
+from som_agents.games.spaces import Number, Record, Space, Text, is_number, show
+from som_agents.games.view import View
+
+Views = dict[str, View]
+"""Every seat's view at one moment."""
+Place = tuple[str, int]
+Column = tuple[str | None, ...]
 
 MOST_STEPS = 20_000
 
 _CLOSELY_CHECKED_STEPS = 20
-_STEPS_SEARCHED_FOR_LEAKS = 6
+_DEALS, _STEPS_SEARCHED_FOR_LEAKS = 48, 6
+# With fewer deals, or a secret that is nearly always the same, two places could agree by luck.
+_FEWEST_DEALS, _MOST_COMMON = 32, 0.7
+_WORD = re.compile(r"\d+\.\d+|[^\W_]+")
 
 
 class BrokenGame(BadInput):
@@ -87,11 +97,11 @@ def check_play(game: Game, *, games: int, most_steps: int = MOST_STEPS) -> None:
 
 def check_secrets(game: Game) -> None:
     with reporting(type(game)):
-        deals = [list(islice(_moments(game.new(seed), seed), _STEPS_SEARCHED_FOR_LEAKS)) for seed in range(DEALS)]
+        deals = [list(islice(_moments(game.new(seed), seed), _STEPS_SEARCHED_FOR_LEAKS)) for seed in range(_DEALS)]
     for views in (deal[0] for deal in deals):
         if any(view["mystery"] and view["mystery"]["answer"] is not None for view in views.values()):
             raise BrokenGame(game.name, "leak", "the mystery has its answer before the first move")
-    if leak := find_leak(deals):
+    if leak := _find_leak(deals):
         raise BrokenGame(game.name, "leak", f"{leak}. If that is meant to be public, leave it out of the private part")
 
 
@@ -229,3 +239,64 @@ def _illegal_values(space: Space, legal: Any) -> list[Any]:
 
 def _global_random_state() -> object:
     return random.getstate(), [np.asarray(part).tobytes() for part in np.random.get_state()]
+
+
+def _find_leak(deals: list[list[Views]]) -> str | None:
+    """Where a secret shows, in words. Each deal lists its moments, and each word of a view has a place.
+
+    A place holds a secret if it is in a seat's opening private part, changes from deal to deal, and is not the same for
+    every seat. It leaks if, in all deals, a rival's view has the same word in one place, or a public place follows it.
+    """
+    openings = [deal[0] for deal in deals]
+    private = {player: _columns([views[player]["private"] for views in openings]) for player in openings[0]}
+    for moment in range(max(map(len, deals))):
+        for owner, places in private.items():
+            # Once its owner's notes have changed, a secret may have been shown by the rules.
+            notes = {n: deal[moment][owner]["private"] for n, deal in enumerate(deals) if moment < len(deal)}
+            held = [n for n in notes if notes[n] == openings[n][owner]["private"]]
+            secrets = [
+                tuple(column[n] for n in held)
+                for place, column in places.items()
+                if len(held) >= _FEWEST_DEALS and any(other.get(place) != column for other in private.values())
+            ]
+            secrets = [secret for secret in secrets if max(Counter(secret).values()) <= _MOST_COMMON * len(held)]
+            for rival in [player for player in private if player != owner and secrets]:
+                if where := _shown(secrets, [deals[n][moment][rival] for n in held]):
+                    return f"{where} in the view of {rival} gives away the private part of {owner}"
+    return None
+
+
+def _shown(secrets: list[Column], views: list[View]) -> str | None:
+    words = set(secrets)
+    patterns = {_pattern(secret) for secret in secrets if len(set(secret)) <= len(secret) / 3}
+    for (path, _), column in _columns(views).items():
+        # A seat's own secret may follow a rival's, as when two roles are dealt to two players.
+        if column in words or (not path.startswith("private") and _pattern(column) in patterns):
+            return path
+    return None
+
+
+def _pattern(column: Column) -> tuple[int, ...]:
+    return tuple(map(column.index, column))
+
+
+def _columns(values: Sequence[Any]) -> dict[Place, Column]:
+    columns: dict[Place, list[str | None]] = defaultdict(lambda: [None] * len(values))
+    for deal, value in enumerate(values):
+        for place, word in _words(value, ""):
+            columns[place][deal] = word
+    return {place: tuple(column) for place, column in columns.items() if len(set(column)) > 1}
+
+
+def _words(value: Any, path: str) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, dict | list):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            # A player may give its own secret away by a move.
+            if not (key == "action" and path.startswith("history")):
+                yield from _words(part, f"{path}.{key}" if path else str(key))
+        return
+    words = [show(float(word)) if "." in word else word.casefold() for word in _WORD.findall(show(value))]
+    for index, word in enumerate(words):
+        # Counted from both ends, since what comes before a word or after it may vary in length.
+        yield (path, index), word
+        yield (path, index - len(words)), word

@@ -15,7 +15,6 @@ from som_agents.core.errors import BadInput, IllegalMove, unknown
 
 # Persian, Indic scripts and emoji need these, between two of their own characters.
 _JOINERS = "\u200c\u200d"
-_JOINER = re.compile(f"[{_JOINERS}]")
 _STRAY_JOINER = re.compile(f"(?<![^ -~{_JOINERS}])[{_JOINERS}]|[{_JOINERS}](?![^ -~])")
 _FILLER_WORDS = ("common", "familiar", "useful", "ordinary", "known", "plain", "typical", "usual")
 
@@ -49,7 +48,7 @@ def _show_float(value: float) -> str:
 
 
 def _fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", re.sub(f"[{_JOINERS}]", "", text)).casefold()
 
 
 def is_number(value: Any) -> bool:
@@ -134,9 +133,7 @@ class Number(Space):
         super().__init__(kind="number", name=name, min=low, max=high, whole=whole)
 
     def check(self, value: Any) -> Any:
-        if not is_number(value) or not self["min"] <= value <= self["max"]:
-            raise self._refuse(value)
-        if self["whole"] and value != int(value):
+        if not is_number(value) or not self["min"] <= value <= self["max"] or (self["whole"] and value % 1):
             raise self._refuse(value)
         return int(value) if self["whole"] else float(value)
 
@@ -218,8 +215,8 @@ class Text(Space):
             raise IllegalMove(f"the {self.name} has {len(text)} characters, over {self['max_chars']}")
         for word in self["forbidden"]:
             # Matching from a word's start bars "teas" and "teapot" for "tea", but not "steam".
-            letters = "[ -]?".join(map(re.escape, re.split("[ -]", _fold(_JOINER.sub("", word)))))
-            if re.search(rf"(?<![^\W_]){letters}", _fold(_JOINER.sub("", text))):
+            letters = "[ -]?".join(map(re.escape, re.split("[ -]", _fold(word))))
+            if re.search(rf"(?<![^\W_]){letters}", _fold(text)):
                 raise IllegalMove(f"the {self.name} must not contain {word!r}")
         return text
 

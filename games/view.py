@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any, NotRequired, TypedDict, cast
 
 from som_agents.core.errors import BadInput, unknown
@@ -46,6 +47,10 @@ class Mystery(TypedDict):
     """None until it is revealed."""
 
 
+def _entry(key: str, doc: str) -> Any:
+    return property(itemgetter(key), doc=doc)
+
+
 class View(dict[str, Any]):
     """A seat's view of a game, as a dict that is its own JSON form. Treat it as read-only.
 
@@ -76,6 +81,12 @@ class View(dict[str, Any]):
         >>> view.round, view.rivals, view.history[0]["action"]
         (2, ['acme'], 420)
     """
+
+    seat: str = _entry("seat", "The player whose view this is.")
+    round: int = _entry("round", "The round to be played, from 1.")
+    players: dict[str, Player] = _entry("players", "Each player's public variables and legal actions, by id.")
+    history: list[Event] = _entry("history", "The public events, oldest first.")
+    to_move: list[str] = _entry("to_move", "The players who act now.")
 
     def __init__(
         self,
@@ -152,34 +163,9 @@ class View(dict[str, Any]):
         return self.history[bisect_right(self.history, event_id, key=lambda event: event["id"]) :]
 
     @property
-    def seat(self) -> str:
-        """The player whose view this is."""
-        return cast(str, self["seat"])
-
-    @property
-    def round(self) -> int:
-        """The round to be played, from 1."""
-        return cast(int, self["round"])
-
-    @property
-    def players(self) -> dict[str, Player]:
-        """Each player's public variables and legal actions, by id."""
-        return cast(dict[str, Player], self["players"])
-
-    @property
-    def history(self) -> list[Event]:
-        """The public events, oldest first."""
-        return cast(list[Event], self["history"])
-
-    @property
     def last_event(self) -> int:
         """The id of the latest event, or -1."""
         return self.history[-1]["id"] if self.history else -1
-
-    @property
-    def to_move(self) -> list[str]:
-        """The players who act now."""
-        return cast(list[str], self["to_move"])
 
     @property
     def over(self) -> bool:

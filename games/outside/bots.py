@@ -20,7 +20,7 @@ from som_agents.core.errors import BadInput, import_extra, unknown
 from som_agents.core.options import checks_options
 from som_agents.core.seeds import derive_seed
 from som_agents.games.matrix import PayoffMatrix
-from som_agents.games.outside.spiel_loading import load, pyspiel
+from som_agents.games.outside.spiel import load_game, pyspiel
 from som_agents.games.scripted import Script
 from som_agents.games.view import Event, View
 
@@ -85,7 +85,7 @@ def _throws(name: str, view: View, seed: int) -> Match:
         seed_c_random = ctypes.CDLL(None).srandom
     except (OSError, TypeError):
         raise BadInput("The RoShamBo bots can be seeded only on Linux and macOS.") from None
-    state = load("matrix_rps", None, _MOST_THROWS)[0].new_initial_state()
+    state = load_game("matrix_rps", None, _MOST_THROWS)[0].new_initial_state()
     seed_c_random(derive_seed(seed, "new"))
     bot = pyspiel().make_roshambo_bot(list(view.players).index(view.seat), name, _MOST_THROWS)
     for thrown in count():

@@ -149,22 +149,20 @@ class TextArena(OutsideGame):
     def _own_chance(self) -> Iterator[None]:
         """TextArena draws from the global generators, so each game swaps in its own states. Some games print."""
         with _global_chance_lock, redirect_stdout(sys.stderr):
-            theirs = _swap_chance(self._chance)
+            self._swap_chance()
             try:
                 yield
             finally:
-                self._chance = _swap_chance(theirs)
+                self._swap_chance()
+
+    def _swap_chance(self) -> None:
+        kept, self._chance = self._chance, (random.getstate(), np.random.get_state())
+        random.setstate(kept[0])
+        np.random.set_state(kept[1])
 
 
 class _WrongSeats(BadInput):
-    pass
-
-
-def _swap_chance(states: tuple[Any, Any]) -> tuple[Any, Any]:
-    before = random.getstate(), np.random.get_state()
-    random.setstate(states[0])
-    np.random.set_state(states[1])
-    return before
+    """The game does not take this number of players."""
 
 
 def _find(name: str) -> tuple[str, Any]:

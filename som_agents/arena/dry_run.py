@@ -23,8 +23,7 @@ from som_agents.games.scripted import random_move
 from som_agents.results.comparisons import comparable
 from som_agents.results.records import Move
 from som_agents.results.statistics import fewest_pairs
-from som_agents.results.status import counted
-from som_agents.results.summary import unit_of
+from som_agents.results.summary import counted, unit_of
 
 # A player such as `mixed` decides by the seed how it will play a whole game, so one game does not show its worst.
 _PLAYS, _PLAYS_IF_THEY_DIFFER = 6, 12

@@ -3,54 +3,37 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from som_agents.core.safe_text import csv_cell, printable
-from som_agents.report.latex import latex_table
-from som_agents.results.metrics import better
-from som_agents.results.status import Cell, caveats
+from som_agents.report.latex import Entry, latex_table
+from som_agents.results.summary import Cell, better, caveats
 from som_agents.results.tables import figure, number
 
 _COLUMNS = ("agent", "opponent", "metric", "mean", "low", "high", "n", "paper")
 _PARTICULARS = ("left_out", "game", "fingerprint", "caveats", "notes", "model")
 
 
-@dataclass(frozen=True)
 class Matrix:
-    game: str
-    metric: str
-    opponents: list[str]
-    rows: dict[str, list[Cell | None]]
-    notes: list[str]
-    """What holds for every cell, such as how to read the intervals."""
+    """One game's cells. The `notes` hold for all of them, such as how to read the intervals."""
 
-    @classmethod
-    def of(cls, cells: list[Cell], metric: str, notes: list[str]) -> "Matrix":
-        opponents = list(dict.fromkeys(cell["opponent"] for cell in cells))
+    def __init__(self, cells: list[Cell], metric: str, notes: list[str]) -> None:
+        self.game, self.metric = cells[0]["game"], metric
+        self.opponents = list(dict.fromkeys(cell["opponent"] for cell in cells))
         places = {(cell["name"], cell["opponent"]): cell for cell in cells}
-        rows = {agent: [places.get((agent, opponent)) for opponent in opponents] for agent, _ in places}
+        self.rows = {agent: [places.get((agent, opponent)) for opponent in self.opponents] for agent, _ in places}
         sources = dict.fromkeys(f"Paper: {c['paper'][metric]['source']}." for c in cells if metric in c["paper"])
-        return cls(cells[0]["game"], metric, opponents, rows, [*notes, *sources])
-
-    @property
-    def caption(self) -> str:
-        if not any(cell["metrics"] for row in self.rows.values() for cell in row if cell):
-            return "No game has finished."
-        return f"{self.metric}: {way} is better." if (way := better(self.metric)) else f"Mean {self.metric}."
-
-    @cached_property
-    def _range(self) -> tuple[float, float]:
-        means = [found["mean"] for row in self.rows.values() for cell in row if (found := self.found(cell))]
-        return min(means, default=0), max(means, default=0)
+        self.notes = [*notes, *sources]
+        caption = f"{metric}: {way} is better." if (way := better(metric)) else f"Mean {metric}."
+        self.caption = caption if any(cell["metrics"] for cell in places.values()) else "No game has finished."
+        means = [found["mean"] for cell in places.values() if (found := self.found(cell))]
+        self._least, self._most = min(means, default=0), max(means, default=0)
 
     def shade(self, cell: Cell) -> float:
         """From 0 for the table's worst mean to 1 for its best. If that is not known, from the lowest to the highest."""
-        least, most = self._range
-        if not (own := self.found(cell)) or least == most:
+        if not (own := self.found(cell)) or self._least == self._most:
             return 0
-        share = float(own["mean"] - least) / (most - least)
+        share = float(own["mean"] - self._least) / (self._most - self._least)
         return 1 - share if better(self.metric) == "lower" else share
 
     def found(self, cell: Cell | None) -> dict[str, Any] | None:
@@ -87,11 +70,11 @@ class Matrix:
     def to_latex(self) -> str:
         return latex_table(*self._grid())
 
-    def _grid(self) -> tuple[list[list[tuple[str, str]]], list[tuple[str, str]]]:
-        """The rows, and then the notes. Each text comes with the numbers of its footnotes."""
+    def _grid(self) -> tuple[list[list[Entry]], list[Entry]]:
+        """The rows, and then the notes."""
         footnotes: dict[str, str] = {}
 
-        def entry(cell: Cell | None) -> tuple[str, str]:
+        def entry(cell: Cell | None) -> Entry:
             if cell is None:
                 return "", ""
             text = figure(self.found(cell)) + f" ({self.left_out(cell)} left out)" * bool(self.left_out(cell))

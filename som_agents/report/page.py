@@ -17,14 +17,13 @@ from markupsafe import Markup
 from som_agents.core.errors import unknown
 from som_agents.core.figures import pdf_of, svg_of
 from som_agents.core.text_files import replacing
-from som_agents.report.listing import Game, by_priority, games_by_cell
 from som_agents.report.matrix import Matrix
-from som_agents.report.replay import replay
+from som_agents.report.replay import Game, replay
 from som_agents.report.templating import environment
 from som_agents.results import Results
 from som_agents.results.charts import Chart, Charts
-from som_agents.results.status import caveats, counted
 from som_agents.results.store import Store
+from som_agents.results.summary import better, caveats, counted
 
 MOST_PACKED_BYTES = 18_000_000
 MOST_ROUNDS = 6000
@@ -34,14 +33,15 @@ MOST_GAMES_LISTED = 10_000
 def write_report(results: Results, matches: Sequence[str] = (), folder: Path | None = None) -> Path:
     """Write the report into `folder`, or the run's own. `matches` are included whole, whatever their size."""
     path, is_backtest = (folder or results.folder) / "report.html", "backtest" in results.settings
-    cells = games_by_cell(results)
-    ids = [game["id"] for cell in cells.values() for game in cell.games]
+    cells = _games_by_cell(results)
+    ids = [game["id"] for cell in cells.values() for game in cell["games"]]
     for match in set(matches).difference(ids):
         raise unknown("match", match, ids[:20])
-    ranked = by_priority(cells.values(), matches)[:MOST_GAMES_LISTED]
+    ranked = _by_priority(cells.values(), matches)[:MOST_GAMES_LISTED]
     with Store.open(results.folder) as store:
         (packed, cut), versions = _pack(store, results, ranked, matches), store.meta("versions") or []
-    script, style = (_asset(name) for name in ("report.js", "report.css"))
+    assets = files("som_agents.report") / "templates"
+    script, style = ((assets / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
     page = environment().get_template("report.html")
     parts = page.generate(
         results=results,
@@ -66,6 +66,53 @@ def write_report(results: Results, matches: Sequence[str] = (), folder: Path | N
     with replacing(path) as file:
         file.writelines(parts)
     return path
+
+
+def _games_by_cell(results: Results) -> dict[str, dict[str, Any]]:
+    """Each cell's `games`, those of them that are `faulty`, and the `extremes` of each metric in which they differ."""
+    is_backtest, groups = "backtest" in results.settings, defaultdict(list)
+    episodes = {
+        game["id"]: game["scores"][0]["episode"] for cell in results.data for game in cell.games if game["scores"]
+    }
+    for game in results.matches():
+        chain = f"Chain {game['chain']}, " * (results.settings["chains"] > 1)
+        label = f"{chain}{'Episode' if is_backtest else 'Warm-up' if game['warmup'] else 'Game'} {game['number']}"
+        forfeits = [seat["player"] for seat in game["seats"] if seat["metrics"].get("forfeits")]
+        has_fault = bool(game["fallbacks"] or forfeits or game["status"]["state"] != "finished")
+        more = {"label": label, "episode": episodes.get(game["id"]), "forfeits": forfeits, "has_fault": has_fault}
+        groups[game["cell"]].append(game | more)
+    cells = {}
+    for cell in results.cells:
+        games = groups[cell["id"]]
+        extremes = {name: ends for name in cell["metrics"] if (ends := _extremes(games, name))}
+        cells[cell["id"]] = {"games": games, "faulty": [g for g in games if g["has_fault"]], "extremes": extremes}
+    return cells
+
+
+def _extremes(games: list[Game], metric: str) -> dict[str, Game]:
+    """The "worst" game, or if that is not known the "lowest" and the "highest"."""
+    scored = [game for game in games if not game["warmup"] and game["metrics"].get(metric) is not None]
+    if len({game["metrics"][metric] for game in scored}) < 2:
+        return {}
+    low, high = (end(scored, key=lambda game: game["metrics"][metric]) for end in (min, max))
+    return {"lower": {"worst": high}, "higher": {"worst": low}, None: {"lowest": low, "highest": high}}[better(metric)]
+
+
+def _by_priority(cells: Collection[dict[str, Any]], whole: Collection[str]) -> list[Game]:
+    """Those asked for; each cell's first game, worst games and first fault; the other faults; and then the rest.
+
+    Within each of these the cells take turns, so that each keeps some.
+    """
+    ranked = []
+    for cell in cells:
+        games, turns = sorted(cell["games"], key=lambda game: game["warmup"]), Counter[int]()
+        extremes = (game for ends in cell["extremes"].values() for game in ends.values())
+        leading = {game["id"] for game in (*games[:1], *extremes, *cell["faulty"][:1])}
+        for game in games:
+            tier = 0 if game["id"] in whole else 1 if game["id"] in leading else 2 if game["has_fault"] else 3
+            turns[tier] += 1
+            ranked.append(((tier, turns[tier]), game))
+    return [game for _, game in sorted(ranked, key=lambda entry: entry[0])]
 
 
 def _design(settings: dict[str, Any]) -> list[str]:
@@ -101,7 +148,7 @@ def _sections(results: Results) -> Iterator[dict[str, Any]]:
                 doubts[caveat].append(cell)
         yield {
             "game": game,
-            "matrices": {file_name(game, name): Matrix.of(cells, name, notes) for name in metrics},
+            "matrices": {file_name(game, name): Matrix(cells, name, notes) for name in metrics},
             "charts": {file_name(game, chart.title): _drawn(chart) for chart in charts},
             "caveats": doubts,
             "comparisons": [comparison for comparison in results.comparisons if comparison["game"] == game],
@@ -133,10 +180,6 @@ def _pack(store: Store, results: Results, ranked: list[Game], whole: Collection[
             packed[game["id"]] = text
             cut += bool(found["left_out"])
     return packed, cut
-
-
-def _asset(name: str) -> str:
-    return files("som_agents.report").joinpath("templates", name).read_text(encoding="utf-8")
 
 
 def _data_uri(content: str | bytes, kind: str) -> str:

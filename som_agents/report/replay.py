@@ -13,12 +13,14 @@ from markupsafe import Markup
 
 from som_agents.core.safe_text import printable
 from som_agents.games.spaces import is_number
-from som_agents.report.listing import Game
 from som_agents.report.templating import environment, with_line_breaks
 from som_agents.results.growth import Frame, growth, som_trace
 from som_agents.results.records import Move
-from som_agents.results.status import Cell
 from som_agents.results.store import Store
+from som_agents.results.summary import Cell
+
+Game = dict[str, Any]
+"""An entry of `Results.matches()`, with its `label`, and whether it `has_fault`."""
 
 MOST_ROUNDS_OF_A_GAME, MOST_CHARS_OF_A_GAME = 1000, 5_000_000
 

@@ -12,9 +12,8 @@ from markupsafe import Markup
 
 from som_agents.core.safe_text import printable
 from som_agents.games.spaces import show
-from som_agents.results.metrics import better
-from som_agents.results.status import caveats, counted, status_in_words
-from som_agents.results.tables import cost_in_words, dollars, figure, number, numbers
+from som_agents.results.summary import better, caveats, counted, status_in_words
+from som_agents.results.tables import cost_in_words, dollars, number, numbers
 
 
 def _as_text(value: object) -> object:
@@ -76,10 +75,9 @@ def environment() -> Environment:
         finalize=_as_text,
         optimized=False,  # It takes longer than it saves.
     )
-    templates.filters |= {"show": show, "number": number, "dollars": dollars, "figure": figure, "counted": counted}
+    templates.filters |= {"show": show, "number": number, "dollars": dollars, "counted": counted, "forecast": _forecast}
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
     templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better, "cost": cost_in_words}
     templates.filters |= {"natural": _in_natural_order, "with_line_breaks": with_line_breaks, "histogram": _histogram}
-    templates.filters["forecast"] = _forecast
     templates.tests["has"] = contains
     return templates

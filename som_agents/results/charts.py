@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.figures import chart_style
 from som_agents.core.safe_text import printable
-from som_agents.results.status import caveats, counted
+from som_agents.results.summary import caveats, counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

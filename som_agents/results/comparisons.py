@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from som_agents.results.metrics import better
 from som_agents.results.statistics import ALPHA, by_unit, estimate, fewest_pairs, holm, paired_p_value, pairs_needed
-from som_agents.results.status import counted
-from som_agents.results.summary import CellData
+from som_agents.results.summary import CellData, better, counted
 from som_agents.results.tables import figure
 
 

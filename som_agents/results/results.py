@@ -8,9 +8,8 @@ from som_agents.results.charts import Charts
 from som_agents.results.comparisons import compare, populations
 from som_agents.results.exports import MOVE_COLUMNS, PREDICTION_COLUMNS, how_to_repeat, move_rows, prediction_rows
 from som_agents.results.growth import Frame, growth
-from som_agents.results.status import part_status, run_status
 from som_agents.results.store import Store
-from som_agents.results.summary import read_cells, summarize_cell, unit_of, usage
+from som_agents.results.summary import part_status, read_cells, summarize_cell, unit_of, usage
 from som_agents.results.tables import POPULATION_METRICS, as_text
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ class Results:
             self.data = read_cells(store, self.settings)
             is_complete = all(cell.is_finished for cell in self.data)
             releases = {found.get("methods") for found in (store.meta("fingerprints") or {}).values()} - {None}
-            self.status = run_status(store, is_complete)
+            self.status: dict[str, Any] = {"state": "finished", "cause": None} if is_complete else store.status()
         self.cells = [summarize_cell(cell, self.settings, self.status) for cell in self.data]
         self.comparisons = compare(self.data, unit_of(self.settings))
         self.populations = populations(self.data)
@@ -76,16 +75,8 @@ class Results:
 
     def to_dict(self) -> dict[str, Any]:
         """The plain data that `--json` prints."""
-        return {
-            "cells": self.cells,
-            "comparisons": self.comparisons,
-            "populations": self.populations,
-            "usage": self.usage,
-            "status": self.status,
-            "repeat": self.repeat,
-            "notes": self.notes,
-            "out": str(self.folder),
-        }
+        parts = ("cells", "comparisons", "populations", "usage", "status", "repeat", "notes")
+        return {name: getattr(self, name) for name in parts} | {"out": str(self.folder)}
 
     def matches(self) -> list[dict[str, Any]]:
         """Every game that was begun, warm-ups too: its `status`, `metrics` and `seats`, and each of its `fallbacks`."""

@@ -7,6 +7,7 @@ import sqlite3
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -79,13 +80,19 @@ class Store:
             db.row_factory = _decoded
             yield cls(folder, db)
 
-    def is_being_written(self) -> bool | None:
-        """Whether a process is running in the folder, or None if that cannot be told from here."""
+    def status(self) -> Row:
+        """The stored `state` and its `cause`, unless it says "running" and no process holds the folder."""
+        stored: Row = self.meta("status")
+        if stored["state"] != "running":
+            return stored
         try:
             with FileLock(self.folder / ".lock", timeout=0):
-                return False
-        except (OSError, NotImplementedError) as error:
-            return isinstance(error, Timeout) or None
+                doubt = ""
+        except Timeout:
+            return stored
+        except (OSError, NotImplementedError):
+            doubt = ", or it is still running where this folder is not read-only"
+        return {"state": "stopped", "cause": f"Its process was killed, or its machine went down{doubt}."}
 
     def rows(self, sql: str, *values: object) -> list[Row]:
         with _explained(self.folder):
@@ -100,7 +107,8 @@ class Store:
 
     def _put(self, table: str, *rows: Row) -> None:
         """Add these rows, in place of any with the same key."""
-        values = ([_json(v) if name in _JSON_COLUMNS else v for name, v in row.items()] for row in rows)
+        as_json = partial(json.dumps, ensure_ascii=False)
+        values = ([as_json(v) if name in _JSON_COLUMNS else v for name, v in row.items()] for row in rows)
         self._write(f"REPLACE INTO {table} ({', '.join(rows[0])}) VALUES ({', '.join('?' * len(rows[0]))})", *values)
 
     def meta(self, key: str) -> Any:
@@ -192,10 +200,6 @@ class Store:
     def dearest_calls(self) -> dict[str, float]:
         sql = "SELECT model, max(cost) AS cost FROM calls WHERE status = 'answered' AND cost > 0 GROUP BY model"
         return {row["model"]: row["cost"] for row in self.rows(sql)}
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _decoded(cursor: sqlite3.Cursor, values: tuple[Any, ...]) -> Row:

@@ -1,16 +1,24 @@
 """Reduces a stored run to its cells: metrics with intervals for every seat, usage, and what to be wary of."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
-from som_agents.results.metrics import metric_bounds
-from som_agents.results.statistics import Bounds, estimate
-from som_agents.results.status import Cell, Status, counted, part_status, status_in_words
+from som_agents.results.statistics import UNBOUNDED, Bounds, estimate
 from som_agents.results.store import Row, Store
 
+Cell = dict[str, Any]
+"""An entry of `Results.cells`."""
+Status = dict[str, Any]
+"""A `state` (finished, running, stopped or failed), and its `cause` in words or None."""
+
+_STATES = {"running": "Still running.", "stopped": "Stopped early.", "failed": "Failed."}
+_COSTS = ("adaptation_index", "prediction_deviation", "calls_per_game", "log_loss", "interval_width", "forfeits")
+_GAINS = ("return", "outcome", "survival_round", "balance", "score_per_round", "belief_in_truth")
+_GAINS_OF_A_DEAL = ("gain", "joint_gain", "share_of_best", "deal_rate")
 _WORRYING_FALLBACK_SHARE = 0.05
 _USAGE = ("calls", "input_tokens", "output_tokens", "retries", "unanswered", "fallbacks")
 _CALLS = """
@@ -73,8 +81,23 @@ class CellData:
         return {place: estimate(values[place], self.bounds(metric)) for place in sorted(values)}
 
     def bounds(self, metric: str) -> Bounds:
-        is_share = metric == "prediction_error" and self.info.get("choices")
-        return (0, 1) if is_share else metric_bounds(metric, self.info["rounds"])
+        if metric.endswith(("win_rate", "optimal_moves", "belief_in_truth")) or metric in ("coverage", "forfeits"):
+            return (0, 1)
+        if metric == "prediction_error" and self.info.get("choices"):
+            return (0, 1)
+        if metric == "survival_round" and self.info["rounds"]:
+            return (1, self.info["rounds"])
+        if metric == "outcome":
+            return (-1, 1)
+        return (0, math.inf) if metric in (*_COSTS, "balance", "prediction_error", "action_error") else UNBOUNDED
+
+
+def better(metric: str) -> Literal["lower", "higher"] | None:
+    """None where the name does not tell, as for a metric of a user's game, which may be a profit or a regret."""
+    if metric in _COSTS or metric.endswith("_error"):
+        return "lower"
+    is_gain = metric in (*_GAINS, *_GAINS_OF_A_DEAL) or metric.endswith(("win_rate", "optimal_moves"))
+    return "higher" if is_gain else None
 
 
 def unit_of(settings: dict[str, Any]) -> str:
@@ -220,3 +243,30 @@ def _warnings(cell: CellData, summary: Cell, run: Status) -> Iterator[str]:
         yield f"{counted(failed, 'episode' if is_backtest else 'game')} failed{left_out}. {cell.errors[0]}"
         if len(cell.games) + failed < planned and run["state"] in ("running", "stopped"):
             yield status_in_words(run)
+
+
+def caveats(cell: Cell) -> list[str]:
+    """A cell's warnings, why it is unfinished, and its fallback moves, however few."""
+    found = list(cell["warnings"])
+    if cell["status"]["state"] in ("running", "stopped"):  # The cause of a failure is among the warnings.
+        found.append(status_in_words(cell["status"]))
+    if fallbacks := cell["usage"]["fallbacks"]:
+        found.append(f"It has {counted(fallbacks, 'fallback move')}.")
+    return found
+
+
+def part_status(is_finished: bool, error: str | None, run: Status) -> Status:
+    """That of a cell or a game. If it neither finished nor failed by itself, it shares the run's fate."""
+    if is_finished:
+        return {"state": "finished", "cause": None}
+    state = "failed" if error else "running" if run["state"] == "running" else "stopped"
+    return {"state": state, "cause": error or run["cause"]}
+
+
+def status_in_words(status: Status) -> str:
+    """Why a run, a cell or a game is unfinished. For a finished one, nothing."""
+    return f"{_STATES.get(status['state'], '')} {status['cause'] or ''}".strip()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from som_agents.core.safe_text import printable
-from som_agents.results.status import Cell, caveats, counted, status_in_words
+from som_agents.results.summary import Cell, caveats, counted, status_in_words
 
 if TYPE_CHECKING:
     from som_agents.results.results import Results

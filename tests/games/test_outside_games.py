@@ -10,7 +10,7 @@ import som_agents
 from som_agents.catalog import make_game
 from som_agents.core.errors import BadInput
 from som_agents.games import OpenSpiel, TextArena, check_game
-from som_agents.games.outside import spiel_loading
+from som_agents.games.outside import spiel
 from som_agents.graphs import cot, som
 from som_agents.planning.best_response import best_response, has_payoff
 from som_agents.textarena_agent import TextArenaAgent
@@ -151,7 +151,7 @@ def test_a_game_that_cannot_be_played_is_refused_with_the_reason(game, reason):
 
 @pytest.mark.parametrize(("extra", "module"), [("openspiel", "pyspiel"), ("textarena", "textarena.envs.registration")])
 def test_a_missing_extra_names_its_install_command(extra, module, monkeypatch):
-    spiel_loading.load.cache_clear()
+    spiel.load_game.cache_clear()
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(BadInput, match=rf"pip install 'som-agents\[{extra}\]'"):
         make_game(extra)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games import Undercover
-from som_agents.games.word_pairs import load_pairs
+from som_agents.games.undercover import load_pairs
 from tests.support.games import play_out
 
 

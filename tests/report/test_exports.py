@@ -20,7 +20,7 @@ AWKWARD = 'K_3 & 50% #1 {a} ~^\\ <|> "q" $x$ [1] Müller ç λ≥2 ⚠ مدل �
 def test_the_latex_compiles_with_any_label_and_caveat(faulty, tmp_path):
     cells = [cell | {"opponent": AWKWARD, "warnings": [f"{AWKWARD}\n\nand more"]} for cell in faulty.cells[:2]]
     cells = [cell | {"name": name} for cell, name in zip(cells, (AWKWARD, "[b] *"), strict=True)]
-    table = Matrix.of(cells, "win_rate", faulty.notes).to_latex()
+    table = Matrix(cells, "win_rate", faulty.notes).to_latex()
     assert "Müller" in table and "$^{1,2}$" in table and "$^{2}$ It has" in table
     assert latex("--flag, K-2 [-1.5, -1]") == "-{}-flag, K-2 [$-$1.5, $-$1]"
     wide = [
@@ -30,7 +30,7 @@ def test_the_latex_compiles_with_any_label_and_caveat(faulty, tmp_path):
     ]
     for cell in wide[:3]:
         cell["metrics"] = {"win_rate": {"mean": -185012, "low": -368411, "high": 2395, "n": 8, "left_out": 3}}
-    more = [Matrix.of(some, "win_rate", []).to_latex() for some in (wide, wide[7:9])]
+    more = [Matrix(some, "win_rate", []).to_latex() for some in (wide, wide[7:9])]
     assert all(f"{n},q" in more[0] for n in range(7))
     (tmp_path / "results.tex").write_text("".join([table, *more]), encoding="utf-8")
     (tmp_path / "paper.tex").write_text(

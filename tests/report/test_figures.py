@@ -4,8 +4,7 @@ import pytest
 
 from som_agents import Results, RunIncomplete, run
 from som_agents.report.templating import environment
-from som_agents.results.metrics import better
-from som_agents.results.status import caveats
+from som_agents.results.summary import better, caveats
 from som_agents.results.tables import figure, number
 from tests.support.server import FakeServer
 

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerFast
 from som_agents import chat_model
 from som_agents.games import Undercover
 from som_agents.games.spaces import Choice, Number, Record, Several, Text
-from som_agents.games.word_pairs import load_pairs
+from som_agents.games.undercover import load_pairs
 from som_agents.graphs import ModelClient, direct
 from som_agents.llm.local.files import model_folder
 from som_agents.llm.local.generation import Generation
