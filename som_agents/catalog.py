@@ -1,12 +1,23 @@
-"""Every game, method and scripted player by name, and how a spec becomes one."""
+"""Every game, method and scripted player by name, and how a spec becomes one.
 
+A user's own is named as `python:class=module.Name`, or by an entry point of an installed package.
+"""
+
+import inspect
+import json
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 
-from som_agents import games, graphs, plugins
+from som_agents import games, graphs
 from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import check_options, option_defaults
 from som_agents.core.specs import format_spec, parse_spec
@@ -71,6 +82,7 @@ SCRIPTED: dict[str, Callable[..., Script | Agent]] = {
 
 CLIENT_OPTIONS = option_defaults(graphs.ModelClient.__init__)
 MODEL_OPTIONS = ("model", "teacher")
+PYTHON = "python"
 BASE = "base"
 """The option whose value is itself a spec."""
 
@@ -79,16 +91,12 @@ def make_game(spec: str | Game) -> Game:
     if isinstance(spec, Game):
         return spec
     name, options = parse_spec(spec)
-    game = GAMES.get(name) or plugins.find_game(name, options)
-    if game is None:
-        raise unknown("game", name, [*GAMES, *plugins.installed("games"), plugins.PYTHON])
+    game = GAMES.get(name) or _own_game(name, options)
     with reporting(game):
         return game(**check_options(game.name, game, options))
 
 
-def game_label(game: str | Game) -> str:
-    if isinstance(game, str):
-        return game.strip()
+def game_label(game: Game) -> str:
     defaults = option_defaults(type(game))
     return format_spec(game.name, {key: value for key, value in game.options.items() if value != defaults[key]})
 
@@ -111,11 +119,8 @@ class PlayerSpec:
         name, options = parse_spec(spec)
         if name in SCRIPTED:
             return cls(name, check_options(name, SCRIPTED[name], options), {})
-        own = None if name in METHODS else plugins.find_method(name, options)
-        builder = own or METHODS.get(name)
-        if builder is None:
-            raise unknown("agent", name, [*METHODS, *SCRIPTED, *plugins.installed("methods"), plugins.PYTHON])
-        if not plugins.positional(builder):
+        own = None if name in METHODS else _own_builder(name, options)
+        if not positional(builder := own or METHODS[name]):
             return cls(name, check_options(spec, builder, options), {}, own_builder=own)
         known = [*option_defaults(builder), *MODEL_OPTIONS, *CLIENT_OPTIONS]
         for key in options.keys() - known:
@@ -125,23 +130,22 @@ class PlayerSpec:
             raise BadInput(f"In {spec!r}, give a model's name, such as model=openai:gpt-4o.")
         client = {key: options.pop(key) for key in CLIENT_OPTIONS if key in options}
         client = check_options(name, graphs.ModelClient.__init__, client)
-        if name in METHODS and isinstance(options.get(BASE), str):
+        if not own and isinstance(options.get(BASE), str):
             _base(options[BASE])  # A wrong one is refused before any model is made.
         return cls(name, check_options(name, builder, options), client, own_builder=own, **models)
 
     @property
     def uses_model(self) -> bool:
         if self.own_builder:
-            wants_model = getattr(self.own_builder, "keywords", {}).get("llm", True)
-            return bool(plugins.positional(self.own_builder) and wants_model)
+            return bool(positional(self.own_builder) and getattr(self.own_builder, "keywords", {}).get("llm", True))
         return self.name in METHODS and self.options.get("llm", True)
 
     def build(self, model: BaseChatModel | None) -> Agent | Script:
-        if self.name in SCRIPTED and not self.own_builder:
-            return SCRIPTED[self.name](**self.options)
         client = graphs.ModelClient(model, **self.client_options) if model else None
         if self.own_builder:
             return _build_own(self.own_builder, [client] if client else [], self.options)
+        if self.name in SCRIPTED:
+            return SCRIPTED[self.name](**self.options)
         options = dict(self.options)
         if isinstance(options.get(BASE), str):
             options[BASE] = base = _base(options[BASE])
@@ -151,7 +155,20 @@ class PlayerSpec:
 
 
 def parse_predictor(spec: str) -> Forecaster | PlayerSpec:
-    return plugins.find_forecaster(*parse_spec(spec)) or PlayerSpec.parse(spec)
+    """As `PlayerSpec.parse`, but it may name a forecaster too, whose class is given the options."""
+    name, options = parse_spec(spec)
+    found = load(path) if (path := _own_path("methods", name, options)) else None
+    if isinstance(found, Forecaster) and options:
+        raise BadInput(f"{path} is a forecaster that is already made, so it takes no options.")
+    if not (isinstance(found, type) and issubclass(found, Forecaster)):
+        return found if isinstance(found, Forecaster) else PlayerSpec.parse(spec)
+    for key, value in options.items():
+        with suppress(TypeError, ValueError):  # What is not a number or a flag stays as it is.
+            options[key] = json.loads(value)
+    try:
+        return found(**options)
+    except Exception as error:  # The user's class may fail in any way.
+        raise BadInput(f"The forecaster {path} could not be made: {type(error).__name__}: {error}") from error
 
 
 def _base(spec: str) -> Forecaster | PlayerSpec:
@@ -175,3 +192,69 @@ def _build_own(builder: Callable[..., Any], clients: list[Any], options: dict[st
     if not (hasattr(player, "ainvoke") or callable(player)):
         raise BadInput(f"The method {name} must return a compiled graph, and returned a {type(player).__name__}.")
     return player
+
+
+def positional(builder: Callable[..., Any]) -> list[str]:
+    """A builder's parameters other than its options: the model, or none."""
+    parameters = inspect.signature(builder).parameters.values()
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def is_graph(player: object) -> bool:
+    return hasattr(player, "ainvoke") and not isinstance(player, type)
+
+
+def installed(kind: Literal["games", "methods"]) -> dict[str, str]:
+    """The paths of the entry points in the group `som_agents.games` or `som_agents.methods`. Nothing is imported."""
+    return {point.name: f"{point.module}.{point.attr}" for point in entry_points(group=f"som_agents.{kind}")}
+
+
+def _own_path(kind: Literal["games", "methods"], name: str, options: dict[str, Any]) -> str | None:
+    """Takes `class` out of the options."""
+    if name != PYTHON:
+        return installed(kind).get(name)
+    path = options.pop("class", None)
+    if not isinstance(path, str) or "." not in path.replace(":", ".").strip("."):
+        raise BadInput("Name your own code as python:class=my_module.MyName.")
+    return path.replace(":", ".")
+
+
+def _own_game(name: str, options: dict[str, Any]) -> type[Game]:
+    if not (path := _own_path("games", name, options)):
+        raise unknown("game", name, [*GAMES, *installed("games"), PYTHON])
+    if not (isinstance(game := load(path), type) and issubclass(game, Game)):
+        raise BadInput(f"{path} is not a game: it must be a subclass of som_agents.games.Game.")
+    if missing := sorted(game.__abstractmethods__):
+        raise BadInput(f"The game {path} must define {', '.join(missing)}.")
+    if not isinstance(getattr(game, "name", None), str):
+        raise BadInput(f'The game {path} must have a name, as in name = "my-game".')
+    return game
+
+
+def _own_builder(name: str, options: dict[str, Any]) -> Any:
+    if not (path := _own_path("methods", name, options)):
+        raise unknown("agent", name, [*METHODS, *SCRIPTED, *installed("methods"), PYTHON])
+    if is_graph(method := load(path)):
+        return partial(load, path)
+    if not callable(method) or len(positional(method)) > 1:
+        raise BadInput(
+            f"{path} is not a method: it must be a compiled graph, or a function that returns one, "
+            "and takes at most a model and then keyword-only options."
+        )
+    return method
+
+
+def load(path: str) -> Any:
+    module_name, _, name = path.rpartition(".")
+    # A console script, unlike `python`, does not look in the current folder. Last, so that it shadows nothing.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        module = import_module(module_name)
+    except Exception as error:  # The user's module may fail in any way.
+        absent = isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}.")
+        hint = " It must be installed, or lie in the current folder." if absent else ""
+        raise BadInput(f"Cannot import {module_name} ({type(error).__name__}: {error}).{hint}") from error
+    if not hasattr(module, name):
+        raise unknown(f"name in {module_name},", name, [known for known in vars(module) if not known.startswith("_")])
+    return getattr(module, name)

@@ -10,8 +10,7 @@ from pydantic import Field
 from som_agents.arena.experiment import Experiment
 from som_agents.arena.names import Contender, contender_of, distinct
 from som_agents.arena.plan import Cell, Match, Plan, check_size
-from som_agents.arena.recording import Recording
-from som_agents.arena.replay import CONTROL
+from som_agents.arena.recording import CONTROL, Recording
 from som_agents.arena.seat import takes_task
 from som_agents.catalog import SCRIPTED, PlayerSpec, parse_predictor
 from som_agents.core.errors import BadInput

@@ -110,11 +110,11 @@ class _Rehearsal:
         }
 
     async def _play(self, match: Match, style: Style, memories: list[Any]) -> list[Any]:
-        asked: dict[tuple[int, int], StandIn] = defaultdict(lambda: StandIn(self._roster, style))
+        asked: dict[tuple[str, int, int], StandIn] = defaultdict(lambda: StandIn(self._roster, style))
         moves: list[Move] = []
         outcome = await play_match(self._roster, lambda *decision: asked[decision], match, memories, moves.extend)
         payers, dearest = self._payers(match), Counter[_Seen]()
-        for (index, event), stand_in in asked.items():
+        for (_, index, event), stand_in in asked.items():
             if seen := payers.get(index):
                 seen.totals.update(stand_in.totals)
                 if event < len(moves):

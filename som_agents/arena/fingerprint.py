@@ -23,7 +23,7 @@ from pydantic import BaseModel
 
 from som_agents.arena.plan import Cell, Plan
 from som_agents.arena.recording import Recording
-from som_agents.catalog import BASE, CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec, parse_predictor
+from som_agents.catalog import BASE, CLIENT_OPTIONS, METHODS, SCRIPTED, PlayerSpec, load, parse_predictor
 from som_agents.core.digests import as_part, digest, file_digest, release_digest
 from som_agents.core.options import how_built, option_defaults
 from som_agents.core.secrets import is_secret_name, may_carry_secrets, redact
@@ -78,7 +78,7 @@ class _Walk:
             client = CLIENT_OPTIONS | thing.client_options if thing.uses_model else {}
             self._options(option_defaults(builder) | thing.options | client)
             # A graph that is already compiled is named by its path.
-            self._root(builder() if hasattr(getattr(builder, "__self__", None), "path") else builder)
+            self._root(builder() if getattr(builder, "func", None) is load else builder)
             if thing.name in METHODS and isinstance(base := thing.options.get(BASE), str):
                 self._parts |= _Walk(f"the base of {self._owner}").of(parse_predictor(base))
         elif isinstance(thing, Game):

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from som_agents.arena.roster import Roster
@@ -18,7 +18,6 @@ from som_agents.results.records import CallKey, CallStatus
 from som_agents.results.store import StorageFailed, Store
 
 Send = Callable[[], Awaitable[Reply]]
-Answer = Callable[[CallKey, Request, Send], Coroutine[Any, Any, Reply]]
 
 _TOKENS_OF_A_MESSAGE = 4
 
@@ -134,11 +133,11 @@ class CallJournal:
 class DecisionJournal:
     """The journal, or its stand-in on a Ray worker, as one decision's client sees it."""
 
-    loop: asyncio.AbstractEventLoop
-    answer: Answer
+    answer: Callable[[CallKey, Request, Send], Coroutine[Any, Any, Reply]]
     match: str
     seat: int
     event: int
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
 
     async def reply(self, step: str, request: Request, send: Send) -> Reply:
         key = CallKey(self.match, self.seat, self.event, step)

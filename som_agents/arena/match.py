@@ -1,16 +1,14 @@
-"""Plays one match of a plan, and gives its moves and its outcome as a run stores them."""
+"""Plays one match of a plan, a game or a backtest's episode, and gives its moves and outcome as a run stores them."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 from typing import Any
 
-from som_agents.arena.journal import Answer, DecisionJournal
 from som_agents.arena.plan import Match
-from som_agents.arena.recording import Recording
-from som_agents.arena.replay import replay_episode
+from som_agents.arena.recording import CONTROL, Recording
 from som_agents.arena.roster import Roster
-from som_agents.arena.scoring import score_predictions
+from som_agents.arena.scoring import Score, game_scores, mean_scores, step_scores
 from som_agents.arena.seat import Choice, Seat
 from som_agents.core.concurrency import together
 from som_agents.core.seeds import derive_seed
@@ -19,36 +17,29 @@ from som_agents.games.check import BrokenGame
 from som_agents.llm.calls import Journal
 from som_agents.results.records import Move, OnMoves, Outcome
 
-JournalFor = Callable[[int, int], Journal]
-"""The journal of a seat's decision, by seat and by the number of events before it."""
+JournalFor = Callable[[str, int, int], Journal]
+"""The journal of a decision, by its match, its seat and the number of events before it."""
 
 _MOST_STEPS = 100_000
 
 
-async def play_journaled(roster: Roster, answer: Answer, match: Match, memories: list[Any], moved: OnMoves) -> Outcome:
-    journal_for = partial(DecisionJournal, asyncio.get_running_loop(), answer, match.id)
-    return await play_match(roster, journal_for, match, memories, moved)
-
-
-async def play_match(
-    roster: Roster, journal_for: JournalFor, match: Match, memories: list[Any], on_moves: OnMoves
-) -> Outcome:
+async def play_match(roster: Roster, journal: JournalFor, match: Match, memories: list[Any], moved: OnMoves) -> Outcome:
     seats = [
         Seat(
             contender.label,
             roster.player(contender),
             derive_seed(match.seed, index),
             memories[index] if memories else {},
-            partial(journal_for, index),
+            partial(journal, match.id, index),
             roster.probe(contender) if index == 0 and not match.is_warmup else None,
             match.evaluating,
         )
         for index, contender in enumerate(match.cell.seats)
     ]
     if isinstance(match.cell.game, Recording):
-        return await replay_episode(match, match.cell.game, seats[0], on_moves)
+        return await _replay_episode(match, match.cell.game, seats[0], moved)
     game = match.cell.game.new(match.seed, f"warm-up {match.number}" if match.is_warmup else match.number)
-    return await _play_game(match.id, game, dict(zip(game.players, seats, strict=True)), on_moves)
+    return await _play_game(match.id, game, dict(zip(game.players, seats, strict=True)), moved)
 
 
 async def _play_game(match: str, game: Game, seats: dict[str, Seat], on_moves: OnMoves) -> Outcome:
@@ -73,7 +64,7 @@ async def _play_game(match: str, game: Game, seats: dict[str, Seat], on_moves: O
     else:
         raise BrokenGame(game.name, "endless", f"it was still going after {_MOST_STEPS:,} steps")
     reviews = await together(seat.review(game.view(player), len(game.history)) for player, seat in seats.items())
-    scores = [score_predictions(game, predictions[player]) for player in seats]
+    scores = [mean_scores(game_scores(game, predictions[player])) for player in seats]
     results: list[dict[str, Any]] = [
         {
             "player": player,
@@ -97,3 +88,35 @@ async def _choose(game: Game, seats: dict[str, Seat]) -> dict[str, Choice]:
     thoughts = await together(seats[player].choose(game.view(player), event) for player in thinkers)
     choices.update(zip(thinkers, thoughts, strict=True))
     return {player: choices[player] for player in movers}
+
+
+async def _replay_episode(match: Match, recording: Recording, seat: Seat, on_moves: OnMoves) -> Outcome:
+    """The agent predicts each scored step, and only then sees it. Its predictions are the moves of seat 0."""
+    episode, events = recording.episodes[match.number - 1], count()
+    places, scores, review = dict[str, int](), list[Score](), None
+
+    def spelled(value: Any) -> Any:
+        return recording.spellings.get(value, value) if isinstance(value, str) else value
+
+    for view, step in recording.views(episode):
+        if step is None:
+            review = await seat.review(view, next(events)) if recording.carries_memory else None
+        elif step.previous:
+            number, control = next(events), Choice(None, {"predictions": step.previous})
+            _, decision, fallback = control if seat.player is CONTROL else await seat.predict(view, number)
+            place = {"episode": spelled(episode.name), "round": view.round, "period": step.period, "unit": step.unit}
+            scores += (found := [place | each for each in step_scores(recording.game, view, step, decision or {})])
+            predicted = {score["player"]: score["predicted"] for score in found if "player" in score}
+            if missing := [score["player"] for score in found if "player" in score and score["fallback"]]:
+                fallback = fallback or f"It gave no prediction of {', '.join(missing)}."
+            own = {"id": number, "round": view.round, "player": view.seat, "kind": "prediction", "variables": {}}
+            made = {"agent": seat.label, "fallback": fallback, "decision": {**(decision or {}), "scores": found}}
+            moves = [Move.of(match.id, own | {"action": predicted}, seat=0, **made)]
+            for event in step.events:
+                known = {spelled(name): spelled(value) for name, value in event["variables"].items()}
+                shown = {**event, "id": next(events), "kind": spelled(event["kind"]), "variables": known}
+                index = places.setdefault(event["player"], len(places) + 1)
+                moves.append(Move.of(match.id, shown, seat=index, agent=event["player"], fallback=None, decision=None))
+            on_moves(moves)
+    metrics, by_round = mean_scores(scores)
+    return Outcome({"prediction_error": None} | metrics, by_round, [review], [seat.memory], scores=scores)

@@ -1,5 +1,6 @@
 """Names the players and models of an experiment. A key identifies one in a run, and a label only shows it."""
 
+import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,13 +10,12 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from som_agents.catalog import PlayerSpec
+from som_agents.catalog import PlayerSpec, is_graph, positional
 from som_agents.core.errors import BadInput
 from som_agents.core.options import option_defaults
 from som_agents.core.secrets import remember_secrets, scrub
 from som_agents.core.specs import format_spec, parse_spec, without_option
 from som_agents.llm.transport import transport_to
-from som_agents.plugins import is_builder
 
 _LONGEST_LABEL = 200
 
@@ -52,13 +52,24 @@ def contender_of(entry: Any, parse: Callable[[str], Any] = PlayerSpec.parse) -> 
             return Contender(shown(entry), label, parse(entry))
         return Contender(key, label or key, source)
     name = str(getattr(entry, "name", None) or getattr(entry, "__name__", type(entry).__name__))
-    if not (callable(entry) and is_builder(entry)):
+    if not _is_builder(entry):
         return Contender(name, name, entry)
     if isinstance(entry, partial):
         remember_secrets(entry.keywords)
         spelled = format_spec(getattr(entry.func, "__name__", name), entry.keywords)
         name = scrub(re.sub(r" at 0x[0-9a-fA-F]+", "", spelled))
     return Contender(name, name, PlayerSpec(name, {}, {}, own_builder=entry))
+
+
+def _is_builder(player: Any) -> bool:
+    """Whether this makes a player from at most a model. A script, which is a player, takes a view and a seed."""
+    try:
+        inspect.signature(player).bind("view", "seed")
+    except TypeError:
+        return callable(player) and not is_graph(player) and len(positional(player)) <= 1
+    except ValueError:  # It has no signature to read.
+        pass
+    return False
 
 
 def lineup_of(entry: Any) -> Contender:

@@ -7,8 +7,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from som_agents.arena.journal import Send
 from som_agents.arena.plan import Cell, Match
-from som_agents.arena.recording import Recording
-from som_agents.arena.replay import CONTROL
+from som_agents.arena.recording import CONTROL, Recording
 from som_agents.arena.roster import Roster
 from som_agents.arena.seat import CONTRACT, Seat, takes_task
 from som_agents.arena.stand_in import StandIn

@@ -10,6 +10,8 @@ from som_agents.games.view import Event, Player
 from som_agents.opponents.guarded import GUESSED_LIMITS
 
 OBSERVER = "observer"
+CONTROL = "same as last time"
+"""Both the name and the player of a backtest's control."""
 
 
 @dataclass

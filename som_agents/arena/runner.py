@@ -11,8 +11,8 @@ from typing import Any
 
 from som_agents.arena.changes import check_continues, without_state
 from som_agents.arena.fingerprint import fingerprints
-from som_agents.arena.journal import CallJournal, RunHalted
-from som_agents.arena.match import play_journaled
+from som_agents.arena.journal import CallJournal, DecisionJournal, RunHalted
+from som_agents.arena.match import play_match
 from som_agents.arena.pairings import check_pairings
 from som_agents.arena.plan import Match, Plan
 from som_agents.arena.roster import Roster
@@ -86,9 +86,9 @@ async def run_plan(
     async with AsyncExitStack() as stack:
         if ray:
             import_extra("ray", "ray")
-            from som_agents.arena.cluster import connection, pool
+            from som_agents.arena.cluster import pool
 
-            await stack.enter_async_context(connection.connected(plan, ray))
+            await stack.enter_async_context(pool.connected(plan, ray))
         store = stack.enter_context(Store.open(folder, write=True))
         records, changed = check_continues(plan, store, parts, allow_changes=allow_changes)
         done = store.finished()
@@ -99,7 +99,7 @@ async def run_plan(
         store.save_settings(plan.settings(), records)
         journal = CallJournal(store, roster, plan.experiment.concurrency, budget)
         watcher.started(len(matches), len(done))
-        play: Play = partial(play_journaled, roster, journal.reply)
+        play: Play = partial(play_match, roster, partial(DecisionJournal, journal.reply))
         state, cause = "stopped", "It was interrupted, by Ctrl-C or another signal."
         try:
             if ray:

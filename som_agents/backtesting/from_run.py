@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from som_agents import plugins
 from som_agents.arena.recording import Episode, Recording, Step
-from som_agents.catalog import game_label, make_game
+from som_agents.catalog import PYTHON, game_label, make_game
 from som_agents.core.digests import digest
 from som_agents.core.errors import BadInput
 from som_agents.core.seeds import derive_seed
@@ -48,7 +47,7 @@ def record_run(folder: Path, given: str | Game | None, *, carry: bool) -> list[R
 
 def _game(label: str, given: str | Game | None) -> Game:
     try:
-        if given is None and label.partition(":")[0].strip() == plugins.PYTHON:
+        if given is None and label.partition(":")[0].strip() == PYTHON:
             raise BadInput("A stored run never causes an import.")
         game = make_game(given or label)
     except BadInput as error:

@@ -4,9 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from som_agents import plugins
 from som_agents.arena.experiment import presets
-from som_agents.catalog import CLIENT_OPTIONS, GAMES, METHODS, MODEL_OPTIONS, SCRIPTED
+from som_agents.catalog import CLIENT_OPTIONS, GAMES, METHODS, MODEL_OPTIONS, SCRIPTED, installed
 from som_agents.cli.console import print_json, stdout
 from som_agents.core.options import option_defaults
 from som_agents.core.specs import format_spec
@@ -28,8 +27,8 @@ def show_catalog(as_json: bool) -> None:
     stdout.print(table("Presets", ["name", "what it runs"], titles.items()))
     common = ", ".join([*MODEL_OPTIONS, *CLIENT_OPTIONS])
     stdout.print(plain(f"Write options as name:key=value,key=value. Methods also take {common}; all players, label."))
-    installed = ", ".join([*plugins.installed("games"), *plugins.installed("methods")])
-    stdout.print(plain(f"Your own: python:class=my_module.MyName.{f' Installed: {installed}.' * bool(installed)}"))
+    own = ", ".join([*installed("games"), *installed("methods")])
+    stdout.print(plain(f"Your own: python:class=my_module.MyName.{f' Installed: {own}.' * bool(own)}"))
 
 
 def _entries(factories: Mapping[str, Callable[..., Any]]) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,7 @@ from som_agents.arena.experiment import load_experiment
 from som_agents.arena.names import name_and_label
 from som_agents.arena.plan import Plan
 from som_agents.arena.runner import RunIncomplete, run_plan
+from som_agents.cli.commands.flags import Playing, Spending
 from som_agents.cli.console import print_json, say, stdout
 from som_agents.cli.live import LiveView
 from som_agents.cli.reporting import show_results
@@ -24,31 +25,37 @@ def new_folder(name: str) -> Path:
     return next(path for n in count(1) if not (path := Path("runs", stem + f"-{n}" * (n > 1))).exists())
 
 
-def execute(
-    command: str,
-    out: Path | None,
-    as_json: bool,
-    allow_changes: bool,
-    dry_run: bool = False,
-    show_prompts: bool = False,
-    budget: float | None = None,
-    ray: str | None = None,
-    **settings: Any,
-) -> None:
-    """It takes the command's flags. A `ray` with no address is empty."""
-    if show_prompts and not dry_run:
-        raise BadInput("--show-prompts goes with --dry-run.")
-    plan, name = _plan(command, **settings)
-    if dry_run:
+def settings_of(playing: Playing) -> dict[str, Any]:
+    """The keys of an experiment that these flags give."""
+    settings = {key: getattr(playing, key) for key in ("base_url", "api_key_env", "seed", "concurrency")}
+    for flag in playing.model or []:
+        if named := re.fullmatch(r"([\w-]+)=(.+)", flag):
+            name, label = name_and_label(named[2])
+            settings.setdefault("models", {})[named[1]] = {"model": name} | ({"label": label} if label else {})
+        else:
+            settings.setdefault("model", []).append(flag)
+    return settings
+
+
+def plan_of(source: str | None, playing: Playing, **settings: Any) -> Plan:
+    return Plan(load_experiment(source, **settings, **settings_of(playing)))
+
+
+def execute(plan: Plan, name: str, playing: Playing, spending: Spending, *, show_rounds: bool = False) -> None:
+    """The `name` is for its folder, if none is given."""
+    out, allow_changes, as_json = playing.out, playing.allow_changes, playing.as_json
+    if spending.dry_run:
         say("Playing each pairing with stand-in answers. No model is called.", "dim")
-        return _show_estimate(estimate_plan(plan, out, allow_changes=allow_changes), as_json, show_prompts)
+        return _show_estimate(estimate_plan(plan, out, allow_changes=allow_changes), as_json, spending.show_prompts)
+    if spending.show_prompts:
+        raise BadInput("--show-prompts goes with --dry-run.")
     if plan.models:
         say(f"Playing on {', '.join(plan.models)}.", "dim")
-    folder, on_ray = out.expanduser() if out else new_folder(name), ray or ray is not None
-    live = LiveView(show_rounds=command == "play" and not as_json, has_human=plan.has_human, as_json=as_json)
+    folder, ray = out.expanduser() if out else new_folder(name), spending.ray or spending.ray is not None
+    live = LiveView(show_rounds=show_rounds and not as_json, has_human=plan.has_human, as_json=as_json)
     try:
         with live.progress:
-            running = run_plan(plan, folder, live, budget=budget, ray=on_ray, allow_changes=allow_changes)
+            running = run_plan(plan, folder, live, budget=spending.budget, ray=ray, allow_changes=allow_changes)
             results = run_in_background(running)
     except (RunIncomplete, KeyboardInterrupt) as error:
         if so_far := live.results:
@@ -59,26 +66,6 @@ def execute(
             say(f"To go on from here, run the same command with --out {folder}")
         raise
     return print_json(results.to_dict()) if as_json else show_results(results, folder)
-
-
-def _plan(command: str, model: list[str] | None, vs: list[str] | None = None, **settings: Any) -> tuple[Plan, str]:
-    """With a name for its folder."""
-    for flag in model or []:
-        if named := re.fullmatch(r"([\w-]+)=(.+)", flag):
-            name, label = name_and_label(named[2])
-            settings.setdefault("models", {})[named[1]] = {"model": name} | ({"label": label} if label else {})
-        else:
-            settings.setdefault("model", []).append(flag)
-    if command == "play":
-        plan = Plan(load_experiment(opponents=[vs], **settings))
-        return plan, plan.cells[0].game.name
-    if command == "run":
-        source = settings.pop("experiment")
-        return Plan(load_experiment(source, opponents=vs, **settings)), Path(source).stem
-    from som_agents.backtesting.api import DEFAULT_AGENT, plan_backtest
-
-    source, agents, sample = (settings.pop(key) for key in ("source", "agent", "sample"))
-    return plan_backtest(source, agents or DEFAULT_AGENT, sample, settings), command
 
 
 def _show_estimate(estimate: dict[str, Any], as_json: bool, show_prompts: bool) -> None:

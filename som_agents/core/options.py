@@ -43,7 +43,7 @@ def leaves(options: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 @cache
 def _validators(factory: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
-    hints = get_type_hints(factory, include_extras=True)
+    hints = get_type_hints(getattr(factory, "func", factory), include_extras=True)
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, coerce_numbers_to_str=True)
     # Wrapped in a tuple, because pydantic refuses a config for a bare dataclass.
     return {

@@ -8,13 +8,10 @@ from typing import Any
 from som_agents.core.errors import BadInput
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_LONGEST_SPEC = 100_000
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     """The name and options. A value stays text unless it is a JSON list or object, or none."""
-    if len(spec) > _LONGEST_SPEC:
-        raise BadInput(f"A spec may have at most {_LONGEST_SPEC:,} characters.")
     name, _, rest = spec.partition(":")
     options: dict[str, Any] = {}
     for part in filter(str.strip, _split(rest, spec)):

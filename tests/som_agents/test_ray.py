@@ -12,7 +12,7 @@ import pytest
 from ray.cluster_utils import Cluster
 
 from som_agents import BadInput, RunIncomplete, SomError, backtest, run
-from som_agents.arena.cluster.connection import privately
+from som_agents.arena.cluster.pool import privately
 from som_agents.games import GuessAverage
 from tests.support.models import TINY_MODEL
 from tests.support.server import late_and_billed

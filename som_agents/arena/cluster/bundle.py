@@ -6,17 +6,17 @@ import site
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from som_agents import plugins
-from som_agents.arena.backtest_plan import Backtest, BacktestExperiment, BacktestPlan
+from som_agents.arena.backtest_plan import BacktestPlan
 from som_agents.arena.experiment import Experiment
 from som_agents.arena.plan import Plan
-from som_agents.catalog import BASE
+from som_agents.catalog import BASE, PYTHON
 from som_agents.core import text_files
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.specs import parse_spec
@@ -28,31 +28,30 @@ _FILE_OPTIONS = ("words", "load", "prompts")
 @dataclass(frozen=True)
 class WorkerBundle:
     version: str
-    experiment: dict[str, Any]
+    plan: Callable[[], Plan]
+    """Lays the experiment out again, which needs the files and the modules."""
     files: dict[str, bytes]
     """By the path that a spec gives."""
     modules: dict[str, bytes]
     """The user's own code that is not installed, by its path under the import root."""
     environment: dict[str, str] = field(repr=False)
-    backtest: Backtest | None = None
 
     @classmethod
     def of(cls, plan: Plan) -> "WorkerBundle":
-        experiment = plan.experiment
+        # The default model comes from the driver's environment.
+        experiment = plan.experiment.model_copy(update={"model": plan.experiment.default_models()})
         specs = [parse_spec(spec) for spec in _specs(experiment)]
         named = [options.get(key) for _, options in specs for key in _FILE_OPTIONS]
         paths = {name: Path(name).expanduser() for name in named if isinstance(name, str)}
-        own = {options["class"] for name, options in specs if name == plugins.PYTHON}
+        own = {options["class"] for name, options in specs if name == PYTHON}
         served = [settings for settings in plan.models.values() if isinstance(settings, ModelSettings)]
         variables = {name for settings in served for name in settings.environment_variables()}
         return cls(
             version=version("som-agents"),
-            # The default model comes from the driver's environment.
-            experiment=experiment.model_dump(exclude_unset=True) | {"model": experiment.default_models()},
+            plan=partial(type(plan), experiment, *([plan.backtest] if isinstance(plan, BacktestPlan) else [])),
             files={name: path.read_bytes() for name, path in paths.items() if path.is_file()},
             modules=_own_modules(own),
             environment={name: os.environ[name] for name in variables if name in os.environ},
-            backtest=plan.backtest if isinstance(plan, BacktestPlan) else None,
         )
 
     def unpack(self) -> Plan:
@@ -67,9 +66,7 @@ class WorkerBundle:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 (root / name).write_bytes(source)
             sys.path.insert(0, str(root))
-        if self.backtest:
-            return BacktestPlan(BacktestExperiment(**self.experiment), self.backtest)
-        return Plan(Experiment(**self.experiment))
+        return self.plan()
 
 
 def check_portable(plan: Plan) -> None:

@@ -4,13 +4,14 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncIterator
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
 from som_agents.arena.background_loop import widen_thread_pool
 from som_agents.arena.cluster.bundle import WorkerBundle
-from som_agents.arena.journal import RunHalted, Send
-from som_agents.arena.match import play_journaled
+from som_agents.arena.journal import DecisionJournal, RunHalted, Send
+from som_agents.arena.match import play_match
 from som_agents.arena.roster import Roster
 from som_agents.core.errors import SomError
 from som_agents.llm.calls import Reply, Request
@@ -18,24 +19,7 @@ from som_agents.llm.faults import CallFailed, ModelUnusable
 from som_agents.llm.transport import RETRY
 from som_agents.results.records import CallKey, Move, Outcome
 
-# The kinds that a run tells apart.
-_KINDS = {kind.__name__: kind for kind in (RunHalted, ModelUnusable, CallFailed, SomError)}
-
-
-class Failure(NamedTuple):
-    """An error as data, since not every exception survives the trip between processes."""
-
-    kind: str
-    text: str
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Failure":
-        kind = next((name for name, known in _KINDS.items() if isinstance(error, known)), type(error).__name__)
-        return cls(kind, " ".join([str(error), *getattr(error, "__notes__", ())]))
-
-    def error(self) -> Exception:
-        kind: type[Exception] = _KINDS.get(self.kind) or type(self.kind, (Exception,), {})
-        return kind(self.text)
+_ERRORS_THAT_A_RUN_TELLS_APART = (RunHalted, ModelUnusable, CallFailed, SomError)
 
 
 class Asked(NamedTuple):
@@ -51,28 +35,32 @@ class Notice(NamedTuple):
     is_retry: bool
 
 
-Message = Asked | Notice | list[Move] | Outcome | Failure
+Message = Asked | Notice | list[Move] | Outcome | Exception
 
 
 class MatchWorker:
-    """Stands in for the journal on its node. It cannot call the driver, so each match streams its messages."""
+    """Stands in for the journal on its node. It cannot call the driver, so each match streams its messages.
 
-    async def open(self, bundle: WorkerBundle) -> Failure | None:
+    Its methods return their errors, so that only a worker's death makes Ray raise one.
+    """
+
+    async def open(self, bundle: WorkerBundle) -> Exception | None:
         self._loop = asyncio.get_running_loop()
         widen_thread_pool(self._loop)
         self._outboxes: dict[str, asyncio.Queue[Message]] = {}
         self._tickets = count()
-        self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Failure]]] = {}
+        self._waiting: dict[int, tuple[Send, asyncio.Future[Reply | Exception]]] = {}
         logging.getLogger("som_agents").addFilter(self._forward)
         try:
             plan = bundle.unpack()
         except Exception as error:
-            return Failure.of(error)
-        self._roster, self._matches = Roster(plan), {match.id: match for match in plan.matches()}
+            return portable(error)
+        self._matches = {match.id: match for match in plan.matches()}
+        self._play_match = partial(play_match, Roster(plan), partial(DecisionJournal, self._ask))
         return None
 
     async def play(self, match: str, memories: list[Any]) -> AsyncIterator[list[Message]]:
-        """The last message is its outcome, or its failure."""
+        """The last message is its outcome, or its error."""
         outbox = self._outboxes[match] = asyncio.Queue()
         playing = asyncio.create_task(self._play(match, memories, outbox))
         while not (playing.done() and outbox.empty()):
@@ -83,19 +71,18 @@ class MatchWorker:
             outbox.put_nowait([Move(*_as_stored(move)) for move in moves])
 
         try:
-            outcome = await play_journaled(self._roster, self._ask, self._matches[match], memories, moved)
-            outbox.put_nowait(Outcome(*_as_stored(outcome)))
+            outbox.put_nowait(Outcome(*_as_stored(await self._play_match(self._matches[match], memories, moved))))
         except BaseException as error:  # Whatever a user's node raises, the driver is waiting.
-            outbox.put_nowait(Failure.of(error))
+            outbox.put_nowait(portable(error))
         del self._outboxes[match]
 
-    async def send(self, ticket: int) -> Reply | Failure:
+    async def send(self, ticket: int) -> Reply | Exception:
         try:
             return await self._waiting[ticket][0]()
         except Exception as error:
-            return Failure.of(error)
+            return portable(error)
 
-    async def settle(self, ticket: int, reply: Reply | Failure) -> None:
+    async def settle(self, ticket: int, reply: Reply | Exception) -> None:
         _, settled = self._waiting.pop(ticket)
         if not settled.cancelled():
             settled.set_result(reply)
@@ -104,10 +91,7 @@ class MatchWorker:
         ticket, settled = next(self._tickets), self._loop.create_future()
         self._waiting[ticket] = (send, settled)
         self._outboxes[key.match].put_nowait(Asked(ticket, key, request))
-        reply: Reply | Failure = await settled
-        if isinstance(reply, Failure):
-            raise reply.error()
-        return reply
+        return reply_or_raise(await settled)
 
     def _forward(self, record: logging.LogRecord) -> bool:
         """A warning goes to the driver with the latest match's messages, and is not logged here."""
@@ -115,6 +99,19 @@ class MatchWorker:
             notice = Notice(record.getMessage(), getattr(record, RETRY, False))
             self._loop.call_soon_threadsafe(outbox.put_nowait, notice)
         return False
+
+
+def portable(error: BaseException) -> Exception:
+    """A copy with only its name and its words, since not every exception survives the trip between processes."""
+    known = (kind for kind in _ERRORS_THAT_A_RUN_TELLS_APART if isinstance(error, kind))
+    kind: type[Exception] = next(known, None) or type(type(error).__name__, (Exception,), {})
+    return kind(" ".join([str(error), *getattr(error, "__notes__", ())]))
+
+
+def reply_or_raise(reply: Reply | Exception) -> Reply:
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
 
 
 def _as_stored(data: object) -> Any:

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
+import som_agents
 from som_agents.cli.commands import flags
-from som_agents.cli.console import reporting_errors, say, stderr
+from som_agents.cli.console import say, stderr
 from som_agents.core.errors import BadInput
 
-app = typer.Typer()
+app = Typer()
 
 Settings = Annotated[flags.Many, Option("--set", metavar="NAME=VALUE", help="An input's value, or a change: -10%.")]
 Model = Annotated[str | None, Option("--model", metavar="MODEL", help="An LLM that takes part. A log needs none.")]
@@ -18,8 +18,7 @@ Periods = Annotated[int | None, Option(metavar="N", help="Hold --set for N perio
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write a learned model's report, as one HTML page.")]
 
 
-@app.command(short_help="Question a saved opponent model.")
-@reporting_errors()
+@flags.command(app, "Question a saved opponent model.")
 def explain(
     file: Annotated[Path, Argument(metavar="FILE", help="A saved opponent model.")],
     player: Annotated[str | None, Option(metavar="ID", help="The opponent to explain. Default: the first.")] = None,
@@ -32,8 +31,7 @@ def explain(
     as_json: flags.Json = False,
 ) -> None:
     """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
-    from som_agents.api import chat_model
-    from som_agents.cli import explaining, learning
+    from som_agents.cli import learning
     from som_agents.graphs import OpponentModel
     from som_agents.logs import LearnedModel
     from som_agents.logs.notices import collecting
@@ -54,29 +52,22 @@ def explain(
         one = bool(player or episode)
         return learning.show_model(opponents, scenario, report, as_json=as_json, whole=False, one=one)
     is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
-    chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
+    chat = som_agents.chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
     with stderr.status("Inferring"), collecting() as notices:
         found = opponents.explain(chat, player=player, set=fixed)
-    return explaining.show_explanation(opponents, found, notices, as_json)
+    return learning.show_explanation(opponents, found, notices, as_json)
 
 
-@app.command(short_help="Learn an opponent model from a log of past actions.")
-@reporting_errors()
+@flags.command(app, "Learn an opponent model from a log of past actions.")
 def learn(
     log: Annotated[Path, Argument(metavar="LOG", help="CSV, Excel, JSON, Parquet, Stata, R; oTree, z-Tree, Axelrod.")],
     actor: Annotated[str, Option(metavar="COL", help="Who acted; in a wide table, their columns: A,B,C.")],
+    *,
     action: flags.Action = None,
     trait: Annotated[str | None, Option(metavar="COL", help="In place of --action: what is hidden and fixed.")] = None,
-    episode: flags.Episode = None,
-    round_: flags.Round = None,
+    columns: flags.Columns,
+    spelling: flags.Spelling,
     test: Annotated[Path | None, Option(metavar="LOG", help="Score on this. Default: LOG's last fifth.")] = None,
-    ignore: flags.Ignore = None,
-    after: flags.After = None,
-    before: flags.Before = None,
-    kind: flags.Kind = None,
-    decimal: flags.Decimal = None,
-    date_format: flags.DateFormat = None,
-    encoding: flags.Encoding = None,
     model: Model = None,
     base_url: flags.BaseUrl = None,
     embedder: Annotated[str | None, Option(metavar="NAME", help="Reads free text too. Default: words only.")] = None,
@@ -87,9 +78,7 @@ def learn(
     as_json: flags.Json = False,
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
-    from som_agents.api import chat_model
     from som_agents.cli import learning
-    from som_agents.logs import learn
     from som_agents.logs.scenario import PERIODS
 
     learning.require_new_file("--out", out, log, test)
@@ -99,12 +88,11 @@ def learn(
         raise BadInput("--base-url needs --model.")
     if trait and (fixed or periods is not None):
         raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
-    given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "episode": episode, "round": round_}
-    given |= {"ignore": ignore or (), "after": after or (), "before": before or (), "kind": kind, "test": test}
-    given |= {"decimal": decimal, "date_format": date_format, "encoding": encoding, "embedder": embedder}
-    chat = chat_model(model, base_url=base_url) if model else None
+    given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "test": test, "embedder": embedder}
+    given |= {name: value for name, value in (vars(columns) | vars(spelling)).items() if value is not None}
+    chat = som_agents.chat_model(model, base_url=base_url) if model else None
     with stderr.status("Learning"):
-        learned = learn(log, model=chat, **given)
+        learned = som_agents.learn(log, model=chat, **given)
     if out:
         learned.save(out)
     count = PERIODS if periods is None else periods
@@ -114,24 +102,20 @@ def learn(
     say(f"Saved. Next: som-agents {command}" if out else "Not saved. To keep it, add: --out model.json", "dim")
 
 
-@app.command(short_help="Forecast new rows with a learned opponent model.")
-@reporting_errors()
+@flags.command(app, "Forecast new rows with a learned opponent model.")
 def forecast(
     file: Annotated[Path, Argument(metavar="FILE", help="An opponent model that `learn` saved.")],
     rows: Annotated[Path, Argument(metavar="LOG", help="Rows like the log's. Their action may be empty.")],
+    *,
     coverage: Annotated[float, Option(metavar="SHARE", help="How often an interval should hold the action.")] = 0.8,
-    decimal: flags.Decimal = None,
-    date_format: flags.DateFormat = None,
-    encoding: flags.Encoding = None,
+    spelling: flags.Spelling,
     model: Model = None,
     base_url: flags.BaseUrl = None,
     as_json: flags.Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
-    from som_agents.api import chat_model
     from som_agents.cli.learning import show_forecasts
-    from som_agents.logs import LearnedModel
 
-    reading: dict[str, Any] = {"decimal": decimal, "date_format": date_format, "encoding": encoding}
-    reading["model"] = chat_model(model, base_url=base_url) if model or base_url else None
-    show_forecasts(LearnedModel.load(file).forecast(rows, coverage=coverage, **reading), coverage, as_json)
+    chat = som_agents.chat_model(model, base_url=base_url) if model or base_url else None
+    found = som_agents.LearnedModel.load(file).forecast(rows, coverage=coverage, model=chat, **vars(spelling))
+    show_forecasts(found, coverage, as_json)
