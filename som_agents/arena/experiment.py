@@ -127,7 +127,7 @@ def load_experiment(
         given["models"] = data["models"] | given["models"]
     check_nesting(data | given, "The experiment")
     remember_secrets((data | given).get("models"))
-    return validate(kind, data | given, nested=ModelSettings)
+    return validate(kind, data | given, models=ModelSettings, paper=PaperFigures)
 
 
 def _read(source: str | Path) -> dict[str, Any]:

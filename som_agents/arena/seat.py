@@ -104,7 +104,8 @@ class Seat:
     async def _invoke(self, agent: Any, view: View, event: int, task: str) -> dict[str, Any]:
         context = ArenaContext(seed=self.seed, evaluating=self.evaluating)
         if self.journal_for:
-            context["journal"] = self.journal_for(event)
+            context["journal"] = journal = self.journal_for(event)
+            context["dry_run"] = getattr(journal, "is_dry_run", False)
         given = {"view": view, "memory": self.memory, "task": task}
         result: dict[str, Any] = await agent.ainvoke(given, {"recursion_limit": 1000}, context=context)
         return result

@@ -10,8 +10,8 @@ from som_agents.core.errors import BadInput, unknown
 M = TypeVar("M", bound=BaseModel)
 
 
-def validate(kind: type[M], data: Mapping[str, Any], *, nested: type[BaseModel] | None = None) -> M:
-    """`nested` is the model of the tables inside it. Values are not echoed, as one might be a key."""
+def validate(kind: type[M], data: Mapping[str, Any], **nested: type[BaseModel]) -> M:
+    """`nested` are the models of the tables inside it, by key. Values are not echoed, as one might be a key."""
     try:
         return kind.model_validate(data)
     except ValidationError as error:
@@ -19,7 +19,7 @@ def validate(kind: type[M], data: Mapping[str, Any], *, nested: type[BaseModel] 
         for problem in error.errors():
             *table, key = [str(part) for part in problem["loc"]] or [""]
             if problem["type"] == "extra_forbidden":
-                owner = nested if table and nested else kind
+                owner = nested.get(table[0], kind) if table else kind
                 place = f"In [{'.'.join(table)}]: " if table else ""
                 problems.insert(0, f"{place}{unknown('key', key, owner.model_fields)}")
             elif problem["type"] == "missing":

@@ -23,6 +23,7 @@ class ArenaContext(Context, total=False):
     journal: "Journal"
     evaluating: bool
     """This game follows a warm-up, and what the agent learned there stays fixed."""
+    dry_run: bool
 
 
 def current_context() -> ArenaContext:
@@ -39,7 +40,7 @@ def current_context() -> ArenaContext:
 
 def is_dry_run() -> bool:
     """Whether the replies are stand-ins, so that no model of any kind should be loaded for them."""
-    return getattr(current_context().get("journal"), "is_dry_run", False)
+    return current_context().get("dry_run", False)
 
 
 def step_rng(view: View, *key: object) -> Random:

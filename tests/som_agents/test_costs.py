@@ -122,6 +122,11 @@ def test_a_backtest_makes_no_more_calls_than_its_dry_run_said(agent, mock):
     assert 0 < made <= most <= 20 * made
 
 
+def test_a_nested_agent_knows_that_it_is_in_a_dry_run():
+    design = {"game": "guess-average:seats=2,rounds=3", "agents": "k-level:base=next-token", "opponents": "random"}
+    assert estimate(design, games=1, model="local:./nowhere")["usage"]["calls"] >= 6
+
+
 def test_a_player_that_may_outlive_the_stand_ins_is_charged_for_every_round():
     design = {"game": "survival-auction", "agents": "direct", "opponents": "all-in", "games": 1}
     assert estimate(design, model=ScriptedModel())["usage"]["calls"] == 10

@@ -35,6 +35,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("guess-average", "guess-avrage", "Did you mean 'guess-average'"),
         ("guess-average", "guess-average:round=2", "Did you mean 'rounds'"),
         ('fix"]', 'fix"]\n[models.a]\nmodel = "x"\nbase_ulr = ""', r"In \[models.a\]: .*Did you mean 'base_url'"),
+        ('fix"]', 'fix"]\n[[paper]]\nsorce = "x"', r"In \[paper.0\]: .*Did you mean 'source'"),
         ('"level0-fix"]', '"direct"]\n[models.a]\nmodel = "openai:x"', r"Nothing uses \[models.a\]"),
         ('"level0-fix"]', '"direct:model=bigg"]\n[models.big]\nmodel = "openai:x"', "Did you mean 'big'"),
     ],
