@@ -17,7 +17,7 @@ from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import Futures, with_our_move
 from som_agents.opponents.mixture import Mixture
-from som_agents.opponents.next_token.forecaster import TABLE_CHARS, NextToken, Rows, TableChars
+from som_agents.opponents.next_token import TABLE_CHARS, NextToken, Rows, TableChars
 from som_agents.planning.best_response import has_payoff
 from som_agents.planning.lookahead import Planner
 

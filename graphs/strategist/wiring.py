@@ -27,7 +27,7 @@ from som_agents.graphs.strategist.steps import Steps
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
 from som_agents.opponents import guarded
-from som_agents.opponents.choices import ChoiceHabits, ChoicePatterns
+from som_agents.opponents.choices import ChoiceHabits, ChoicePatterns, Repetition
 from som_agents.opponents.contract import Forecaster
 from som_agents.opponents.learned.forecaster import LearnedForecaster
 from som_agents.opponents.negotiators.forecaster import Negotiator
@@ -35,7 +35,6 @@ from som_agents.opponents.next_token import NextToken
 from som_agents.opponents.numbers import NumberPatterns
 from som_agents.opponents.reactions import Motives, Reciprocity, Responses
 from som_agents.opponents.rules import ProposedRules, RuleForecaster
-from som_agents.opponents.similarity import Repetition
 from som_agents.planning import bargaining, lookahead
 from som_agents.planning.best_reply import BestReply
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER

@@ -1,32 +1,43 @@
-"""The patterns in an opponent's choices.
+"""The patterns in an opponent's choices, and in what else is no number.
 
-Each guess of patterns.py is entered three times: as it is, and one step up or down the list of
-options, for an opponent who avoids a move or answers it. Their hits are counted over a short, a middling
-and a long memory. Each memory mixes the guesses by those counts, and is one hypothesis.
+A history is a string with one letter for each round. From it, each pattern guesses the opponent's next move, or ours,
+because a rival who reads our habits is answering that guess. Each guess is entered three times: as it is, and one step
+up or down the list of options, for an opponent who avoids a move or answers it. Their hits are counted over a short, a
+middling and a long memory. Each memory mixes the guesses by those counts, and is one hypothesis.
 """
 
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from som_agents.games.view import Event, View
-from som_agents.opponents import patterns
 from som_agents.opponents.contract import Forecast, Forecaster, State
 from som_agents.opponents.fields import Field, FieldForecaster, family_of, fields_of, legal_of
 from som_agents.opponents.reactions import stage_in
 from som_agents.opponents.track_record import Floats
 
-_LETTERS = "".join(map(chr, range(35, 127)))
-_MOST_VARIABLES = 32
+REMEMBERED, NO_GUESS = 1000, " "
+
+_LETTERS, _PLAYERS, _VIEWPOINTS = "".join(map(chr, range(35, 127))), ("their", "my"), ("their", "my", "both")
+_DEPTHS, _LAGS, _LONGEST_MATCH, _MOST_VARIABLES = (1, 2, 3), (1, 2, 3), 20, 32
+# Even the slowest fades a little, so that a tie goes to the more recent move.
+_SPANS = {"ever": 0.9999, "lately": 0.95, "just-now": 0.7}
+_FADED = np.array(list(_SPANS.values()))[:, None] ** np.arange(REMEMBERED)[::-1]
+_CONTEXTS = ("overall", *(f"after-{viewpoint}-{depth}" for depth in _DEPTHS for viewpoint in _VIEWPOINTS))
+
+PATTERNS = (
+    *(f"{player}:{context}:{span}" for context, span, player in product(_CONTEXTS, _SPANS, _PLAYERS)),
+    *(f"{player}:longest-match-{viewpoint}" for viewpoint, player in product(_VIEWPOINTS, _PLAYERS)),
+    *(f"{player}:back-{lag}" for lag, player in product(_LAGS, _PLAYERS)),
+)
+
 _STEPS = np.array([0, 1, -1])
-_NAMES = [f"{name}{step}" for name in patterns.NAMES for step in ("", "+1", "-1")]
+_NAMES = [f"{name}{step}" for name in PATTERNS for step in ("", "+1", "-1")]
 _MEMORIES = ["short-memory", "middling-memory", "long-memory"]
-_FADES = np.array([0.8, 0.95, 0.995])[:, None]
-_GREED = np.array([1.0, 0.5, 0.25])[:, None]
-# Each position is met twice: when it is forecast, and when the action is learned.
-_guesses = lru_cache(maxsize=256)(patterns.guesses)
+_FADES, _GREED = np.array([[0.8], [0.95], [0.995]]), np.array([[1.0], [0.5], [0.25]])
 
 
 class ChoicePatterns(FieldForecaster):
@@ -72,6 +83,16 @@ class ChoiceHabits(Forecaster):
         return {name: Forecast([guess]) for name, guess in guesses.items() if guess in legal["options"]}
 
 
+class Repetition(FieldForecaster):
+    """The opponent says again what it said last."""
+
+    family = "other"
+
+    def forecast_field(self, view: View, opponent: str, field: Field, state: State) -> Mapping[str, Forecast]:
+        said = field.values_in(view, opponent, view.history[-8 * len(view.players) :])[-1:]
+        return {"last": Forecast(said)} if said and field.legal.allows(said[0]) else {}
+
+
 def _counts(record: Mapping[str, Any]) -> tuple[Floats, Floats]:
     """For each memory: each guess's hits beyond chance, and the most that those could be."""
     if "hits" in record:
@@ -88,7 +109,7 @@ def _guessed(history: Mapping[str, Any], options: list[Any]) -> np.ndarray:
     for letter, action in zip(_LETTERS, history["alphabet"], strict=False):
         if action in options:
             places[ord(letter)] = (options.index(action) + _STEPS) % count
-    return places[np.frombuffer(_guesses(history["theirs"], history["mine"]).encode(), dtype=np.uint8)].ravel()
+    return places[np.frombuffer(guesses(history["theirs"], history["mine"]).encode(), dtype=np.uint8)].ravel()
 
 
 def _stakes(hits: Floats, tries: Floats, guessed: np.ndarray, count: int) -> Floats:
@@ -120,11 +141,46 @@ def _history(view: View, opponent: str, field: Field, kept: Mapping[str, Any]) -
     if theirs and view.to_move == [opponent]:
         # In turns, it answers the move that we have just made.
         mine = mine[:-1] + letter(own)
-    kept_part = slice(-patterns.REMEMBERED, None)
-    return {
-        "alphabet": alphabet,
-        "theirs": theirs[kept_part],
-        "mine": mine[kept_part],
-        "own": own,
-        "seen": view.last_event,
-    }
+    theirs, mine = theirs[-REMEMBERED:], mine[-REMEMBERED:]
+    return {"alphabet": alphabet, "theirs": theirs, "mine": mine, "own": own, "seen": view.last_event}
+
+
+# Each position is met twice: when it is forecast, and when the action is learned.
+@lru_cache(maxsize=256)
+def guesses(theirs: str, mine: str) -> str:
+    """One letter for each of `PATTERNS`. Both histories are ASCII, equally long, and not empty."""
+    history = np.frombuffer((theirs + mine).encode(), dtype=np.uint8).reshape(2, -1)
+    # The high bit keeps the players' letters apart, so that a match cannot start in the middle of a round.
+    both = (history.T | np.array([0, 128], dtype=np.uint8)).tobytes()
+    rounds = [_longest_match(theirs.encode(), 1), _longest_match(mine.encode(), 1), _longest_match(both, 2)]
+    rounds += [len(theirs) - lag for lag in _LAGS]
+    return _commonest(history) + "".join(theirs[r] + mine[r] if r >= 0 else 2 * NO_GUESS for r in rounds)
+
+
+def _commonest(history: np.ndarray) -> str:
+    """For each context, the move that has most often followed it."""
+    length = history.shape[1]
+    matches = np.zeros((len(_DEPTHS) + 1, len(_VIEWPOINTS), length), dtype=bool)
+    matches[0] = True
+    for depth in _DEPTHS[: length - 1]:
+        same = history[:, :-depth] == history[:, -depth, None]
+        matches[depth, :2, depth:] = matches[depth - 1, :2, depth:] & same
+    matches[:, 2] = matches[:, 0] & matches[:, 1]
+    contexts = matches.reshape(-1, length)[len(_VIEWPOINTS) - 1 :]
+    letters = np.arange(history.min(), history.max() + 1, dtype=np.uint8)
+    played = history[:, None] == letters[:, None]
+    faded = _FADED[:, None, None, -length:] * played
+    counts = (contexts.astype(float) @ faded.reshape(-1, length).T).reshape(-1, len(letters))
+    return np.where(counts.any(axis=1), letters[counts.argmax(axis=1)], np.uint8(ord(NO_GUESS))).tobytes().decode()
+
+
+def _longest_match(history: bytes, width: int) -> int:
+    """The round that followed the latest earlier run of the longest ending, or -1. A round takes `width` bytes."""
+    following, end = -1, len(history) - width
+    for size in range(width, _LONGEST_MATCH * width + 1, width):
+        start = history.rfind(history[-size:], 0, end)
+        if start < 0:
+            break
+        end = start + size
+        following = end // width
+    return following

@@ -53,7 +53,8 @@ class Ensemble:
         for before, event in positions(view, events, self._together, known):
             self._score(before, event)
             for forecaster in self.forecasters.values():
-                guarded.call(forecaster, forecaster.update, before, event, self.state(event["player"], forecaster))
+                with guarded.blamed(forecaster, "update", before, event):
+                    forecaster.update(before, event, self.state(event["player"], forecaster))
             taught.add(event["player"])
         for opponent in taught:
             self.keep_states(opponent)
@@ -102,7 +103,8 @@ class Ensemble:
             return self._pending(view, opponent)
         found: Opinions = {}
         for forecaster in self._free if only is None else only:
-            made = guarded.call(forecaster, forecaster.forecast, view, opponent, self.state(opponent, forecaster))
+            with guarded.blamed(forecaster, "forecast", view, view.players[opponent]):
+                made = forecaster.forecast(view, opponent, self.state(opponent, forecaster))
             _merge(found, guarded.opinions(forecaster, made, view, opponent, exact=exact))
         if only is None and len(self._free) < len(self.forecasters):
             _merge(found, self._pending(view, opponent, costly_only=True))
@@ -119,13 +121,12 @@ class Ensemble:
     def mixer(self, opponent: str, field: Field, opinions: Opinions) -> Mixer | None:
         (lasting, episode), members = self._entries(opponent), opinions.get(field.key, {})
         owners = {name: self.forecasters[name.partition("/")[0]] for name in members}
-        priors, record = {name: owners[name].prior for name in members}, lasting["weights"].get(field.key, {})
-        if (family := family_of(field.legal)) == "number":
+        record, family = lasting["weights"].get(field.key, {}), family_of(field.legal)
+        if family == "number":
             recent, misses = (episode[part].get(field.key, ()) for part in ("recent", "misses"))
-            averaged = [name for name in members if owners[name].averaged]
-            return NumberMixer(field.legal, members, priors, record, recent, misses, averaged)
+            return NumberMixer(field.legal, members, owners, record, recent, misses)
         kind = ChoiceMixer if family == "choice" else SimilarityMixer
-        return kind(field.legal, members, priors, record) if members else None
+        return kind(field.legal, members, owners, record) if members else None
 
     def standings(self, view: View, opponent: str) -> dict[str, float]:
         """The weight of every hypothesis that has been scored on such an action, whether or not it speaks now."""

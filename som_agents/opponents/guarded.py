@@ -1,10 +1,10 @@
 """Calls a forecaster, and holds it to the contract. Whatever it does wrong is reported under its name."""
 
 import json
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from inspect import iscoroutinefunction
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -45,33 +45,30 @@ def check_settings(forecaster: Any) -> None:
             raise BrokenForecaster(forecaster, f"must define {name} with def, not async def. If it waits, set a cost.")
 
 
-def call(forecaster: Forecaster, method: Callable[[View, Any, State], T], view: View, about: Any, state: State) -> T:
+@contextmanager
+def blamed(forecaster: Forecaster, method: str, view: View, given: Mapping[str, Any]) -> Iterator[None]:
+    """Around a call of the user's code, which may fail in any way. It is `given` an opponent or an event."""
     try:
-        return method(view, about, state)
-    except Exception as error:  # The user's code may fail in any way.
-        _blame(forecaster, method.__name__, view, about, error)
+        yield
+    except Exception as error:
+        if isinstance(error, SomError) and not isinstance(error, BadInput):
+            raise
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, KeyError) and not given["variables"]:
+            cause += ". If that is a variable: a past round has only the `variables` that its events were given."
+        raise BrokenForecaster(forecaster, f"failed in {method}, in round {view.round}: {cause}") from error
 
 
 async def ask(forecaster: Forecaster, view: View, opponent: str, state: State) -> Mapping[str, Forecast]:
     """What a costly forecaster says, by hypothesis."""
-    try:
+    with blamed(forecaster, "forecast", view, view.players[opponent]):
         made = await forecaster.aforecast(view, opponent, state)
-    except Exception as error:
-        _blame(forecaster, "forecast", view, opponent, error)
     return _by_name(forecaster, made)
 
 
-def _blame(forecaster: Forecaster, method: str, view: View, about: Any, error: Exception) -> NoReturn:
-    if isinstance(error, SomError) and not isinstance(error, BadInput):
-        raise error
-    cause = f"{type(error).__name__}: {error}"
-    if isinstance(error, KeyError) and not (view.players[about] if isinstance(about, str) else about)["variables"]:
-        cause += ". If that is a variable: a past round has only the `variables` that its events were given."
-    raise BrokenForecaster(forecaster, f"failed in {method}, in round {view.round}: {cause}") from error
-
-
 def context(forecaster: Forecaster, view: View, opponent: str, state: State) -> Hashable:
-    found = call(forecaster, forecaster.context, view, opponent, state)
+    with blamed(forecaster, "context", view, view.players[opponent]):
+        found = forecaster.context(view, opponent, state)
     with suppress(TypeError):
         hash(found)
         return found

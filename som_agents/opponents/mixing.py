@@ -6,17 +6,18 @@ precise it is.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from som_agents.games.spaces import Space
-from som_agents.opponents.contract import Forecast
+from som_agents.games.spaces import Space, is_number
+from som_agents.opponents.contract import Forecast, Forecaster
 from som_agents.opponents.mixture import Mixture
-from som_agents.opponents.similarity import similarity
 from som_agents.opponents.track_record import Floats, TrackRecord, reweighed, scored, weights_of
+
+Members, Owners, Numbers = Mapping[str, Forecast], Mapping[str, Forecaster], Sequence[float]
 
 ANYTHING = "/anything"
 """The hypothesis that every legal number is as likely."""
@@ -44,10 +45,9 @@ class Mixer(ABC):
     degrees: int
     share = 0.03
 
-    def __init__(
-        self, legal: Space, members: Mapping[str, Forecast], priors: Mapping[str, float], record: TrackRecord
-    ) -> None:
-        self.legal, self.members, self.priors, self.record = legal, members, priors, record
+    def __init__(self, legal: Space, members: Members, owners: Owners, record: TrackRecord) -> None:
+        self.legal, self.members, self.record = legal, members, record
+        self.priors = {name: owners[name].prior for name in members}
 
     def weights(self) -> Floats:
         """A row for each hypothesis and a column for each degree, adding up to 1."""
@@ -76,21 +76,12 @@ class NumberMixer(Mixer):
     degrees = len(_WIDTHS)
 
     def __init__(
-        self,
-        legal: Space,
-        members: Mapping[str, Forecast],
-        priors: Mapping[str, float],
-        record: TrackRecord,
-        recent: Sequence[float],
-        misses: Sequence[float],
-        averaged: Collection[str],
+        self, legal: Space, members: Members, owners: Owners, record: TrackRecord, recent: Numbers, misses: Numbers
     ) -> None:
         """The opponent's `recent` numbers and our `misses` of them set the blur's scale."""
-        self.averaged = {name: members[name] for name in averaged}
-        members = {name: member for name, member in members.items() if name not in averaged}
-        super().__init__(legal, members, {name: priors[name] for name in members} | {ANYTHING: 1.0}, record)
-        self.low, self.high = float(legal["min"]), float(legal["max"])
-        span = self.high - self.low
+        self.averaged = {name: member for name, member in members.items() if owners[name].averaged}
+        super().__init__(legal, {name: members[name] for name in members if name not in self.averaged}, owners, record)
+        self.priors[ANYTHING], span = 1.0, float(legal["max"]) - float(legal["min"])
         # A legal range can be far wider than the numbers that anyone plays.
         size = min(span, 2 * max(map(abs, recent), default=0) or span)
         shrunk = 1.0
@@ -98,10 +89,14 @@ class NumberMixer(Mixer):
             shrunk = min(max(_SIZE_IN_MISSES * median(misses) / size, _MOST_SHRUNK), 1)
         # Half the gap between two actions that count as different.
         self.half_step = 0.5 if legal["whole"] else max(size * shrunk / 1000, 1e-12)
-        # A forecast passes the range only where that is a guess.
-        for member in members.values():
-            self.low, self.high = min(self.low, *member.values), max(self.high, *member.values)
         self.widths = np.maximum(_WIDTHS * size * shrunk**_SHRINKING, self.half_step / 4)
+        # Each forecast number, its chance, and the place of the member that gave it.
+        values = np.array([value for member in self.members.values() for value in member.values], dtype=float)
+        self.chances = np.array([chance for member in self.members.values() for chance in member.chances])
+        self.places = np.array([at for at, member in enumerate(self.members.values()) for _ in member.values], int)
+        self.centres = self._centres(values)
+        # A forecast passes the range only where that is a guess.
+        self.low, self.high = float(values.min(initial=legal["min"])), float(values.max(initial=legal["max"]))
 
     def scored(self, action: Any) -> TrackRecord:
         record = dict(super().scored(action))
@@ -148,32 +143,26 @@ class NumberMixer(Mixer):
         return float(miss) if miss > (0.5 if self.legal["whole"] else 1e-9 * abs(action)) else None
 
     def likelihoods(self, action: Any) -> Floats:
-        values, chances, owners = self._atoms()
         low, high = min(self.low, action), max(self.high, action)
         # What a curve puts beyond the legal range falls on its end.
-        edges = [
-            action - self.half_step if action > low else -np.inf,
-            action + self.half_step if action < high else np.inf,
-        ]
-        below, above = (
-            np.tanh((np.array(edges)[:, None, None] - self._centres(values, chances, owners)) / self.widths / 2) / 2
-        )
+        start = action - self.half_step if action > low else -np.inf
+        end = action + self.half_step if action < high else np.inf
+        below, above = (np.tanh((edge - self.centres) / self.widths / 2) / 2 for edge in (start, end))
         found = np.zeros((len(self.priors), self.degrees))
-        np.add.at(found, owners, chances[:, None] * (above - below))
+        np.add.at(found, self.places, self.chances[:, None] * (above - below))
         found[-1] = 2 * self.half_step / (high - low + 2 * self.half_step)
         return found
 
     def _draws(self, weights: Floats) -> Floats:
-        values, chances, owners = self._atoms()
-        masses = np.vstack([weights[owners] * chances[:, None], weights[-1]])
+        masses = np.vstack([weights[self.places] * self.chances[:, None], weights[-1]])
         atom, width = np.divmod(np.searchsorted(masses.cumsum(), _PICKS), self.degrees)
-        centres = np.vstack([self._centres(values, chances, owners), np.zeros(self.degrees)])
+        centres = np.vstack([self.centres, np.zeros(self.degrees)])
         margin = 0.5 * self.legal["whole"]
         even = self.low - margin + _SPREAD * (self.high - self.low + 2 * margin)
-        draws = np.where(atom == len(values), even, centres[atom, width] + _NOISE * self.widths[width])
+        draws = np.where(atom == len(self.centres), even, centres[atom, width] + _NOISE * self.widths[width])
         return np.asarray(np.clip(draws.round() if self.legal["whole"] else draws, self.low, self.high))
 
-    def _centres(self, values: Floats, chances: Floats, owners: Any) -> Floats:
+    def _centres(self, values: Floats) -> Floats:
         """Where each number's curve lies at each degree.
 
         The numbers of a distribution are drawn toward its mean by as much as the blur spreads them. So the blur fills
@@ -181,18 +170,10 @@ class NumberMixer(Mixer):
         """
         if len(values) == len(self.members):
             return np.repeat(values[:, None], self.degrees, axis=1)
-        offsets = values - np.bincount(owners, chances * values)[owners]
-        variances = np.bincount(owners, chances * offsets**2)[owners, None]
+        offsets = values - np.bincount(self.places, self.chances * values)[self.places]
+        variances = np.bincount(self.places, self.chances * offsets**2)[self.places, None]
         blur = (self.widths * math.pi) ** 2 / 3
         return np.asarray(values[:, None] - offsets[:, None] * (1 - np.sqrt(1 - blur / np.maximum(variances, blur))))
-
-    def _atoms(self) -> tuple[Floats, Floats, Any]:
-        members = self.members.values()
-        return (
-            np.array([value for member in members for value in member.values], dtype=float),
-            np.array([chance for member in members for chance in member.chances]),
-            np.array([index for index, member in enumerate(members) for _ in member.values], dtype=np.intp),
-        )
 
 
 class ChoiceMixer(Mixer):
@@ -243,3 +224,19 @@ def chances_of(forecast: Forecast, options: list[Any]) -> list[float]:
     for place, value in enumerate(forecast.values):
         chances[options.index(value)] += forecast.chances[place]
     return chances
+
+
+def similarity(one: Any, other: Any) -> float:
+    """From 0 to 1: the share of common words, the nearness of numbers, or the mean over the parts."""
+    if one == other:
+        return 1.0
+    if is_number(one) and is_number(other):
+        return float(1 - abs(one - other) / (abs(one) + abs(other)))
+    if isinstance(one, str) and isinstance(other, str):
+        words, others = set(one.casefold().split()), set(other.casefold().split())
+        return len(words & others) / max(1, len(words | others))
+    if isinstance(one, list) and isinstance(other, list):
+        return sum(map(similarity, one, other)) / max(len(one), len(other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return sum(similarity(one[field], other[field]) for field in sorted(one) if field in other) / len(one | other)
+    return 0.0

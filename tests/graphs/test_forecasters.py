@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from som_agents import BadInput
 from som_agents.games import Choice, Number, Record, Text, View
 from som_agents.graphs import Forecast, Forecaster, strategist
-from som_agents.opponents import patterns
+from som_agents.opponents import choices
 from som_agents.opponents.futures import Futures
 from som_agents.opponents.mixture import scenarios
 from som_agents.opponents.numbers import NumberPatterns
@@ -113,12 +113,12 @@ def test_a_supposed_future_teaches_nothing(legal):
 @given(st.text("abc", min_size=1, max_size=30), st.randoms())
 def test_patterns_guess_a_move_that_followed_the_same_ending(theirs, rng):
     mine = "".join(rng.choice("abc") for _ in theirs)
-    guesses = dict(zip(patterns.NAMES, patterns.guesses(theirs, mine), strict=True))
+    guesses = dict(zip(choices.PATTERNS, choices.guesses(theirs, mine), strict=True))
     followers = [theirs[i] for i in range(2, len(theirs)) if mine[i - 2 : i] == mine[-2:]]
-    assert guesses["their:after-my-2:just-now"] in (followers or [patterns.NO_GUESS])
+    assert guesses["their:after-my-2:just-now"] in (followers or [choices.NO_GUESS])
     rounds = list(zip(theirs, mine, strict=True))
     matches = [(n, i) for i in range(len(rounds)) for n in range(1, min(i, 20) + 1) if rounds[i - n : i] == rounds[-n:]]
-    assert guesses["my:longest-match-both"] == (mine[max(matches)[1]] if matches else patterns.NO_GUESS)
+    assert guesses["my:longest-match-both"] == (mine[max(matches)[1]] if matches else choices.NO_GUESS)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_choices_learn_a_rule(rule):
 
 @pytest.mark.slow
 def test_choices_see_little_in_noise_and_keep_a_bounded_record():
-    rng, rounds = Random(2), patterns.REMEMBERED + 50
+    rng, rounds = Random(2), choices.REMEMBERED + 50
     watch = Watch(COLOURS).play_all(rng.choices(COLOURS["options"], k=rounds), ours=list(range(rounds)))
     assert max(watch.forecast().chances) < 0.45
     assert len(json.dumps(watch.stored)) < 60_000

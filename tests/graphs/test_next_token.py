@@ -14,7 +14,7 @@ from som_agents.graphs import NextToken, check_forecaster, next_token
 from som_agents.llm.continuation import MOST_STEMS, SAMPLES, walk
 from som_agents.opponents.contract import State
 from som_agents.opponents.ensemble import Ensemble
-from som_agents.opponents.next_token.spelling import Words, spelling_of
+from som_agents.opponents.next_token import Words, spelling_of
 from som_agents.opponents.numbers import NumberPatterns
 from tests.support.models import TINY_MODEL, ScriptedModel, replying
 from tests.support.server import FakeServer

@@ -3,8 +3,7 @@ from som_agents.games import Number, View
 from som_agents.graphs import Forecast, Forecaster, strategist
 from som_agents.opponents.contract import State
 from som_agents.opponents.fields import fields_of
-from som_agents.opponents.next_token.spelling import spelling_of
-from som_agents.opponents.next_token.table import table_of
+from som_agents.opponents.next_token import spelling_of, table_of
 
 PRICE = Number(0, 99, name="price")
 
