@@ -16,8 +16,7 @@ from som_agents.games.spaces import Choice, Number, is_number
 from som_agents.games.view import Event
 from som_agents.logs.log import Kind, Log, columns_named, read_log, report_gaps
 from som_agents.logs.notices import notice
-from som_agents.logs.numerals import Mark
-from som_agents.logs.tables import Source
+from som_agents.logs.tables import Mark, Source
 from som_agents.opponents.learned.format import name_key
 
 MOST_ROWS, MOST_OPTIONS = 200_000, 50

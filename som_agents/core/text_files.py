@@ -17,10 +17,6 @@ _ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", 
 _ENCODINGS += ["cp932", "gb18030", "cp949", "cp950"]
 
 
-class NotText(BadInput):
-    pass
-
-
 def read_bytes(path: str | Path, *, max_bytes: int) -> bytes:
     if str(path) in carried:
         return carried[str(path)]
@@ -57,7 +53,7 @@ def _detected(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     if not (matches := from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5)):
-        raise NotText(f"{name} is not a text file, or its encoding is unknown. Save it as UTF-8.")
+        raise BadInput(f"{name} is not a text file, or its encoding is unknown. Save it as UTF-8.")
     least = min(match.chaos for match in matches)
     readings = {str(match): match.could_be_from_charset for match in matches if match.chaos == least}
     # Western text with many accents scores as chaos, and would pass for Greek or Cyrillic.

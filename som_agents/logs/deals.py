@@ -7,8 +7,7 @@ import pandas as pd
 
 from som_agents.core.errors import BadInput
 from som_agents.games.spaces import Number
-from som_agents.logs.numerals import numbers
-from som_agents.logs.periods import read_periods
+from som_agents.logs.rounds import read_periods
 from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Source, Table, listed, names_in
 from som_agents.opponents.learned.learned import Columns
@@ -32,9 +31,8 @@ def learn_deals(source: Source, test: Source | None, columns: Columns, **spellin
 
 
 def _deals(table: Table, actor: str, kind: str, price: str, episode: str, round: str | None = None) -> list[list[Move]]:
-    for name in (name for name in (actor, kind, price, episode, round or actor) if name not in table.columns):
-        raise table.lacks(name)
-    (players, kinds, deals), prices = map(table.labels, (actor, kind, episode)), numbers(table, price)
+    table.require((actor, kind, price, episode, round or actor))
+    (players, kinds, deals), prices = map(table.labels, (actor, kind, episode)), table.numbers(price)
     periods = read_periods(table, round) if round else None
     rounds, found = periods.values if periods else np.arange(len(prices)), []
     for row in np.flatnonzero(~np.isin(kinds, list(KINDS_READ))):

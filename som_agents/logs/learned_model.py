@@ -17,12 +17,11 @@ from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
 from som_agents.logs import charts, language_model
 from som_agents.logs.continuation import continued, skipped_periods
-from som_agents.logs.log import Log, Needs, read_for
+from som_agents.logs.log import Log, read_for
 from som_agents.logs.notices import collecting, notice
-from som_agents.logs.numerals import Mark, require_mark
 from som_agents.logs.page import page
 from som_agents.logs.scenario import PERIODS, Scenario, scenario_of
-from som_agents.logs.tables import Source
+from som_agents.logs.tables import Mark, Source
 from som_agents.logs.trait_report import in_time
 from som_agents.logs.what_if import what_if
 from som_agents.opponents.causal import drawing, rule_graph
@@ -103,15 +102,13 @@ class LearnedModel(OpponentModel):
         """
         if not 0.02 <= coverage <= 0.98:
             raise BadInput(f"The coverage must be from 0.02 to 0.98, not {coverage}.")
-        require_mark(decimal)
         if "habits" in self.data:
             raise BadInput("This model is a prior for negotiations. Give it to an agent: strategist(load=model).")
         columns, trait = self.data["columns"].copy(), self.data.get("trait")
         columns.update({"date_format": date_format} if date_format else {})
         layout = (trait or self.data["equation"])["layout"]
-        needs = Needs(variable_kinds(layout), self.report["kind"] == "number", () if trait else layout["texts"])
         with collecting() as notices:
-            log = read_for(rows, columns, needs, decimal=decimal, actions=False, encoding=encoding)
+            log = read_for(rows, columns, layout, decimal=decimal, actions=False, encoding=encoding)
             if trait:
                 chances, so_far = traits.beliefs(trait, in_time(log))
                 found = _choices(traits.value_names(trait), chances, coverage) | {"history": so_far}

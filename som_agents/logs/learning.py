@@ -13,16 +13,15 @@ from som_agents.llm import ModelClient
 from som_agents.logs import continuation, evaluation, language_model
 from som_agents.logs.deals import learn_deals
 from som_agents.logs.learned_model import LearnedModel
-from som_agents.logs.log import Kind, Log, Needs, columns_named, read_for, read_log, report_gaps
+from som_agents.logs.log import Kind, Log, columns_named, read_for, read_log, report_gaps
 from som_agents.logs.notices import collecting, notice
-from som_agents.logs.numerals import Mark, require_mark
 from som_agents.logs.sources import read_table
-from som_agents.logs.tables import Source
+from som_agents.logs.tables import Mark, Source
 from som_agents.logs.timelines import timelines
 from som_agents.logs.trait_report import TestReader, learn_trait
 from som_agents.opponents.learned import forecasting, training
 from som_agents.opponents.learned.features import Features
-from som_agents.opponents.learned.format import name_key, variable_kinds
+from som_agents.opponents.learned.format import Layout, TraitLayout, name_key, variable_kinds
 from som_agents.opponents.learned.history import Lookback, is_filled, is_numeric
 from som_agents.opponents.learned.learned import stamped
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
@@ -85,7 +84,6 @@ def learn(
         raise unknown("kind of action", kind, get_args(Kind))
     if not isinstance(embedder, str | None):
         raise BadInput("Give the embedder by its name, which the model saves, such as " + repr(DEFAULT_EMBEDDER))
-    require_mark(decimal)
     target = ",".join(action) if isinstance(action, list | tuple) else str(action or trait)
     is_deals = trait is None and "," in target and name_key(target) not in read_table(log, [], encoding).columns
     if is_deals and (model is not None or not isinstance(actor, str)):
@@ -106,8 +104,8 @@ def learn(
     return found
 
 
-def _test_log(log: Log, source: Source, spelling: dict[str, Any], needs: Needs) -> Log:
-    test = read_for(source, log.columns, needs, actions=True, **spelling)
+def _test_log(log: Log, source: Source, spelling: dict[str, Any], layout: Layout | TraitLayout) -> Log:
+    test = read_for(source, log.columns, layout, actions=True, **spelling)
     if not test.moves.acted.any():
         raise BadInput(f"{test.table.name} has no row with a {log.columns['action']} to test on.")
     evaluation.require_unseen(log, test)
@@ -132,7 +130,7 @@ def _learn(log: Log, read_test: TestReader | None, embedder: str | None, client:
     layout["aliases"], features = log.aliases, Features(layout, moves)
     phrases, scored, advisers = training.add_texts(features, train, embedder), features, language_model.advisers(client)
     if read_test:
-        report_gaps(test := read_test(Needs(variable_kinds(layout), not options, optional=layout["texts"])), action)
+        report_gaps(test := read_test(layout), action)
         both, held = continuation.continued(moves, test, layout)
         scored, held = Features(layout, both), np.sort(held[both.acted[held]])
     trained = training.train(features, train, advisers)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,12 +13,10 @@ from som_agents.logs import rounds, row_checks
 from som_agents.logs.arranging import arranged
 from som_agents.logs.leaks import leaks
 from som_agents.logs.notices import notice
-from som_agents.logs.numerals import Mark, holds_numbers, numbers
-from som_agents.logs.periods import NUMBER, read_periods, require_one_cycle
 from som_agents.logs.sources import read_table
-from som_agents.logs.tables import Source, Table, names_in
-from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, name_key
-from som_agents.opponents.learned.history import Column, Floats, Indices, Moves, codes, is_filled
+from som_agents.logs.tables import Mark, Source, Table, names_in
+from som_agents.opponents.learned.format import OTHERS_LAST, OWN_LAST, Layout, TraitLayout, name_key, variable_kinds
+from som_agents.opponents.learned.history import Floats, Indices, Moves, codes, is_filled, joined
 from som_agents.opponents.learned.learned import Columns
 from som_agents.opponents.learned.words import is_text
 
@@ -51,16 +48,6 @@ class Log:
         players = np.unique(self.moves.player, return_inverse=True)[1]
         order = np.lexsort((players, self.moves.round, codes(self.moves.episode), self.episode_rank))
         return order[self.moves.acted[order]]
-
-
-@dataclass(frozen=True)
-class Needs:
-    kinds: Mapping[str, bool]
-    """The observations, and whether each is a number."""
-    is_number: bool
-    """Whether the action is."""
-    optional: Collection[str] = ()
-    """Columns that count as empty if the log lacks them."""
 
 
 def columns_named(
@@ -104,35 +91,38 @@ def read_log(
     table = read_table(source, [*names_in(columns), *ignore, *timed], encoding, decimal)
     table = _actions_only(arranged(table, columns, [*ignore, *timed], is_new=True), columns, duplicates=False)
     columns["episode"] = columns["episode"] or _products(table, columns, [*ignore, *timed])
-    episode, seat = _seats(table, columns)
-    periods = rounds.read_rounds(table, columns, episode, seat)
+    periods = rounds.read_rounds(table, columns)
     if columns["round"]:
         rounds.require_no_stray(table, columns["round"], periods.values)
-        rounds.describe_rounds(columns, periods, episode)
-    is_number = holds_numbers(table, columns["action"], flags=False) if kind is None else kind == "number"
-    kinds = {name: holds_numbers(table, name) for name in sorted({*_observed(table, columns, ignore), *timed})}
-    log = _without_leaks(_log_of(table, columns, periods.values, Needs(kinds, is_number)))
+        rounds.describe_rounds(columns, periods, table.groups(columns["episode"]))
+    is_number = table.holds_numbers(columns["action"], flags=False) if kind is None else kind == "number"
+    kinds = {name: table.holds_numbers(name) for name in sorted({*_observed(table, columns, ignore), *timed})}
+    log = _log_of(table, columns, periods.values, kinds | {columns["action"]: is_number})
+    _remove_leaks(log)
     if is_number:
         columns.update({"digits": row_checks.digits_of(log.moves.action), "events": _has_changes_only(log)})
     return log
 
 
 def read_for(
-    source: Source, columns: Columns, needs: Needs, *, decimal: Mark | None, actions: bool, encoding: str | None = None
+    source: Source, columns: Columns, layout: Layout | TraitLayout, *, actions: bool, **spelling: str | None
 ) -> Log:
     """A later file, read as the first one was. Without `actions` its rows are to be forecast, and may lack them."""
-    optional = {*needs.optional, *columns.get("after", ()), *[columns["action"]] * (not actions)}
-    required = [name for name in (*names_in(columns), *needs.kinds) if name not in optional]
-    table = arranged(read_table(source, required, encoding, decimal), columns := columns.copy(), required, is_new=False)
-    columns.setdefault("periods", NUMBER if needs.kinds.get(columns["round"] or "") else "")
-    for name in sorted({*needs.optional} - table.columns.keys()):
+    columns, action, kinds = columns.copy(), columns["action"], variable_kinds(layout)
+    # An action is forecast without its notes, whereas a trait is inferred from them.
+    notes, is_number = (layout["texts"], not layout.get("options")) if "options" in layout else ([], False)
+    optional = {*notes, *columns.get("after", ()), *[action] * (not actions)}
+    required = [name for name in (*names_in(columns), *kinds) if name not in optional]
+    table = arranged(read_table(source, required, **spelling), columns, required, is_new=False)
+    columns.setdefault("periods", rounds.NUMBER if kinds.get(columns["round"] or "") else "")
+    for name in sorted({*notes} - table.columns.keys()):
         notice(f"{table.name} has no column {name}, so it counts as empty.")
     table = table.with_columns({name: [None] * len(table.rows) for name in optional - table.columns.keys()})
     table = _actions_only(table, columns, duplicates=not actions)
-    log = _log_of(table, columns, rounds.read_rounds(table, columns, *_seats(table, columns)).values, needs)
+    log = _log_of(table, columns, rounds.read_rounds(table, columns).values, kinds | {action: is_number})
     if actions and columns["round"]:
         rounds.require_no_stray(table, columns["round"], log.moves.round)
-    for name in sorted(needs.kinds.keys() - optional) if not actions else ():
+    for name in sorted(kinds.keys() - optional) if not actions else ():
         if (is_empty := ~is_filled(log.moves.variables[name])).any():
             notice(f"{table.place(is_empty)}: {name} is empty, so the forecast rests on less.")
     return log
@@ -147,12 +137,6 @@ def report_gaps(log: Log, action: str) -> None:
             notice(f"{log.table.place(~is_filled(column))}: {name} is empty, which counts as unknown.")
 
 
-def _seats(table: Table, columns: Columns) -> tuple[Indices, Indices]:
-    """For each row, a number for its episode, and one for its actor in that episode."""
-    episode = codes(table.labels(columns["episode"])) if columns["episode"] else np.zeros(len(table.rows), np.intp)
-    return episode, codes(episode * len(episode) + codes(table.labels(columns["actor"])))
-
-
 def _actions_only(table: Table, columns: Columns, *, duplicates: bool) -> Table:
     """Without totals and, unless they may stay, `duplicates`. With no column for the round, in their order in time."""
     table, taken = row_checks.without_totals(table, columns), [*names_in(columns), *table.unobserved]
@@ -164,20 +148,19 @@ def _actions_only(table: Table, columns: Columns, *, duplicates: bool) -> Table:
         row_checks.warn_of_lookalikes(table, columns["episode"], "episodes")
     if not (times := list(filter(None, [columns["round"]]))):
         clocks = rounds.clocks(table, taken)
-        table, times = rounds.in_time_order(table, clocks, _seats(table, columns)[1]), list(clocks)
-    return table if duplicates else row_checks.without_duplicates(table, columns, _seats(table, columns)[1], times)
+        table, times = rounds.in_time_order(table, columns, clocks), list(clocks)
+    return table if duplicates else row_checks.without_duplicates(table, columns, times)
 
 
 def _products(table: Table, columns: Columns, taken: Collection[str]) -> str | None:
     """The column that tells an actor's rows of one period apart. As one series, their prices would be mixed up."""
-    if not columns["round"]:
+    actor, round, rows = columns["actor"], columns["round"], len(table.rows)
+    if not round or 1 + table.groups(actor, round).max() >= 0.7 * rows:
         return None
-    turns = pd.DataFrame({"actor": table.labels(columns["actor"]), "round": table.labels(columns["round"])})
-    for name in table.without([*names_in(columns), *taken]).columns if turns.duplicated().mean() > 0.3 else ():
-        rows = turns.assign(label=table.labels(name))
-        is_label = re.search("product|sku|item", name) or not holds_numbers(table, name)
-        is_series = len(rows) > 3 * rows.groupby(["actor", "label"]).ngroups and rows.label.all()
-        if is_label and is_series and not rows.duplicated().any():
+    for name in table.without([*names_in(columns), *taken]).columns:
+        is_label = re.search("product|sku|item", name) or not table.holds_numbers(name)
+        is_series = np.bincount(table.groups(actor, name)).mean() > 3 and table.labels(name).all()
+        if is_label and is_series and 1 + table.groups(actor, round, name).max() == rows:
             notice(f"{table.name} has a row for each {name} in a period, so it is read as with --episode {name}.")
             return name
     return None
@@ -191,46 +174,38 @@ def _observed(table: Table, columns: Columns, ignore: Collection[str]) -> set[st
     for name in sorted(table.columns.keys() & {"action", OWN_LAST, OTHERS_LAST} - taken):
         notice(f"The column {name} is left out, as the model has an input of that name. Rename it to use it.")
         taken.add(name)
-    is_counted = columns.get("periods") == NUMBER and columns["round"] not in ignore
+    is_counted = columns.get("periods") == rounds.NUMBER and columns["round"] not in ignore
     return {name for name in table.columns if name not in taken or (is_counted and name == columns["round"])}
 
 
-def _log_of(table: Table, columns: Columns, times: Floats, needs: Needs) -> Log:
-    def column(name: str, is_number: bool) -> Column:
-        if not is_number:
-            return table.labels(name)
-        is_action = name == columns["action"]
-        values = numbers(table, name, ", or use --kind choice" if is_action else f", or use --ignore {name}")
-        marks = row_checks.placeholders(name, values, seat, is_action=is_action)
-        if is_action:
-            marks = columns["no_price"] = sorted({*marks, *columns.get("no_price", ())})
-        if (is_mark := np.isin(values, marks)).any():
-            notice(f"{table.place(is_mark)}: {values[is_mark][0]:g} counts as no {name}, as the rest lie far off.")
-        return np.where(is_mark, np.nan, values)
-
-    seat, player = _seats(table, columns)[1], table.labels(columns["actor"])
-    episode = table.labels(columns["episode"]) if columns["episode"] else np.full(len(seat), "", dtype=object)
-    variables = {name: column(name, is_number) for name, is_number in needs.kinds.items()}
-    moves = Moves(episode, times, player, column(columns["action"], needs.is_number), variables)
-    options = {} if needs.is_number else table.spellings(columns["action"])
+def _log_of(table: Table, columns: Columns, times: Floats, kinds: Mapping[str, bool]) -> Log:
+    """`kinds` has the observations and the action, and says whether each is a number."""
+    action, episode, player = columns["action"], table.labels(columns["episode"]), table.labels(columns["actor"])
+    found = {name: _numbers(table, columns, name) if kinds[name] else table.labels(name) for name in kinds}
+    moves = Moves(episode, times, player, found.pop(action), found)
+    _fill_common(moves, columns)
+    options = {} if kinds[action] else table.spellings(action)
     is_by_seat = columns["actor"] == "seat" and table.columns.keys() >= {*_MOVES_OF_A_RUN, "player"}
     aliases = dict(zip(table.labels("player"), player, strict=True)) if is_by_seat else {}
-    actors, ranks = table.spellings(columns["actor"]), _ranks(table, columns["episode"], episode)
-    return Log(table, _with_common_filled(moves, columns), actors, options, ranks, aliases, columns)
+    ranks = rounds.episode_ranks(table, columns["episode"])
+    return Log(table, moves, table.spellings(columns["actor"]), options, ranks, aliases, columns)
 
 
-def _ranks(table: Table, name: str | None, episode: Column) -> Floats:
-    """Episodes that are numbered or dated count in that order, and others in the order of their first rows."""
-    with suppress(BadInput):
-        if name and (ranks := read_periods(table, name)) and is_filled(ranks.values).all():
-            require_one_cycle(table, name, ranks, np.zeros(len(episode), dtype=np.intp))
-            return ranks.values
-    return codes(episode).astype(float)
+def _numbers(table: Table, columns: Columns, name: str) -> Floats:
+    """With gaps for placeholders. The action's are kept in the `columns`, as a later file may be too short to tell."""
+    is_action, seat = name == columns["action"], table.groups(columns["episode"], columns["actor"])
+    values = table.numbers(name, ", or use --kind choice" if is_action else f", or use --ignore {name}")
+    marks = row_checks.placeholders(name, values, seat, is_action=is_action)
+    if is_action:
+        marks = columns["no_price"] = sorted({*marks, *columns.get("no_price", ())})
+    if (is_mark := np.isin(values, marks)).any():
+        notice(f"{table.place(is_mark)}: {values[is_mark][0]:g} counts as no {name}, as the rest lie far off.")
+    return np.where(is_mark, np.nan, values)
 
 
-def _with_common_filled(moves: Moves, columns: Columns) -> Moves:
+def _fill_common(moves: Moves, columns: Columns) -> None:
     """A column that is the same for all actors in a period is taken from any of its rows."""
-    period, filled = pd.Series(moves.round).groupby([moves.episode, moves.round]).ngroup(), {}
+    period, filled = joined(codes(moves.episode), moves.round), {}
     for name, column in moves.variables.items() if columns["round"] else ():
         values = pd.Series(column).where(is_filled(column)).groupby(period)
         is_shared = values.nunique().max() == 1 and (values.count() > 1).mean() > 0.5 and not is_text(column)
@@ -238,24 +213,21 @@ def _with_common_filled(moves: Moves, columns: Columns) -> Moves:
             is_known = is_filled(column) | (values.transform("count") == 0)
             filled[name] = np.where(is_known, column, values.transform("first"))
     columns.setdefault("common", list(filled))
-    return replace(moves, variables=moves.variables | filled)
+    moves.variables.update(filled)
 
 
-def _without_leaks(log: Log) -> Log:
+def _remove_leaks(log: Log) -> None:
     columns, table, action = log.columns, log.table, log.columns["action"]
     settled = {*columns.get("after", ()), *columns.get("before", ()), columns["round"]}
     suspects = replace(log.moves, variables={n: c for n, c in log.moves.variables.items() if n not in settled})
     later = list(table.columns)[list(table.columns).index(action) :]
-    found = leaks(suspects, action, rounds=bool(columns["round"]), later=later)
-    for name, what in found.items():
-        row = np.argmax(is_filled(log.moves.variables[name]) & log.moves.acted)
+    for name, what in leaks(suspects, action, rounds=bool(columns["round"]), later=later).items():
+        row = np.argmax(is_filled(log.moves.variables.pop(name)) & log.moves.acted)
         notice(
             f"{table.place([row])} and on: {name} is left out, as it is {what} the {action}. To use its earlier "
             f"values, add --after {name}. If it is known before the {action}, add --before {name}."
         )
-    columns["common"] = [name for name in columns["common"] if name not in found]
-    kept = {name: column for name, column in log.moves.variables.items() if name not in found}
-    return replace(log, moves=replace(log.moves, variables=kept))
+    columns["common"] = [name for name in columns["common"] if name in log.moves.variables]
 
 
 def _has_changes_only(log: Log) -> bool:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from som_agents.core.errors import BadInput
 from som_agents.logs.notices import notice
-from som_agents.logs.numerals import holds_numbers, numbers
 from som_agents.logs.tables import Table
 from som_agents.opponents.learned.history import Column, Floats, Indices, codes, label_key
 from som_agents.opponents.learned.learned import Columns
@@ -41,7 +40,7 @@ def without_totals(table: Table, columns: Columns) -> Table:
         is_last = own.sum() == 1 and own[-1] and len(actor) > len(set(actor)) + 1
         is_total |= own & bool(is_last or (columns["round"] and not table.labels(columns["round"])[own].any()))
     with suppress(BadInput):  # Choices do not add up.
-        is_total |= _adding_up(pd.Series(numbers(table, columns["action"])), actor, is_total, map(table.labels, period))
+        is_total |= _adding_up(pd.Series(table.numbers(columns["action"])), actor, is_total, map(table.labels, period))
     return table if is_total.all() else _without(table, is_total, "totals")
 
 
@@ -61,8 +60,9 @@ def _adding_up(actions: pd.Series, actor: Column, is_total: Column, period: Iter
     return np.asarray(found | (is_sum.transform("mean") > 0.95) & (is_sum.transform("size") > 3))
 
 
-def without_duplicates(table: Table, columns: Columns, seat: Indices, times: list[str]) -> Table:
+def without_duplicates(table: Table, columns: Columns, times: list[str]) -> Table:
     """Equal rows may be real. They go if each actor then acts once a period, or if chance does not explain them."""
+    seat = table.groups(columns["episode"], columns["actor"])
     names = table.columns.keys() - {columns["actor"], columns["episode"], *table.unobserved}
     names -= {n for n in names - {*times} if _ROW_NUMBER.fullmatch(n) and len(table.distinct(n)) == len(seat)}
     equal = pd.Series(np.arange(len(seat))).groupby([seat, *(codes(np.array(table.texts(n), object)) for n in names)])
@@ -71,7 +71,7 @@ def without_duplicates(table: Table, columns: Columns, seat: Indices, times: lis
         return table
     kept, seats = np.flatnonzero(copy == 0), seat.max() + 1
     is_once = any(len({*zip(seat[kept], table.labels(n)[kept], strict=True)}) == len(kept) > seats for n in times)
-    measures = (table.distinct(name) for name in names - {columns["action"]} if holds_numbers(table, name))
+    measures = (table.distinct(name) for name in names - {columns["action"]} if table.holds_numbers(name))
     is_unique = any(len(texts) >= max(8, 0.9 * len(kept)) and any(map(_FRACTION.search, texts)) for texts in measures)
     is_pasted = (copy > 0).sum() >= 8 and (np.diff(original[copy > 0]) == 1).all()
     if is_once or ((is_unique or is_pasted) and copy.max() == 1):

@@ -14,7 +14,7 @@ import pandas as pd
 
 from som_agents.core.errors import BadInput, import_extra
 from som_agents.core.text_files import decode, read_bytes
-from som_agents.logs import exports, workbooks
+from som_agents.logs import workbooks
 from som_agents.logs.tables import MOST_BYTES, Source, Table, listed, require_size, some, text_of
 from som_agents.opponents.learned.format import name_key
 
@@ -24,8 +24,10 @@ Lines = Sequence[tuple[int, Sequence[Any]]]
 _LINES_ABOVE_HEADER = 50
 
 
-def read_table(source: Source, named: Sequence[str], encoding: str | None, decimal: str | None = None) -> Table:
+def read_table(source: Source, named: Sequence[str], encoding: str | None = None, decimal: str | None = None) -> Table:
     """`named` are the columns that the user named. They tell the header from a title, and the log's sheet."""
+    if decimal not in (None, ".", ","):
+        raise BadInput(f"The decimal mark is '.' or ',', not {decimal!r}.")
     if isinstance(source, pd.DataFrame):
         table = _from_frame("The DataFrame", source, range(len(source)))
     elif isinstance(source, str | Path):
@@ -123,7 +125,7 @@ def _split(name: str, text: str, separator: str) -> Iterator[tuple[int, list[str
 def _from_lines(name: str, lines: Lines, named: Sequence[str], separator: str = "") -> Table:
     top, rows = lines[:_LINES_ABOVE_HEADER], {}
     if any([*map(name_key, cells[2:4])] == ["subjects", "period"] for _, cells in top):
-        return _from_records(name, exports.ztree_subjects(name, lines))
+        return _from_records(name, _ztree_subjects(name, lines))
     start, header = max(top, key=lambda line: _likeness(line[1], named), default=(0, []))
     if not (width := max((place for place, cell in enumerate(header, 1) if name_key(cell)), default=0)):
         raise BadInput(f"{name} is empty.")
@@ -138,6 +140,19 @@ def _from_lines(name: str, lines: Lines, named: Sequence[str], separator: str = 
         rows[number] = cells[:width]
     frame = pd.DataFrame(list(rows.values()), columns=header[:width], dtype=object)
     return replace(_from_frame(name, frame, rows, f", row {start}"), separator=separator)
+
+
+def _ztree_subjects(name: str, lines: Lines) -> dict[int, dict[str, Any]]:
+    """z-Tree writes all its tables after each period, each line led by the session, the treatment and the table."""
+    header, records = list[Any](), {}
+    for number, cells in (line for line in lines if len(line[1]) > 3 and name_key(line[1][2]) == "subjects"):
+        if name_key(cells[3]) == "period":
+            header = ["session", "treatment", "table", *filter(text_of, cells[3:])]
+        elif len(cells) < len(header) or any(map(text_of, cells[len(header) :])):
+            raise BadInput(f"{name}, row {number}: it has {len(cells)} cells, and its header has {len(header)}.")
+        else:
+            records[number] = dict(zip(header, cells, strict=False))
+    return records
 
 
 def _from_records(name: str, records: Mapping[int, Any]) -> Table:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from som_agents.core.errors import BadInput
 from som_agents.logs.evaluation import SHARE_HELD_OUT, means
-from som_agents.logs.log import Log, Needs
+from som_agents.logs.log import Log
 from som_agents.logs.notices import notice
 from som_agents.opponents.learned import traits
-from som_agents.opponents.learned.format import Trait, variable_kinds
+from som_agents.opponents.learned.format import Layout, Trait, TraitLayout, variable_kinds
 from som_agents.opponents.learned.history import Column, Indices, Lookback, Moves, at, codes, label_key
 
-TestReader = Callable[[Needs], Log]
+TestReader = Callable[[Layout | TraitLayout], Log]
 
 _FEWEST_SEATS, _MOST_VALUES, _MOST_ROWS_LISTED, _MOST_ACTORS_LISTED = 8, 50, 50, 500
 _SEPARATORS = (" -> ", " > ", ">", " → ", "→", " | ", "|", "; ", ";", ", ", ",", " / ", "/", " - ", "-", " ")
@@ -44,7 +44,7 @@ def learn_trait(log: Log, read_test: TestReader | None, embedder: str | None) ->
     trait, report = traits.fit_trait(blank, moves[train], truth[train])
     commonest = int(np.bincount(truth[~is_held & moves.acted]).argmax())
     if read_test:
-        later = _with_fixed_trait(read_test(Needs(used, False)))
+        later = _with_fixed_trait(read_test(layout))
         report |= _scores(trait, later, later.moves.acted, commonest)
     else:
         report |= _scores(trait, log, is_held & moves.acted, commonest)

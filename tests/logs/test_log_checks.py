@@ -8,8 +8,9 @@ import pytest
 
 from som_agents import BadInput
 from som_agents.logs.evaluation import require_unseen
-from som_agents.logs.log import Needs, columns_named, read_for, read_log
+from som_agents.logs.log import columns_named, read_for, read_log
 from som_agents.logs.notices import collecting
+from tests.support.logs import layout_of
 
 RANDOM = np.random.default_rng(0)
 BIDS = pd.DataFrame({"week": np.arange(60) // 3 + 1, "name": ["Ann", "Bob", "Cy"] * 20})
@@ -83,7 +84,7 @@ def test_a_cause_or_a_lag_is_no_leak(rows):
 
 def test_a_column_that_is_known_afterwards_may_be_missing_from_rows_to_forecast():
     columns = read(BIDS, after="cost")[0].columns
-    new = read_for([{"week": 21, "name": "Ann"}], columns, Needs({"cost": True}, True), decimal=None, actions=False)
+    new = read_for([{"week": 21, "name": "Ann"}], columns, layout_of("cost"), actions=False)
     assert np.isnan(new.moves.variables["cost"]).all()
 
 
@@ -94,7 +95,7 @@ def test_a_placeholder_is_a_gap_here_and_in_later_files(mark, action):
     log, notices = read(rows, action)
     assert np.flatnonzero(~log.moves.acted).tolist() == [7, 27, 47]
     assert f"rows 7, 27, 47: {mark} counts as no {action}" in notices[0]
-    assert not read_for(rows[7:8], log.columns, Needs({}, True), decimal=None, actions=False).moves.acted.any()
+    assert not read_for(rows[7:8], log.columns, layout_of(), actions=False).moves.acted.any()
 
 
 @pytest.mark.parametrize("values", [range(21), (0, 10, 20), (-1, 0, 1), range(-5, 30), (0, 1)])

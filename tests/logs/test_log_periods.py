@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from som_agents import BadInput, learn
-from som_agents.logs.log import Needs, columns_named, read_for, read_log
+from som_agents.logs.log import columns_named, read_for, read_log
+from tests.support.logs import layout_of
 
 MONTHS = [dt.datetime(2022 + month // 12, month % 12 + 1, 1) for month in range(8, 28)]
 WEEKS = [dt.datetime(2023, 10, 2) + dt.timedelta(weeks=week) for week in range(24)]
@@ -171,7 +172,7 @@ def test_the_year_may_have_a_column_of_its_own():
 )
 def test_a_later_file_is_read_as_the_first_one_was(form, later, meant):
     columns = log_of(written(form, WEEKS if "%d" in form else MONTHS)).columns
-    log = read_for([{"when": later, "shop": "North"}], columns, Needs({}, True), decimal=None, actions=False)
+    log = read_for([{"when": later, "shop": "North"}], columns, layout_of(), actions=False)
     assert log.moves.round.tolist() == seconds([dt.datetime.fromisoformat(meant)])
 
 
@@ -228,7 +229,7 @@ def test_times_seconds_apart_are_one_period():
     log = read_log(rows[:-3], columns_named("shop", "price", None, "time"), kind=None, ignore=(), decimal=None)
     assert len(set(log.moves.round)) == 19
     assert log.columns["step"] == pytest.approx(86_400, abs=10)
-    assert len(set(read_for(rows[-3:], log.columns, Needs({}, True), decimal=None, actions=False).moves.round)) == 1
+    assert len(set(read_for(rows[-3:], log.columns, layout_of(), actions=False).moves.round)) == 1
 
 
 def test_turns_taken_at_any_time_stay_apart():

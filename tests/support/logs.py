@@ -63,3 +63,8 @@ def talks(count, *, seed=0):
             lines = [f"We really need the {first}.", f"We can do without {last}.", "Thanks, I see."]
             rows.append([talk, turn, speaker, rng.choice(lines, p=[0.45, 0.45, 0.1]), " > ".join(orders[speaker])])
     return pd.DataFrame(rows, columns=["talk", "turn", "speaker", "message", "priorities"])
+
+
+def layout_of(*numbers):
+    """That of a model of a number which reads these observations."""
+    return {"options": None, "numbers": numbers, "labels": {}, "texts": {}}
