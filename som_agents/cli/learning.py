@@ -54,9 +54,9 @@ def show_model(
         found = asdict(scenario) if scenario else {}
         print_json(model.report | ({"scenario": found} if found else {}) if whole else found)
     else:
-        parts = [*outlooks.answer(learned, products)]
+        parts = [*sections.answer(learned, products)]
         parts += [Line(""), Line(sections.headline(learned)), *sections.accuracy(learned)] if whole else []
-        parts += [part for product in products if scenario for part in (Line(""), *outlooks.table(learned, product))]
+        parts += [part for product in products if scenario for part in (Line(""), *sections.outlook(learned, product))]
         for part in (*parts, *_details(learned)) if whole else parts:
             stdout.print(table(*part) if isinstance(part, Grid) else plain(*part))
     if report:

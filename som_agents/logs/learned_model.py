@@ -15,15 +15,14 @@ from som_agents.core.errors import BadInput
 from som_agents.core.text_files import replacing
 from som_agents.llm import ModelClient
 from som_agents.llm.moves import Model
-from som_agents.logs import charts, language_model
+from som_agents.logs import language_model
 from som_agents.logs.continuation import continued, skipped_periods
 from som_agents.logs.log import Log, read_for
 from som_agents.logs.notices import collecting, notice
-from som_agents.logs.page import page
-from som_agents.logs.scenario import PERIODS, Scenario, scenario_of
+from som_agents.logs.page import figure_of, page
+from som_agents.logs.scenario import PERIODS, Scenario, scenario_of, what_if
 from som_agents.logs.tables import Mark, Source
 from som_agents.logs.trait_report import in_time
-from som_agents.logs.what_if import what_if
 from som_agents.opponents.causal import drawing, rule_graph
 from som_agents.opponents.causal.intervention import Explanation
 from som_agents.opponents.causal.knowledge import ACTION, Effect, GraphData, RuleSummary, minimal_graph
@@ -207,7 +206,7 @@ class LearnedModel(OpponentModel):
 
     def plot(self, player: str | None = None, scenario: Scenario | None = None) -> "Figure":
         """The report's chart of an actor's history and forecast, or of a trait's error by row, as matplotlib's."""
-        return charts.figure_of(self.data, player, scenario)
+        return figure_of(self.data, player, scenario)
 
     def to_html(self, scenario: Scenario | None = None) -> str:
         """The page that `som-agents learn --report` writes. It needs no network and no script."""

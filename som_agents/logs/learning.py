@@ -15,9 +15,9 @@ from som_agents.logs.deals import learn_deals
 from som_agents.logs.learned_model import LearnedModel
 from som_agents.logs.log import Kind, Log, columns_named, read_for, read_log, report_gaps
 from som_agents.logs.notices import collecting, notice
+from som_agents.logs.outlooks import timelines
 from som_agents.logs.sources import read_table
 from som_agents.logs.tables import Mark, Source
-from som_agents.logs.timelines import timelines
 from som_agents.logs.trait_report import TestReader, learn_trait
 from som_agents.opponents.learned import forecasting, training
 from som_agents.opponents.learned.features import Features

@@ -1,14 +1,21 @@
 """A learned model's report as sentences and tables, which the terminal and the page both show."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from som_agents.logs.outlooks import MOST_PRODUCTS, Product, natural
+from som_agents.logs.scenario import Outlook, relative_change
 from som_agents.opponents.learned.learned import Learned
 
 _BASELINES = (("commonest_error", "the most common value"), ("last_value_error", "same as last time"))
+_PERIODS_SHOWN = 4
+_OTHER_VERDICTS = {
+    "reacts later": "Expect a later reaction from {}.",
+    "does not react": "Expect no reaction from {}.",
+    "cannot tell": "For {} the log cannot tell.",
+}
 
 
 class Grid(NamedTuple):
@@ -36,12 +43,7 @@ def amount(value: float | None, digits: int = 2, sign: str = "") -> str:
     return f"{value:{sign * bool(round(value, digits))}z,.{digits}f}"
 
 
-def natural(name: str) -> str:
-    """The key that sorts "Shop 2" before "Shop 10"."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold())
-
-
-def listing(names: Sequence[str]) -> str:
+def _listing(names: Sequence[str]) -> str:
     names = [*names[:3], f"{len(names) - 3} more"] if len(names) > 4 else names
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
@@ -50,6 +52,119 @@ def headline(learned: Learned) -> str:
     report, units = learned["report"], {"rows": "row", "players": "actor", "episodes": "episode"}
     counts = (f"{report[key]:,} {unit}{'s' * (report[key] != 1)}" for key, unit in units.items() if key in report)
     return f"Learned {learned['columns']['action']} from {', '.join(counts)}."
+
+
+def answer(learned: Learned, found: list[Product]) -> Section:
+    """What a manager needs to know: a sentence for each product, and how far to rely on it."""
+    for product in found:
+        yield Line(product.prefix + (_reactions if product.scenario.set else _next_actions)(learned, product), "bold")
+    report, action = learned["report"], learned["columns"]["action"]
+    if MOST_PRODUCTS <= len(found) < report["episodes"]:
+        yield Line(f"These are {len(found)} of {report['episodes']}. For another, use: explain --episode NAME", "dim")
+    if right := [each["forecast"] == each["actual"] for each in report.get("actors", ())]:
+        yield Line(
+            f"By their last rows, the model had the {action} of {sum(right)} of {len(right)} unseen actors right.",
+            "bold",
+        )
+    if not found and (kind := next((kind for kind in report.get("types", ()) if kind != "no rule"), None)):
+        yield Line(f"The most common rule, that of {report['types'][kind]:.0%} of the actors, is: {kind}.", "bold")
+    yield _verdict(learned)
+
+
+def _next_actions(learned: Learned, product: Product) -> str:
+    action, digits = learned["columns"]["action"], learned["columns"].get("digits", 2)
+    start, choosers, moves = f"For {product.periods[0]}, if nothing else changes, expect", dict[str, list[str]](), {}
+    for timeline in product.timelines:
+        if (found := product.outlook(timeline)) and found.option:
+            choosers.setdefault(found.option, []).append(f"{timeline['actor']} ({found.baseline[0]:.0%} likely)")
+        elif found and round((level := found.baseline[0] or 0) - (last := timeline["actions"][-1]), digits):
+            moves[f"{timeline['actor']} (from {last:,.{digits}f} to {level:,.{digits}f})"] = abs(level - last)
+    if choosers:
+        return f"{start} {'; '.join(f'“{option}” from {_listing(actors)}' for option, actors in choosers.items())}."
+    largest = _listing(sorted(moves, key=moves.__getitem__, reverse=True)[:3])
+    return f"{start} the largest moves in {action} from {largest}." if moves else f"{start} no {action} to move."
+
+
+def _reactions(learned: Learned, product: Product) -> str:
+    action, digits = learned["columns"]["action"], learned["columns"].get("digits", 2)
+    present = {
+        t["actor"]: found for t in product.timelines if (found := product.outlook(t)) and found.verdict != "is set"
+    }
+    alike, expected, causes = dict[tuple[str | None, bool], dict[str, float]](), [], []
+    for actor, found in present.items():
+        if found.verdict == "reacts":
+            change = found.change[-1] or 0
+            alike.setdefault((found.option, change > 0), {})[actor] = abs(change)
+    for (option, is_rise), sizes in alike.items():
+        many = {f"{len(sizes)} of the {len(present)}": sum(sizes.values()) / len(sizes)} if len(sizes) > 3 else {}
+        for who, size in (many or sizes).items():
+            if option:
+                move = f"be {100 * size:.0f} points {'more' if is_rise else 'less'} likely to choose “{option}”"
+            else:
+                move = (
+                    f"{'raise' if is_rise else 'cut'} {'their' if many else 'its'} {action} by {amount(size, digits)}"
+                )
+            expected.append(f"{who} to {move}" + " on average" * bool(many))
+    for name, to in product.scenario.set.items():
+        verb = "goes from" if "→" in to else "changes by" if relative_change(to) else "is"
+        causes.append(f"{name} {verb} {to.replace('→', 'to')}")
+    then = (
+        f"then by {product.periods[-1]} expect {_listing(expected)}" if expected else "the log shows no clear reaction"
+    )
+    text = f"If {' and '.join(causes)}, {then}."
+    for kind, words in _OTHER_VERDICTS.items():
+        if actors := [actor for actor, found in present.items() if found.verdict == kind]:
+            text += " " + words.format(_listing(actors) if len(actors) < 5 else f"{len(actors)} of the {len(present)}")
+    return text
+
+
+def outlook(learned: Learned, product: Product) -> Section:
+    """Each actor's change against the baseline, or the baseline itself if nothing is set."""
+    action, digits, scenario = learned["columns"]["action"], learned["columns"].get("digits", 2), product.scenario
+    shown, rows = np.unique(np.linspace(0, scenario.periods - 1, _PERIODS_SHOWN).round().astype(int)).tolist(), []
+    for timeline in sorted(product.timelines, key=lambda timeline: _rank(product.outlook(timeline))):
+        last, found = timeline["actions"][-1], product.outlook(timeline)
+        cells = _cells(found, shown, digits) if found else [f"left after {timeline['rounds'][-1]}"]
+        rows.append([timeline["actor"], last if isinstance(last, str) else f"{last:,.{digits}f}", *cells])
+    about = ["reaction"] if scenario.set else ["forecast"] * (learned["report"]["kind"] == "choice")
+    changes = ", ".join(f"{name} {change}" for name, change in scenario.set.items())
+    title = f"Change in {action} with {changes}" if changes else f"The next {action}"
+    headings = [learned["columns"]["actor"], f"last {action}", *about, *(product.periods[period] for period in shown)]
+    yield Grid(product.prefix + title, headings, rows)
+    for cause in dict.fromkeys(found.cause for found in scenario.actors.values() if found.cause):
+        actors = sorted((actor for actor, found in scenario.actors.items() if found.cause == cause), key=natural)
+        yield Line(f"There is no answer for {_listing(actors)}, as {cause}.", "dim")
+    yield Line(
+        "Changes are against a future in which the inputs stay as they are, with a 95% margin. They show what "
+        "followed such changes in the log, which may have had other causes."
+        if scenario.set
+        else "These hold if the other inputs stay as they are." + " Ranges are 80% intervals." * (not about),
+        "dim",
+    )
+
+
+def _rank(found: Outlook | None) -> tuple[bool, float, str]:
+    """The largest changes come first, and those who have left last."""
+    return (False, -abs(found.change[-1] or 0), found.verdict) if found else (True, 0, "")
+
+
+def _cells(found: Outlook, periods: list[int], digits: int) -> list[str]:
+    """An actor that shows no reaction gets no row of zeros, which would look like a finding where it is none."""
+    form, about = "z.0%" if found.option else f"z,.{digits}f", [f"chance of {found.option}"] * bool(found.option)
+    if found.verdict == "unchanged":
+        ends = zip(found.low, found.high, strict=True)
+        ranges = ["" if low is None or high is None else f" ({low:{form}} to {high:{form}})" for low, high in ends]
+        return [*about, *(f"{found.baseline[at]:{form}}{ranges[at]}" for at in periods)]
+    if found.verdict in ("cannot tell", "reacts later"):
+        return [found.verdict]
+    changes, least = np.array(found.change, float), 0.01 if found.option else 10.0**-digits
+    margins = np.maximum(np.array(found.change_high, float) - changes, least)
+    if found.verdict == "does not react":
+        return [f"does not react, within ± {margins.max():{form}}"]
+    cells = [f"{'+' * (change >= least / 2)}{change:{form}}" for change in changes.tolist()]
+    if found.verdict == "reacts":
+        cells = [f"{cell} ± {margin:{form}}" for cell, margin in zip(cells, margins, strict=True)]
+    return [", ".join([found.verdict, *about]), *(cells[at] for at in periods)]
 
 
 def _error(learned: Learned, value: float | None) -> str:
@@ -65,7 +180,7 @@ def _baseline(test: Mapping[str, Any]) -> Mapping[str, Any] | None:
     return test.get("baseline")
 
 
-def verdict(learned: Learned) -> Line:
+def _verdict(learned: Learned) -> Line:
     """How far to rely on the model."""
     test = learned["report"]["test"]
     if "offers" in test:

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from som_agents import LearnedModel, learn
 from som_agents.cli.commands import app
+from som_agents.logs.outlooks import periods_after
 from som_agents.logs.sections import amount
-from som_agents.logs.timelines import periods_after
 from tests.support.data import DATA
 
 FOLLOWER = "<img src=x onerror=alert(1)>"
