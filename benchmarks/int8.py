@@ -23,7 +23,7 @@ from benchmarks.local_calls import Call, calls_of, in_stages, reasons, response_
 from benchmarks.loopback import show
 from som_agents.arena.background_loop import run_in_background
 from som_agents.core.concurrency import together
-from som_agents.llm.local import ChatLocal
+from som_agents.models.local import ChatLocal
 from som_agents.results.statistics import interval
 
 SAMPLING = {"temperature": 0.7, "top_p": 0.9}

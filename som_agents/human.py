@@ -14,7 +14,7 @@ from som_agents.llm import reader, transcript
 from som_agents.llm.calls import HUMAN, Reply, Request
 from som_agents.llm.context import current_context
 from som_agents.llm.faults import ModelUnusable
-from som_agents.llm.prose import Unreadable
+from som_agents.llm.spelling import Unreadable
 
 _keyboard = threading.Lock()
 

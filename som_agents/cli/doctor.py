@@ -63,7 +63,7 @@ def show_diagnosis(access: dict[str, str | None], options: list[str], *, cases: 
     # Before the first call, so that Ctrl-C can still stop it.
     (say if as_json else _show)(where)
     doctor = _Doctor(settings, model, cases, seed)
-    # The client finds its seed and its journal in a graph's context.
+    # The seed and the journal are found in a graph's context.
     graph: Any = entrypoint()(doctor.examine)
     checks = run_in_background(graph.ainvoke({}, context={"seed": seed, "journal": doctor}))
     usage = doctor.usage()
@@ -133,7 +133,7 @@ class _Doctor:
         prompt = f"{question}\nReply in JSON: {form.describe()}" if described else question
         messages = [("system", "You answer briefly."), ("user", prompt)]
         request = Request(self._client.transport.name, messages, form, derive_seed(self._seed, key), **how)
-        return await self._client.transport.send(request, self)
+        return await self._client.transport.send(request)
 
     def _accepted(self, first: Reply) -> Finding:
         sent = {name: value for name, value in first.sent.items() if name not in (SCHEMA, "seed", "logprobs")}

@@ -196,10 +196,9 @@ class ModelClient:
         return f"{room}, and end with your {fields['answer'].name}, which must be {fields['answer'].describe()}."
 
     async def _send(self, view: View, step: str, request: Request) -> Reply:
-        context = current_context()
-        if (seed := context.get("seed")) is not None:
+        if (seed := current_context().get("seed")) is not None:
             request = replace(request, seed=derive_seed(seed, view["episode"], view.last_event, view.seat, step))
-        return await self.transport.send(request, context.get("journal"), step)
+        return await self.transport.send(request, step)
 
     def _answer(self, value: Any, reply: Reply, first: Mapping[str, Space], reason: bool) -> Answer:
         fields = reader.reply_fields(reply.text) if reason or first else {}

@@ -26,7 +26,7 @@ from som_agents.llm import ModelClient, reader
 from som_agents.llm.calls import Reply, Request, reply_of
 from som_agents.llm.context import current_context, is_dry_run
 from som_agents.llm.faults import CallFailed, ModelUnusable
-from som_agents.llm.prose import Unreadable
+from som_agents.llm.spelling import Unreadable
 from som_agents.llm.transport import transport_to
 
 Way = Literal["vocabulary", "completions", "logprobs", "samples"]
@@ -124,12 +124,12 @@ class Continuer:
         return [(found["answer"], 1)] if is_dry_run() else found
 
     async def _from_completions(self, text: str, spelling: Spelling, form: Record, step: str) -> Chances | None:
-        transport, journal = self._completions, current_context().get("journal")
+        transport = self._completions
+        assert transport
 
-        async def ask(stem: str, name: str) -> Any:
-            assert transport
+        async def ask(stem: str, name: object) -> Any:
             request = Request(self._transport.name, [("user", text + stem)], form)
-            if not (tokens := json.loads((await transport.send(request, journal, f"{step}#stem-{name}")).text)):
+            if not (tokens := json.loads((await transport.send(request, f"{step}#stem-{name}")).text)):
                 raise CallFailed from _NoLogprobs()
             return tokens
 
@@ -137,7 +137,7 @@ class Continuer:
             return [await ask(stem, stem.encode().hex()) for stem in stems]
 
         if is_dry_run():
-            return [((await ask("", str(number)))["answer"], 1) for number in range(MOST_STEMS)]
+            return [((await ask("", number))["answer"], 1) for number in range(MOST_STEMS)]
         try:
             return await walk(read, spelling)
         except CallFailed as error:
@@ -147,13 +147,13 @@ class Continuer:
         return None
 
     async def _from_chat(self, text: str, form: Record, step: str) -> tuple[Chances, Way]:
-        context, legal = current_context(), form["fields"]["answer"]
+        seed, legal = current_context().get("seed"), form["fields"]["answer"]
         prompt = f"{text}\n\nWhat is the missing value of the last row? Reply in JSON: {form.describe()}"
 
         async def sample(number: int) -> Reply:
-            seed = None if (seed := context.get("seed")) is None else derive_seed(seed, step, number)
-            request = Request(self._transport.name, [("system", _RULES), ("user", prompt)], form, seed, 1.0, not number)
-            return await self._transport.send(request, context.get("journal"), f"{step}#{number}")
+            own = None if seed is None else derive_seed(seed, step, number)
+            request = Request(self._transport.name, [("system", _RULES), ("user", prompt)], form, own, 1.0, not number)
+            return await self._transport.send(request, f"{step}#{number}")
 
         first = await sample(0)
         if first.top_tokens and (found := _variants(first.top_tokens, legal)):

@@ -13,7 +13,7 @@ from langchain_core.rate_limiters import InMemoryRateLimiter
 from som_agents.core.errors import BadInput
 from som_agents.core.secrets import NO_KEY, scrub
 from som_agents.core.validation import validate
-from som_agents.llm.local import ChatLocal
+from som_agents.llm.local.chat import ChatLocal
 from som_agents.llm.profile import SAMPLING, TIMEOUT
 from som_agents.llm.providers import PROFILES, profile_of
 from som_agents.llm.settings import ModelSettings

@@ -8,8 +8,6 @@ from typing import Any, Literal, NamedTuple
 from som_agents.games.spaces import Space
 from som_agents.llm.spelling import NUMBER, Spelling, Unreadable, normalize, spelling_of
 
-__all__ = ["Unreadable", "read_marked", "read_prose", "revised"]
-
 _MOST_COMMITMENTS, _CLAUSE_CHARS = 50, 500
 
 _EMOJI = re.compile("[\u2700-\u27bf\ufe0f\U0001f300-\U0001faff]")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from som_agents.games.spaces import Choice, Number, Record, Several, Space, Text, is_number, show
-from som_agents.llm.prose import Unreadable, read_marked, read_prose, revised
-from som_agents.llm.spelling import is_cell
+from som_agents.llm.prose import read_marked, read_prose, revised
+from som_agents.llm.spelling import Unreadable, is_cell
 from som_agents.llm.thinking import visible
 
 __all__ = ["before_json", "convert", "declines", "read", "reply_fields", "visible"]

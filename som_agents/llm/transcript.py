@@ -53,27 +53,22 @@ def _line(events: list[Event], with_variables: bool) -> str:
     """Variables that all the round's moves share are shown once."""
     known = events[0]["variables"] if with_variables and len(events) > 1 else {}
     shared = {name: value for name, value in known.items() if all(e["variables"].get(name) == value for e in events)}
-    phrases = _phrases(events, shared if with_variables else None)
-    return f"Round {events[0]['round']}{_in_brackets(shared)}{''.join(phrases)}"
+    parts = []
+    for kind, group in groupby(events, itemgetter("kind")):
+        text, separator = f"{kind}s:", " "
+        for event in group:
+            text += separator + show_move(event["player"], event["action"])
+            text += _in_brackets(event["variables"], but=shared) if with_variables else ""
+            text += f". {event['result']}" if "result" in event else ""
+            separator = " " if "result" in event else ", "
+        parts.append(text)
+    return f"Round {events[0]['round']}{_in_brackets(shared)} {'; '.join(parts)}"
 
 
 def _in_brackets(variables: Mapping[str, object], but: Container[str] = ()) -> str:
     shown = {name: value for name, value in variables.items() if value is not None and name not in but}
     shown.pop("round", None)
     return f" ({show_variables(shown)})" if shown else ""
-
-
-def _phrases(events: list[Event], shared: Mapping[str, object] | None) -> Iterator[str]:
-    for index, (kind, group) in enumerate(groupby(events, lambda event: event["kind"])):
-        yield f"{';' * bool(index)} {kind}s:"
-        separator = " "
-        for event in group:
-            yield f"{separator}{show_move(event['player'], event['action'])}"
-            yield "" if shared is None else _in_brackets(event["variables"], but=shared)
-            separator = ", "
-            if "result" in event:
-                yield f". {event['result']}"
-                separator = " "
 
 
 @lru_cache(maxsize=256)

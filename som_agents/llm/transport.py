@@ -12,7 +12,8 @@ from langchain_core.runnables import RunnableWithFallbacks
 
 from som_agents.core.queues import within_max_concurrency
 from som_agents.core.secrets import remember_secrets
-from som_agents.llm.calls import Journal, Reply, Request
+from som_agents.llm.calls import Reply, Request
+from som_agents.llm.context import current_context
 from som_agents.llm.exchange import RETRY as RETRY
 from som_agents.llm.exchange import Exchange
 from som_agents.llm.faults import CallFailed, ModelUnusable
@@ -66,12 +67,12 @@ class Transport:
         self.name = model.name or self.profile.name
         remember_secrets([vars(member) for member in members_of(model)])
 
-    async def send(self, request: Request, journal: Journal | None = None, step: str = "") -> Reply:
+    async def send(self, request: Request, step: str = "") -> Reply:
         """The reply to use. Further paid requests for it are journaled as `STEP+1`, `STEP+2`, …"""
         # A model that has a fallback gets one try.
         exchanges = [Exchange(*member, request, 0) for member in self.members[:-1]]
         exchanges.append(Exchange(*self.members[-1], request, FIRST_WAIT))
-        send, numbers = partial(_first_reply, exchanges), count()
+        send, journal, numbers = partial(_first_reply, exchanges), current_context().get("journal"), count()
         while True:
             # A discarded reply that is replayed sets no failure, so a run that resumes tries again.
             name = f"{step}+{number}" if (number := next(numbers)) else step

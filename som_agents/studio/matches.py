@@ -21,7 +21,7 @@ from som_agents.graphs.agent import Agent, Update
 from som_agents.human import read_move
 from som_agents.llm import transcript
 from som_agents.llm.calls import HUMAN
-from som_agents.llm.prose import Unreadable
+from som_agents.llm.spelling import Unreadable
 from som_agents.results.growth import som_trace
 from som_agents.studio.methods import ModelChoice, shared_player
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from som_agents.core.errors import IllegalMove
 from som_agents.games import Choice, Number, Record, Text
 from som_agents.games.spaces import Several
-from som_agents.llm.prose import Unreadable
 from som_agents.llm.reader import read
+from som_agents.llm.spelling import Unreadable
 from tests.support.data import cases
 
 NUMBER, BID = Number(1, 100), Number(0, 1500, name="bid")

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from som_agents.core.errors import BadInput
-from som_agents.llm.local import ChatLocal
+from som_agents.models.local import ChatLocal
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = ChatLocal(model=NAME, temperature=0, max_tokens=6, device="cpu")

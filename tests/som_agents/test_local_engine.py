@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from som_agents.llm.local.batched import ARCHITECTURES
+from som_agents.llm.local.generation import Sampler
 from som_agents.llm.local.request import Options
-from som_agents.llm.local.sampling import Sampler
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig
 
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}

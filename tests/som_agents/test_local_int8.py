@@ -11,8 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from som_agents import chat_model, play
 from som_agents.core.errors import BadInput, SomError
-from som_agents.llm.local import ChatLocal, int8, int8_linear
+from som_agents.llm.local import int8, int8_linear
 from som_agents.llm.local.weights import INT8_ARCHITECTURES, load
+from som_agents.models.local import ChatLocal
 from tests.support.tiny_models import GROUPED, PROMPTS, SPECIAL, Rig, byte_tokenizer
 
 CPU = torch.device("cpu")

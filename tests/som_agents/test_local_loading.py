@@ -12,8 +12,8 @@ import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from som_agents.core.errors import BadInput, SomError
-from som_agents.llm.local import ChatLocal
 from som_agents.llm.local.files import model_folder
+from som_agents.models.local import ChatLocal
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TINY: dict[str, Any] = {
@@ -25,7 +25,7 @@ TINY: dict[str, Any] = {
 SESSION = """
 import os, sys, threading
 environment = dict(os.environ)
-from som_agents.llm.local import ChatLocal
+from som_agents.models.local import ChatLocal
 
 def refuse_the_network(event, _):
     assert event not in ("socket.connect", "socket.getaddrinfo"), event

@@ -7,9 +7,10 @@ import torch
 
 from som_agents import run
 from som_agents.core.errors import BadInput, SomError
-from som_agents.llm.local import ChatLocal, weights
+from som_agents.llm.local import weights
 from som_agents.llm.local.request import Weights
 from som_agents.llm.local.weights import check_fits, free_bytes
+from som_agents.models.local import ChatLocal
 from tests.support.tiny_models import GROUPED, Rig
 
 CPU = torch.device("cpu")

@@ -14,7 +14,7 @@ from som_agents.llm.local.files import model_folder
 from som_agents.llm.local.generation import Generation
 from som_agents.llm.local.request import Options, Request, Weights
 from som_agents.llm.local.vocabulary import Vocabulary
-from som_agents.llm.prose import Unreadable
+from som_agents.llm.spelling import Unreadable
 
 TURN = "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
 IGNORES_SYSTEM = "{% for m in messages if m.role != 'system' %}" + TURN + "{% endfor %}<|im_start|>assistant\n"

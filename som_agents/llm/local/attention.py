@@ -50,38 +50,33 @@ class KeyValueStore:
 class _Group:
     """Spans that attend in one call, so that the keys which they share are fetched once."""
 
-    def __init__(self) -> None:
-        self.rows: list[int] = []
-        self.slots: NDArray[np.int64] = np.empty(0, np.int64)
-        self._members: list[tuple[int, NDArray[np.int64]]] = []
-        self._last_slots = self._last_columns = self.slots
+    def __init__(self, span: Span) -> None:
+        self.rows, self.slots = list(span.rows), span.slots
+        self._members = [(span, np.arange(len(span.slots)))]
+        """Each span, and the places of its slots among the group's."""
 
-    def gains_from(self, span: Span) -> bool:
-        extra = len(span.slots) - self._shared(span)
+    def take(self, span: Span) -> bool:
+        """Adds the span, unless it costs less apart."""
+        last, columns = self._members[-1]
+        shared = int((span.slots[: len(last.slots)] == last.slots[: len(span.slots)]).sum())
+        slots = np.concatenate([self.slots, span.slots[shared:]])
         apart = _cost(len(self.rows), len(self.slots)) + _cost(len(span.rows), len(span.slots))
-        return _cost(len(self.rows) + len(span.rows), len(self.slots) + extra) < apart
-
-    def add(self, span: Span) -> None:
-        shared, known = self._shared(span), len(self.slots)
-        self.slots = np.concatenate([self.slots, span.slots[shared:]])
-        self._last_columns = np.concatenate([self._last_columns[:shared], np.arange(known, len(self.slots))])
-        self._last_slots = span.slots
-        self._members.append((len(span.rows), self._last_columns))
-        self.rows.extend(span.rows)
+        if _cost(len(self.rows) + len(span.rows), len(slots)) >= apart:
+            return False
+        self._members.append((span, np.concatenate([columns[:shared], np.arange(len(self.slots), len(slots))])))
+        self.rows, self.slots = [*self.rows, *span.rows], slots
+        return True
 
     def mask(self) -> NDArray[np.float32]:
         """Zero where a row may see a key: its own reply's tokens, up to itself."""
         mask = np.full((len(self.rows), len(self.slots)), -np.inf, np.float32)
         top = 0
-        for height, columns in self._members:
+        for span, columns in self._members:
+            height = len(span.rows)
             future = np.full((height, len(columns)), -np.inf, np.float32)
             mask[top : top + height, columns] = np.triu(future, len(columns) - height + 1)
             top += height
         return mask
-
-    def _shared(self, span: Span) -> int:
-        length = min(len(span.slots), len(self._last_slots))
-        return int((span.slots[:length] == self._last_slots[:length]).sum())
 
 
 def _cost(rows: int, keys: int) -> int:
@@ -95,9 +90,8 @@ class Pass:
         groups: list[_Group] = []
         # Sorting puts spans with a common prefix next to each other.
         for span in sorted(spans, key=lambda span: span.slots.tobytes()):
-            if not groups or not groups[-1].gains_from(span):
-                groups.append(_Group())
-            groups[-1].add(span)
+            if not (groups and groups[-1].take(span)):
+                groups.append(_Group(span))
         device, dtype = store.scratch.device, store.dtype
         written = np.concatenate([span.slots[-len(span.rows) :] for span in spans])
         self._store = store

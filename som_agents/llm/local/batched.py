@@ -1,6 +1,5 @@
 """Runs many replies in each forward pass, and computes a prefix that they share only once."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,23 +35,17 @@ def can_batch(config: Any) -> bool:
     )
 
 
-@dataclass
 class _Plan:
     """The tokens of the next pass, one for each row."""
 
-    tokens: list[int] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
-    rows: dict[Node, int] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.rows, self.positions, self.spans = dict[Node, int](), list[int](), list[Span]()
 
     def add(self, path: list[Node], start: int) -> None:
-        first_row = len(self.tokens)
-        for position in range(start, len(path)):
-            self.rows[path[position]] = len(self.tokens)
-            self.tokens.append(path[position].token)
-            self.positions.append(position)
-        slots = np.array([node.slot for node in path], np.int64)
-        self.spans.append(Span(range(first_row, len(self.tokens)), slots))
+        rows = range(len(self.rows), len(self.rows) + len(path) - start)
+        self.rows.update(zip(path[start:], rows, strict=True))
+        self.positions += range(start, len(path))
+        self.spans.append(Span(rows, np.array([node.slot for node in path], np.int64)))
 
 
 class BatchedRunner:
@@ -94,15 +87,15 @@ class BatchedRunner:
             self._drop_draft(generation, path)
         # Replies under way go first, so that a long prompt never stalls them. The rest keep their order.
         for generation in sorted(self._paths, key=lambda g: len(self._paths[g]) < g.prompt_length):
-            if len(plan.tokens) < self._max_rows:
+            if len(plan.rows) < self._max_rows:
                 self._schedule(generation, plan)
         ready = {g: path for g, path in self._paths.items() if len(path) == len(g.tokens)}
-        spare = max(FREE_ROWS - len(plan.tokens), 0) // max(len(ready), 1)
+        spare = max(FREE_ROWS - len(plan.rows), 0) // max(len(ready), 1)
         drafts = {generation: self._add_draft(generation, plan, spare) for generation in ready}
         rows = [plan.rows[node] for g, path in ready.items() for node in path[len(g.tokens) - 1 :]]
         self._store.reserve(self._tree.slots, self._tree.capacity)
         output = self._model(
-            input_ids=torch.tensor([plan.tokens], device=self._device),
+            input_ids=torch.tensor([[node.token for node in plan.rows]], device=self._device),
             position_ids=torch.tensor([plan.positions], device=self._device),
             logits_to_keep=torch.tensor(rows, dtype=torch.long, device=self._device),
             use_cache=False,
@@ -150,6 +143,6 @@ class BatchedRunner:
             if path[-1] in plan.rows:
                 return
         else:
-            for token in tokens[start : start + self._max_rows - len(plan.tokens)]:
+            for token in tokens[start : start + self._max_rows - len(plan.rows)]:
                 self._tree.grow(path, token)
         plan.add(path, start)
