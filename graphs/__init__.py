@@ -1,14 +1,15 @@
 """One state graph for each method. A method knows only the view, never a game."""
 
 from som_agents.graphs.agent import decide, unseen, view_of
-from som_agents.graphs.application import Consultant, TooLate
+from som_agents.graphs.application.consultant import Consultant
+from som_agents.graphs.application.consultation import TooLate
 from som_agents.graphs.application.middleware import NegotiationMiddleware
 from som_agents.graphs.baselines.mixed import mixed
 from som_agents.graphs.baselines.prompting import cot, direct, pcot, persona
 from som_agents.graphs.baselines.self_critique import reflexion, self_refine
 from som_agents.graphs.baselines.tree_of_thoughts import tot
 from som_agents.graphs.building import build_agent
-from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
+from som_agents.graphs.entropy.wiring import entropy_cot, multi_cot, single_cot, tree_cot
 from som_agents.graphs.forecasting.wiring import next_token
 from som_agents.graphs.k_level.wiring import k_level
 from som_agents.graphs.som import OpponentModel, som

@@ -39,11 +39,13 @@ class Decision(TypedDict):
 
 
 class Progress(TypedDict):
-    """What an agent has made of the view, for an agent inside it, whose memory has the same place in the episode."""
+    """What an agent has made of the view. It tells an agent inside it, whose memory has the same place."""
 
     learned_to: int
+    """The id of the last event that the memory had seen before this run."""
     new_game: bool
     archived: bool
+    """Whether this agent, or one around it, keeps the transcripts of finished games in memory."""
 
 
 class AgentInput(TypedDict):
@@ -61,16 +63,9 @@ class AgentOutput(TypedDict):
     memory: dict[str, Any]
 
 
-class AgentState(TypedDict):
+class AgentState(AgentOutput, Progress):
     view: dict[str, Any]
-    memory: dict[str, Any]
-    decision: Decision
     stop_after: Task
-    learned_to: int
-    """The id of the last event that the memory had seen before this run."""
-    new_game: bool
-    archived: bool
-    """Whether this agent, or one around it, keeps the transcripts of finished games in memory."""
     supposed: list[Any] | None
     consulted: list[str]
     """The agents among its steps that have run on this view."""
@@ -130,6 +125,11 @@ async def ask_for_move(client: ModelClient, state: AgentState, advice: str = "",
     return decide(state, action=answer.value, reasoning=answer.reasoning)
 
 
+def check_task(task: object) -> None:
+    if task is not None and task not in STAGES:
+        raise unknown("task", task, STAGES)
+
+
 def observe(
     given: AgentInput, client: ModelClient | None, check: Callable[[View], object] | None, recalls_games: bool
 ) -> Update:
@@ -138,8 +138,7 @@ def observe(
         raise BadInput('An agent needs a view: invoke it with {"view": view, "memory": memory}.')
     view = view_of(given)
     task = given.get("task") or ("learn" if view.over else "act" if given.get("what_if") is None else "predict")
-    if task not in STAGES:
-        raise unknown("task", task, STAGES)
+    check_task(task)
     if task == "act" and view.seat not in view.to_move:
         raise BadInput(f"It is not the turn of {view.seat}. Ask with task='learn' or task='predict'.")
     if check:

@@ -13,7 +13,7 @@ from som_agents.core.seeds import derive_rng, derive_seed
 from som_agents.games.board import EMPTY
 from som_agents.games.tic_tac_toe import TicTacToe, open_boards, open_views
 from som_agents.games.view import View
-from som_agents.graphs.entropy import entropy_cot
+from som_agents.graphs import entropy_cot
 from som_agents.llm import NoAnswer
 
 _AT_A_TIME = 16

@@ -2,26 +2,26 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from langchain_core.runnables import Runnable, ensure_config
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
 from som_agents.core.concurrency import off_loop, run_blocking, subgraph_step
-from som_agents.core.errors import BadInput, IllegalMove, unknown
+from som_agents.core.errors import BadInput, IllegalMove
 from som_agents.games.plain import episode_name
 from som_agents.games.spaces import is_number
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, Decision, Task
+from som_agents.graphs.agent import Agent, Decision, Task, check_task
 from som_agents.graphs.application import namespace as labels
 from som_agents.graphs.application import tools
 from som_agents.graphs.application.consultation import Consultation, Deadline, TooLate
-from som_agents.graphs.application.memory_store import MemoryStore, opponent_ids
+from som_agents.graphs.application.memory_store import MemoryStore
 from som_agents.graphs.strategist.profile import profile_in
 from som_agents.graphs.strategist.what_if import legal_moves
 
@@ -105,11 +105,11 @@ class Consultant:
         """Learn from the view's new events, then predict, then act. `task` may stop it earlier."""
         return self._blocking("consult", lambda: run_blocking(self.aconsult(view, task)))
 
-    async def aconsult(self, view: ViewLike, task: Task | None = None) -> Decision:
+    async def aconsult(self, view: Built, task: Task | None = None) -> Decision:
         """`consult`, to be awaited."""
-        consultation = self._consultation(view, task)
+        consultation = await self._consultation(view, task)
         try:
-            return (await consultation.decide())["decision"]
+            return await consultation.decide()
         except TooLate as error:
             if not self._fallback:
                 raise
@@ -126,10 +126,10 @@ class Consultant:
         """
         return self._blocking("what_if", lambda: run_blocking(self.awhat_if(view, moves)))
 
-    async def awhat_if(self, view: ViewLike, moves: Sequence[Any]) -> list[dict[str, Any]]:
+    async def awhat_if(self, view: Built, moves: Sequence[Any]) -> list[dict[str, Any]]:
         """`what_if`, to be awaited."""
-        consultation = self._consultation(view, "predict")
-        trace = (await consultation.preview(legal_moves(consultation.view, moves)))["decision"].get("trace", {})
+        consultation = await self._consultation(view, "predict")
+        trace = (await consultation.preview(legal_moves(consultation.view, moves))).get("trace", {})
         if "what_if" not in trace:
             raise BadInput("Only the strategist can weigh moves that were not made. Give the Consultant one.")
         return list(trace["what_if"])
@@ -140,8 +140,8 @@ class Consultant:
         It has `known`, and the leading `forecasters` with their weights and notes, such as a rule that was found.
         After a negotiation it also has `top_priority`, `priorities`, `limit`, `style` and `evidence`.
         """
-        names = opponent_ids([opponent, *others])
-        return profile_in(self._blocking("profile", lambda: self._memory_store().read(names)).latest(), str(opponent))
+        item = self._blocking("profile", self._memories([opponent, *others]).read)
+        return profile_in(item.latest(), str(opponent))
 
     async def aprofile(self, opponent: str, *others: str) -> dict[str, Any]:
         """`profile`, to be awaited."""
@@ -153,8 +153,8 @@ class Consultant:
         It holds what is known of them, and the state of `episode`, by default the one last consulted.
         """
         name = None if episode is None else episode_name(episode)
-        item = self._blocking("recall", lambda: self._memory_store().read(opponent_ids(counterparties), name))
-        return item.latest() if name is None else item.memory(name)
+        item = self._blocking("recall", lambda: self._memories(counterparties).read(name))
+        return item.latest() if name is None else item.memory(item.find(name))
 
     async def arecall(self, *counterparties: str, episode: str | int | None = None) -> dict[str, Any]:
         """`recall`, to be awaited."""
@@ -165,7 +165,7 @@ class Consultant:
 
         A decision about it that is under way still gives its answer, and stores nothing.
         """
-        return self._blocking("forget", lambda: self._memory_store().forget(*opponent_ids([counterparty])))
+        return self._blocking("forget", self._memories([counterparty]).forget)
 
     async def aforget(self, counterparty: str) -> int:
         """`forget`, to be awaited."""
@@ -175,10 +175,10 @@ class Consultant:
         self, view: Callable[[Any], Built], *, task: Task | None = None, output: str = "decision"
     ) -> Runnable[Any, Any]:
         """A node that builds a view from the graph's state, and puts the decision under the key `output`."""
-        _check_task(task)
+        check_task(task)
 
         async def answer(made: Built) -> dict[str, Decision]:
-            return {output: await self.aconsult(await _awaited(made), task)}
+            return {output: await self.aconsult(made, task)}
 
         def consult(state: Any) -> Awaitable[dict[str, Decision]]:
             _require_key(output)
@@ -195,10 +195,10 @@ class Consultant:
         description: str | None = None,
     ) -> BaseTool:
         """A tool whose arguments are those of `view`, a function that builds a view from the application's data."""
-        _check_task(task)
+        check_task(task)
 
         async def answer(made: Built) -> str:
-            return tools.decision_in_brief(await self.aconsult(await _awaited(made), task))
+            return tools.decision_in_brief(await self.aconsult(made, task))
 
         return tools.tool_like(view, answer, name, description or _TOOL_DESCRIPTIONS[task])
 
@@ -209,7 +209,7 @@ class Consultant:
 
         async def answer(made: Built, moves: Sequence[Any]) -> str:
             try:
-                return tools.outlooks_in_brief(await self.awhat_if(await _awaited(made), moves))
+                return tools.outlooks_in_brief(await self.awhat_if(made, moves))
             except IllegalMove as error:
                 # The calling model wrote the move, so it is the one who can mend it.
                 return json.dumps({"error": str(error)}, ensure_ascii=False)
@@ -229,38 +229,39 @@ class Consultant:
         """
         templates = [opponents] if isinstance(opponents, str) else list(opponents)
 
-        def chosen(opponent: str) -> str:
-            return opponent
-
-        async def answer(opponent: str) -> str:
+        def answer(opponent: str) -> str:
             allowed = [self.fill(str(template)) for template in templates]
             if opponent not in allowed:
                 return json.dumps({"error": f"You may ask only about {', '.join(allowed) or 'nobody'}."})
-            return json.dumps(await self.aprofile(opponent), ensure_ascii=False)
+            return json.dumps(self.profile(opponent), ensure_ascii=False)
 
-        return tools.tool_like(chosen, answer, name, description or _TOOL_DESCRIPTIONS["profile"])
+        return StructuredTool.from_function(answer, name=name, description=description or _TOOL_DESCRIPTIONS["profile"])
 
-    def _consultation(self, given: ViewLike, task: Task | None) -> Consultation:
-        _check_task(task)
-        view, thread = View.of(given), ensure_config().get("configurable", {}).get("thread_id")
+    async def _consultation(self, given: Built, task: Task | None) -> Consultation:
+        check_task(task)
+        # The application's function may be async.
+        view = View.of(await given if isinstance(given, Awaitable) else given)
+        thread = ensure_config().get("configurable", {}).get("thread_id")
         if thread is not None and view["episode"] == 0:
             # Each conversation is a game of its own.
             view = view.replace(episode=str(thread))
         task = task or ("learn" if view.over else "act")
         deadline = Deadline(self._deadline) if self._deadline and task != "learn" else None
-        return Consultation(self._agent, view, task, self._memory_store() if self._remember else None, deadline)
+        memories = self._memories(view.players.keys() - {view.seat}) if self._remember else None
+        if memories and not memories.opponents:
+            raise BadInput(f"The view has no player but {view.seat}, so there is nobody to remember.")
+        return Consultation(self._agent, view, task, memories, deadline)
 
     def _blocking(self, name: str, method: Callable[[], T]) -> T:
         try:
             if self._remember and _has_running_loop():
                 # An async store refuses its own thread at once, but would wait for good on that of a step.
-                memories = self._memory_store()
-                memories.store.get(memories.namespace, "probe")
+                self._memories([]).read()
             return method()
         except asyncio.InvalidStateError as error:
             raise BadInput(f"The store is async, and {name} would block its event loop. Await a{name}.") from error
 
-    def _memory_store(self) -> MemoryStore:
+    def _memories(self, opponents: Iterable[Any]) -> MemoryStore:
         store = self._store
         with suppress(RuntimeError, AttributeError):  # There is no calling graph.
             store = get_runtime().store if store is None else store
@@ -269,17 +270,7 @@ class Consultant:
                 "The agent's memory has nowhere to live. Give the Consultant a store, or compile the graph with "
                 "one. To start afresh at every decision, pass remember=False."
             )
-        return MemoryStore(store, tuple(labels.storable(label, self._bound) for label in self._namespace))
-
-
-def _check_task(task: object) -> None:
-    if task is not None and task not in get_args(Task):
-        raise unknown("task", task, get_args(Task))
-
-
-async def _awaited(made: Built) -> ViewLike:
-    """The application's function may be async."""
-    return await made if isinstance(made, Awaitable) else made
+        return MemoryStore(store, tuple(labels.storable(label, self._bound) for label in self._namespace), opponents)
 
 
 def _require_key(output: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
@@ -13,8 +14,8 @@ from som_agents.core.concurrency import call, off_loop
 from som_agents.core.errors import BadInput, SomError
 from som_agents.core.queues import turn
 from som_agents.games.view import View
-from som_agents.graphs.agent import Agent, AgentOutput, Task
-from som_agents.graphs.application.memory_store import MemoryItem, MemoryStore, opponents_in
+from som_agents.graphs.agent import Agent, AgentOutput, Decision, Task
+from som_agents.graphs.application.memory_store import MemoryItem, MemoryStore
 from som_agents.graphs.episodes import CHECKSUMS, EPISODE_STATE, Relation, has_learned, knowledge_of, position, relation
 from som_agents.llm.calls import Reply, Request
 from som_agents.llm.context import current_context
@@ -66,51 +67,43 @@ class Consultation:
     memories: MemoryStore | None
     deadline: Deadline | None = None
 
-    async def preview(self, moves: list[Any] | None = None) -> AgentOutput:
+    async def preview(self, moves: list[Any] | None = None) -> Decision:
         """Run the agent on what the store holds, and store nothing. `moves` are ours, for it to suppose."""
-        item = MemoryItem()
-        if self.memories:
-            item = await off_loop(self.memories.read, opponents_in(self.view), self.view["episode"])
-        return await self._run(self.view, (await self._resume(item))[0], self.task, moves)
+        item = await off_loop(self.memories.read, self.view["episode"]) if self.memories else MemoryItem()
+        memory, _ = await self._resume(item)
+        return (await self._run(self.view, memory, self.task, moves))["decision"]
 
-    async def decide(self) -> AgentOutput:
+    async def decide(self) -> Decision:
         """Run the agent, and store what it learned."""
         if self.memories is None:
             return await self.preview()
-        decision, opponents = uuid4().hex, opponents_in(self.view)
+        name = uuid4().hex
         try:
-            await off_loop(self.memories.begin, decision, opponents)
-            return await self._decide_in_turn(self.memories, decision, opponents)
+            await off_loop(self.memories.begin, name)
+            return await self._decide_in_turn(self.memories, name)
         finally:
-            await off_loop(self.memories.end, decision)
+            await off_loop(self.memories.end, name)
 
-    async def _decide_in_turn(self, memories: MemoryStore, decision: str, opponents: list[str]) -> AgentOutput:
+    async def _decide_in_turn(self, memories: MemoryStore, name: str) -> Decision:
         """Queueing only saves work: `keep` refuses whichever of two overlapping decisions ends second."""
-        queue, result = (id(memories.store), memories.namespace, *opponents), None
-        while result is None:
-            async with turn(queue, patience=self.deadline.left() if self.deadline else _LONGEST_WAIT):
-                item = await off_loop(memories.read, opponents, self.view["episode"])
-                must_queue = not item.episodes or has_learned(knowledge_of(item.latest()))
-                if must_queue:
-                    result = await self._attempt(memories, decision, opponents, item)
-            if not must_queue:
-                result = await self._attempt(memories, decision, opponents, item)
-        return result
-
-    async def _attempt(
-        self, memories: MemoryStore, decision: str, opponents: list[str], item: MemoryItem
-    ) -> AgentOutput | None:
-        memory, standing = await self._resume(item)
-        result = await self._run(self.view, memory, self.task)
-        if standing == "stale":
-            return result
-        learned = {**result["memory"], **position(self.view)}
-        return result if await off_loop(memories.keep, decision, opponents, item, learned) else None
+        key = (id(memories.store), memories.namespace, *memories.opponents)
+        while True:
+            async with AsyncExitStack() as queue:
+                patience = self.deadline.left() if self.deadline else _LONGEST_WAIT
+                await queue.enter_async_context(turn(key, patience=patience))
+                item = await off_loop(memories.read, self.view["episode"])
+                if item.episodes and not has_learned(item.memory()):
+                    await queue.aclose()  # It learns nothing that the next decision would wait for.
+                memory, standing = await self._resume(item)
+                result = await self._run(self.view, memory, self.task)
+                learned = {**result["memory"], **position(self.view)}
+                if standing == "stale" or await off_loop(memories.keep, name, item, learned):
+                    return result["decision"]
 
     async def _resume(self, item: MemoryItem) -> tuple[dict[str, Any], Relation]:
         """What is known of the opponents, with the state of this view's episode and of no other."""
         view, stored = self.view, item.find(self.view["episode"])
-        memory = item.memory(view["episode"])
+        memory = item.memory(stored)
         standing = relation(view, memory, may_restart=view["episode"] == 0)
         if stored is None or standing == "new":
             return knowledge_of(memory), standing
@@ -128,7 +121,7 @@ class Consultation:
 
         async def replay(last_event: int) -> dict[str, Any]:
             view = self.view.replace(history=[event for event in self.view.history if event["id"] <= last_event])
-            return (await self._run(view, knowledge_of(item.latest()), "learn"))["memory"]
+            return (await self._run(view, item.memory(), "learn"))["memory"]
 
         state = (await replay(memory["seen"])).get(EPISODE_STATE)
         if not state:

@@ -10,9 +10,9 @@ and SQLite turns an infinity into null. Everything is in one item, so that one w
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
 from typing import Any, cast
 
@@ -21,7 +21,6 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from som_agents.core.errors import BadInput, SomError
-from som_agents.games.view import View
 from som_agents.graphs.application.store_lock import all_items, locked
 from som_agents.graphs.episodes import CHECKSUMS, EPISODE_STATE, knowledge_of
 
@@ -80,19 +79,16 @@ class MemoryItem:
         name = json.dumps(episode)
         return next((stored for stored in reversed(self.episodes) if stored["episode"] == name), None)
 
-    def memory(self, episode: str | int) -> dict[str, Any]:
-        """What is known of the opponents, with this episode's part if it has one."""
-        return self._memory(self.find(episode))
-
-    def latest(self) -> dict[str, Any]:
-        return self._memory(self.episodes[-1] if self.episodes else None)
-
-    def _memory(self, stored: StoredEpisode | None) -> dict[str, Any]:
+    def memory(self, stored: StoredEpisode | None = None) -> dict[str, Any]:
+        """What is known of the opponents, with the part of one of its episodes."""
         memory = {**json.loads(self.knowledge)}
         if stored:
             memory.update(episode=json.loads(stored["episode"]), seen=stored["seen"])
             memory.update(json.loads(stored["state"] or "{}"))
         return memory
+
+    def latest(self) -> dict[str, Any]:
+        return self.memory(self.episodes[-1] if self.episodes else None)
 
     def updated(self, before: "MemoryItem", memory: Mapping[str, Any]) -> "MemoryItem | None":
         """With the memory that a decision made from `before`. None if what it changed has changed here too."""
@@ -110,33 +106,43 @@ class MemoryItem:
         return MemoryItem(knowledge, older + episodes[-MOST_EPISODE_STATES:])
 
 
-@dataclass(frozen=True)
 class MemoryStore:
-    store: BaseStore
-    namespace: tuple[str, ...]
+    """The item of one opponent, or of several who are faced at once."""
 
-    def read(self, opponents: list[str], episode: str | int | None = None) -> MemoryItem:
-        """Their item, with this episode in it however long ago it was learned."""
-        stored = next(filter(None, (self.store.get(*place) for place in self._places(opponents))), None)
-        item = MemoryItem.parse(stored.value, f"{', '.join(opponents):.200}") if stored else MemoryItem()
+    def __init__(self, store: BaseStore, namespace: tuple[str, ...], opponents: Iterable[Any]) -> None:
+        self.store, self.namespace, self.opponents = store, namespace, sorted(map(str, opponents))
+        for name in filter(re.compile("[\0\ud800-\udfff]").search, self.opponents):
+            raise BadInput(f"The id {name!r:.80} holds a NUL or half a surrogate pair, which a store cannot keep.")
+        names = json.dumps(self.opponents)
+        self._locked = partial(locked, store, (*namespace, "locks"), _digest(names))
+        self._deciding, self._old_episodes = (*namespace, "deciding"), (*namespace, "episodes", _digest(names))
+        part, key = ("one", self.opponents[0]) if len(self.opponents) == 1 else ("several", names)
+        # The item is written under the first key. Format 1 had it under the last.
+        keys = [_digest(key), key] if len(key.encode()) > _LONGEST_KEY else [key]
+        self._places = [((*namespace, part), key) for key in keys]
+
+    def read(self, episode: str | int | None = None) -> MemoryItem:
+        """The item, with this episode in it however long ago it was learned."""
+        stored = next(filter(None, (self.store.get(*place) for place in self._places)), None)
+        item = MemoryItem.parse(stored.value, f"{', '.join(self.opponents):.200}") if stored else MemoryItem()
         if episode is None or len(item.episodes) < MOST_EPISODES or item.find(episode):
             return item
-        old = self.store.get(self._old_episodes(opponents), _digest(json.dumps(episode)))
+        old = self.store.get(self._old_episodes, _digest(json.dumps(episode)))
         return replace(item, episodes=[cast(StoredEpisode, old.value), *item.episodes]) if old else item
 
-    def begin(self, decision: str, opponents: list[str]) -> None:
+    def begin(self, decision: str) -> None:
         """Announce a decision. `forget` withdraws the announcement, and the decision then stores nothing."""
-        self.store.put((*self.namespace, "deciding"), decision, {"counterparties": opponents}, index=False)
+        self.store.put(self._deciding, decision, {"counterparties": self.opponents}, index=False)
 
     def end(self, decision: str) -> None:
-        self.store.delete((*self.namespace, "deciding"), decision)
+        self.store.delete(self._deciding, decision)
 
-    def keep(self, decision: str, opponents: list[str], before: MemoryItem, memory: Mapping[str, Any]) -> bool:
+    def keep(self, decision: str, before: MemoryItem, memory: Mapping[str, Any]) -> bool:
         """Store the memory that a decision made from `before`. False if it must be made again, from a newer one."""
-        with self._locked(opponents) as is_held:
-            if not self.store.get((*self.namespace, "deciding"), decision):
+        with self._locked() as is_held:
+            if not self.store.get(self._deciding, decision):
                 return True
-            current = self.read(opponents, memory["episode"])
+            current = self.read(memory["episode"])
             updated = current.updated(before, memory)
             if updated is None:
                 return False
@@ -144,56 +150,30 @@ class MemoryStore:
                 raise SomError("The store took too long to answer, so nothing was stored. Consult this view again.")
             if updated != current:
                 for old in updated.episodes[:-MOST_EPISODES]:
-                    self.store.put(self._old_episodes(opponents), _digest(old["episode"]), dict(old), index=False)
-                value = {"version": FORMAT_VERSION, "counterparties": opponents, "memory": updated.knowledge}
-                latest = {"episodes": updated.episodes[-MOST_EPISODES:]}
-                self.store.put(*self._places(opponents)[0], value | latest, index=False)
+                    self.store.put(self._old_episodes, _digest(old["episode"]), dict(old), index=False)
+                value = {"version": FORMAT_VERSION, "counterparties": self.opponents, "memory": updated.knowledge}
+                self.store.put(*self._places[0], value | {"episodes": updated.episodes[-MOST_EPISODES:]}, index=False)
             return True
 
-    def forget(self, opponent: str) -> int:
-        groups = {(opponent,)}
+    def forget(self) -> int:
+        """Delete this item and those of all the groups that hold its opponent, and count them."""
+        groups = {tuple(self.opponents)}
         for part in ("deciding", "several"):
             for item in all_items(self.store, (*self.namespace, part)):
-                if opponent in item.value["counterparties"]:
+                if self.opponents[0] in item.value["counterparties"]:
                     groups.add(tuple(item.value["counterparties"]))
                     if part == "deciding":
                         self.end(item.key)
-        return sum(self._delete(list(group)) for group in groups)
+        return sum(MemoryStore(self.store, self.namespace, group)._delete() for group in groups)
 
-    def _delete(self, opponents: list[str]) -> bool:
-        with self._locked(opponents):
-            found = [place for place in self._places(opponents) if self.store.get(*place)]
-            for old in all_items(self.store, self._old_episodes(opponents)):
+    def _delete(self) -> bool:
+        with self._locked():
+            found = [place for place in self._places if self.store.get(*place)]
+            for old in all_items(self.store, self._old_episodes):
                 self.store.delete(old.namespace, old.key)
             for place in found:
                 self.store.delete(*place)
         return bool(found)
-
-    def _locked(self, opponents: list[str]) -> AbstractContextManager[Callable[[], bool]]:
-        return locked(self.store, (*self.namespace, "locks"), _digest(json.dumps(opponents)))
-
-    def _old_episodes(self, opponents: list[str]) -> tuple[str, ...]:
-        return (*self.namespace, "episodes", _digest(json.dumps(opponents)))
-
-    def _places(self, opponents: list[str]) -> list[tuple[tuple[str, ...], str]]:
-        """Where their item is written, and then where format 1 had it, if that was elsewhere."""
-        part, key = ("one", opponents[0]) if len(opponents) == 1 else ("several", json.dumps(opponents))
-        keys = [_digest(key), key] if len(key.encode()) > _LONGEST_KEY else [key]
-        return [((*self.namespace, part), key) for key in keys]
-
-
-def opponent_ids(ids: Iterable[Any]) -> list[str]:
-    """In the form and order in which they name an item."""
-    names = sorted(map(str, ids))
-    for name in filter(re.compile("[\0\ud800-\udfff]").search, names):
-        raise BadInput(f"The id {name!r:.80} holds a NUL or half a surrogate pair, which a store cannot keep.")
-    return names
-
-
-def opponents_in(view: View) -> list[str]:
-    if len(view.players) < 2:
-        raise BadInput(f"The view has no player but {view.seat}, so there is nobody to remember.")
-    return opponent_ids(player for player in view.players if player != view.seat)
 
 
 def _digest(text: str) -> str:

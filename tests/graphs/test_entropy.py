@@ -15,8 +15,7 @@ from som_agents.games.board import minimax
 from som_agents.games.connect_four import ConnectFour
 from som_agents.games.spaces import show
 from som_agents.games.tic_tac_toe import TicTacToe, open_views
-from som_agents.graphs import direct
-from som_agents.graphs.entropy import entropy_cot, multi_cot, single_cot, tree_cot
+from som_agents.graphs import direct, entropy_cot, multi_cot, single_cot, tree_cot
 from som_agents.graphs.entropy.trees import backed_up
 from som_agents.llm import NoAnswer
 from som_agents.llm.transcript import estimate_tokens
