@@ -94,8 +94,11 @@ def build_agent(
         graph.add_node(end, Step(partial(_learn_if_unasked, nested))).add_edge(end, END)
     graph.add_edge(START, "observe")
     for source, target in pairwise([*stages, end]):
-        if source in routes:
-            graph.add_conditional_edges(source, routes[source], _targets(routes[source], stages, end))
+        if route := routes.get(source):
+            # Ours only read the state, so they need neither the thread nor the runtime that LangGraph would give them.
+            is_ours = getattr(route, "__module__", "").startswith("som_agents.")
+            path = Step(route, quick=True) if is_ours else route
+            graph.add_conditional_edges(source, path, _targets(route, stages, end))
         elif stages.get(target, stages[source]) == stages[source]:
             graph.add_edge(source, target)
         else:

@@ -11,6 +11,7 @@ from som_agents.core.errors import BadInput
 from som_agents.games import GuessAverage
 from som_agents.graphs import ModelClient, build_agent, cot, decide, direct, som, unseen, view_of
 from som_agents.graphs.agent import AgentState
+from som_agents.llm.context import current_context
 from tests.support.models import ScriptedModel
 
 
@@ -66,6 +67,18 @@ def test_an_agent_that_a_route_passes_by_still_learns():
 
     agent = build_agent("outer", None, predict=[choose, counter()], act=[echo], routes={"choose": only_late})
     assert play(agent, ["act"] * 3)[0]["action"] == 6
+
+
+def test_a_users_route_has_the_runs_context():
+    seeds = []
+
+    def route(state):
+        seeds.append(current_context().get("seed"))
+        return "echo"
+
+    agent = build_agent("outer", None, act=[echo], routes={"observe": route})
+    asyncio.run(agent.ainvoke({"view": GuessAverage().view("P1")}, context={"seed": 7}))
+    assert seeds == [7]
 
 
 @pytest.mark.parametrize("has_client", [False, True])
