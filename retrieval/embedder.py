@@ -6,8 +6,6 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from langchain_core.embeddings import Embeddings
-
 from som_agents.core.errors import SomError
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -16,25 +14,19 @@ _MOST_TOKENS = 256
 _in_use = threading.Lock()
 
 
-class SentenceEmbedder(Embeddings):
-    """Mean-pooled embeddings of a Hugging Face encoder, which loads on first use."""
+def embed(model: str, text: str) -> list[float]:
+    """The mean-pooled embedding by a Hugging Face encoder, which loads on first use.
 
-    def __init__(self, model: str = DEFAULT_EMBEDDER) -> None:
-        self.model = model
+    Texts go one by one: padding would make a text's vector depend, in its last digits, on its batch.
+    """
+    with _in_use:
+        import torch
 
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        # One by one: padding would make a text's vector depend, in its last digits, on its batch.
-        return [self.embed_query(text) for text in texts]
-
-    def embed_query(self, text: str) -> list[float]:
-        with _in_use:
-            import torch
-
-            tokenizer, encoder = _load(self.model)
-            with torch.inference_mode():
-                tokens = tokenizer(text, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
-                vector: list[float] = encoder(**tokens).last_hidden_state[0].mean(dim=0).tolist()
-        return vector
+        tokenizer, encoder = _load(model)
+        with torch.inference_mode():
+            tokens = tokenizer(text, truncation=True, max_length=_MOST_TOKENS, return_tensors="pt")
+            vector: list[float] = encoder(**tokens).last_hidden_state[0].mean(dim=0).tolist()
+    return vector
 
 
 @cache

@@ -5,7 +5,6 @@ optimizer. These were chosen on databases 100 to 102.
 """
 
 import logging
-import tempfile
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,8 @@ import numpy as np
 from tqdm import trange
 
 from som_agents.core.cache import cache_folder
+from som_agents.core.errors import SomError
+from som_agents.core.text_files import replacing
 from som_agents.retrieval.index import Floats
 
 log = logging.getLogger("som_agents")
@@ -47,13 +48,10 @@ def trained_encoder(inputs: Floats, moves: list[int], latent: int, seed: int, ti
         log.warning("The cached encoder %s is damaged (%s), so it is trained again.", path, type(error).__name__)
     encoder = _train(inputs, moves, latent, seed, title)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Moved into place, so that another process never meets half a file.
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            np.savez(draft := Path(scratch) / path.name, **encoder._asdict())
-            draft.replace(path)
-    except OSError as error:
-        log.warning("The encoder cannot be cached as %s (%s). Set SOM_CACHE to another folder.", path, error.strerror)
+        with replacing(path) as file:
+            np.savez(file.buffer, **encoder._asdict())
+    except SomError as error:
+        log.warning("The encoder cannot be cached. %s Set SOM_CACHE to another folder.", error)
     return encoder
 
 

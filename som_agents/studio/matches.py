@@ -63,12 +63,11 @@ def build_match(**settings: Any) -> Agent:
         return {**pairing.model_validate(state).model_dump(), **fresh, "episode": state.get("episode", 0) + 1}
 
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(MatchState, context_schema=Players, input_schema=pairing)
-    graph.add_node("set-up", set_up).add_node("ask-humans", ask_humans)
-    graph.add_node("agent", _asking("agent", players)).add_node("opponents", _asking("vs", players))
-    graph.add_node("play-turn", play_turn).add_node("finish", finish)
-    graph.add_edge(START, "set-up").add_edge("set-up", "ask-humans")
-    graph.add_edge("ask-humans", "agent").add_edge("ask-humans", "opponents")
-    graph.add_edge(["agent", "opponents"], "play-turn").add_conditional_edges("play-turn", is_over)
+    graph.add_sequence([("set-up", set_up), ("ask-humans", ask_humans)]).add_edge(START, "set-up")
+    for node, side in (("agent", "agent"), ("opponents", "vs")):
+        graph.add_node(node, _asking(side, players)).add_edge("ask-humans", node)
+    graph.add_node("play-turn", play_turn).add_edge(["agent", "opponents"], "play-turn")
+    graph.add_node("finish", finish).add_conditional_edges("play-turn", is_over)
     return graph.compile(name="match").with_config(recursion_limit=10_000)
 
 

@@ -2,8 +2,9 @@
 
 import json
 from functools import cache, lru_cache
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
+from langgraph.channels import EphemeralValue
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, create_model
 from typing_extensions import TypedDict
@@ -29,7 +30,7 @@ class _State(TypedDict, total=False):
     view: dict[str, Any]
     memory: dict[str, Any]
     decision: dict[str, Any]
-    task: Task | None
+    task: Annotated[Task | None, EphemeralValue(str)]
 
 
 _shared_model = cache(chat_model)
@@ -49,10 +50,7 @@ def build_method(method: str, /, model: str = "", base_url: str = "", **options:
     example = _example_view(method)
 
     def take_input(state: _State) -> Update:
-        return {"view": state.get("view") or example, "memory": state.get("memory", {})}
-
-    def forget_task(state: _State) -> Update:
-        return {"task": None}
+        return {"view": state.get("view") or example, "memory": state.get("memory", {}), "task": state.get("task")}
 
     inputs = create_model(
         "Input",
@@ -62,8 +60,8 @@ def build_method(method: str, /, model: str = "", base_url: str = "", **options:
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(
         _State, context_schema=_settings_of(method), input_schema=inputs, output_schema=AgentOutput
     )
-    graph.add_node("input", take_input).add_node(method, agent, input_schema=_State).add_node("output", forget_task)
-    return graph.add_edge(START, "input").add_edge("input", method).add_edge(method, "output").compile(name=method)
+    graph.add_node("input", take_input).add_node(method, agent, input_schema=_State)
+    return graph.add_edge(START, "input").add_edge("input", method).compile(name=method)
 
 
 def _example_view(method: str) -> View:

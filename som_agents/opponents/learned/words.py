@@ -42,9 +42,9 @@ def is_text(column: Column) -> bool:
 @lru_cache(maxsize=50_000)
 def meaning(embedder: str, text: str) -> Floats:
     """The text's embedding, scaled to weigh about as much as a short sentence's phrases."""
-    from som_agents.retrieval.embedder import SentenceEmbedder
+    from som_agents.retrieval.embedder import embed
 
-    vector = np.array(SentenceEmbedder(embedder).embed_query(text))
+    vector = np.array(embed(embedder, text))
     return np.asarray(_EMBEDDING_LENGTH * vector / np.linalg.norm(vector))
 
 
