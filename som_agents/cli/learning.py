@@ -64,9 +64,10 @@ def show_model(
 
 
 def _details(learned: Any) -> sections.Section:
-    actors = list(learned["report"].get("rules", ()))
+    actors = [actor for actor in learned["report"].get("rules", ()) if not sections.repeats(learned, actor)]
     for actor in actors[:_ACTORS_SHOWN]:
         yield from (Line(""), Line(actor, "bold underline"), *sections.rule(learned, actor))
+    yield from (part for line in sections.repeaters(learned) for part in (Line(""), line))
     yield from (grid._replace(rows=grid.rows[:_ACTORS_SHOWN]) for grid in sections.traits(learned))
     has_more = learned["report"].get("players", 0) > _ACTORS_SHOWN
     yield Line("The other actors are in --report.\n" if has_more else "", "dim")

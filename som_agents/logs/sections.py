@@ -235,6 +235,18 @@ def traits(learned: Learned) -> Iterator[Grid]:
         yield Grid(f"Each unseen {actor}", [actor, f"inferred {trait}", "chance", "in the log"], rows)
 
 
+def repeats(learned: Learned, actor: str) -> bool:
+    """Whether its rule has always been its own last action, as is that of most prices that seldom move."""
+    found = learned.get("rules", {}).get(actor)
+    return bool(found and not found["since"] and found["text"].strip("`") == f"last_{learned['columns']['action']}")
+
+
+def repeaters(learned: Learned) -> Section:
+    """One line in place of that rule for each of them."""
+    if actors := sorted((actor for actor in learned.get("rules", ()) if repeats(learned, actor)), key=natural):
+        yield Line(f"For {_listing(actors)}, no short rule does better than “same as last time”.", "bold")
+
+
 def rule(learned: Learned, actor: str) -> Section:
     if not (found := learned["report"].get("rules", {}).get(actor)):
         yield Line("No short rule explains it.", "dim")

@@ -44,6 +44,17 @@ def test_the_terminal_opens_with_the_answer_for_each_product(model, tmp_path):
     assert "Diesel" not in CliRunner().invoke(app, [*command, "--episode", "lpg"]).stdout
 
 
+def test_the_rule_of_prices_that_seldom_move_is_said_once(tmp_path):
+    rng = np.random.default_rng(0)
+    cost = rng.uniform(5, 9, 60).round(2)
+    prices = {f"Shop {n}": rng.normal(10, 1, 6).round(2).repeat(10) for n in (1, 2, 3)} | {"Markup": 2 * cost}
+    pd.DataFrame({"week": range(60), "cost": cost} | prices).to_csv(log := tmp_path / "log.csv")
+    flags = ["--actor", ",".join(prices), "--action", "price", "--report", str(page := tmp_path / "page.html")]
+    for text in (CliRunner().invoke(app, ["learn", str(log), *flags]).stdout, page.read_text(encoding="utf-8")):
+        assert text.count("For Shop 1, Shop 2 and Shop 3, no short rule does better than “same as last time”.") == 1
+        assert "Its price is 2 * cost." in text and "last_price" not in text
+
+
 def test_a_chart_goes_on_from_the_log_with_dates(model):
     axes = model.plot("shop 3", model.scenario(episode="Diesel")).axes[0]
     assert axes.get_xticklabels()[0].get_text() == "19 Aug 2024"
