@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,27 +15,18 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.games.formula_syntax import HISTORY, Tree, branches, read, walk, write
 
 Cell = float | str | None
-Role = Literal["condition", "branch", "term", "result"]
 
 DRAW = "random()"
 """The input that holds a mixed strategy's draw, from 0 to 1. Without it the draw is 0.5."""
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "**": math.pow}
-_ARITHMETIC |= {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod, "negative": operator.neg}
-_ARITHMETIC |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "not": operator.not_}
-_ARITHMETIC |= {f.__name__: f for f in (min, max, abs, round, math.floor, math.ceil, math.sqrt, math.log, math.exp)}
+ARITHMETIC: dict[str, Callable[..., Any]] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "**": math.pow}
+ARITHMETIC |= {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod, "negative": operator.neg}
+ARITHMETIC |= {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "not": operator.not_}
+ARITHMETIC |= {f.__name__: f for f in (min, max, abs, round, math.floor, math.ceil, math.sqrt, math.log, math.exp)}
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {"sum": sum, "highest": max, "lowest": min, "ever": any}
 _SUMMARIES["mean"] = lambda numbers: sum(numbers) / len(numbers)
 _NUMERIC = (float, int, Real, Decimal, np.bool_)
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
-
-
-class Part(NamedTuple):
-    """A step on the way to a formula's value. Its `inputs` are names, or the texts of earlier parts."""
-
-    text: str
-    role: Role
-    inputs: list[str]
 
 
 class Formula:
@@ -75,13 +66,8 @@ class Formula:
     @cached_property
     def remembered(self) -> dict[str, Tree]:
         """Its state, by name, and its summaries of the history, by text, in the order in which they are computed."""
-        found: dict[str, Tree] = {}
-        for node in walk(self.tree):
-            if node[0] in HISTORY:
-                found.setdefault(write(node), node)
-            elif node[0] == "=" and found.setdefault(node[1][1], node) is not node:
-                raise BadInput(f"The formula {self.text!r:.80} sets {node[1][1]!r:.40} twice.")
-        return found
+        nodes = (node for node in walk(self.tree) if node[0] in ("=", *HISTORY))
+        return {node[1][1] if node[0] == "=" else write(node): node for node in nodes}
 
     def follow(self, row: Mapping[str, Any], kept: dict[str, Any]) -> dict[str, Any]:
         """One turn's inputs, with its state and summaries added. `kept` starts as `{}`, and goes from turn to turn."""
@@ -101,11 +87,14 @@ class Formula:
         value: Cell = _value(_with_parts(self.tree, given) if given else self.tree, row)
         return value
 
-    def parts(self) -> list[Part]:
-        """Its conditions, branches and compound terms, each after its inputs. The last part is the whole."""
-        found: dict[str, Part] = {}
-        inputs = self.parents if self.remembered else _inputs(self.tree, found)
-        return [*found.values(), Part(self.text, "result", inputs)]
+    def parts(self) -> dict[str, list[str]]:
+        """The texts of its conditions, branches and compound terms, and last its own.
+
+        Each has the names, and the texts of earlier parts, that it reads directly.
+        """
+        found: dict[str, list[str]] = {}
+        found[self.text] = self.parents if self.remembered else _inputs(self.tree, found)
+        return found
 
     def __repr__(self) -> str:
         return f"Formula({self.text!r})"
@@ -128,7 +117,6 @@ def cell(value: Any) -> Cell:
 @lru_cache(maxsize=1024)
 def _parsed(text: str) -> Formula:
     formula = Formula(read(text))
-    formula.remembered  # noqa: B018 - It refuses a name that is set twice.
     try:
         read(formula.text)
     except BadInput as error:  # Rules are stored in their standard spelling, which may be longer.
@@ -167,10 +155,10 @@ def _value(tree: Tree, row: Mapping[str, Any]) -> Any:
     if op == "random" or op in HISTORY:
         return cell(row.get(write(tree), 0.5 if op == "random" else None))
     operands = [_value(branch, row) for branch in tree[1:]]
-    if op not in _ARITHMETIC:
+    if op not in ARITHMETIC:
         return _of_any_cells(op, operands[0], operands[-1])
     try:
-        return None if None in operands or str in map(type, operands) else cell(_ARITHMETIC[op](*operands))
+        return None if None in operands or str in map(type, operands) else cell(ARITHMETIC[op](*operands))
     except (ArithmeticError, ValueError):
         return None
 
@@ -197,24 +185,19 @@ def _with_parts(tree: Tree, given: Mapping[str, Any]) -> Tree:
     return (tree[0], *(_with_parts(branch, given) for branch in tree[1:])) if branches(tree) else tree
 
 
-def _inputs(tree: Tree, found: dict[str, Part]) -> list[str]:
+def _inputs(tree: Tree, found: dict[str, list[str]]) -> list[str]:
     """The names and the parts that this tree reads directly. It adds its parts to `found`."""
     inputs = [tree[1]] if tree[0] == "name" else []
-    for place, branch in enumerate(branches(tree)):
+    for branch in branches(tree):
         below = _inputs(branch, found)
-        if role := _role(tree[0], place, branch):
-            below = [found.setdefault(write(branch), Part(write(branch), role, below)).text]
+        if _is_part(branch, tree[0]):
+            found[write(branch)], below = below, [write(branch)]
         inputs += below
     return list(dict.fromkeys(inputs))
 
 
-def _role(op: str, place: int, branch: Tree) -> Role | None:
-    """What makes this operand a part of its own, if anything does."""
-    names = len(Formula(branch).parents)
-    if not names or branch[0] == "name":
-        return None
-    if op == "if" and place == 0:
-        return "condition"
-    if op in ("if", "min", "max") or branch[0] in ("if", "min", "max"):
-        return "branch"
-    return "term" if op in ("+", "-") and branch[0] not in ("+", "-") and names > 1 else None
+def _is_part(operand: Tree, op: str) -> bool:
+    names = 0 if operand[0] == "name" else len(Formula(operand).parents)
+    if {op, operand[0]} & {"if", "min", "max"}:
+        return names > 0
+    return op in ("+", "-") and operand[0] not in ("+", "-") and names > 1

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
 from itertools import islice
@@ -53,6 +54,8 @@ def read(text: str) -> Tree:
         *lines, result = [_tree(line, tokens) for line in ast.parse(source).body or [ast.Pass()]]
         if any(line[0] != "=" for line in lines):
             raise ValueError("each part before a ';' must set a name, as in 'anger = anger + 1'")
+        if twice := [name for name, count in Counter(line[1][1] for line in lines).items() if count > 1]:
+            raise ValueError(f"it sets {twice[0]!r:.40} twice")
         tree = reduce(lambda rest, line: (";", line, rest), reversed(lines), result[2] if result[0] == "=" else result)
         if list(islice(walk(tree), MOST_NODES, MOST_NODES + 1)):
             raise ValueError(f"it has more than {MOST_NODES} parts")

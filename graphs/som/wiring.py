@@ -2,7 +2,7 @@
 
     score → reflect → extract → consolidate → prune → remember → topological-predict → act
 
-The paper's five steps are in steps.py, and the others in bookkeeping.py. With rules, `test` comes before `prune`.
+The steps are in steps.py. With rules, `test` comes before `prune`.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,6 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.core.options import Share, checks_options, option_defaults
 from som_agents.graphs.agent import Agent
 from som_agents.graphs.building import build_agent
-from som_agents.graphs.som.bookkeeping import Bookkeeping
 from som_agents.graphs.som.state import Infer, Keep, Settings, SomState, Variant
 from som_agents.graphs.som.steps import Steps
 from som_agents.llm import ModelClient, moves
@@ -94,17 +93,17 @@ def som(
         inferrer = TableInferrer(ModelClient.to(model), search, examples, has_graph=has_graph)
     loaded = OpponentModel.load(load) if isinstance(load, str | Path) else load
     start = upgraded_memory(loaded.to_memory()) if loaded else {}
-    books = Bookkeeping(settings, client, Scorer(search, tolerance), start)
-    reflect, extract, consolidate, prune, topological_predict = _five(Steps(settings, client, inferrer), steps)
-    test = [books.test] if rules else []
+    ours = Steps(settings, client, inferrer, Scorer(search, tolerance), start)
+    reflect, extract, consolidate, prune, topological_predict = _five(ours, steps)
+    test = [ours.test] if rules else []
     return build_agent(
         "som",
         client,
-        learn=[books.score, reflect, extract, consolidate, *test, prune, books.remember],
+        learn=[ours.score, reflect, extract, consolidate, *test, prune, ours.remember],
         predict=[topological_predict],
-        act=[books.act],
+        act=[ours.act],
         state=SomState,
-        check=books.check,
+        check=ours.check,
         recalls_games=False,
     )
 

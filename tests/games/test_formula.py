@@ -129,11 +129,11 @@ def test_damaged_formulas_are_refused_or_have_a_plain_value():
 
 def test_parts_come_after_their_inputs_and_can_be_set():
     formula = Formula.parse("a if b <= 3 else min(0.5 * a + b / a, 80)")
-    assert [tuple(part) for part in formula.parts()[:-1]] == [
-        ("b <= 3", "condition", ["b"]),
-        ("b / a", "term", ["b", "a"]),
-        ("0.5 * a + b / a", "branch", ["a", "b / a"]),
-        ("min(0.5 * a + b / a, 80)", "branch", ["0.5 * a + b / a"]),
+    assert list(formula.parts().items())[:-1] == [
+        ("b <= 3", ["b"]),
+        ("b / a", ["b", "a"]),
+        ("0.5 * a + b / a", ["a", "b / a"]),
+        ("min(0.5 * a + b / a, 80)", ["0.5 * a + b / a"]),
     ]
     assert formula.value(ROW, {"b <= 3": True}) == 6 and formula.value(ROW, {"b / a": 10}) == 13
 

@@ -10,7 +10,9 @@ from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Number, Record, Text
 from som_agents.games.formula import Formula
 from som_agents.opponents.contract import State
-from som_agents.opponents.rules import ProposedRules, Rule, RuleForecaster, find_rule, judge, tracking
+from som_agents.opponents.rules import ProposedRules, Rule, RuleForecaster, find_rule, judge
+from som_agents.opponents.rules.forecaster import observe, propose, rejudged
+from som_agents.opponents.rules.pieces import Piece
 from tests.support.forecasting import Watch
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -91,6 +93,12 @@ def test_most_generated_rules_are_found_and_few_random_opponents_get_one():
 def test_a_floor_and_a_cap_together_are_found_more_often_than_not():
     texts = [find_rule(*history("min(max(0.5 * balance, 80), 180)", seed=seed)).text for seed in range(7)]
     assert sum(text.startswith("min(max(") for text in texts) >= 4
+
+
+def test_a_branch_on_two_tests_can_be_turned_round_and_back():
+    test = Piece(Formula.parse("a <= 1 and b == 2").tree, np.array([1.0, 0.0]), 0)
+    assert Formula(test.negated().tree).text == "a > 1 or b != 2"
+    assert test.negated().negated().tree == test.tree
 
 
 def test_five_rounded_actions_are_enough():
@@ -210,27 +218,28 @@ def test_a_search_does_not_overrule_a_proposal_that_is_right_on_unseen_actions()
     record, truth = {}, "0.3 * balance if health > 0 else 7"
     columns, actions = history(truth, 40, noise=0)
     for index, action in enumerate(actions):
-        tracking.observe(record, {name: column[index] for name, column in columns.items()}, action, choice=False)
+        observe(record, {name: column[index] for name, column in columns.items()}, action, choice=False)
         if index == 6:
-            record["rule"] = judge(truth, *tracking.table(record)).to_json()
-    assert tracking.rule_of(record).text == truth
+            record["rule"] = rejudged(record, truth).to_json()
+    assert record["rule"]["text"] == truth
 
 
 def test_tracking_stays_bounded_and_backs_off_against_noise():
     rng, record, searches = Random(0), {}, set()
     for _ in range(1000):
-        tracking.observe(record, {"ours": rng.choice("RPS")}, rng.choice("RPS"), choice=True)
+        observe(record, {"ours": rng.choice("RPS")}, rng.choice("RPS"), choice=True)
         searches.add(record["searched"])
-    assert len(searches) < 25 and len(json.dumps(record)) < 1500 and tracking.rule_of(record) is None
+    assert len(searches) < 25 and len(json.dumps(record)) < 1500 and record["rule"] is None
 
 
 def test_tracking_adopts_a_proposal_and_says_why_it_refuses_another():
     truth, record = "20 * (balance % 7) + 30", {}
     columns, actions = history(truth, 12)
     for index, action in enumerate(actions):
-        tracking.observe(record, {name: column[index] for name, column in columns.items()}, action, choice=False)
-    verdicts = tracking.propose(record, [truth, "mood * 2"])
-    assert tracking.rule_of(record).text == truth and "Unknown name" in verdicts["mood * 2"]
+        observe(record, {name: column[index] for name, column in columns.items()}, action, choice=False)
+    assert propose(record, truth).text == record["rule"]["text"] == truth
+    with pytest.raises(BadInput, match="Unknown name"):
+        propose(record, "mood * 2")
 
 
 def test_the_forecaster_finds_a_reaction_to_our_move_before_last_and_then_a_new_rule():

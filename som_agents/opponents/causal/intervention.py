@@ -16,7 +16,7 @@ from som_agents.opponents.causal import knowledge as keys
 from som_agents.opponents.causal.graph import clean_name
 from som_agents.opponents.causal.inference import Inferrer, by_equation
 from som_agents.opponents.causal.knowledge import ACTION, CONTEXT, Example, Knowledge, Rival, with_rival
-from som_agents.opponents.rules import judge, tracking
+from som_agents.opponents.rules.forecaster import rejudged
 
 _LONGEST_VALUE = 500
 _COMPUTED_BY = {"equation": "  (computed by an equation)", "rule": "  (computed by a rule)"}
@@ -124,8 +124,7 @@ def _view(known: Knowledge, name: str) -> View:
 
 def _outside(rival: Rival, row: Mapping[str, Any]) -> dict[str, Any]:
     # A rule's own ranges date from its search, and later actions have tested it further.
-    rules = rule_graph.rules_of(rival).items()
-    judged = [judge(rule.text, *tracking.table(rival["search"][action]), choice=rule.choice) for action, rule in rules]
+    judged = [rejudged(rival["search"][action], rule.text) for action, rule in rule_graph.rules_of(rival).items()]
     return {name: rule.ranges[name] for rule in judged for name in rule.outside(row)}
 
 

@@ -129,6 +129,9 @@ class Knowledge(TypedDict):
     graph: GraphData
     rivals: dict[str, Rival]
     cases: NotRequired[list[Case]]
+    learned: NotRequired[dict[str, Any]]
+    """Only in a file, as is `fitted`. A memory has them beside its "som"."""
+    fitted: NotRequired[dict[str, Any]]
 
 
 def minimal_graph(observations: list[str]) -> GraphData:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, NotRequired, Self, cast
+from typing import Any, Self, cast
 
 from langchain_core.embeddings import Embeddings
 from networkx import DiGraph
@@ -22,17 +22,12 @@ from som_agents.opponents.causal.inference import Inferrer, TableInferrer
 from som_agents.opponents.causal.intervention import Explanation, intervene
 from som_agents.opponents.causal.knowledge import FORMAT, LEARNED, GraphData, Knowledge, RuleSummary
 from som_agents.opponents.learned.learned import is_learned
-from som_agents.opponents.rules import tracking
+from som_agents.opponents.rules.forecaster import table
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
 
 _LARGEST_FILE, _MOST_PLAYERS_NAMED = 200_000_000, 50
 _BESIDE = (LEARNED, "fitted")
-
-
-class _SavedModel(Knowledge):
-    learned: NotRequired[dict[str, Any]]
-    fitted: NotRequired[dict[str, Any]]
 
 
 class OpponentModel:
@@ -160,12 +155,12 @@ def _checked(data: Any, source: str) -> dict[str, Any]:
     data = migrations.upgraded(data, source)
     try:
         saved: dict[str, Any] = deepcopy(data)
-        TypeAdapter(_SavedModel).validate_python(saved, strict=True)
+        TypeAdapter(Knowledge).validate_python(saved, strict=True)
         for name, rival in saved["rivals"].items():
             Space.of(rival["legal"])
             rule_graph.summaries(name, rival)
             for record in rival.get("search", {}).values():
-                tracking.table(record)
+                table(record)
                 _ = [*map(Formula.parse, record["candidates"]), record["seen"] - record["searched"]]
     except ValidationError as error:
         problem = error.errors()[0]

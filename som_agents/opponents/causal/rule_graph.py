@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from som_agents.core.errors import BadInput
 from som_agents.games.formula import Formula, cell
 from som_agents.games.rule_inputs import inputs_for, rule_inputs
 from som_agents.games.spaces import Number, Space, show
@@ -14,8 +15,8 @@ from som_agents.opponents.causal.graph import clean_name
 from som_agents.opponents.causal.knowledge import ACTION, Change, Example, Knowledge, Rival, RuleSummary, change
 from som_agents.opponents.contract import State
 from som_agents.opponents.positions import positions
-from som_agents.opponents.rules import Rule, RuleForecaster, tracking
-from som_agents.opponents.rules.forecaster import spaces_of
+from som_agents.opponents.rules import Rule, RuleForecaster
+from som_agents.opponents.rules.forecaster import WINDOW, propose, spaces_of
 
 PROPOSED = {"model": "proposed by the model", "search": "found by the search"}
 _QUOTED_CHARS = 200
@@ -47,14 +48,14 @@ def summary(
 ) -> RuleSummary:
     """The rule with its parts, which go by their formulas unless they have stored names that are not `taken`."""
     used = {clean_name(name) for name in (ACTION, action, *rule.parents, *taken)} | {""}
-    *parts, whole = rule.formula.parts()
+    *parts, (_, whole) = rule.formula.parts().items()
     given: Any = next((each["parts"] for each in namings if each["shape"] == _shape(rule, action)), [])
     names, shown = dict[str, str](), []
-    for at, part in enumerate(parts):
+    for at, (text, inputs) in enumerate(parts):
         is_named = at < len(given) and given[at].get("name", "") not in {*used, *names.values()}
-        named = given[at] if is_named else {"name": part.text}
-        names[part.text] = named["name"]
-        shown.append({**named, "formula": part.text, "inputs": [names.get(source, source) for source in part.inputs]})
+        named = given[at] if is_named else {"name": text}
+        names[text] = named["name"]
+        shown.append({**named, "formula": text, "inputs": [names.get(source, source) for source in inputs]})
     return RuleSummary(
         player=player,
         action=action,
@@ -64,7 +65,7 @@ def summary(
         rows=rule.rows,
         choice=rule.choice,
         parts=shown,
-        inputs=[names.get(source, source) for source in whole.inputs],
+        inputs=[names.get(source, source) for source in whole],
     )
 
 
@@ -131,7 +132,7 @@ def tested(
     rivals, changes = known["rivals"], list[Change]()
     states = {name: State(dict(rivals[name].get("search", {}))) for name in view.players if name in rivals}
     last_seen = {name: {"legal": rivals[name]["legal"], "variables": {}} for name in states}
-    for before, event in positions(view, events[-(tracking.WINDOW + 1) * len(view.players) :], together, last_seen):
+    for before, event in positions(view, events[-(WINDOW + 1) * len(view.players) :], together, last_seen):
         if event["player"] in states:
             RuleForecaster().update(before, event, states[event["player"]])
     for name, state in states.items():
@@ -150,12 +151,13 @@ def _judged(records: dict[str, Any], name: str, action: str, text: str) -> Chang
     record = records[action] = dict(records[action])
     for node, input_name in input_aliases(action).items():
         text = text if node in record["names"] else f"`{input_name}`".join(re.split(rf"\b{node}\b", text))
-    verdict, leader = tracking.propose(record, [text])[text], tracking.rule_of(record)
-    if not isinstance(verdict, Rule):
-        return change("refused", f"{name}: {text[:_QUOTED_CHARS]}", verdict)
+    try:
+        verdict = propose(record, text)
+    except BadInput as error:
+        return change("refused", f"{name}: {text[:_QUOTED_CHARS]}", str(error))
     why = f"it has an error of {show(verdict.error)} on {verdict.rows} actions"
-    if not leader or leader.text != verdict.text:
-        why += f", where the leading rule has {show(leader.error)}" if leader else ", which does not yet support it"
+    if not (leader := record.get("rule")) or leader["text"] != verdict.text:
+        why += f", where the leading rule has {show(leader['error'])}" if leader else ", which does not yet support it"
     return change("tested", f"{name}: {action} = {verdict.text}", why)
 
 

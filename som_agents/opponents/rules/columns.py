@@ -1,13 +1,13 @@
 """A table of inputs as arrays, and a formula's value in all of its rows at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from som_agents.games.formula import Formula, cell
+from som_agents.games.formula import ARITHMETIC, Formula, cell
 from som_agents.games.formula_syntax import HISTORY, Tree
 
 Floats = NDArray[np.float64]
@@ -17,37 +17,13 @@ Column = NDArray[Any]
 Table = Mapping[str, Column]
 
 ROW_BY_ROW = (*HISTORY, ";", "default", "number", "contains", "random")
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "//": np.floor_divide,
-    "%": np.mod,
-    "negative": np.negative,
-    "min": lambda *values: reduce(np.minimum, values),
-    "max": lambda *values: reduce(np.maximum, values),
-    "abs": np.abs,
-    "round": np.rint,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "sqrt": np.sqrt,
-    "log": np.log,
-    "exp": np.exp,
-}
-_HIDING_NAN: dict[str, Callable[..., Any]] = {
-    "**": np.power,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "not": np.logical_not,
-}
+_ARITHMETIC = ARITHMETIC | {f.__name__: f for f in (np.floor, np.ceil, np.sqrt, np.log, np.exp)}
+_ARITHMETIC |= {"min": np.minimum, "max": np.maximum, "round": np.rint, "**": np.power, "not": np.logical_not}
 
 
 def as_column(values: Any) -> Column:
     if getattr(getattr(values, "dtype", None), "kind", "O") in "fiub" and isinstance(values.dtype, np.dtype):
-        return _finite(np.asarray(values, dtype=float))
+        return np.where(np.isfinite(floats := np.asarray(values, dtype=float)), floats, np.nan)
     cells = [cell(value) for value in values]
     return np.array(cells, dtype=object if str in map(type, cells) else float)
 
@@ -75,26 +51,8 @@ def numbers(column: Column) -> Floats:
 def evaluate(tree: Tree, table: Table, count: int) -> Column:
     """What `Formula.value` gives for each row. A constant may be an array of shape (variants, 1)."""
     with np.errstate(all="ignore"):
-        values = np.asarray(_evaluate(tree, table))
+        values = _evaluate(tree, table)
     return values if values.shape[-1:] == (count,) else np.broadcast_to(values, (*values.shape[:-1], count))
-
-
-def _finite(values: Any) -> Floats:
-    return np.where(np.isfinite(values), values, np.nan)
-
-
-def _objects(column: Column) -> Column:
-    return column if has_labels(column) else np.where(np.isnan(column), np.array(None), column)
-
-
-def _row_by_row(formula: Formula, table: Table) -> Column:
-    """The rows are one player's turns in order. Where `round` falls, a new episode begins."""
-    names, rows = list(table), zip(*(column.tolist() for column in table.values()), strict=True)
-    values, kept, round = [], dict[str, Any](), 0
-    for row in (dict(zip(names, cells, strict=True)) for cells in rows):
-        kept, round = {} if row.get("round", round) < round else kept, row.get("round", round)
-        values.append(formula.value(formula.follow(row, kept)))
-    return as_column(values or [None])
 
 
 def _evaluate(tree: Tree, table: Table) -> Column:
@@ -109,8 +67,8 @@ def _evaluate(tree: Tree, table: Table) -> Column:
     if op == "if":
         test, yes, no = numbers(operands[0]), operands[1], operands[2]
         if has_labels(yes) or has_labels(no):
-            return np.where(np.isnan(test), np.array(None), np.where(test != 0, _objects(yes), _objects(no)))
-        return np.where(np.isnan(test), np.nan, np.where(test != 0, yes, no))
+            yes, no = (np.where(is_known(side), side, np.array(None)) for side in (yes, no))
+        return np.where(np.isnan(test), np.array(None) if has_labels(yes) else np.nan, np.where(test != 0, yes, no))
     if op in ("==", "!="):
         left, right = operands
         return np.where(is_known(left) & is_known(right), (left == right) == (op == "=="), np.nan)
@@ -118,7 +76,16 @@ def _evaluate(tree: Tree, table: Table) -> Column:
     if op in ("and", "or"):
         decided = np.isnan(values[0]) | ((values[0] != 0) == (op == "or"))
         return np.asarray(np.abs(np.sign(np.where(decided, *values))))
-    if op in _HIDING_NAN:
-        missing = np.isnan(values[0]) | np.isnan(values[-1])
-        return _finite(np.where(missing, np.nan, _HIDING_NAN[op](*values)))
-    return _finite(_OPERATIONS[op](*values))
+    result = reduce(_ARITHMETIC[op], values) if values[1:] else _ARITHMETIC[op](*values)
+    # A comparison or a power would hide a missing operand.
+    return np.where(np.isfinite(result) & ~np.isnan(values[0] - values[-1]), result, np.nan)
+
+
+def _row_by_row(formula: Formula, table: Table) -> Column:
+    """The rows are one player's turns in order. Where `round` falls, a new episode begins."""
+    names, rows = list(table), zip(*(column.tolist() for column in table.values()), strict=True)
+    values, kept, round = [], dict[str, Any](), 0
+    for row in (dict(zip(names, cells, strict=True)) for cells in rows):
+        kept, round = {} if row.get("round", round) < round else kept, row.get("round", round)
+        values.append(formula.value(formula.follow(row, kept)))
+    return as_column(values or [None])

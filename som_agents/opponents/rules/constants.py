@@ -1,58 +1,43 @@
 """Fitting a formula's constants, and rounding each to the digits that the evidence pays for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from som_agents.games.formula_syntax import COMPARISONS, Tree, branches
 from som_agents.opponents.rules.columns import ROW_BY_ROW, Floats
-from som_agents.opponents.rules.conditions import threshold_between
+from som_agents.opponents.rules.pieces import threshold_between
 from som_agents.opponents.rules.score import OPERATOR, NumberScorer
 
 _MOST_CONSTANTS, _STEPS, _NUDGE = 24, 3, 1e-6
-_TESTS = (*COMPARISONS, *ROW_BY_ROW, "and", "or", "not", "%", "//", "round", "floor", "ceil")
+_STEPWISE = (*COMPARISONS, *ROW_BY_ROW, "and", "or", "not", "%", "//", "round", "floor", "ceil")
 
 Path = tuple[int, ...]
 
 
 def tuned(tree: Tree, scorer: NumberScorer) -> Tree:
-    """The tree after some robust Gauss-Newton steps on its constants. Thresholds stay as they are."""
-    found = dict(_constants(tree, ()))
-    if not 0 < len(found) <= _MOST_CONSTANTS:
-        return _simplified(tree)
-    values = np.array([value for value, _ in found.values()])
-    for _ in range(_STEPS):
-        sizes = np.where(values != 0, np.abs(values), 1.0)
-        variants = np.vstack([values, values + np.diag(sizes * _NUDGE)])
-        predictions = scorer.predict(_replaced(tree, dict(zip(found, variants.T[:, :, None], strict=True))))
-        if predictions.ndim < 2:
-            return _simplified(tree)
-        noise = scorer.noise(predictions[0])
-        slopes = np.nan_to_num((predictions[1:] - predictions[0]) / _NUDGE, posinf=0, neginf=0)
-        weighted = slopes * (noise.trust / noise.variances)
-        try:
-            covariance = np.linalg.inv(weighted @ slopes.T + 1e-4 * np.eye(len(values)))
-        except np.linalg.LinAlgError:
-            return _simplified(tree)
-        step = covariance @ weighted @ np.nan_to_num(scorer.actions - predictions[0])
-        values = values + sizes * step
-        if np.abs(step).max() < 0.01:
-            break
-    covariance *= np.outer(sizes, sizes) / scorer.weight
-    if np.isfinite(values).all() and np.isfinite(covariance).all():
-        rounded = _rounded(values, covariance, [is_factor for _, is_factor in found.values()], scorer)
-        tree = _replaced(tree, dict(zip(found, rounded, strict=True)))
+    """The tree with the constants fitted that its value changes smoothly with. Thresholds stay as they are."""
+    found = [(path, node[1], op == "*") for path, node, op in _nodes(tree, _STEPWISE) if type(node[-1]) is float]
+    if 0 < len(found) <= _MOST_CONSTANTS:
+        paths, values, factors = zip(*found, strict=True)
+        with suppress(np.linalg.LinAlgError):
+            fitted, covariance = _fitted(tree, paths, np.array(values), scorer)
+            if np.isfinite(fitted).all() and np.isfinite(covariance).all():
+                tree = _replaced(tree, dict(zip(paths, _rounded(fitted, covariance, factors, scorer), strict=True)))
     return _simplified(tree)
 
 
 def with_exact_thresholds(tree: Tree, scorer: NumberScorer) -> Tree:
     """The tree with each threshold at its best place among all the rows. The search tries only some places."""
-    for path, (_, (_, name), _) in list(_thresholds(tree, ())):
+    for path, test, _ in list(_nodes(tree)):
+        if test[0] not in ("<=", ">") or test[2][0] != "value":
+            continue
         sides = [scorer.predict(_replaced(tree, {(*path, 2): edge})) for edge in (-np.inf, np.inf)]
         above, below = scorer.losses(np.array(sides), scorer.predict(tree))[0]
-        column = scorer.table[name]
+        column = scorer.predict(test[1])
         order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
         costs = np.where(np.diff(column[order]) > 0, np.cumsum((below - above)[order])[:-1], np.inf)
         # Of the places that do about as well, such as those in another branch's rows, take the middle.
@@ -63,7 +48,24 @@ def with_exact_thresholds(tree: Tree, scorer: NumberScorer) -> Tree:
     return tree
 
 
-def _rounded(values: Floats, covariance: Floats, factors: list[bool], scorer: NumberScorer) -> list[float]:
+def _fitted(tree: Tree, paths: tuple[Path, ...], values: Floats, scorer: NumberScorer) -> tuple[Floats, Floats]:
+    """The constants after some robust Gauss-Newton steps, and their covariance."""
+    for _ in range(_STEPS):
+        sizes = np.where(values != 0, np.abs(values), 1.0)
+        variants = np.vstack([values, values + np.diag(sizes * _NUDGE)])
+        predictions = scorer.predict(_replaced(tree, dict(zip(paths, variants.T[:, :, None], strict=True))))
+        noise = scorer.noise(predictions[0])
+        slopes = np.nan_to_num((predictions[1:] - predictions[0]) / _NUDGE, posinf=0, neginf=0)
+        weighted = slopes * (noise.trust / noise.variances)
+        covariance = np.linalg.inv(weighted @ slopes.T + 1e-4 * np.eye(len(values)))
+        step = covariance @ weighted @ np.nan_to_num(scorer.actions - predictions[0])
+        values = values + sizes * step
+        if np.abs(step).max() < 0.01:
+            break
+    return values, covariance * np.outer(sizes, sizes) / scorer.weight
+
+
+def _rounded(values: Floats, covariance: Floats, factors: tuple[bool, ...], scorer: NumberScorer) -> list[float]:
     """Round the least certain constant first, and let the others make up for it."""
     done: dict[int, float] = {}
     while len(done) < len(values):
@@ -81,25 +83,14 @@ def _rounded(values: Floats, covariance: Floats, factors: list[bool], scorer: Nu
     return [done[at] for at in range(len(values))]
 
 
-def _constants(tree: Tree, path: Path) -> Iterator[tuple[Path, tuple[float, bool]]]:
-    """Where each constant stands that the value changes smoothly with, and whether it is a factor."""
-    if tree[0] == "value" and isinstance(tree[1], float) and not path:
-        yield path, (tree[1], False)
-    for place, branch in enumerate(() if tree[0] in _TESTS else branches(tree), 1):
-        if branch[0] != "value":
-            yield from _constants(branch, (*path, place))
-        elif isinstance(branch[1], float):
-            yield (*path, place), (branch[1], tree[0] == "*")
+def _nodes(tree: Tree, closed: tuple[str, ...] = (), path: Path = (), op: str = "") -> Iterator[tuple[Path, Tree, str]]:
+    """Each node that is not inside a `closed` operator, with its path and the operator above it."""
+    yield path, tree, op
+    for place, branch in enumerate(() if tree[0] in closed else branches(tree), 1):
+        yield from _nodes(branch, closed, (*path, place), tree[0])
 
 
-def _thresholds(tree: Tree, path: Path) -> Iterator[tuple[Path, Tree]]:
-    if tree[0] in ("<=", ">") and tree[1][0] == "name" and tree[2][0] == "value":
-        yield path, tree
-    for place, branch in enumerate(branches(tree), 1):
-        yield from _thresholds(branch, (*path, place))
-
-
-def _replaced(tree: Tree, values: dict[Path, Any], path: Path = ()) -> Tree:
+def _replaced(tree: Tree, values: Mapping[Path, Any], path: Path = ()) -> Tree:
     if path in values:
         return ("value", values[path])
     parts = [_replaced(branch, values, (*path, place)) for place, branch in enumerate(branches(tree), 1)]

@@ -4,17 +4,19 @@ Pairs from the pool are joined in every way. In each of the best rules so far, e
 own rows or split in two, and the whole is joined with a further case, for as long as that pays.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from som_agents.games.formula_syntax import Tree
 from som_agents.opponents.rules.columns import Floats, Mask, Table
-from som_agents.opponents.rules.conditions import Conditions
-from som_agents.opponents.rules.pieces import Join, Piece
+from som_agents.opponents.rules.pieces import Conditions, Piece
 from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer
 from som_agents.opponents.rules.sums import Sums
+
+Join = tuple[Piece | str, int, int]
+"""A test, "min" or "max", and the places of the two pieces that it joins."""
 
 _POOL, _MOST_OPTIONS, _MOST_CHOICE_CASES = 40, 16, 6
 _ROUNDS, _LEADERS, _FINALISTS = 4, 2, 3
@@ -105,7 +107,7 @@ class _Growth:
         return best + [pool[first].joined(join, pool[second]) for join, first, second in joins if first != second]
 
 
-def _branches(conditions: Conditions, losses: Floats, lengths: Floats) -> list[tuple[Join, int, int]]:
+def _branches(conditions: Conditions, losses: Floats, lengths: Floats) -> list[Join]:
     """At each level of noise, the best tests, each with the best piece for either side."""
     joins, count = set[tuple[int, int, int]](), len(conditions.tests)
     for costs in conditions.sides @ losses.swapaxes(1, 2) + np.float32(lengths):
@@ -115,7 +117,7 @@ def _branches(conditions: Conditions, losses: Floats, lengths: Floats) -> list[t
     return [(conditions.tests[test], first, second) for test, first, second in sorted(joins)]
 
 
-def _two_tests(conditions: Conditions, losses: Floats, lengths: Floats) -> list[tuple[Join, int, int]]:
+def _two_tests(conditions: Conditions, losses: Floats, lengths: Floats) -> list[Join]:
     """For the two pieces that together explain the most, the two tests that best mark out the rows of either."""
     covers = np.minimum(losses[:, None], losses).sum(2) + lengths[:, None] + lengths
     a, b = divmod(int(covers.argmin()), len(lengths))
@@ -123,15 +125,14 @@ def _two_tests(conditions: Conditions, losses: Floats, lengths: Floats) -> list[
     return [(both, one, other) for both, one, other in pairs if both]
 
 
-def _caps(predictions: Floats, losses: Floats, lengths: Floats) -> list[tuple[Join, int, int]]:
+def _caps(predictions: Floats, losses: Floats, lengths: Floats) -> Iterator[Join]:
     """At each level of noise, the best pairs for `min` and for `max`, of those in which each piece wins somewhere."""
     below = predictions[:, None] < predictions
-    useful, joins = np.triu(below.any(2) & below.any(2).T), list[tuple[Join, int, int]]()
+    useful = np.triu(below.any(2) & below.any(2).T)
     for cap, wins in (("min", below), ("max", below.swapaxes(0, 1))):
         half = wins.astype(np.float32) @ losses.transpose(1, 2, 0) + lengths[:, None, None]
         best = np.unique(np.argsort((half + half.swapaxes(0, 1))[useful], axis=0)[:2])
-        joins += [(cap, first, second) for first, second in np.argwhere(useful)[best].tolist()]
-    return joins
+        yield from ((cap, first, second) for first, second in np.argwhere(useful)[best].tolist())
 
 
 def _ranked(scorer: Scorer, pieces: list[Piece]) -> list[Piece]:

@@ -10,12 +10,12 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from som_agents.core.errors import BadInput
 from som_agents.games.formula import Cell, Formula, cell
-from som_agents.games.formula_syntax import Tree, walk
+from som_agents.games.formula_syntax import Tree, walk, write
 from som_agents.opponents.rules.columns import ROW_BY_ROW, Column, as_column, evaluate, has_labels, is_known, numbers
 from som_agents.opponents.rules.score import ChoiceScorer, NumberScorer, Scorer
-from som_agents.opponents.rules.words import sentences
 
 _MOST_LABELS, _ROWS_FOR_EFFECTS = 50, 2_000
+_PHRASES = {"<": "is below", "<=": "is at most", ">": "is above", ">=": "is at least", "==": "is", "!=": "is not"}
 _Pair = Annotated[list[FiniteFloat], Field(min_length=2, max_length=2)]
 
 
@@ -82,7 +82,15 @@ class Rule:
 
     def words(self, action: str = "action") -> list[str]:
         """The rule in sentences, followed by each input's signed effect."""
-        return sentences(self.formula.tree, action, self.effects)
+        tree, lines = self.formula.tree, list[str]()
+        while tree[0] == "if":
+            lines.append(f"{'Otherwise, when' if lines else 'When'} {_test(tree[1])}, {action} is {_amount(tree[2])}.")
+            tree = tree[3]
+        always = "always " * (tree[0] == "value")
+        lines.append(f"Otherwise it is {_amount(tree)}." if lines else f"Its {action} is {always}{_amount(tree)}.")
+        if changes := [f"{_signed(effect)} for each unit of {name}" for name, effect in self.effects.items()]:
+            lines.append(f"On average, {action} changes by {', and by '.join(changes)}.")
+        return lines
 
     def to_json(self) -> dict[str, Any]:
         """The rule as plain JSON, with its parents."""
@@ -157,3 +165,27 @@ def _effects(formula: Formula, scorer: Scorer) -> dict[str, float]:
             slope = float(slopes[np.isfinite(slopes)].mean())
             effects[name] = slope if abs(slope) * np.ptp(known) > 1e-9 * np.nanmax(np.abs(values)) else 0.0
     return effects
+
+
+def _signed(effect: float) -> str:
+    return f"{effect:+,.0f}" if abs(effect) >= 100 else f"{effect:+.3g}"
+
+
+def _test(tree: Tree) -> str:
+    op = tree[0]
+    if op in _PHRASES:
+        return f"{write(tree[1])} {_PHRASES[op]} {write(tree[2])}"
+    if op == "or":
+        return f"{_test(tree[1])}, or {_test(tree[2])}"
+    if op == "and" and "or" not in (tree[1][0], tree[2][0]):
+        return f"{_test(tree[1])} and {_test(tree[2])}"
+    return f"{write(tree)} holds"
+
+
+def _amount(tree: Tree) -> str:
+    op = tree[0]
+    if op in ("min", "max"):
+        first, *limits = tree[1:]
+        word = "most" if op == "min" else "least"
+        return _amount(first) + "".join(f", but at {word} {write(limit)}" for limit in limits)
+    return f"({write(tree)})" if op == "if" else write(tree)

@@ -21,6 +21,7 @@ _LARGEST_ACTION = 1e100
 _CHANGE_COST, _CANDIDATE_HEAD_START = 4.0, 0.01
 
 
+@np.errstate(all="ignore")
 def find_rule(
     columns: Mapping[str, Any],
     actions: Any,
@@ -51,12 +52,12 @@ def find_rule(
         with suppress(BadInput):
             offered.append(Formula.parse(text, scorer.table).tree)
     starts = None if changes is None else np.searchsorted(kept, list(changes)).tolist()
-    with np.errstate(all="ignore"):
-        tree, start = _latest(scorer, _best(scorer, offered), offered, starts)
-        source, since = "candidate" if tree in offered else "search", int(kept[start]) if start else 0
-        return judged(tree, scorer.on(slice(start, None)), source, since) if tree else None
+    tree, start = _latest(scorer, _best(scorer, offered), offered, starts)
+    source, since = "candidate" if tree in offered else "search", int(kept[start]) if start else 0
+    return judged(tree, scorer.on(slice(start, None)), source, since) if tree else None
 
 
+@np.errstate(all="ignore")
 def judge(text: str, columns: Mapping[str, Any], actions: Any, *, choice: bool | None = None) -> Rule:
     """One formula's evidence, by the score that the search uses. It is supported if its `gain` is above 0.
 
@@ -74,8 +75,7 @@ def judge(text: str, columns: Mapping[str, Any], actions: Any, *, choice: bool |
     scorer, _ = _scorer(columns, actions, choice)
     if scorer is None:
         raise BadInput("There are no actions to judge a formula on.")
-    with np.errstate(all="ignore"):
-        return judged(formula.tree, scorer, "candidate")
+    return judged(formula.tree, scorer, "candidate")
 
 
 def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tuple[Scorer | None, Column]:
@@ -94,10 +94,9 @@ def _scorer(columns: Mapping[str, Any], actions: Any, choice: bool | None) -> tu
     kept = np.flatnonzero(is_known(values) if choice else np.abs(numbers(values)) < _LARGEST_ACTION)
     if not len(kept):
         return None, kept
-    with np.errstate(all="ignore"):
-        if choice:
-            return ChoiceScorer(take(table, kept), values[kept]), kept
-        return NumberScorer(take(table, kept), numbers(values)[kept]), kept
+    if choice:
+        return ChoiceScorer(take(table, kept), values[kept]), kept
+    return NumberScorer(take(table, kept), numbers(values)[kept]), kept
 
 
 def _best(scorer: Scorer, offered: list[Tree]) -> Tree | None:
