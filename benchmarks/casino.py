@@ -17,7 +17,7 @@ from scipy.stats import binomtest
 import som_agents
 from som_agents.games import Number, Offer, View
 from som_agents.graphs import ModelClient
-from som_agents.planning.bargaining.messages import top_priority
+from som_agents.planning.bargaining.reading import top_priority
 
 ISSUES = ["firewood", "food", "water"]
 MOVE = Offer(dict.fromkeys(ISSUES, Number(0, 3)))

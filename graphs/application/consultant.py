@@ -22,7 +22,7 @@ from som_agents.graphs.application import namespace as labels
 from som_agents.graphs.application import tools
 from som_agents.graphs.application.consultation import Consultation, Deadline, TooLate
 from som_agents.graphs.application.memory_store import MemoryStore
-from som_agents.graphs.strategist.profile import profile_in
+from som_agents.graphs.strategist.memory import profile_in
 from som_agents.graphs.strategist.what_if import legal_moves
 
 T = TypeVar("T")

@@ -18,8 +18,7 @@ from som_agents.graphs.application.consultant import Consultant
 from som_agents.graphs.application.consultation import TooLate
 from som_agents.llm.moves import Model
 from som_agents.opponents.negotiators.table import Table
-from som_agents.planning.bargaining.guard import Stopped, plain_move
-from som_agents.planning.bargaining.messages import statement
+from som_agents.planning.bargaining.messages import Stopped, plain_move, statement
 from som_agents.planning.bargaining.reading import OWN_MOVE, aread_moves, read
 
 _US = "us"

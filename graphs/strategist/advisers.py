@@ -10,14 +10,14 @@ from langgraph.graph import START, StateGraph
 
 from som_agents.core.concurrency import Step, call, subgraph_step
 from som_agents.games.spaces import Record, Space, Text
-from som_agents.games.view import Player, View
+from som_agents.games.view import Player
 from som_agents.graphs.agent import EPISODE_STATE, Agent, Decision, Progress, Update, past_of, view_of
 from som_agents.graphs.building import require_stage
 from som_agents.graphs.strategist import memory as stored
 from som_agents.graphs.strategist import prompts
 from som_agents.graphs.strategist.state import Answer, Answers, Question
 from som_agents.llm import ModelClient
-from som_agents.opponents.contract import Forecast, Forecaster, Forecasts, State
+from som_agents.opponents.contract import Forecast, Forecaster
 from som_agents.opponents.fields import legal_of
 from som_agents.opponents.rules.forecaster import spaces_of
 from som_agents.opponents.rules.proposed import LANGUAGE, ProposedRules
@@ -72,7 +72,7 @@ class Reflection(Forecaster):
 
 
 class AgentForecaster(Forecaster):
-    """An agent's predictions as forecasts. The agent learns from its own memory, so `update` has nothing to do."""
+    """An agent's predictions as forecasts. It is asked only in `think`, and learns from a memory of its own."""
 
     # One that knows the rules would otherwise count for no more than one of twenty variations on the history.
     prior = 4.0
@@ -83,21 +83,18 @@ class AgentForecaster(Forecaster):
         require_stage(agent, "predict")
         self.agent, self.name, self.cost = agent, agent.get_name(), cost
 
-    def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
-        decision = self.agent.invoke(self.question(view, state.memory, view.last_event))["decision"]
-        return {name: Forecast([each[opponent]]) for name, each in self.points(decision).items() if opponent in each}
-
     async def answer(self, state: Question) -> Answer:
-        result = await call(self.agent, self.question(view_of(state), state["memory"], state["learned_to"]))
+        result = await call(self.agent, self.question(state))
         points = self.points(result["decision"])
         forecasts = [[o, name, [point], [1.0], ""] for name in points for o, point in points[name].items()]
         return Answer(forecasts=forecasts, memory=result["memory"], trace=result["decision"].get("trace", {}))
 
-    def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
-        """The agent's input. `learned_to` is the last event that the strategist had seen before this view."""
+    def question(self, state: Question) -> dict[str, Any]:
+        """The agent's input."""
+        memory = state["memory"]
         lasting, episode = (part.get("advisers", {}).get(self.name, {}) for part in stored.parts(memory))
         shared = {key: memory[key] for key in self.shared if key in memory}
-        return {"view": view, "memory": {**lasting, **shared, **episode}, "task": "predict"}
+        return {"view": view_of(state), "memory": {**lasting, **shared, **episode}, "task": "predict"}
 
     def points(self, decision: Decision) -> dict[str, dict[str, Any]]:
         """By hypothesis, then by opponent."""
@@ -118,15 +115,15 @@ class KLevelForecaster(AgentForecaster):
 
     shared = ("past",)
 
-    def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
+    def question(self, state: Question) -> dict[str, Any]:
         # Where seats take turns, each is asked what it would do now, so that the levels still share their calls.
-        movers = [player for player, entry in view.players.items() if entry["legal"]]
-        view = view.replace(to_move=movers)
+        movers = [player for player, entry in view_of(state).players.items() if entry["legal"]]
+        view = view_of(state).replace(to_move=movers)
         if len(movers) == 2 and view.seat in movers:
             # Seen from one of two seats, the levels alternate, and the opponent would get only every other one.
             view = view.replace(players={**view.players, _SPECTATOR: Player(variables={}, legal=None)})
             view = view.as_seen_by(_SPECTATOR)
-        return super().question(view, memory, learned_to)
+        return super().question(state) | {"view": view}
 
     def points(self, decision: Decision) -> dict[str, dict[str, Any]]:
         return {
@@ -138,11 +135,11 @@ class KLevelForecaster(AgentForecaster):
 class SomForecaster(AgentForecaster):
     shared = ("som",)
 
-    def question(self, view: View, memory: Mapping[str, Any], learned_to: int) -> dict[str, Any]:
+    def question(self, state: Question) -> dict[str, Any]:
         # A reflection costs calls, so it skips the rounds that it sat out.
-        is_first = self.name not in stored.parts(memory)[1].get("advisers", {})
-        within = Progress(learned_to=learned_to, new_game=is_first, archived=True)
-        return super().question(view, memory, learned_to) | {"within": within}
+        is_first = self.name not in stored.parts(state["memory"])[1].get("advisers", {})
+        within = Progress(learned_to=state["learned_to"], new_game=is_first, archived=True)
+        return super().question(state) | {"within": within}
 
 
 def calls(adviser: Forecaster, opponents: int) -> float:

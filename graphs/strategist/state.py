@@ -17,20 +17,15 @@ class Answer(TypedDict):
     trace: dict[str, Any]
 
 
-class StrategistState(AgentState):
+class Question(AgentState):
     asking: dict[str, str]
     """The advisers to ask, each with the reason."""
+
+
+class StrategistState(Question):
     answers: dict[str, Answer]
     planned: dict[str, Any] | None
     """The fields of the decision, if code could choose the move."""
-
-
-class Question(TypedDict):
-    view: dict[str, Any]
-    memory: dict[str, Any]
-    decision: dict[str, Any]
-    learned_to: int
-    asking: dict[str, str]
 
 
 class Answers(TypedDict):

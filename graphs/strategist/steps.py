@@ -19,7 +19,8 @@ from som_agents.llm.moves import move_prompt
 from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.rules import ProposedRules
-from som_agents.planning import advice, bargaining
+from som_agents.planning import advice
+from som_agents.planning.bargaining.negotiating import Negotiating, Turn, opponent_in, with_spaces
 from som_agents.planning.best_response import has_payoff
 from som_agents.planning.lookahead import Planner, forecasts_matter
 
@@ -31,7 +32,7 @@ _PROVEN = 0.75
 @dataclass(frozen=True)
 class Steps:
     client: ModelClient | None
-    negotiating: bargaining.Negotiating
+    negotiating: Negotiating
     gate: Gate
     cheap: Sequence[str]
     """The forecasters that call a model and are still asked at every decision."""
@@ -41,8 +42,8 @@ class Steps:
     async def weigh(self, state: StrategistState) -> Update:
         """Score every forecaster, and the model's advice, on the actions that they had not seen."""
         memory = stored.migrated(self.start | state["memory"], new_game=state["new_game"])
-        view = bargaining.with_spaces(view_of(state), stored.parts(memory)[1].get("offer"))
-        if (opponent := bargaining.opponent_in(view)) and not view.over:
+        view = with_spaces(view_of(state), stored.parts(memory)[1].get("offer"))
+        if (opponent := opponent_in(view)) and not view.over:
             memory = stored.updated(memory, {}, {"offer": dict(view.players[opponent]["legal"] or {})})
         work = Workspace(memory, self.negotiating.forecasters(view))
         await self.negotiating.learn(view, view.since(state["learned_to"]), work.ensemble)
@@ -96,7 +97,7 @@ class Steps:
         """Look ahead through the forecasts, if the game gives a payoff."""
         view, work = self._opened(state)
         if self.negotiating.bargains(view):
-            fields, replying = await self.negotiating.move(view, work.ensemble)
+            fields, replying = Turn(self.negotiating, view, work.ensemble).play()
             made = work.ensemble.forecasts(replying) if replying else {}
             return {**self._forecasts(state, work.ensemble, made), **work.update(), "planned": fields}
         ensemble = work.ensemble_of(work.ensemble.forecasters.keys() - self.gate.untested(work))
@@ -126,7 +127,7 @@ class Steps:
             if game_of(view).offers("payoff") and not has_payoff(view):
                 legal = view.legal.describe()
                 raise BadInput(f"With llm=false it plans a Number or a Choice, and a move in {game} is {legal}.")
-            cure = "a utility or a model" if bargaining.opponent_in(view) else "a model"
+            cure = "a utility or a model" if opponent_in(view) else "a model"
             raise BadInput(f"With llm=false it needs a payoff for each move, and {game} gives none. Give it {cure}.")
         made = work.ensemble.forecasts(view)
         outlook = prompts.MOVE.format(outlook=prompts.outlook(made)) if made else ""
@@ -143,7 +144,7 @@ class Steps:
         if state["supposed"] is None:
             return update
         moves = what_if.legal_moves(view, state["supposed"])
-        if self.negotiating.bargains(view) or bargaining.opponent_in(view):
+        if self.negotiating.bargains(view) or opponent_in(view):
             return decide(update, trace={"what_if": self.negotiating.outlooks(view, ensemble, moves)})
         return decide(update, trace={"what_if": what_if.outlooks(view, ensemble, moves, self.horizon)})
 

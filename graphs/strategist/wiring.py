@@ -35,8 +35,9 @@ from som_agents.opponents.next_token import NextToken
 from som_agents.opponents.numbers import NumberPatterns
 from som_agents.opponents.reactions import Motives, Reciprocity, Responses
 from som_agents.opponents.rules import ProposedRules, RuleForecaster
-from som_agents.planning import bargaining, lookahead
-from som_agents.planning.best_reply import BestReply
+from som_agents.planning.bargaining.negotiating import Negotiating
+from som_agents.planning.depth import BestReply
+from som_agents.planning.lookahead import HORIZON
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 
 # Fewer than SOM keeps on its own: each costs a call for each opponent, beside those to reflect and to predict.
@@ -55,7 +56,7 @@ def strategist(
     retract: bool = False,
     forecasters: Sequence[Any] = (),
     load: str | Path | OpponentModel | None = None,
-    horizon: Annotated[int, Field(ge=1, le=1000)] = lookahead.HORIZON,
+    horizon: Annotated[int, Field(ge=1, le=1000)] = HORIZON,
     reflect: bool = True,
     levels: Annotated[int, Field(ge=0, le=9)] = 3,
     som: bool = True,
@@ -110,7 +111,7 @@ def strategist(
     cheap = [each.name for each in costly if isinstance(each, NextToken) and each.is_local]
     gate = Gate({each.name: each for each in costly if each.name not in cheap}, first_waits, refresh)
     start = (OpponentModel.load(load) if isinstance(load, str | Path) else load).to_memory() if load else {}
-    negotiating = bargaining.Negotiating(client, utility, ours + own, own, explore, retract)
+    negotiating = Negotiating(client, Negotiator(utility), ours + own, own, explore, retract)
     steps = Steps(client, negotiating, gate, cheap, start, horizon)
     thinking: list[Any] = [think(list(gate.advisers.values())), steps.revise] if gate.advisers else []
     return build_agent(

@@ -12,8 +12,7 @@ from som_agents.games.view import Event, View
 from som_agents.opponents.positions import positions
 from som_agents.opponents.rules.forecaster import is_near
 from som_agents.planning.best_response import candidate_actions, payoff_table
-from som_agents.planning.lookahead import Plan, Planner
-from som_agents.planning.one_round import worth_of_knowing
+from som_agents.planning.lookahead import Plan, Planner, worth_of_knowing
 
 PRIOR_ODDS, TRUSTED = 0.3, 2.0
 

@@ -79,9 +79,3 @@ def best_response(view: View, predictions: Mapping[str, Any]) -> Answer:
     best = np.flatnonzero(payoffs == payoffs.max()).tolist()
     against = show_moves({**predictions, **already_played(view)}) or "no rival"
     return Answer(actions[best[len(best) // 2]], f"Computed, not reasoned by the model: best response to {against}.")
-
-
-def best_responses(view: View, moves: Mapping[str, Any]) -> dict[str, Any]:
-    """One level up: each player's best response to these moves of the others."""
-    others = {player: {other: move for other, move in moves.items() if other != player} for player in moves}
-    return {player: best_response(view.as_seen_by(player), others[player]).value for player in moves}

@@ -1,7 +1,8 @@
-"""A belief over how many levels an opponent reasons, from how near each level's move came to its real ones.
+"""Levels of reasoning, computed from the game's payoff: as a forecaster, and as a belief over an opponent's depth.
 
 Level 0 does not reason about the others. Experiments on people (Nagel, 1995) anchor it in more than one way, so each
-anchor starts a ladder of its own. A hypothesis is a rung, such as "mean/2". This is our addition to K-Level.
+anchor starts a ladder of its own. A hypothesis of the belief is a rung, such as "mean/2", and is judged by how near its
+moves came to the real ones. This is our addition to K-Level.
 """
 
 import math
@@ -14,15 +15,48 @@ from typing_extensions import TypedDict
 
 from som_agents.games.spaces import Number, Space, is_number
 from som_agents.games.view import View
-from som_agents.planning.best_response import best_responses
+from som_agents.opponents.contract import Forecast, Forecaster, Forecasts, State
+from som_agents.opponents.fields import for_the_last_view, latest_actions
+from som_agents.planning.best_response import best_response, has_payoff
 
 Moves = dict[str, Any]
 """By player."""
 
+_MOST_SEATS = 20
 _DISCOUNT = 0.85
 """Of each earlier round, so that an opponent who deepens is followed."""
 _LEAST_ERROR, _UNINFORMED_ERROR = 0.01, 0.25
 """As shares of the legal range: below the first, errors are all as good. A hypothesis with no move has the second."""
+
+
+class BestReply(Forecaster):
+    """For numbers: "reply-1" answers everyone's latest number, and "reply-2" answers everyone's "reply-1".
+
+    Before the first move, everyone is taken to play the middle of its range.
+    """
+
+    def forecast(self, view: View, opponent: str, state: State) -> Forecasts:
+        if not 2 <= len(view.to_move) <= _MOST_SEATS or opponent not in view.to_move:
+            return None
+        levels = _levels(view, "")
+        return {f"reply-{depth}": Forecast([moves[opponent]]) for depth, moves in enumerate(levels, 1)}
+
+
+@for_the_last_view
+def _levels(view: View, _: str) -> list[Moves]:
+    latest, moves = latest_actions(view), {}
+    for player in view.to_move:
+        legal, last = view.players[player]["legal"], latest.get(player, "")
+        if not isinstance(legal, Number) or not has_payoff(view.as_seen_by(player)):
+            return []
+        moves[player] = legal.clamp(last if is_number(last) else (legal["min"] + legal["max"]) / 2)
+    return [first := _level_above(view, moves), _level_above(view, first)]
+
+
+def _level_above(view: View, moves: Moves) -> Moves:
+    """Each player's best response to these moves of the others."""
+    others = {player: {other: move for other, move in moves.items() if other != player} for player in moves}
+    return {player: best_response(view.as_seen_by(player), others[player]).value for player in moves}
 
 
 class DepthRecord(TypedDict):
@@ -37,7 +71,7 @@ def ladders(view: View, top: int) -> dict[str, Moves]:
     for anchor, moves in _anchors(view).items():
         rungs[f"{anchor}/0"] = moves
         for level in range(1, top + 1 if moves.keys() >= set(view.to_move) else 0):
-            rungs[f"{anchor}/{level}"] = moves = best_responses(view, moves)
+            rungs[f"{anchor}/{level}"] = moves = _level_above(view, moves)
     return rungs
 
 

@@ -7,7 +7,7 @@ choose it without knowing which is true.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -34,7 +34,7 @@ WORK = 6000
 
 # In a game with no state, play soon settles, and the rest is extrapolated. Few samples leave work for more steps.
 _STEPS, _STEPS_OF_FEW, _FEW, _STEPS_WITH_STATE = 6, 12, 2, 10
-_PUSHES, _LATER_CANDIDATES = 3, 24
+_PUSHES, _LATER_CANDIDATES, _FIRST_CANDIDATES, _REFINEMENTS = 3, 24, 5, 4
 _STANDARD_ERRORS = 2
 
 Replies = dict[str, Any]
@@ -51,17 +51,54 @@ class _Sample:
 
 
 class Rollouts:
+    """What our moves are worth over so many `rounds`, if those `matter`. `limit` says how the search was cut short."""
+
+    limit = "Later rounds were sampled."
+
     def __init__(self, view: View, ensemble: Ensemble, forecasts: Mapping[str, Mixture], rounds: int) -> None:
         self.view, self.ensemble, self.forecasts, self._futures = view, ensemble, forecasts, Futures(view)
         self.has_state = game_of(view).offers("transition")
         self.rounds, self.work = min(rounds, _STEPS_WITH_STATE) if self.has_state else rounds, 0
         self._samples = self._draw()
         self._steps = _STEPS_WITH_STATE if self.has_state else _STEPS_OF_FEW if len(self._samples) <= _FEW else _STEPS
-        self._earned: dict[str, Floats] = {}
+        self._earned, self._tried = dict[str, Floats](), dict[str, tuple[float, Line]]()
         self._may_hold, self._said = True, dict[str, dict[str, Forecast]]()
         self.matter = self.has_state or self._any_react()
 
-    def later(self, *opening: Any) -> tuple[float, Line]:
+    def appeal(self, actions: Sequence[Any], payoffs: Floats) -> Floats:
+        """The value of each move that the work allowed to be tried, and minus infinity for the rest."""
+        values, greedy = np.full(len(actions), -np.inf), int(payoffs.argmax())
+
+        def try_out(places: Iterable[int], *then: Any) -> None:
+            for place in places:
+                if (then or values[place] == -np.inf) and (self.work < WORK or not self._tried):
+                    later = self._later(actions[place], *then)
+                    if payoffs[place] + later[0] > values[place]:
+                        values[place], self._tried[repr(actions[place])] = payoffs[place] + later[0], later
+
+        if isinstance(self.view.legal, Number):
+            matching = [made.point for made in self.forecasts.values() if is_number(made.point)][:1]
+            wanted = [*grid(self.view.legal, _FIRST_CANDIDATES), *([] if self.has_state else matching)]
+            try_out([greedy, *np.searchsorted(actions, wanted).clip(max=len(actions) - 1).tolist()])
+            for _ in range(_REFINEMENTS if values.argmax() != greedy else 0):
+                best, tried = int(values.argmax()), np.flatnonzero(values > -np.inf).tolist()
+                below, above = [p for p in tried if p < best], [p for p in tried if p > best]
+                try_out([(best + max(below, default=best)) // 2, (best + min(above, default=best)) // 2])
+        else:
+            try_out(np.argsort(-payoffs, kind="stable").tolist())
+        if values.argmax() != greedy and not self.has_state:
+            # A move that gives something up now may do as well a round later.
+            try_out([greedy], actions[int(values.argmax())])
+        some = f", for {len(self._tried)} of the {len(actions)} moves" * (len(self._tried) < len(actions))
+        self.limit = f"Later rounds were sampled{some}{', and cut short at the limit of work' * (self.work >= WORK)}."
+        return values
+
+    def outcome(self, action: Any, payoff: float) -> tuple[float, Line]:
+        """The value of a move that earns `payoff` in the coming round, and how the middle sample goes."""
+        later, line = self._tried.get(repr(action)) or self._later(action)
+        return payoff + later, line
+
+    def _later(self, *opening: Any) -> tuple[float, Line]:
         """What the rounds after the coming one earn if we open with these moves, and how the middle sample goes."""
         outcomes = [self._play(opening, hold) for hold in (False, True)[: 1 + self._may_hold]]
         if self._steps == _STEPS_OF_FEW and len(opening) == 1:
@@ -105,7 +142,9 @@ class Rollouts:
 
     def _any_react(self) -> bool:
         """Whether our moves change the replies in any sample. The others are not forecast again."""
-        held = [self._play([move], hold=True)[1] for move in spread(self.view, 3)]
+        legal = self.view.legal
+        moves = grid(legal, 3) if isinstance(legal, Number) else candidate_actions(self.view)[:_LATER_CANDIDATES]
+        held = [self._play([move], hold=True)[1] for move in moves]
         for sample, place in zip(self._samples, accumulate(each.count for each in self._samples), strict=True):
             lines = [[{p: each[p] for p in each if p != self.view.seat} for each in of[place - 1]] for of in held]
             sample.settled = lines[0] if lines.count(lines[0]) == len(lines) else ()
@@ -191,8 +230,3 @@ def _later_candidates(view: View, cases: Sequence[Replies]) -> Sequence[Any]:
 def grid(legal: Space, count: int) -> list[Any]:
     numbers = np.linspace(legal["min"], legal["max"], count)
     return sorted(set(map(int, numbers.round().tolist()) if legal["whole"] else numbers.tolist()))
-
-
-def spread(view: View, count: int) -> Sequence[Any]:
-    """Moves of ours that differ widely."""
-    return grid(view.legal, count) if isinstance(view.legal, Number) else candidate_actions(view)[:_LATER_CANDIDATES]

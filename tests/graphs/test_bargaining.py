@@ -11,7 +11,7 @@ import som_agents
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, Negotiation, Number, Offer
 from som_agents.graphs import Forecast, Forecaster, direct, k_level, som, strategist, tot
-from som_agents.graphs.strategist.profile import profile_in
+from som_agents.graphs.strategist.memory import profile_in
 from tests.support.embeddings import WordEmbeddings
 from tests.support.models import ScriptedModel
 from tests.support.purchasing import buyer, conceder, firm, gain, negotiate, offer, view, worth

@@ -18,8 +18,7 @@ from som_agents import BadInput
 from som_agents.games import Choice, Number, Offer
 from som_agents.graphs import Consultant, NegotiationMiddleware, direct, read_moves, strategist
 from som_agents.opponents.negotiators.table import Table
-from som_agents.planning.bargaining.amounts import values_in
-from som_agents.planning.bargaining.guard import Stopped, plain_move
+from som_agents.planning.bargaining.messages import Stopped, plain_move, values_in
 from tests.support.models import ScriptedModel
 
 PRICE = Offer({"price": Number(0, 2000)})

@@ -1,5 +1,5 @@
 from som_agents.games import Number, Offer
-from som_agents.planning.bargaining import statement
+from som_agents.planning.bargaining.messages import statement
 from tests.support.models import ScriptedModel
 from tests.support.purchasing import buyer, gain, offer, view
 

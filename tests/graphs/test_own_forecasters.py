@@ -8,11 +8,10 @@ import pytest
 
 from som_agents import BadInput
 from som_agents.games import Choice, GuessAverage, Number, Record, SurvivalAuction, Undercover, View
-from som_agents.graphs import Forecast, Forecaster, check_forecaster, k_level, pcot, som, strategist
+from som_agents.graphs import Forecast, Forecaster, check_forecaster, pcot, strategist
 from som_agents.graphs.forecasting.wiring import forecasting_agent
-from som_agents.graphs.strategist.advisers import KLevelForecaster, SomForecaster
 from som_agents.graphs.strategist.wiring import built_in
-from tests.graphs.test_strategist import EMBEDDER, heaviest, play
+from tests.graphs.test_strategist import heaviest, play
 from tests.support.forecasting import Watch
 from tests.support.games import HighCard, Nim
 from tests.support.models import ScriptedModel
@@ -193,8 +192,3 @@ def test_the_built_in_ones_keep_the_contract(built):
             check_forecaster(built, game, games=2)
         except BadInput as error:
             assert "gave no forecast" in str(error)
-
-
-def test_k_level_and_som_keep_the_contract():
-    for adviser in (KLevelForecaster(k_level(ScriptedModel())), SomForecaster(som(ScriptedModel(), embedder=EMBEDDER))):
-        check_forecaster(adviser, GuessAverage(seats=2, rounds=2), games=1)

@@ -11,7 +11,7 @@ from som_agents.opponents.ensemble import Ensemble
 from som_agents.opponents.futures import Futures, with_our_move
 from som_agents.opponents.reactions import Motives, Reciprocity, Responses
 from som_agents.planning import rollouts
-from som_agents.planning.position_graph import explore
+from som_agents.planning.graph_search import explore
 from tests.graphs.test_strategist import CHEAP, play
 
 

@@ -12,8 +12,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 from som_agents.core.errors import BadInput
 from som_agents.games import Choice, GuessAverage, Matrix, Number, SurvivalAuction, Undercover, View, scripted
 from som_agents.graphs import OpponentModel, direct, k_level, som, strategist
-from som_agents.graphs.strategist.advisers import KLevelForecaster
-from som_agents.opponents.contract import State
 from tests.support.data import DATA
 from tests.support.games import HighCard, Nim, play_out
 from tests.support.models import ScriptedModel
@@ -73,9 +71,10 @@ def test_it_goes_deeper_when_reflection_fails_and_finds_each_rivals_level(noise)
 
 
 def test_a_lone_rival_is_forecast_at_every_level():
-    adviser = KLevelForecaster(k_level(thinker(0), k=4))
-    made = adviser.forecast(GuessAverage(seats=2).view("P1"), "P2", State())
-    assert made["level-1"].values > made["level-2"].values > made["level-3"].values
+    agent = strategist(thinker(0), reflect=False, som=False)
+    decision = agent.invoke({"view": GuessAverage(seats=2).view("P1"), "task": "predict"})["decision"]
+    points = decision["trace"]["forecasts"]["P2"]["points"]
+    assert points["level-1"] > points["level-2"] > points["level-3"]
 
 
 @pytest.mark.slow

@@ -1,13 +1,17 @@
-"""What an opponent did in each deal, and how likely that is under each hypothesis."""
+"""What an opponent did in each deal, how likely that is under each hypothesis, and a sample of those that explain it.
 
+The sample is kept in step with the evidence by resampling and moving it (Gilks and Berzuini, 2001).
+"""
+
+from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from som_agents.opponents.negotiators.hypotheses import Hypotheses
-from som_agents.opponents.negotiators.scales import Floats, Scales
+from som_agents.opponents.negotiators.hypotheses import Hypotheses, Prior
+from som_agents.opponents.negotiators.scales import Floats
 
 LAPSE = 0.004
 """The chance of a reply that the hypothesis cannot explain, so that no single one rules it out."""
@@ -17,6 +21,8 @@ _FORGETTING = 0.97
 _COUNTER_WEIGHT = 0.6
 """Counter-offers count for less than their number, because their errors are seldom independent."""
 _HOLDING = 12
+SIZE, _LEVELS = 160, 2**16
+_FEWEST_SWEEPS, _MOST_SWEEPS, _LEAST_EFFECTIVE = 10, 40, 0.3
 
 
 class Reply(TypedDict):
@@ -42,6 +48,13 @@ class Deal(TypedDict):
     """Our latest offer, until its reply is seen."""
 
 
+class Sample(TypedDict):
+    points: str
+    """Points of the unit cube, as little-endian 16-bit fractions in base 64."""
+    scores: list[float]
+    """Their log-likelihoods when they were drawn."""
+
+
 class End(NamedTuple):
     """The latest round that talks with no stated deadline have reached, and the chance that they stop there."""
 
@@ -62,7 +75,8 @@ def usual_end(deals: Sequence[Deal]) -> End:
 class Evidence:
     """Replies as arrays. `held` is how near to its ideal it keeps each issue; `said`, the chance that each is top."""
 
-    def __init__(self, deals: Sequence[Deal], scales: Scales, shapes: Floats, said: Floats | None) -> None:
+    def __init__(self, deals: Sequence[Deal], prior: Prior, shapes: Floats, said: Floats | None) -> None:
+        self.prior, scales = prior, prior.scales
         rows = [(age, deal, reply) for age, deal in enumerate(reversed(deals)) for reply in deal["replies"]]
         replies = [reply for _, _, reply in rows]
         nothing = [0.0] * len(scales.each)
@@ -117,8 +131,9 @@ class Evidence:
         held = (regained - usual * short) @ self.counter_weights / (short @ self.counter_weights + 1)
         return np.asarray(held - held.mean(), np.float32)
 
-    def log_likelihood(self, guess: Hypotheses) -> Floats:
-        """For each hypothesis, up to a constant."""
+    def log_likelihood(self, points: Floats) -> Floats:
+        """For each point of the unit cube, up to a constant."""
+        guess = Hypotheses(points, self.prior)
         worth = guess.utility @ self.ours
         progress = guess.progress(guess.by_time(self.round, self.horizon)[:, self.time], self._conceded(guess))
         standing = progress + guess.trait["lags"] * (progress[:, self.previous] - progress)
@@ -153,3 +168,56 @@ class Evidence:
         total -= np.minimum(2, 4 * (1 - guess.first_threshold[:, 0]))
         total -= np.maximum(0, guess.trait["exponent"][:, 0] - 5) / 2
         return total if self.said is None else total + self.said[guess.weights.argmax(1)]  # type: ignore[no-any-return]
+
+
+def points_of(sample: Sample) -> Floats:
+    levels = np.frombuffer(b64decode(sample["points"]), "<u2").reshape(len(sample["scores"]), -1)
+    return (levels.astype(np.float32) + 0.5) / _LEVELS
+
+
+def first_sample(prior: Prior) -> Sample:
+    """For an opponent that has not replied yet."""
+    rng = np.random.default_rng(0)
+    points = rng.random((8 * SIZE, prior.dimensions), np.float32)
+    scores = Evidence([], prior, np.zeros(len(prior.ours)), None).log_likelihood(points)
+    kept = np.argsort(-(scores + rng.gumbel(size=len(scores))))[:SIZE]
+    return _packed(points[kept], scores[kept])
+
+
+def resampled(sample: Sample, evidence: Evidence, seed: int) -> Sample:
+    """The sample after the evidence has changed in any way. A surprise gets more moves."""
+    rng, points = np.random.default_rng(seed), points_of(sample)
+    scores = evidence.log_likelihood(points)
+    news, trust = scores - np.array(sample["scores"]), 1.0
+    # Resampling in full after a surprise would leave a few points, from which the moves could not spread again.
+    while (weights := np.exp(trust * (news - news.max()))).sum() ** 2 < _LEAST_EFFECTIVE * SIZE * (weights**2).sum():
+        trust *= 0.8
+    kept = np.searchsorted(np.cumsum(weights), (np.arange(SIZE) + rng.random()) / SIZE * weights.sum() * (1 - 1e-9))
+    points, scores = points[kept], scores[kept]
+    surprise = min(1, float(news.std()) / 2)
+    for _ in range(round(_FEWEST_SWEEPS + surprise * (_MOST_SWEEPS - _FEWEST_SWEEPS))):
+        proposed = _proposed(points, rng)
+        fits = evidence.log_likelihood(proposed)
+        taken = fits - scores > -rng.exponential(size=SIZE)
+        points[taken], scores[taken] = proposed[taken], fits[taken]
+    order = rng.permutation(SIZE)
+    return _packed(points[order], scores[order])
+
+
+def _proposed(points: Floats, rng: np.random.Generator) -> Floats:
+    """Differential evolution (ter Braak, 2006) on a few coordinates or on many, or a fresh draw of one or two."""
+    size, dimensions = points.shape
+    how, share, length = rng.random((3, size, 1), np.float32)
+    draws, fresh = rng.random((2, size, dimensions), np.float32)
+    count = np.where(how < 0.3, 0.6, 2 * (dimensions / 2) ** share)
+    moved = draws < count / dimensions
+    moved[np.arange(size), rng.integers(dimensions, size=size)] = True
+    difference = points[rng.permutation(size)] - points[rng.permutation(size)] + 0.02 * (fresh - 0.5)
+    stride = np.where(how < 0.3, fresh, difference * (1.7 / np.sqrt(count)) * 0.15**length)
+    proposed: Floats = (points + moved * stride).astype(np.float32)
+    return proposed - np.floor(proposed)
+
+
+def _packed(points: Floats, scores: Floats) -> Sample:
+    levels = np.minimum(points * _LEVELS, _LEVELS - 1).astype("<u2")
+    return Sample(points=b64encode(levels.tobytes()).decode(), scores=np.round(scores.astype(float), 2).tolist())

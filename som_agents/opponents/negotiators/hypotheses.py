@@ -82,22 +82,13 @@ class Prior:
         self.liked = scales.rescaled(ours).astype(np.float32)
         widths = [3 if scale.ordered else 2 + scale.knots for scale in scales.each]
         self.dimensions = len(_TRAITS) + sum(widths)
-        self._starts = len(_TRAITS) + np.cumsum([0, *widths[:-1]])
-        self._open = np.array([1 if scale.span else 1e-6 for scale in scales.each], np.float32)
-
-    def traits(self, cube: Floats) -> dict[str, Floats]:
-        """A column for each trait."""
-        picked = np.take_along_axis(_TABLE, _steps(cube.T[_COORDINATES]), 1)
-        return dict(zip(_NAMES, picked[:, :, None], strict=True))
-
-    def weights(self, cube: Floats) -> Floats:
-        raw: Floats = _WEIGHTS[_steps(cube[:, self._starts])] * self._open
-        return np.asarray(raw / raw.sum(1, keepdims=True))
+        self.starts = len(_TRAITS) + np.cumsum([0, *widths[:-1]])
+        self.open = np.array([1 if scale.span else 1e-6 for scale in scales.each], np.float32)
 
     def shapes(self, cube: Floats, bends: Floats) -> Floats:
         """The value of each knot within its issue, from 0 to 1."""
         shapes = np.empty((len(cube), len(self.liked)), np.float32)
-        for scale, part, start in zip(self.scales.each, self.scales.slices, self._starts + 1, strict=True):
+        for scale, part, start in zip(self.scales.each, self.scales.slices, self.starts + 1, strict=True):
             liked = self.liked[part]
             if scale.ordered:
                 rises = cube[:, start, None] < 0.5 + (_OPPOSED - 0.5) * float(liked[0] - liked[-1])
@@ -124,8 +115,10 @@ class Hypotheses:
 
     def __init__(self, cube: Floats, prior: Prior) -> None:
         self.prior, self.scales = prior, prior.scales
-        self.trait = trait = prior.traits(cube)
-        self.weights, self.shapes = prior.weights(cube), prior.shapes(cube, trait["bends"])
+        picked = np.take_along_axis(_TABLE, _steps(cube.T[_COORDINATES]), 1)
+        self.trait = trait = dict[str, Floats](zip(_NAMES, picked[:, :, None], strict=True))
+        weights: Floats = _WEIGHTS[_steps(cube[:, prior.starts])] * prior.open
+        self.weights, self.shapes = weights / weights.sum(1, keepdims=True), prior.shapes(cube, trait["bends"])
         self.utility: Floats = self.shapes * self.weights[:, self.scales.issue_of_knot]
         self.opening, self.closing = trait["opening"], np.minimum(trait["opening"], trait["closing"])
         self.last_threshold = self.closing * (1 - trait["bluffs"] * trait["late_bluff"])

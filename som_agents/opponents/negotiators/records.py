@@ -13,11 +13,10 @@ from som_agents.core.errors import BadInput
 from som_agents.games.offer import Terms
 from som_agents.games.view import View
 from som_agents.opponents.contract import State
-from som_agents.opponents.negotiators import posterior
-from som_agents.opponents.negotiators.evidence import Deal, Evidence, Reply
+from som_agents.opponents.negotiators.evidence import Deal, Evidence, Reply, Sample, first_sample, points_of, resampled
 from som_agents.opponents.negotiators.gain import Utility, knot_values, ranges_in_play
 from som_agents.opponents.negotiators.hypotheses import Hypotheses, Prior
-from som_agents.opponents.negotiators.scales import Floats, Scales
+from som_agents.opponents.negotiators.scales import Scales
 from som_agents.opponents.negotiators.table import Talks, issues_of
 
 VERSION = 1
@@ -45,7 +44,7 @@ class Record(TypedDict):
     """Of deals, and of replies by kind; of our offers after its last round, and of those that it answered."""
     pace: dict[str, int]
     said: Said | None
-    sample: posterior.Sample
+    sample: Sample
     haggles: NotRequired[float]
     """The log of how much better people's habits have foreseen its replies than the hypotheses have."""
 
@@ -58,8 +57,7 @@ def records_of(known: Mapping[str, Any]) -> list[Record]:
 
 
 def hypotheses_of(record: Record) -> Hypotheses:
-    points = posterior.points_of(record["sample"])
-    return Hypotheses(points, Prior(Scales(record["issues"]), np.array(record["ours"])))
+    return Hypotheses(points_of(record["sample"]), Prior(Scales(record["issues"]), np.array(record["ours"])))
 
 
 class Dossier:
@@ -77,8 +75,7 @@ class Dossier:
 
     def _new(self, scales: Scales, utility: Utility | None) -> Record:
         ours = knot_values(utility, scales).round(4).tolist() if utility else self._near_our_opening(scales)
-        nothing, prior = Evidence([], scales, np.zeros(len(ours)), None), Prior(scales, np.array(ours))
-        sample = posterior.drawn(prior.dimensions, lambda cube: nothing.log_likelihood(Hypotheses(cube, prior)))
+        sample = first_sample(Prior(scales, np.array(ours)))
         return Record(key=scales.key, issues={}, ours=ours, deals=[], counts={}, pace={}, said=None, sample=sample)
 
     def _near_our_opening(self, scales: Scales) -> list[float]:
@@ -161,12 +158,8 @@ class Dossier:
             said = np.array([record["said"]["top"].get(name, 0.0) for name in guess.scales.names])
             # Talk is cheap, so no message can rule an issue out.
             said = 0.3 / len(said) + 0.7 * said / (said.sum() or 1)
-        evidence = Evidence([deal for deal in deals if deal["replies"]], guess.scales, guess.shapes.mean(0), said)
-
-        def score(cube: Floats) -> Floats:
-            return evidence.log_likelihood(Hypotheses(cube, guess.prior))
-
-        record["sample"] = posterior.updated(record["sample"], score, record["counts"].get("replies", 0))
+        evidence = Evidence([deal for deal in deals if deal["replies"]], guess.prior, guess.shapes.mean(0), said)
+        record["sample"] = resampled(record["sample"], evidence, record["counts"].get("replies", 0))
         self.keep()
 
     def keep(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from som_agents.games.offer import Offer, Terms
 from som_agents.games.spaces import Number, Space
-from som_agents.opponents.negotiators.belief import Belief
+from som_agents.opponents.negotiators.forecaster import Belief
 from som_agents.opponents.negotiators.gain import Utility, break_even, gains, knot_values
 from som_agents.opponents.negotiators.scales import Floats, Scales
 

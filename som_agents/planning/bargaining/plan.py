@@ -13,12 +13,12 @@ import numpy as np
 
 from som_agents.core.errors import BadInput
 from som_agents.games.offer import Offer, Terms
-from som_agents.opponents.negotiators.belief import Belief
+from som_agents.opponents.negotiators.forecaster import Belief
 from som_agents.opponents.negotiators.gain import Utility, gain, gain_from
+from som_agents.opponents.negotiators.habits import Haggler
 from som_agents.opponents.negotiators.hypotheses import LONGEST
 from som_agents.opponents.negotiators.records import Dossier
 from som_agents.opponents.negotiators.scales import Floats
-from som_agents.planning.bargaining.haggling import Haggling
 from som_agents.planning.bargaining.offers import Offers
 
 _MOST_TURNS = 9
@@ -33,6 +33,8 @@ _HASTE = 0.2
 """A concession cannot be undone if they turn out softer than we thought, so the earliest costs this share more."""
 _CURIOSITY, _EXPLORING, _STAKE = 1.0, 10, 0.4
 """From the second deal to the tenth, settling its priorities is worth our best gain, and may cost this share."""
+_PACES = np.array([0, 0.1, 0.2, 0.35, 0.5])[:, None]
+"""Against a person who haggles, the share of the gap that each later offer of ours closes."""
 
 
 @dataclass(frozen=True)
@@ -72,13 +74,12 @@ class Bargaining:
         least = min(most, max(0, self.standing or 0) * self._may_accept)
         self._made, self._rounds = belief.scales.positions(talks.ours), self._our_rounds()
         self._next = range(talks.our_round, self._rounds[-1] + 1, talks.step)[:_MOST_TURNS]
-        heard = [belief.heard(round + talks.to_them) for round in self._next]
+        self._heard = [belief.heard(round + talks.to_them) for round in self._next]
         # An experiment needs a later offer to fall back on.
-        explores = explore and len(legal.issues) > 1 and 0 < belief.deals < _EXPLORING and sum(heard) > 1.5
+        explores = explore and len(legal.issues) > 1 and 0 < belief.deals < _EXPLORING and sum(self._heard) > 1.5
         self._curiosity = _CURIOSITY * explores
         self.offers = Offers(legal, utility, belief, (least, most), experiments=explores)
         self._their_gains = self._counter_gains()
-        self._haggling = Haggling(belief.haggler, self.offers, heard) if belief.haggler else None
 
     def best(self) -> Line:
         """The move with the best expected final gain. It never offers or accepts less than no deal."""
@@ -120,8 +121,8 @@ class Bargaining:
         early = max(0, 1 - 1.5 * self.talks.our_round / self._rounds[-1]) * (not self._retract)
         insight -= _HASTE * early * (offers.gains[0] - offers.gains)
         values += insight
-        if self._haggling:
-            (accepts, _, later), _ = self._haggling.play(self._haggling.levels, offers.gains)
+        if haggler := self.belief.haggler:
+            (accepts, _, later), _ = self._haggled(haggler, offers.terms, offers.gains)
             values += haggles * (accepts * offers.gains + later - values)
         # An opponent may measure our concessions from our first offer, which the search above takes as given.
         best = int(values.argmax())
@@ -144,9 +145,8 @@ class Bargaining:
             after = float((now.goes_on[:, 0] * rest).mean())
             later = [{"kind": "offer", **offers.terms[start + i]} if i >= 0 else {"kind": "accept"} for i in chosen]
         rounds: Any = self._rounds
-        if self._haggling:
-            level, haggles = self._haggling.haggler.levels([terms]), self.belief.haggles
-            found, moves = self._haggling.play(level, np.array([max(0, gained)]))
+        if haggler := self.belief.haggler:
+            (found, moves), haggles = self._haggled(haggler, [terms], np.array([max(0, gained)])), self.belief.haggles
             accepted, countered, after = haggles * found[:, 0] + (1 - haggles) * np.array([accepted, countered, after])
             rounds, later = (self._next, moves) if haggles > 0.5 else (rounds, later)
         steps = tuple({"round": round, "action": move} for round, move in zip(rounds[1:], later, strict=False))
@@ -191,6 +191,41 @@ class Bargaining:
                 line.append(int(answers[len(line)][line[-1]]))
         rest = value[:, 0] + learning * (known[0][:, 0] - value[:, 0])
         return line, scale * rest.astype(float), scale * scores.astype(float) / size
+
+    def _haggled(self, haggler: Haggler, offers: list[Terms], gains: Floats) -> tuple[Floats, list[dict[str, Any]]]:
+        """Plays the talks out against a person, from each of these offers and at a few paces of concession.
+
+        The rows are the chance of acceptance, that of a counter, and what the counters bring in the end. With them come
+        the moves that follow the first of the offers.
+        """
+        first, levels = haggler.levels(offers), haggler.levels(self.offers.terms)
+        # The offers come with the best for us first, so those that raise the level make up the frontier.
+        frontier = np.flatnonzero(np.diff(np.maximum.accumulate(levels), prepend=-np.inf) > 0)
+        before = haggler.ours[-1] if len(haggler.ours) else 0
+        accept, walk, _ = haggler.answers(haggler.theirs[-1], before, first, len(haggler.ours))
+        found = np.array([self._heard[0] * accept, 1 - accept - walk, 0 * accept])
+        if not len(frontier) or len(self._heard) < 2:
+            return found, []
+        levels, worth, turns = levels[frontier], self.offers.gains[frontier], []
+        theirs, offer = haggler.theirs[-1], np.tile(first, (len(_PACES), 1))
+        for turn, heard in enumerate(self._heard, len(haggler.ours)):
+            accept, walk, share = haggler.answers(theirs, before, offer, turn)
+            won = heard * accept * np.minimum(gains, np.interp(offer, levels, worth))
+            turns.append((offer, np.interp(theirs, levels, worth, right=0), won, 1 - accept - walk))
+            theirs = theirs - share * np.maximum(0, theirs - offer)
+            before, offer = offer, np.maximum(offer, np.minimum(levels[-1], offer + _PACES * (theirs - offer)))
+        value, plan = np.zeros_like(offer), []
+        for offer, taken, won, goes_on in turns[:0:-1]:
+            value = np.maximum(taken, won + goes_on * value)
+            plan.append((offer[:, 0], value[:, 0] == taken[:, 0]))
+        pace, later = value[:, 0].argmax(), list[dict[str, Any]]()
+        for offered, accepts in reversed(plan):
+            nearest = self.offers.terms[frontier[np.abs(levels - offered[pace]).argmin()]]
+            later.append({"kind": "accept"} if accepts[pace] else {"kind": "offer", **nearest})
+            if accepts[pace]:
+                break
+        found[2] = found[1] * value.max(0)
+        return found, later
 
     def _turns(self, positions: Floats, made: Floats, rounds: list[int], *, only_first: bool = False) -> list[_Turn]:
         belief, talks, guess = self.belief, self.talks, self.belief.guess
