@@ -100,7 +100,8 @@ class Steps:
             fields, replying = Turn(self.negotiating, view, work.ensemble).play()
             made = work.ensemble.forecasts(replying) if replying else {}
             return {**self._forecasts(state, work.ensemble, made), **work.update(), "planned": fields}
-        ensemble = work.ensemble_of(work.ensemble.forecasters.keys() - self.gate.untested(work))
+        untested = self.gate.untested(work)
+        ensemble = work.ensemble_of(work.ensemble.forecasters.keys() - untested)
         if not has_payoff(view) or len(made := ensemble.forecasts(view)) < len(view.rivals):
             return {"planned": None}
         if self.client and made and all(_is_proven(made[name], ensemble.standings(view, name)) for name in made):
@@ -112,8 +113,11 @@ class Steps:
         if (given := work.thought.get("advice", {})).get("after") == view.last_event:
             given["planned"] = plan.action
             plan, trace["advice"] = advice.weighed(work.account.get("advice"), given["move"], plan, planner)
-        reasoning = prompts.reasoning(view, plan, trace.get("advice"))
-        update = {} if plan.forecasts is made else self._forecasts(state, ensemble, plan.forecasts)
+        if plan.forecasts is made:  # The trace keeps the whole forecast, in which untested advisers count too.
+            update, traced = {}, work.ensemble.forecasts(view) if untested else plan.forecasts
+        else:
+            update, traced = self._forecasts(state, ensemble, plan.forecasts), plan.forecasts
+        reasoning = prompts.reasoning(view, plan, traced, trace.get("advice"))
         fields = {"action": plan.action, "reasoning": reasoning, "trace": plan.trace() | trace}
         return {**update, **work.update(), "planned": fields}
 

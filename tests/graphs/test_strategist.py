@@ -70,6 +70,16 @@ def test_it_goes_deeper_when_reflection_fails_and_finds_each_rivals_level(noise)
         assert {p: heaviest(decision, p) for p in levels} == {p: f"level-{k}" for p, k in levels.items()}
 
 
+def test_the_reasoning_has_the_traces_interval_and_names_the_advisers_that_had_no_say():
+    rival = of_level(thinker(0, seed=1), lambda view: 2)
+    decisions, _ = play(strategist(thinker(0), som=False), GuessAverage(seats=2, rounds=4), rival)
+    for decision in decisions:
+        traced = "P2 {median} (80% from {low} to {high})".format(**decision["trace"]["forecasts"]["P2"])
+        assert traced in decision["reasoning"]
+    assert any(re.search("the forecast without .*k-level", decision["reasoning"]) for decision in decisions)
+    assert "without" not in decisions[0]["reasoning"]
+
+
 def test_a_lone_rival_is_forecast_at_every_level():
     agent = strategist(thinker(0), reflect=False, som=False)
     decision = agent.invoke({"view": GuessAverage(seats=2).view("P1"), "task": "predict"})["decision"]
