@@ -11,9 +11,10 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 _SERVE = """
-import sys
+import collections, sys
 from tests.support.server import FakeServer
 with FakeServer(latency=float(sys.argv[1])) as server:
+    server.requests = collections.deque(maxlen=1)  # A growing list would slow the server in a long run.
     print(server.url, flush=True)
     sys.stdin.read()
 """

@@ -72,7 +72,9 @@ def remember_secrets(settings: Any, *, is_secret: bool = False) -> None:
 def scrub(text: str) -> str:
     """A message without any known key, any password in an address, or anything that looks like a key."""
     for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_KEY and value in text and (is_secret_name(name) or name.endswith("_KEY")):
+        is_working_folder = name == "PWD" and value.startswith("/")
+        is_suspect = len(value) >= _SHORTEST_KEY and value in text and not is_working_folder
+        if is_suspect and (is_secret_name(name) or name.endswith("_KEY")):
             text = text.replace(value, HIDDEN)
     for value in sorted(_remembered, key=len, reverse=True):
         text = text.replace(value, HIDDEN)

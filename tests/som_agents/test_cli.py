@@ -71,6 +71,15 @@ def test_bad_input_gets_a_short_message(line, status, message, server, monkeypat
     assert message in " ".join(result.stderr.split())
 
 
+def test_the_working_folder_is_not_taken_for_a_password(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("PWD", str(tmp_path))
+    assert f"Cannot read {tmp_path / 'missing.toml'}" in cli("run", tmp_path / "missing.toml").stderr
+    (tmp_path / "p.toml").write_text('move = "A {default}"')
+    agent = f"direct:prompts='{tmp_path / 'p.toml'}'"
+    cli("play guess-average:rounds=1 --vs random --out first --base-url", server.url, "--agent", agent)
+    assert cli("run first/repeat.toml").exit_code == 0
+
+
 def test_list_and_a_dry_run():
     assert all(name in cli("list").stdout for name in ("survival-auction", "k-level", "respond=model", "som-table-1"))
     printed = cli("run k-level-table-6 --games 1 --dry-run --show-prompts --rounds 1 --model openai:gpt-4o").stdout

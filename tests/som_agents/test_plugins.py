@@ -21,6 +21,7 @@ PRICE_WAR = "python:class=examples.price_war.PriceWar,rounds=2"
 NEED_A_BOARD = {"single-cot", "multi-cot", "tree-cot", "entropy-cot"}
 
 MODULE = """
+from functools import partial
 from typing import TypedDict
 
 from langgraph.graph import START, StateGraph
@@ -67,6 +68,7 @@ def uncompiled():
     return StateGraph(State)
 
 
+cheap = partial(fixed, price=3)
 counter = graph(count)
 silent = graph(lambda state: {}, NoDecision)
 undecided = graph(lambda state: {"decision": {"move": 1}})
@@ -121,6 +123,10 @@ def test_a_users_method_takes_options_and_its_calls_are_counted():
 
 def test_any_compiled_graph_keeps_its_memory(folder):
     assert own_actions(som_agents.play(PRICE_WAR, "python:class=mine.counter", "random")) == [1, 2]
+
+
+def test_a_spec_may_name_a_partial(folder):
+    assert own_actions(som_agents.play(PRICE_WAR, "python:class=mine.cheap", "random")) == [3, 3]
 
 
 def test_entry_points_give_names(folder, monkeypatch):

@@ -140,6 +140,14 @@ def test_a_match_that_fails_on_the_driver_spends_no_more(cluster, experiment, se
 
 
 @slow
+def test_a_players_error_on_a_worker_keeps_its_name_and_its_place(cluster, experiment, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_fault.py").write_text("def gives_up():\n    return lambda view, seed: 1 // (2 - view.round)")
+    with pytest.raises(RunIncomplete, match=r"ZeroDivisionError: .* as P1, in round 2"):
+        run(experiment, agents=["python:class=own_fault.gives_up"], games=1, ray=cluster.address)
+
+
+@slow
 def test_workers_need_none_of_the_drivers_files(cluster, experiment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
