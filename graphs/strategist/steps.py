@@ -113,10 +113,9 @@ class Steps:
         if (given := work.thought.get("advice", {})).get("after") == view.last_event:
             given["planned"] = plan.action
             plan, trace["advice"] = advice.weighed(work.account.get("advice"), given["move"], plan, planner)
-        if plan.forecasts is made:  # The trace keeps the whole forecast, in which untested advisers count too.
-            update, traced = {}, work.ensemble.forecasts(view) if untested else plan.forecasts
-        else:
-            update, traced = self._forecasts(state, ensemble, plan.forecasts), plan.forecasts
+        update = {} if plan.forecasts is made else self._forecasts(state, ensemble, plan.forecasts)
+        # The trace keeps the whole forecast, in which untested advisers count too.
+        traced = work.ensemble.forecasts(view) if untested and not update else plan.forecasts
         reasoning = prompts.reasoning(view, plan, traced, trace.get("advice"))
         fields = {"action": plan.action, "reasoning": reasoning, "trace": plan.trace() | trace}
         return {**update, **work.update(), "planned": fields}

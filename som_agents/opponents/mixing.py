@@ -17,7 +17,9 @@ from som_agents.opponents.contract import Forecast, Forecaster
 from som_agents.opponents.mixture import Mixture
 from som_agents.opponents.track_record import Floats, TrackRecord, reweighed, scored, weights_of
 
-Members, Owners, Numbers = Mapping[str, Forecast], Mapping[str, Forecaster], Sequence[float]
+Members = Mapping[str, Forecast]
+Owners = Mapping[str, Forecaster]
+Numbers = Sequence[float]
 
 ANYTHING = "/anything"
 """The hypothesis that every legal number is as likely."""
@@ -91,9 +93,9 @@ class NumberMixer(Mixer):
         self.half_step = 0.5 if legal["whole"] else max(size * shrunk / 1000, 1e-12)
         self.widths = np.maximum(_WIDTHS * size * shrunk**_SHRINKING, self.half_step / 4)
         # Each forecast number, its chance, and the place of the member that gave it.
-        values = np.array([value for member in self.members.values() for value in member.values], dtype=float)
+        values = np.array([value for member in self.members.values() for value in member.values], np.float64)
         self.chances = np.array([chance for member in self.members.values() for chance in member.chances])
-        self.places = np.array([at for at, member in enumerate(self.members.values()) for _ in member.values], int)
+        self.places = np.array([at for at, member in enumerate(self.members.values()) for _ in member.values], np.intp)
         self.centres = self._centres(values)
         # A forecast passes the range only where that is a guess.
         self.low, self.high = float(values.min(initial=legal["min"])), float(values.max(initial=legal["max"]))

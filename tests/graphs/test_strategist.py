@@ -72,9 +72,11 @@ def test_it_goes_deeper_when_reflection_fails_and_finds_each_rivals_level(noise)
 
 def test_the_reasoning_has_the_traces_interval_and_names_the_advisers_that_had_no_say():
     rival = of_level(thinker(0, seed=1), lambda view: 2)
-    decisions, _ = play(strategist(thinker(0), som=False), GuessAverage(seats=2, rounds=4), rival)
+    decisions, _ = play(strategist(thinker(0), som=False), GuessAverage(seats=4, rounds=6), rival)
     for decision in decisions:
-        traced = "P2 {median} (80% from {low} to {high})".format(**decision["trace"]["forecasts"]["P2"])
+        forecast = decision["trace"]["forecasts"]["P2"]
+        interval = " (80% from {low} to {high})" * (forecast["low"] < forecast["high"])
+        traced = ("P2 {median}" + interval).format(**forecast)
         assert traced in decision["reasoning"]
     assert any(re.search("the forecast without .*k-level", decision["reasoning"]) for decision in decisions)
     assert "without" not in decisions[0]["reasoning"]
@@ -82,9 +84,14 @@ def test_the_reasoning_has_the_traces_interval_and_names_the_advisers_that_had_n
 
 def test_a_lone_rival_is_forecast_at_every_level():
     agent = strategist(thinker(0), reflect=False, som=False)
-    decision = agent.invoke({"view": GuessAverage(seats=2).view("P1"), "task": "predict"})["decision"]
-    points = decision["trace"]["forecasts"]["P2"]["points"]
-    assert points["level-1"] > points["level-2"] > points["level-3"]
+    game, memory, rng, asked = GuessAverage(seats=2), {}, Random(0), []
+    while game.to_move():
+        result = agent.invoke({"view": game.view("P1"), "memory": memory, "task": "predict"})
+        memory, trace = result["memory"], result["decision"]["trace"]
+        asked += [trace["advisers"]["k-level"]["levels"]] if "k-level" in trace["asked"] else []
+        game.step({"P1": 30, "P2": rng.randint(1, 100)})
+    first, second, third = ({p["seat"]: p["action"] for p in asked[0][level]}["P2"] for level in "123")
+    assert first > second > third
 
 
 @pytest.mark.slow

@@ -72,7 +72,7 @@ def command(app: Typer, short_help: str, **settings: Any) -> Callable[[Callable[
 
     def add(function: Callable[..., None]) -> None:
         own = signature(function).parameters
-        groups = {name: signature(p.annotation).parameters for name, p in own.items() if is_dataclass(p.annotation)}
+        groups = {key: signature(own[key].annotation).parameters for key in own if is_dataclass(own[key].annotation)}
 
         def call(**given: Any) -> None:
             for name, members in groups.items():

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-import som_agents
 from som_agents.cli.commands import flags
 from som_agents.cli.console import say, stderr
 from som_agents.core.errors import BadInput
@@ -31,6 +30,7 @@ def explain(
     as_json: flags.Json = False,
 ) -> None:
     """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
+    from som_agents.api import chat_model
     from som_agents.cli import learning
     from som_agents.graphs import OpponentModel
     from som_agents.logs import LearnedModel
@@ -52,7 +52,7 @@ def explain(
         one = bool(player or episode)
         return learning.show_model(opponents, scenario, report, as_json=as_json, whole=False, one=one)
     is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
-    chat = som_agents.chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
+    chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
     with stderr.status("Inferring"), collecting() as notices:
         found = opponents.explain(chat, player=player, set=fixed)
     return learning.show_explanation(opponents, found, notices, as_json)
@@ -78,7 +78,9 @@ def learn(
     as_json: flags.Json = False,
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
+    from som_agents.api import chat_model
     from som_agents.cli import learning
+    from som_agents.logs import learn as learn_from
     from som_agents.logs.scenario import PERIODS
 
     learning.require_new_file("--out", out, log, test)
@@ -90,9 +92,9 @@ def learn(
         raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
     given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "test": test, "embedder": embedder}
     given |= {name: value for name, value in (vars(columns) | vars(spelling)).items() if value is not None}
-    chat = som_agents.chat_model(model, base_url=base_url) if model else None
+    chat = chat_model(model, base_url=base_url) if model else None
     with stderr.status("Learning"):
-        learned = som_agents.learn(log, model=chat, **given)
+        learned = learn_from(log, model=chat, **given)
     if out:
         learned.save(out)
     count = PERIODS if periods is None else periods
@@ -114,8 +116,10 @@ def forecast(
     as_json: flags.Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
+    from som_agents.api import chat_model
     from som_agents.cli.learning import show_forecasts
+    from som_agents.logs import LearnedModel
 
-    chat = som_agents.chat_model(model, base_url=base_url) if model or base_url else None
-    found = som_agents.LearnedModel.load(file).forecast(rows, coverage=coverage, model=chat, **vars(spelling))
+    chat = chat_model(model, base_url=base_url) if model or base_url else None
+    found = LearnedModel.load(file).forecast(rows, coverage=coverage, model=chat, **vars(spelling))
     show_forecasts(found, coverage, as_json)

@@ -72,7 +72,7 @@ class Conditions:
     """Every test of these inputs that divides the rows. `sides` has the rows of each test, then of each opposite."""
 
     def __init__(self, scorer: Scorer, table: Table) -> None:
-        self._piece = lambda test: Piece(test, evaluate(test, table, scorer.count), scorer.length(test))
+        self._scorer, self._table = scorer, table
         tests = [*map(self._piece, _tests(table))]
         truths = np.reshape([test.predictions for test in tests], (-1, scorer.count))
         shares = (truths == 1).sum(1) / is_known(truths).sum(1)
@@ -93,9 +93,12 @@ class Conditions:
         if not totals.min() < (sides @ costs + lengths).min():
             return None
         first, second = divmod(int(totals.argmin()), len(sides))
-        places = sorted([firsts[first], second], key=lambda at: at % count)
+        places = sorted([int(firsts[first]), second], key=lambda at: at % count)
         both = (self.tests[at] if at < count else self.tests[at - count].negated() for at in places)
         return self._piece(("and", *(test.tree for test in both)))
+
+    def _piece(self, test: Tree) -> Piece:
+        return Piece(test, evaluate(test, self._table, self._scorer.count), self._scorer.length(test))
 
 
 def _tests(table: Table) -> Iterator[Tree]:
