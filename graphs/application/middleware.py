@@ -35,7 +35,8 @@ class NegotiationMiddleware(AgentMiddleware[NegotiationState, Any, Any]):
     """Reads the thread as a negotiation, tells the agent what to offer and why, and stops a reply that would harm us.
 
     The agent is never told our limit or our gains. A reply is replaced by the advised move, in words that code writes,
-    if it is no better than no deal, names or implies anything beside one offer, or accepts when that was not advised.
+    if it is no better than no deal, names or implies anything beside one offer, or accepts or repeats our last offer
+    against the advice.
 
     Args:
         consultant: One whose agent is a strategist with a utility.
@@ -161,6 +162,8 @@ class NegotiationMiddleware(AgentMiddleware[NegotiationState, Any, Any]):
             return
         if move["kind"] == "accept" and not self._approve:
             raise Stopped("It accepts, which was not advised.")
+        if move == {"kind": "offer", **table.standing.get(_US, {})}:  # A small model copies its last line for ever.
+            raise Stopped("It repeats our last offer, and the advice is to move.")
         if not self._legal.allows(move):
             raise Stopped("It names terms that are incomplete or not legal.")
         others = {"theirs": table.taken_by(_US) and "accept", "ours": table.standing.get(_US)}

@@ -30,7 +30,7 @@ REASONS = {
     "advice": "The model's advice has lately outweighed the plan.",
     "sure": "The forecast's entropy is low, and the last one did not miss.",
     "indifferent": "A better forecast would not change our move.",
-    "waiting": "It is unsure, but no adviser is due: each waits longer after an answer that earned no weight.",
+    "waiting": "Thinking might help, but no adviser has earned a call yet.",
 }
 
 _CALLS_A_DECISION, _MOST_SAVED, _FEWEST_ACTIONS = 1.5, 12, 2

@@ -43,17 +43,16 @@ def reasoning(view: View, plan: Plan, traced: Mapping[str, Mixture], advice: Map
     """Its figures are those of the `traced` forecasts, so it names any adviser there that the plan went without."""
     against = outlook(traced) or "no opponent"
     left_out = (key for name, made in plan.forecasts.items() for key in traced[name].weights if key not in made.weights)
-    if unheard := {key.partition("/")[0] for key in left_out}:
-        without = " and ".join(sorted(unheard))
-        against = f"the forecast without {without}, for lack of a good record. The whole forecast is {against}"
+    unheard = " and ".join(sorted({key.partition("/")[0] for key in left_out}))
+    ignored = f" The move gives no say to {unheard}, which must first earn a good record." * bool(unheard)
     if played := already_played(view):
         against = f"{show_moves(played)} as played, and then {against}"
     if advice and advice["followed"]:
         own = f"Code alone would play {show_action(advice['planned'])}"
-        return f"The model's advice, at a weight of {advice['weight']:.0%}. {own}, against {against}."
+        return f"The model's advice, at a weight of {advice['weight']:.0%}. {own}, against {against}.{ignored}"
     aim = f"best over {plan.rounds} rounds, against" if plan.rounds > 1 else "best response to"
     limit = f" {plan.limit}" if plan.limit else ""
-    return f"Computed, not reasoned by a model: {aim} {against}.{credits(traced)}{limit}"
+    return f"Computed, not reasoned by a model: {aim} {against}.{credits(traced)}{ignored}{limit}"
 
 
 def _in_words(forecast: Mixture) -> str:

@@ -42,7 +42,7 @@ def choose_rows(recordings: list[Recording], sample: int | None, seed: int) -> t
     in_blocks = [_set_units(recording) for recording in recordings]
     where = "" if recordings[0].carries_memory else " in an episode"
     share = f"a sample of {kept:,} of the {rows:,}" if kept < rows else f"the {rows:,}"
-    notes = [f"Scored on {share} actions that follow an earlier one by the same actor{where}."]
+    notes = [f"Each agent predicts {share} actions that follow an earlier one by the same actor{where}."]
     if further := sum(len(step.events) - len({event["player"] for event in step.events}) for step in steps):
         notes.append(f"Only an actor's first action of a round is scored. Agents still see the {further:,} others.")
     if recordings[0].carries_memory:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from textwrap import shorten
 from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
@@ -76,11 +77,13 @@ class LiveView(Watcher):
             line.append(plain(f"{show_action(move.action):>4}", "bold cyan" if move.seat == 0 else "bold"))
             if move.player in self._predicted:
                 line.append(plain(f"   predicted {show_action(self._predicted.pop(move.player))}", "magenta"))
+            if "intended" in (decision := move.decision or {}):
+                line.append(plain(f"   noise changed it from {show_action(decision['intended'])}", "yellow"))
             if move.fallback:
                 line.append(plain(f"   random fallback: {move.fallback}", "yellow"))
             yield line
         if own.get("reasoning"):
-            yield plain(f"  Reasoning: {own['reasoning'][:300]}", "dim")
+            yield plain(f"  Reasoning: {shorten(own['reasoning'], 400, placeholder=' …')}", "dim")
         if moves[-1].result:
             yield plain(f"  {moves[-1].result}", "green")
 

@@ -45,6 +45,9 @@ def arranged(table: Table, columns: Columns, more: Collection[str], *, is_new: b
         table = _from_period_columns(table, columns, more, is_new=is_new)
     advice = 'If each actor has a column of its own, list them, as in --actor "Aldo,Brix" --action price.'
     may_be_wide = is_new and not table.columns.keys() & {columns["actor"], columns["action"]}
+    if not is_new and (missing := [name for name in more if name not in table.columns]):
+        has = some(list(table.columns))
+        raise BadInput(f"{table.name} lacks {some(missing)}, which the model reads. Its columns are {has}.")
     table.require([*names_in(columns) * is_new, *more], advice * may_be_wide)
     if len(table.columns.keys() - table.unobserved) > MOST_COLUMNS:
         raise BadInput(f"{table.name} is too large. With one row an action, a log may have {MOST_COLUMNS} columns.")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from som_agents.logs.log import Log
 from som_agents.opponents.learned.features import Features
 from som_agents.opponents.learned.forecasting import MOST_PERIODS
 from som_agents.opponents.learned.format import Layout, Row, variable_kinds
-from som_agents.opponents.learned.history import Column, Indices, Moves, at, codes, is_filled, is_numeric, joined
+from som_agents.opponents.learned.history import Column, Indices, Moves, at, codes, is_filled, joined
 from som_agents.opponents.learned.learned import Learned
 
 _MOST_ROWS, _MOST_ACTORS = 20_000, 500
@@ -92,8 +93,24 @@ def next_periods(learned: Learned, episode: Moves, periods: int) -> Moves:
             column[:] = rounds
         elif name in layout["texts"]:
             column[:] = ""
-        elif known and (not is_numeric(column) or {*known} <= {0, 1}):
-            column[:] = Counter(known).most_common(1)[0][0]
+        elif known and _is_passing(known):
+            column[:] = mode(known)
         elif known:
             column[np.isnan(column) | (name in layout.get("common", ()))] = known[-1]
     return replace(future, round=rounds, action=at(past.action, np.full(len(future), -1)))
+
+
+def passing_inputs(learned: Learned, episode: str) -> list[str]:
+    """Those that `next_periods` sets to their usual value, where that is not every actor's last one."""
+    rows, found = [row for row in learned["recent"] if row["episode"] == episode], []
+    latest = {row["player"]: row["variables"] for row in rows}.values()
+    for name in variable_kinds(layout := learned["equation"]["layout"]).keys() - layout["texts"]:
+        known = [value for row in rows if (value := row["variables"].get(name)) is not None]
+        if known and _is_passing(known) and any(each.get(name) != mode(known) for each in latest):
+            found.append(name)
+    return sorted(found)
+
+
+def _is_passing(values: list[Any]) -> bool:
+    """A label or a yes or no, such as a promotion, is not expected to last."""
+    return isinstance(values[0], str) or {*values} <= {0, 1}

@@ -40,12 +40,13 @@ def report_on(log: Log, trained: Trained, features: Features, rows: Indices, fou
     weights = Counter(dict(zip(names, found.weights.mean(axis=0).round(3).tolist(), strict=True)))
     # "Same as last time" needs an earlier action by the same actor.
     counted = ~is_first | is_first.all()
+    last = action_table(features.layout, at(features.moves.action, features.previous[rows]))
     return {
-        "test": _scores(trained, features, rows, found, counted),
+        "test": _scores(trained, features, rows, found, counted, last),
         "validation": trained.validation,
         "members": {name: weight for name, weight in weights.most_common() if weight >= 0.01},
         "effects": _importances(equation, table, found),
-        "rules": {log.spellings[p]: _rule(trained, p, table, found, counted) for p in sorted(trained.rules)},
+        "rules": {log.spellings[p]: _rule(trained, p, table, found, counted, last) for p in sorted(trained.rules)},
     }
 
 
@@ -56,9 +57,10 @@ def _errors(values: Floats, actions: Floats) -> Floats:
     return np.where(np.isnan(values[:, 0]), np.nan, 1 - actions[np.arange(len(actions)), values.argmax(axis=1)])
 
 
-def _scores(trained: Trained, features: Features, rows: Indices, found: Estimates, counted: Column) -> dict[str, Any]:
+def _scores(
+    trained: Trained, features: Features, rows: Indices, found: Estimates, counted: Column, last: Floats
+) -> dict[str, Any]:
     moves, (values, actions, *_), is_choice = features.moves, found.guesses, bool(features.options)
-    last = action_table(features.layout, at(moves.action, features.previous[rows]))
     units = [codes(column[rows]) for column in (moves.episode, moves.player, moves.round)]
     simple = {each.name: values[:, place] for place, each in enumerate(trained.recipes) if each.method == "baseline"}
     # Where no rule has a value, the readable forecast is "same as last time".
@@ -84,7 +86,9 @@ def _scores(trained: Trained, features: Features, rows: Indices, found: Estimate
     return report
 
 
-def _rule(trained: Trained, player: str, table: Table, found: Estimates, counted: Column) -> dict[str, Any]:
+def _rule(
+    trained: Trained, player: str, table: Table, found: Estimates, counted: Column, last: Floats
+) -> dict[str, Any]:
     """It is the very rule that was scored on the held-out rows of the `table`."""
     layout, rule, place = trained.equation["layout"], trained.rules[player], len(trained.recipes)
     action, per, (values, actions, keys, *_) = layout["action"], layout.get("per"), found.guesses
@@ -95,6 +99,8 @@ def _rule(trained: Trained, player: str, table: Table, found: Estimates, counted
         evidence = {"effect": rule.effects.get(name), "range": rule.ranges[name]}
         inputs.append({"name": name, "column": column, "periods_back": origin.back, **evidence})
     text, key = f"{per} * ({rule.text})" if per else rule.text, keys[own][-1] if own.any() else player
+    guesses = {"error": values[:, place], "model_error": found.value, "last_value_error": last}
+    scored = ((name, _errors(each[own], actions[own])) for name, each in guesses.items())
     return {
         "text": f"{action} = {text}" if action.isidentifier() else text,
         "parents": [*dict.fromkeys(filter(None, [per, *(each["column"] for each in inputs)]))],
@@ -104,8 +110,7 @@ def _rule(trained: Trained, player: str, table: Table, found: Estimates, counted
         "fitted_on": rule.rows,
         "changed_strategy": bool(rule.since),
         "rows": int(own.sum()),
-        "error": float(_errors(values[own, place], actions[own]).mean()) if own.any() else None,
-        "model_error": float(_errors(found.value[own], actions[own]).mean()) if own.any() else None,
+        **{name: float(errors.mean()) if own.any() and np.isfinite(errors).all() else None for name, errors in scored},
     }
 
 

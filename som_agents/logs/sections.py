@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from som_agents.logs.continuation import passing_inputs
 from som_agents.logs.outlooks import MOST_PRODUCTS, Product, natural
 from som_agents.logs.scenario import Outlook, relative_change
 from som_agents.opponents.learned.learned import Learned
 
 _BASELINES = (("commonest_error", "the most common value"), ("last_value_error", "same as last time"))
 _PERIODS_SHOWN = 4
+_WEAK = 1.3
+"""A rule is weak if it errs so many times as much as another forecast."""
 _OTHER_VERDICTS = {
     "reacts later": "Expect a later reaction from {}.",
     "does not react": "Expect no reaction from {}.",
@@ -71,9 +74,16 @@ def answer(learned: Learned, found: list[Product]) -> Section:
     yield _verdict(learned)
 
 
+def _baseline_in_words(learned: Learned, product: Product) -> str:
+    names = passing_inputs(learned, product.scenario.episode)
+    usual = f"{_listing(names)} return{'s' * (len(names) == 1)} to normal and " * bool(names)
+    return f"{usual}nothing else changes"
+
+
 def _next_actions(learned: Learned, product: Product) -> str:
     action, digits = learned["columns"]["action"], learned["columns"].get("digits", 2)
-    start, choosers, moves = f"For {product.periods[0]}, if nothing else changes, expect", dict[str, list[str]](), {}
+    start = f"For {product.periods[0]}, if {_baseline_in_words(learned, product)}, expect"
+    choosers, moves = dict[str, list[str]](), {}
     for timeline in product.timelines:
         if (found := product.outlook(timeline)) and found.option:
             choosers.setdefault(found.option, []).append(f"{timeline['actor']} ({found.baseline[0]:.0%} likely)")
@@ -134,11 +144,12 @@ def outlook(learned: Learned, product: Product) -> Section:
     for cause in dict.fromkeys(found.cause for found in scenario.actors.values() if found.cause):
         actors = sorted((actor for actor, found in scenario.actors.items() if found.cause == cause), key=natural)
         yield Line(f"There is no answer for {_listing(actors)}, as {cause}.", "dim")
+    baseline = _baseline_in_words(learned, product)
     yield Line(
-        "Changes are against a future in which the inputs stay as they are, with a 95% margin. They show what "
+        f"Changes are against a future in which {baseline}, with a 95% margin. They show what "
         "followed such changes in the log, which may have had other causes."
         if scenario.set
-        else "These hold if the other inputs stay as they are." + " Ranges are 80% intervals." * (not about),
+        else f"These hold if {baseline}." + " Ranges are 80% intervals." * (not about),
         "dim",
     )
 
@@ -251,13 +262,18 @@ def rule(learned: Learned, actor: str) -> Section:
     if not (found := learned["report"].get("rules", {}).get(actor)):
         yield Line("No short rule explains it.", "dim")
         return
+    last = found.get("last_value_error")
+    if last is not None and found["error"] > max(last, _WEAK * min(last, found["model_error"])):
+        errors = f"{_error(learned, found['error'])}, and that of “same as last time” {_error(learned, last)}"
+        yield Line(f"No short rule explains it. On {found['rows']:,} unseen rows, the best one's error was {errors}.")
+        return
     yield from (Line(sentence, "dim" if sentence.startswith("On average") else "bold") for sentence in found["words"])
     if found["changed_strategy"]:
         yield Line(f"It changed its strategy. This rule holds for its last {found['fitted_on']:,} rows.", "yellow")
     if found["rows"]:
         errors = f"{_error(learned, found['error'])}, and the whole model's {_error(learned, found['model_error'])}"
         text = f"On its {found['rows']:,} unseen rows, the rule's error was {errors}."
-        is_weak = found["error"] > 1.3 * found["model_error"]
+        is_weak = found["error"] > _WEAK * found["model_error"]
         yield Line(f"{text} So rely on the forecasts, and not on the rule.", "yellow") if is_weak else Line(text, "dim")
 
 

@@ -51,14 +51,17 @@ def graded(odds: float | None, view: View, events: Sequence[Event], advice: Mapp
         return None
     view = acted[0][0]
     foresaw = all(any(is_near(claim, actions[name], 0.01) for claim in advice["claims"][name]) for name in actions)
-    # To name an opponent's very number is foresight too.
-    foresaw |= isinstance(view.legal, Number) and advice["move"] in actions.values()
     moves = [advice["move"], advice["planned"], *candidate_actions(view)]
     advised, planned, *_ = earned = payoff_table(view, moves, {name: [actions[name]] for name in actions})[:, 0]
-    enough = earned.max() - _NEARLY_BEST * (earned.max() - earned.min())
+    margin = _NEARLY_BEST * (earned.max() - earned.min())
+    enough = earned.max() - margin
+    # Where only the winner earns, most numbers tie for last place, and none of them is a fair move.
+    is_last = isinstance(view.legal, Number) and advised <= earned.min() + margin and not foresaw
+    # To name an opponent's very number is foresight too.
+    foresaw |= isinstance(view.legal, Number) and advice["move"] in actions.values() and not is_last
     if advised >= enough:
         evidence = _BEST if planned < enough else 1.0
-    elif (earned > advised).mean() <= 0.5:
+    elif (earned > advised).mean() <= 0.5 and not is_last:
         evidence = 1.0 if foresaw or advised >= planned else _FAIR
     else:
         evidence = _FAIR if foresaw else _POOR

@@ -97,11 +97,11 @@ class Charts:
             return Chart(title, notes, self._figure(kind, sampled, notes, xlabel=x_label, ylabel=printable(metric)))
 
     def _notes(self, kind: str, metric: str, series: Series, drawn: Series) -> Iterator[str]:
-        (first, *others), side = self._opponents, "Predicting" if self._unit == "episode" else "Against"
+        (first, *others), side = self._opponents, "Forecasts for" if self._unit == "episode" else "Against"
         whom = f"Means over {counted(len(others) + 1, 'opponent')}." if others else f"{side} {first}."
         estimates = [found for points in drawn.values() for found in points.values()]
         if all(found["n"] < 2 for found in estimates):
-            yield f"{whom} Each point is a single observation."
+            yield f"{whom} No point rests on enough {self._unit}s for an interval."
         elif kind != "cost" and len(drawn) > _MOST_BANDS:
             yield f"{whom} Intervals are left out, for legibility."
         else:

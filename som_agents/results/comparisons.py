@@ -76,7 +76,7 @@ def _verdict(pair: _Pair, p: float, clean_p: float, unit: str, among: int) -> di
         "supported": supported,
         "unit": unit,
         "more_needed": needed and needed - len(differences),
-        "verdict": f"{'Predicting' if first.scored_by_row else 'Against'} {opponent}: {words}",
+        "verdict": f"{'Forecasts for' if first.scored_by_row else 'Against'} {opponent}: {words}",
     }
 
 

@@ -62,6 +62,13 @@ class CellData:
         """The metrics that a backtest has for each prediction. Their mean is over rows, and not over games."""
         return list(dict.fromkeys(name for score in self.scores for name in score["metrics"]))
 
+    @cached_property
+    def predicts_choices(self) -> bool:
+        """Then the prediction error is a share. In a game, only numbers also have a deviation."""
+        scored = [game["metrics"] for game in self.games if game["metrics"].get("prediction_error") is not None]
+        are_shares = all(each["prediction_error"] <= 1 and "prediction_deviation" not in each for each in scored)
+        return bool(self.info.get("choices", are_shares))
+
     def observations(self, metric: str) -> list[Row]:
         return [score for score in self.scores if metric in score["metrics"]] or self.games
 
@@ -83,7 +90,7 @@ class CellData:
     def bounds(self, metric: str) -> Bounds:
         if metric.endswith(("win_rate", "optimal_moves", "belief_in_truth")) or metric in ("coverage", "forfeits"):
             return (0, 1)
-        if metric == "prediction_error" and self.info.get("choices"):
+        if metric == "prediction_error" and self.predicts_choices:
             return (0, 1)
         if metric == "survival_round" and self.info["rounds"]:
             return (1, self.info["rounds"])

@@ -100,8 +100,9 @@ def render(results: "Results") -> Iterator[RenderableType]:
             if len(results.cells) <= _MOST_VERDICTS or not warning.startswith("Only"):
                 yield plain(f"{cell['name']} against {cell['opponent']}: {warning}", "yellow")
     if results.status["state"] != "finished":
-        done, planned = (sum(cell[key] for cell in results.cells) for key in ("games", "planned_games"))
-        covered = f"{done:,} of {counted(planned, 'episode' if 'backtest' in results.settings else 'game')}"
+        unit = "row" if results.cells[0].get("planned_rows") else "game"
+        done, planned = (sum(cell[key] for cell in results.cells) for key in (f"{unit}s", f"planned_{unit}s"))
+        covered = f"{done:,} of {counted(planned, unit)}" + ", over all agents" * (unit == "row")
         yield plain(f"This run has finished {covered}. {status_in_words(results.status)}", "yellow")
     sources = dict.fromkeys(figure["source"] for cell in results.cells for figure in cell["paper"].values())
     yield from (plain(note, "dim") for note in (*results.notes, *(f"Paper: {source}." for source in sources)))
@@ -153,7 +154,7 @@ def _backtest_tables(title: str, cells: list[Cell], show: list[str]) -> Iterator
             planned = cell["planned_rows"] or 0
             scored = f"{cell['rows']:,}" + f" of {planned:,}" * (cell["rows"] < planned)
             rows.append([cell["name"], scored, *(_entry(cell, m, " ") for m in metrics), f"{cell['usage']['calls']:,}"])
-        yield table(f"Predicting {opponent}: {title}", ["agent", "rows", *metrics, "calls"], rows)
+        yield table(f"Forecasts for {opponent}: {title}", ["agent", "rows", *metrics, "calls"], rows)
         if len(group) == len(cells) and 1 < max(len(cell[_BY_ROUND]) for cell in group) <= _MOST_ROUNDS:
             yield _series("Prediction error", "round", [c["name"] for c in group], [c[_BY_ROUND] for c in group])
 

@@ -6,7 +6,9 @@ from statistics import fmean
 
 import pytest
 
+from som_agents.games import GuessAverage
 from som_agents.graphs import Forecast, Forecaster, strategist
+from som_agents.planning.advice import PRIOR_ODDS, TRUSTED, graded
 from tests.graphs.test_strategist import CHEAP, EMBEDDER
 from tests.support.models import ScriptedModel
 from tests.support.pricing import Adviser, Market, Opponent, play
@@ -48,6 +50,14 @@ def test_a_confidently_wrong_model_costs_little():
 @pytest.mark.parametrize("gives", [("rule",), ("forecast", "advice"), ("advice",)], ids="+".join)
 def test_a_rule_or_advice_keeps_it_from_a_punishment_that_it_has_never_seen(gives):
     assert advised(STRIKING, gives=gives)[0] > 0.9 * opponent(STRIKING).obeying
+
+
+def test_a_losing_number_earns_no_trust_by_matching_an_opponents():
+    game = GuessAverage(seats=3)
+    given = {"move": 10, "planned": 5, "after": game.view("P1").last_event, "claims": {"P2": [70], "P3": [70]}}
+    events = game.step({"P1": 5, "P2": 10, "P3": 9})
+    assert graded(None, game.view("P1"), events, given) < PRIOR_ODDS
+    assert graded(TRUSTED, game.view("P1"), events, given | {"planned": 50}) < TRUSTED
 
 
 def test_bad_advice_loses_its_weight_though_the_forecasts_are_right():

@@ -231,6 +231,14 @@ def test_the_agent_cannot_take_a_concession_back():
     assert first.text == "I offer 370." and second.response_metadata["stopped"] == "It takes a concession back."
 
 
+def test_an_agent_that_copies_its_last_offer_moves_as_advised():
+    agent, _ = haggler("I offer 200.", "I offer 200.")
+    first, second = (say(agent, asked) for asked in ("$500.", "$460."))
+    advised = second["negotiation"]["decision"]["action"]["price"]
+    assert first["messages"][-1].text == "I offer 200." and advised > 200
+    assert second["messages"][-1].text == f"We offer: price {advised}."
+
+
 def test_an_advised_acceptance_goes_out_in_the_agents_words():
     agent, _ = haggler("I offer 300.", "Deal at 300, thanks!", reader=labeller(accept="Deal"))
     assert [say(agent, said)["messages"][-1].text for said in ("$500.", "Deal.")][-1] == "Deal at 300, thanks!"

@@ -78,8 +78,8 @@ def test_the_reasoning_has_the_traces_interval_and_names_the_advisers_that_had_n
         interval = " (80% from {low} to {high})" * (forecast["low"] < forecast["high"])
         traced = ("P2 {median}" + interval).format(**forecast)
         assert traced in decision["reasoning"]
-    assert any(re.search("the forecast without .*k-level", decision["reasoning"]) for decision in decisions)
-    assert "without" not in decisions[0]["reasoning"]
+    assert any(re.search("gives no say to .*k-level", decision["reasoning"]) for decision in decisions)
+    assert "no say" not in decisions[0]["reasoning"]
 
 
 def test_a_lone_rival_is_forecast_at_every_level():

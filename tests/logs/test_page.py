@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from som_agents import LearnedModel, learn
+from som_agents import BadInput, LearnedModel, learn
 from som_agents.cli.commands import app
 from som_agents.logs.outlooks import periods_after
 from som_agents.logs.sections import amount
@@ -53,6 +53,31 @@ def test_the_rule_of_prices_that_seldom_move_is_said_once(tmp_path):
     for text in (CliRunner().invoke(app, ["learn", str(log), *flags]).stdout, page.read_text(encoding="utf-8")):
         assert text.count("For Shop 1, Shop 2 and Shop 3, no short rule does better than “same as last time”.") == 1
         assert "Its price is 2 * cost." in text and "last_price" not in text
+
+
+def promoted():
+    """Its last week is one of the few with a promotion."""
+    promo = np.arange(60) % 6 == 5
+    return pd.DataFrame({"week": range(60), "shop": "Aldo", "promo": promo * 1, "price": 10 - 3 * promo})
+
+
+def test_the_answer_says_that_it_expects_a_promotion_to_end():
+    page = learn(promoted(), actor="shop", action="price", round="week").to_html()
+    assert "if promo returns to normal and nothing else changes, expect" in page and "(from 7 to 10)" in page
+    assert "to normal" not in learn(promoted()[:-1], actor="shop", action="price", round="week").to_html()
+
+
+def test_rows_that_lack_an_input_are_told_which():
+    model = learn(promoted(), actor="shop", action="price", round="week")
+    with pytest.raises(BadInput, match="lacks promo, which the model reads"):
+        model.forecast([{"week": 60, "shop": "Aldo"}])
+
+
+def test_a_rule_that_did_worse_than_the_last_price_is_not_shown():
+    cost = np.random.default_rng(0).uniform(5, 9, 100).round(2)
+    log = pd.DataFrame({"week": range(100), "shop": "Aldo", "cost": cost, "price": [*(2 * cost[:80]), *[14.0] * 20]})
+    page = learn(log, actor="shop", action="price", round="week").to_html()
+    assert "No short rule explains it. On 20 unseen rows" in page and "Its price is" not in page
 
 
 def test_a_chart_goes_on_from_the_log_with_dates(model):

@@ -10,6 +10,7 @@ import time
 import pytest
 from typer.testing import CliRunner
 
+from som_agents import Results
 from som_agents.cli.commands import app
 from tests.support.data import DATA
 from tests.support.models import TINY_MODEL
@@ -78,6 +79,21 @@ def test_the_working_folder_is_not_taken_for_a_password(server, tmp_path, monkey
     agent = f"direct:prompts='{tmp_path / 'p.toml'}'"
     cli("play guess-average:rounds=1 --vs random --out first --base-url", server.url, "--agent", agent)
     assert cli("run first/repeat.toml").exit_code == 0
+
+
+def test_learn_sends_the_key_that_is_named_for_its_server(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("GATEWAY", "a key for this server")
+    (log := tmp_path / "log.csv").write_text("who,bid\n" + "".join(f"Ann,{n % 4}\n" for n in range(9)))
+    monkeypatch.setattr("som_agents.logs.language_model.with_hidden_variables", lambda _, learned: learned)
+    result = cli("learn --actor who --action bid --model m --api-key-env GATEWAY --base-url", server.url, log)
+    assert result.exit_code == 0 and server.keys == {"Bearer a key for this server"}
+
+
+def test_noise_is_marked_in_the_terminal_and_a_share_missed_stays_a_share():
+    printed = cli("play matrix:noise=0.3,rounds=12 --agent strategist:llm=false --vs random --games 2 --out run").stdout
+    assert "noise changed it from" in printed
+    errors = Results("run").cells[0]["prediction_error_by_round"].values()
+    assert max(each["high"] for each in errors) == 1
 
 
 def test_list_and_a_dry_run():

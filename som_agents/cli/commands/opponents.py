@@ -1,5 +1,6 @@
 """The commands that learn and question opponent models."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,25 +13,36 @@ from som_agents.core.errors import BadInput
 app = Typer()
 
 Settings = Annotated[flags.Many, Option("--set", metavar="NAME=VALUE", help="An input's value, or a change: -10%.")]
-Model = Annotated[str | None, Option("--model", metavar="MODEL", help="An LLM that takes part. A log needs none.")]
 Periods = Annotated[int | None, Option(metavar="N", help="Hold --set for N periods after the log. Default: 4.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write a learned model's report, as one HTML page.")]
+
+
+@dataclass
+class LanguageModel:
+    model: Annotated[flags.Text, Option("--model", metavar="MODEL", help="An LLM to use. A log needs none.")] = None
+    base_url: flags.BaseUrl = None
+    api_key_env: flags.ApiKeyEnv = None
+
+    def chat(self, *, required: bool = False) -> Any:
+        from som_agents.api import chat_model
+
+        given = {name: value for name, value in vars(self).items() if value}
+        return chat_model(**given) if given or required else None
 
 
 @flags.command(app, "Question a saved opponent model.")
 def explain(
     file: Annotated[Path, Argument(metavar="FILE", help="A saved opponent model.")],
+    *,
     player: Annotated[str | None, Option(metavar="ID", help="The opponent to explain. Default: the first.")] = None,
     set_: Settings = None,
     periods: Periods = None,
     episode: Annotated[str | None, Option(metavar="ID", help="Where a scenario starts. Default: the latest.")] = None,
     report: Report = None,
-    model: Model = None,
-    base_url: flags.BaseUrl = None,
+    llm: LanguageModel,
     as_json: flags.Json = False,
 ) -> None:
     """Show how a saved opponent model predicts an opponent, and what it would do if a node were different."""
-    from som_agents.api import chat_model
     from som_agents.cli import learning
     from som_agents.graphs import OpponentModel
     from som_agents.logs import LearnedModel
@@ -45,14 +57,14 @@ def explain(
     if isinstance(opponents, LearnedModel) and not (is_lasting or fixed or "equation" in opponents.data):
         return learning.show_model(opponents, None, report, as_json=as_json, whole=True)
     if isinstance(opponents, LearnedModel) and (is_lasting or report or episode):
-        if model or base_url:
+        if llm.model or llm.base_url:
             raise BadInput("A scenario is computed without an LLM. Leave out --model.")
         count = PERIODS if periods is None else periods
         scenario = opponents.scenario(fixed, periods=count, player=player, episode=episode)
         one = bool(player or episode)
         return learning.show_model(opponents, scenario, report, as_json=as_json, whole=False, one=one)
     is_computed = isinstance(opponents, LearnedModel) or opponents.rules(player)
-    chat = chat_model(model, base_url=base_url) if model or base_url or not is_computed else None
+    chat = llm.chat(required=not is_computed)
     with stderr.status("Inferring"), collecting() as notices:
         found = opponents.explain(chat, player=player, set=fixed)
     return learning.show_explanation(opponents, found, notices, as_json)
@@ -68,8 +80,7 @@ def learn(
     columns: flags.Columns,
     spelling: flags.Spelling,
     test: Annotated[Path | None, Option(metavar="LOG", help="Score on this. Default: LOG's last fifth.")] = None,
-    model: Model = None,
-    base_url: flags.BaseUrl = None,
+    llm: LanguageModel,
     embedder: Annotated[str | None, Option(metavar="NAME", help="Reads free text too. Default: words only.")] = None,
     set_: Settings = None,
     periods: Periods = None,
@@ -78,7 +89,6 @@ def learn(
     as_json: flags.Json = False,
 ) -> None:
     """Learn an opponent model from a log of past actions, and score it on later ones."""
-    from som_agents.api import chat_model
     from som_agents.cli import learning
     from som_agents.logs import learn as learn_from
     from som_agents.logs.scenario import PERIODS
@@ -86,15 +96,14 @@ def learn(
     learning.require_new_file("--out", out, log, test)
     learning.require_new_file("--report", report, log, test, out)
     fixed = learning.settings_in(set_)
-    if base_url and not model:
+    if llm.base_url and not llm.model:
         raise BadInput("--base-url needs --model.")
     if trait and (fixed or periods is not None):
         raise BadInput("--set and --periods are for an --action. A trait has no scenarios.")
     given: dict[str, Any] = {"actor": actor, "action": action, "trait": trait, "test": test, "embedder": embedder}
     given |= {name: value for name, value in (vars(columns) | vars(spelling)).items() if value is not None}
-    chat = chat_model(model, base_url=base_url) if model else None
     with stderr.status("Learning"):
-        learned = learn_from(log, model=chat, **given)
+        learned = learn_from(log, model=llm.chat(), **given)
     if out:
         learned.save(out)
     count = PERIODS if periods is None else periods
@@ -111,15 +120,12 @@ def forecast(
     *,
     coverage: Annotated[float, Option(metavar="SHARE", help="How often an interval should hold the action.")] = 0.8,
     spelling: flags.Spelling,
-    model: Model = None,
-    base_url: flags.BaseUrl = None,
+    llm: LanguageModel,
     as_json: flags.Json = False,
 ) -> None:
     """Forecast new rows with a learned opponent model, as CSV with intervals."""
-    from som_agents.api import chat_model
     from som_agents.cli.learning import show_forecasts
     from som_agents.logs import LearnedModel
 
-    chat = chat_model(model, base_url=base_url) if model or base_url else None
-    found = LearnedModel.load(file).forecast(rows, coverage=coverage, model=chat, **vars(spelling))
+    found = LearnedModel.load(file).forecast(rows, coverage=coverage, model=llm.chat(), **vars(spelling))
     show_forecasts(found, coverage, as_json)
