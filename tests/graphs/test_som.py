@@ -112,7 +112,7 @@ def test_ones_own_reflect_and_extract_grow_the_graph_with_no_call():
 def test_the_trace_says_why_each_node_stays_or_goes():
     _, decisions = play(analyst(lambda: [["round", "habit"], ["round", "pride"]]), 1, k=1)
     verdicts = {change["node"]: (change["change"], change["why"]) for change in decisions[-1]["trace"]["changes"]}
-    assert verdicts["habit"] == ("kept", "ranked 1 by count, and 1 are kept") and verdicts["pride"][0] == "pruned"
+    assert verdicts["habit"] == ("kept", "ranked 1 by count, with room for 1") and verdicts["pride"][0] == "pruned"
 
 
 def test_a_recurring_cause_survives_and_noise_does_not():

@@ -135,7 +135,7 @@ def top(data: GraphData, k: int, *, by_count: bool = True) -> tuple[GraphData, l
     """With the `k` hidden nodes named most often. A tie goes to the more recent, so that a new idea can get in."""
     hidden, measure = data["hidden"], "count" if by_count else "recency"
     ranked = sorted(hidden, key=lambda name: (-hidden[name]["count"] * by_count, -hidden[name]["seen"], name))
-    whys = {name: f"ranked {rank} by {measure}, and {k} are kept" for rank, name in enumerate(ranked, 1)}
+    whys = {name: f"ranked {rank} by {measure}, with room for {k}" for rank, name in enumerate(ranked, 1)}
     return without(data, ranked[k:]), [
         change("pruned" if name in ranked[k:] else "kept", name, why, count=hidden[name]["count"])
         for name, why in whys.items()
