@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
@@ -102,6 +101,8 @@ def _helpful(candidates: Sequence[str], child: str, cases: Sequence[Case]) -> di
 
 def by_forecasts(data: GraphData, cases: Sequence[Case], k: int) -> tuple[GraphData, list[Change]]:
     """With the nodes and edges that improve forecasts or are still on trial, and at most `k` hidden nodes."""
+    import networkx as nx
+
     waiting = {name: node for name, node in data["retired"].items() if "waits_on" in node}
     hidden = {name: node.copy() for name, node in (data["hidden"] | waiting).items()}
     roots = [name for name in data["observations"] if name not in CONTEXT]

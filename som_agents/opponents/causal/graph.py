@@ -6,10 +6,12 @@ Whatever it is given, it stays a DAG in which every hidden node lies on a path f
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise, product, takewhile
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from som_agents.opponents.causal.knowledge import ACTION, Change, GraphData, Hypothesis, Meaning, change, hidden_nodes
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 LONGEST_NAME = 48
 OBSERVED = "it is observed, not hidden"
@@ -40,6 +42,8 @@ def describe(name: str, meaning: Meaning) -> str:
 
 
 def to_digraph(data: GraphData) -> "nx.DiGraph[str]":
+    import networkx as nx
+
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(data["observations"], role="observation")
     for name in hidden_nodes(data):
@@ -55,6 +59,8 @@ def to_digraph(data: GraphData) -> "nx.DiGraph[str]":
 
 def stages(data: GraphData) -> list[dict[str, list[str]]]:
     """The nodes to infer, with their parents. Those of one stage do not depend on each other."""
+    import networkx as nx
+
     graph = to_digraph(data)
     generations = nx.topological_generations(graph.subgraph([*data["hidden"], ACTION]).copy())
     return [{node: list(graph.predecessors(node)) for node in sorted(nodes)} for nodes in generations]
@@ -62,6 +68,8 @@ def stages(data: GraphData) -> list[dict[str, list[str]]]:
 
 def fault(data: GraphData) -> str | None:
     """Which invariant the data breaks, if any."""
+    import networkx as nx
+
     names = [*data["observations"], *data["hidden"], ACTION]
     if len(set(names)) != len(names) or not data["observations"]:
         return "its nodes need different names, and at least one observation"
@@ -82,6 +90,8 @@ def reinforce(
 
     A node keeps its first definition and scale, so that its values and examples stay comparable.
     """
+    import networkx as nx
+
     graph, clock = to_digraph(data), data["clock"] + 1
     hidden, retired, changes = dict(data["hidden"]), dict(data["retired"]), []
     taken = {spelling for name in (*data["observations"], ACTION) for spelling in (name, clean_name(name))}

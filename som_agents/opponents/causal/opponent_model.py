@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from langchain_core.embeddings import Embeddings
-from networkx import DiGraph
 from pydantic import TypeAdapter, ValidationError
 
 from som_agents.core.concurrency import run_blocking
@@ -25,6 +24,9 @@ from som_agents.opponents.learned.learned import is_learned
 from som_agents.opponents.rules.forecaster import table
 from som_agents.retrieval.embedder import DEFAULT_EMBEDDER
 from som_agents.retrieval.examples import text_search
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
 _LARGEST_FILE, _MOST_PLAYERS_NAMED = 200_000_000, 50
 _BESIDE = (LEARNED, "fitted")

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from som_agents.opponents.learned import habits, regression
 from som_agents.opponents.learned.features import HABIT, HISTORY, MEDIAN, SEASON, Table, lag_name
@@ -144,6 +143,8 @@ def _for_options(fit: Any, values: Floats, target: Floats, unseen: float = 0) ->
 
 def evaluated(member: Member, table: Table) -> Floats:
     """One column for a number, or a column of chances for each option."""
+    from scipy.special import softmax
+
     columns, base = _relative(member, table)
     scores = base[:, None] + member["intercept"]
     for name, (centre, *slopes) in member["terms"].items():

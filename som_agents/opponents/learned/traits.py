@@ -11,7 +11,6 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from som_agents.opponents.learned.format import Row, Scale, Trait, TraitLayout, name_key, rounded
 from som_agents.opponents.learned.history import Floats, Indices, Lookback, Moves, at, codes, is_numeric
@@ -39,6 +38,8 @@ def placings(trait: Trait) -> Floats:
 
 def beliefs(trait: Trait, moves: Moves) -> tuple[Floats, Indices]:
     """For each row, the chances of the values once it is known, and how many of its player's rows that makes."""
+    from scipy.special import softmax
+
     count, table = len(trait["items"]), placings(trait)
     totals, so_far = np.zeros((len(moves), table.shape[1])), np.zeros(len(moves), dtype=np.intp)
     batch = (np.bincount(episode := codes(moves.episode)).cumsum() // _ROWS_AT_ONCE)[episode]
@@ -76,6 +77,8 @@ def _rows_so_far(moves: Moves, damping: float) -> list[Any]:
 
 def priorities(memory: Mapping[str, Any], history: Iterable[Any], player: str, items: list[str]) -> dict[str, float]:
     """By the trait model in an agent's memory, if it has one: the chance that each item comes first for the player."""
+    from scipy.special import softmax
+
     trait: Trait | None = (memory.get("learned") or {}).get("trait")
     if trait is None or not 2 <= len(items) <= MOST_ITEMS:
         return {}
@@ -125,6 +128,7 @@ def fit_trait(
     Cross-validation chooses the penalty, and the sharpness that calibrates the chances, unless they are `settled`.
     """
     from scipy.sparse import diags_array, eye_array, hstack, kron
+    from scipy.special import softmax
     from sklearn.linear_model import LogisticRegression
 
     items, separator, count = blank["items"], blank["separator"], len(blank["items"])

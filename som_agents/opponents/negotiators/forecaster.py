@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import expit
 
 from som_agents.games.offer import Offer, Terms
 from som_agents.games.spaces import Number
@@ -77,6 +76,8 @@ class Belief:
     """
 
     def __init__(self, dossier: Dossier) -> None:
+        from scipy.special import expit
+
         record, talks, state, counts = dossier.record, dossier.talks, dossier.state, dossier.record["counts"]
         self.guess, self.talks, self.end = hypotheses_of(record), talks, usual_end(record["deals"])
         self.scales, self.ranges = self.guess.scales, record["issues"]

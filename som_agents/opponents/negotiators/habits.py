@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from typing_extensions import TypedDict
 
 from som_agents.core.errors import BadInput
@@ -68,6 +67,8 @@ def cues_of(opening: float, theirs: Any, before: Any, offer: Any, turn: int, uni
 
 def answers(habits: Habits, cues: Floats) -> tuple[Floats, Floats, Floats]:
     """The chance that they accept, the chance that they walk away, and the share of the gap that a counter closes."""
+    from scipy.special import expit
+
     cues = np.concatenate([cues[..., :-1], cues[..., -1:].clip(min(habits["sizes"]), max(habits["sizes"]))], -1)
     accepts, walks, concedes = (cues @ [part.get(cue, 0) for cue in CUES] for part in _parts(habits))
     accept = np.where(cues[..., 1] > 0, expit(accepts), 0.98)

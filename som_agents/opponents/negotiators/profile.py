@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from som_agents.opponents.negotiators.evidence import Reply
 from som_agents.opponents.negotiators.hypotheses import Hypotheses
@@ -67,6 +66,8 @@ def _limits(replies: list[Reply], guess: Hypotheses) -> Floats:
 
 
 def _interval(values: Floats, name: str, error: float) -> dict[str, float]:
+    from scipy.special import ndtri
+
     blurred = values[:, None] + error * ndtri(np.linspace(0.02, 0.98, 25))
     low, high = np.quantile(np.clip(blurred, 0, 1), [0.1, 0.9]).tolist()
     mean = float(np.clip(values, 0, 1).mean())
