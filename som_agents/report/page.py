@@ -120,7 +120,7 @@ def _design(settings: dict[str, Any]) -> list[str]:
     labels, notes = settings.get("model_labels") or {}, []
     for key, model in settings["models"].items():
         label, name = labels.get(key, key), model.get("model")
-        notes.append(f"Model: {label}{f' ({name})' if name not in (None, label) else ''}.")
+        notes.append(f"Model: {label}{f' ({name})' if name and name not in label else ''}.")
     if "backtest" not in settings:
         chains = f"{settings['chains']} chains of " * (settings["chains"] > 1)
         warmup = f", after {counted(settings['warmup'], 'warm-up')}" * bool(settings["warmup"])
