@@ -20,7 +20,7 @@ Prompts = Mapping[str, str | Rewrite] | str | Path
 SYSTEM = "system"
 KINDS = (
     *(SYSTEM, "move", "propose", "answer", "draft", "feedback", "refine", "evaluate"),
-    *("reflect", "extract", "match", "infer", "predict", "believe", "advise", "probe", "priority", "message"),
+    *("reflect", "extract", "match", "infer", "predict", "believe", "advise", "probe", "priority"),
 )
 FIELDS = ("default", "rules", "history", "situation", "seat", "notes", "action", "legal")
 

@@ -1,6 +1,5 @@
 """Each actor's timeline in each product: the end of its history, which a model keeps, and what it does next."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from som_agents.logs.log import Log
 from som_agents.logs.scenario import PERIODS, Outlook, Scenario, scenario_of
 from som_agents.opponents.learned.history import label_key
 from som_agents.opponents.learned.learned import Columns, Learned
+from som_agents.report.templating import natural
 
 Timeline = dict[str, Any]
 
@@ -112,8 +112,3 @@ def products(learned: Learned, asked: Scenario | None, *, only_asked: bool = Fal
             own.sort(key=lambda timeline: natural(timeline["actor"]))
             found.append(Product(prefix, own, scenario, periods_after(columns, last, count)))
     return found
-
-
-def natural(name: str) -> str:
-    """The key that sorts "Shop 2" before "Shop 10"."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold())

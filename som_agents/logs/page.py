@@ -9,11 +9,11 @@ from som_agents.core.errors import BadInput, unknown
 from som_agents.core.figures import chart_style
 from som_agents.core.safe_text import printable
 from som_agents.logs import sections
-from som_agents.logs.outlooks import Product, Timeline, natural, products
+from som_agents.logs.outlooks import Product, Timeline, products
 from som_agents.logs.scenario import Scenario
 from som_agents.opponents.learned.history import label_key
 from som_agents.opponents.learned.learned import Learned
-from som_agents.report.templating import environment
+from som_agents.report.templating import environment, natural
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

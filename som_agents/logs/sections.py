@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from som_agents.logs.continuation import passing_inputs
-from som_agents.logs.outlooks import MOST_PRODUCTS, Product, natural
+from som_agents.logs.outlooks import MOST_PRODUCTS, Product
 from som_agents.logs.scenario import Outlook, relative_change
 from som_agents.opponents.learned.learned import Learned
+from som_agents.report.templating import natural
 
 _BASELINES = (("commonest_error", "the most common value"), ("last_value_error", "same as last time"))
 _PERIODS_SHOWN = 4

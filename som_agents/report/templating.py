@@ -44,9 +44,9 @@ def _forecast(value: Any) -> str:
     return _action(value)
 
 
-def _in_natural_order(names: Iterable[str]) -> list[str]:
-    """P2 before P10."""
-    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+def natural(name: str) -> str:
+    """The key that sorts "P2" before "P10"."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name.casefold())
 
 
 def with_line_breaks(reply: str) -> str:
@@ -78,6 +78,7 @@ def environment() -> Environment:
     templates.filters |= {"show": show, "number": number, "dollars": dollars, "counted": counted, "forecast": _forecast}
     templates.filters |= {"name": _name, "action": _action, "percent": _percent, "in_words": status_in_words}
     templates.filters |= {"numbers": numbers, "caveats": caveats, "better": better, "cost": cost_in_words}
-    templates.filters |= {"natural": _in_natural_order, "with_line_breaks": with_line_breaks, "histogram": _histogram}
+    templates.filters |= {"with_line_breaks": with_line_breaks, "histogram": _histogram}
+    templates.filters["natural"] = lambda names: sorted(names, key=natural)
     templates.tests["has"] = contains
     return templates

@@ -36,7 +36,7 @@ def test_each_step_of_the_methods_can_be_reworded():
     modellers = [som(client, variant=variant, embedder=WordEmbeddings()) for variant in ("full", "llm-only")]
     for agent in (k_level(client), reflexion(client), self_refine(client), tot(client), *modellers):
         agent.invoke({"view": view}, context={"seed": 0})
-    assert asked >= set(KINDS) - {"believe", "probe", "match", "advise", "priority", "message"}
+    assert asked >= set(KINDS) - {"believe", "probe", "match", "advise", "priority"}
 
 
 def test_the_strategists_own_kinds_can_be_reworded(caplog, no_report):
